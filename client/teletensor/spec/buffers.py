@@ -1,0 +1,73 @@
+"""Large buffers, reused: the page faults of a fresh one cost more than most kernels."""
+
+import numpy as np
+
+from .dtypes import Array
+
+ALIGNMENT = 64
+# Below this, malloc reuses memory by itself.
+POOLED_FROM_BYTES = 64 * 1024
+_MAX_IDLE_BLOCKS = 64
+
+
+class BufferPool:
+    """Hands out byte arrays. A block comes back only when the last view of it has died.
+
+    A socket that still holds a slice of a reply therefore keeps its block out of the pool. Blocks
+    come back from finalizers, on any thread, so the pool takes no lock: whoever pops a block from
+    the dict owns it.
+    """
+
+    def __init__(self, max_idle_bytes: int) -> None:
+        self.max_idle_bytes = max_idle_bytes
+        self._idle: dict[int, Array] = {}
+
+    def take(self, size: int) -> Array:
+        """`size` bytes, aligned if pooled. They hold stale data: write each before it is read."""
+        if size < POOLED_FROM_BYTES:
+            return np.empty(size, np.uint8)
+        # Eight size classes for each power of two let similar requests share blocks.
+        step = 1 << (size.bit_length() - 4)
+        capacity = -(-size // step) * step + ALIGNMENT
+        for key, block in reversed(self._idle.copy().items()):
+            if block.size == capacity and self._idle.pop(key, None) is not None:
+                break
+        else:
+            block = np.empty(capacity, np.uint8)
+        return np.asarray(_Lease(self, block, size))
+
+    def idle_bytes(self) -> int:
+        return sum(block.size for block in self._idle.copy().values())
+
+    def clear(self) -> None:
+        self._idle.clear()
+
+    def _give_back(self, block: Array) -> None:
+        if block.size > self.max_idle_bytes:
+            return
+        self._idle[id(block)] = block
+        for oldest in self._idle.copy():
+            if len(self._idle) <= _MAX_IDLE_BLOCKS and self.idle_bytes() <= self.max_idle_bytes:
+                break
+            self._idle.pop(oldest, None)
+
+
+class _Lease:
+    """The base of every array over a block, so that it dies with the last of them."""
+
+    def __init__(self, pool: BufferPool, block: Array, size: int) -> None:
+        self._pool, self._block = pool, block
+        address = block.ctypes.data
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (size,),
+            "data": (address + -address % ALIGNMENT, False),
+        }
+
+    def __del__(self) -> None:
+        self._pool._give_back(self._block)
+
+
+# One for the process, so that a freed request body can hold the next result.
+POOL = BufferPool(max_idle_bytes=256 * 2**20)

@@ -1,0 +1,159 @@
+"""Message bodies in JSON and msgpack, without copying tensor data where the encoding allows.
+
+Each decoder first tries a schema that leaves `data` where it lies in the body. Whatever that
+refuses is decoded generically, so that one set of checks words all the errors.
+"""
+
+import json
+import os
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from . import base64
+from .dtypes import Array
+from .errors import ArgumentError, TooLargeError
+
+Buffer = bytes | memoryview
+Message = dict[str, Any]
+
+# A smaller array is cheaper to copy into the body than to send as a chunk of its own.
+_SPLICED_FROM_BYTES = 32 * 1024
+# Stands in for large data while a message is encoded. It is never sent, so no data can hold it.
+_MARK = os.urandom(16)
+_MAX_MSGPACK_BYTES = 2**32 - 1
+
+
+class Body(NamedTuple):
+    size: int
+    chunks: Iterable[Buffer]
+
+
+class Codec(NamedTuple):
+    media_type: str
+    decode: Callable[[Buffer], Message]
+    # NumPy arrays in the message become binary data, and must not change until it is sent.
+    encode: Callable[[Message], Body]
+
+
+class _Tensor(msgspec.Struct, forbid_unknown_fields=True):
+    dtype: Any = None
+    shape: Any = None
+    strides: Any = None
+    offset: Any = None
+
+
+class _JsonTensor(_Tensor):
+    data: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class _MsgpackTensor(_Tensor):
+    data: memoryview | list[Any] | None = None
+
+
+_Plain = list[Any] | str | int | float | bool | None
+_JSON_DECODER = msgspec.json.Decoder(dict[str, _JsonTensor | _Plain])
+_MSGPACK_DECODER = msgspec.msgpack.Decoder(dict[str, _MsgpackTensor | _Plain])
+
+
+def _decode_json(body: Buffer) -> Message:
+    encoding = json.detect_encoding(bytes(body[:4]))
+    try:
+        if encoding != "utf-8":
+            body = str(body, encoding).encode()
+        try:
+            return _with_dicts(_JSON_DECODER.decode(body))
+        except msgspec.DecodeError:
+            # This also takes bare NaN and Infinity, and the raw line breaks of `$(base64 file)`.
+            return _checked(json.loads(str(body, "utf-8"), strict=False))
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, ArgumentError):
+            raise
+        looks_binary = len(body) > 0 and 0x80 <= body[0] <= 0x8F
+        hint = "; for msgpack, send Content-Type: application/msgpack" if looks_binary else ""
+        raise _malformed("JSON", body, error, hint) from None
+
+
+def _decode_msgpack(body: Buffer) -> Message:
+    try:
+        try:
+            return _with_dicts(_MSGPACK_DECODER.decode(body))
+        except msgspec.ValidationError:
+            message = msgspec.msgpack.decode(body)
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise _malformed("msgpack", body, error) from None
+    return _checked(message)
+
+
+def _with_dicts(message: Message) -> Message:
+    for name, value in message.items():
+        if isinstance(value, _Tensor):
+            fields = message[name] = msgspec.structs.asdict(value)
+            if isinstance(value, _JsonTensor):
+                raw = memoryview(value.data)
+                is_string = raw[0] == ord('"')
+                fields["data"] = base64.JsonString(raw) if is_string else msgspec.json.decode(raw)
+    return message
+
+
+def _checked(message: object) -> Message:
+    if not isinstance(message, dict):
+        raise ArgumentError("the body must be an object of named arguments", "malformed_request")
+    return message
+
+
+def _malformed(encoding: str, body: Buffer, error: Exception, hint: str = "") -> ArgumentError:
+    cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+    message = f"the body is not {encoding}: {cause if len(body) else 'it is empty'}{hint}"
+    return ArgumentError(message, "malformed_request")
+
+
+def _split(encode: Callable[..., bytes], message: Message) -> tuple[list[bytes], list[memoryview]]:
+    """The encoded message, cut open at each large array, and the bytes of those arrays."""
+    large: list[memoryview] = []
+
+    def stand_in(array: Array) -> memoryview | msgspec.Raw:
+        data = array.view(np.uint8).data
+        if len(data) < _SPLICED_FROM_BYTES:
+            return data
+        large.append(data)
+        return msgspec.Raw(_MARK)
+
+    encoded = encode(message, enc_hook=stand_in)
+    return (encoded.split(_MARK) if large else [encoded]), large
+
+
+def _encode_json(message: Message) -> Body:
+    texts, large = _split(msgspec.json.encode, message)
+    if not large:
+        return Body(len(texts[0]), texts)
+
+    def chunks() -> Iterator[Buffer]:
+        opening = texts[0]
+        for data, text in zip(large, texts[1:], strict=True):
+            yield opening + b'"'
+            yield from base64.encode(data)
+            opening = b'"' + text
+        yield opening
+
+    data_size = sum(base64.encoded_size(len(data)) + 2 for data in large)
+    return Body(sum(map(len, texts)) + data_size, chunks())
+
+
+def _encode_msgpack(message: Message) -> Body:
+    texts, large = _split(msgspec.msgpack.encode, message)
+    chunks: list[Buffer] = []
+    for text, data in zip(texts, large, strict=False):
+        if len(data) > _MAX_MSGPACK_BYTES:
+            raise TooLargeError(f"msgpack carries tensors below 4 GiB; got {len(data)} bytes")
+        chunks += (text + struct.pack(">BI", 0xC6, len(data)), data)
+    if texts[-1]:
+        chunks.append(texts[-1])
+    return Body(sum(map(len, chunks)), chunks)
+
+
+JSON = Codec("application/json", _decode_json, _encode_json)
+MSGPACK = Codec("application/msgpack", _decode_msgpack, _encode_msgpack)

@@ -1,0 +1,154 @@
+"""Numbers and nested lists of numbers, as requests spell them and as replies do."""
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .dtypes import NAMES, RANGES, Array, DType, float64, is_float
+from .errors import ArgumentError, LayoutError, shown
+from .layout import MAX_RANK, Shape
+
+Number = int | float
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,4000}")
+_FLOAT = re.compile(
+    r"[+-]?(([0-9]+\.[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|[0-9]+e[+-]?[0-9]+|inf|infinity|nan)",
+    re.IGNORECASE | re.ASCII,
+)
+_LISTS = {list, tuple}
+# From here on, a float may already be a rounded integer.
+_EXACT_FLOATS = 2**53
+
+
+def parse_number(value: object) -> Number:
+    """A number, bare or in a string. A point or an exponent makes it a float."""
+    if type(value) is int or type(value) is float:
+        return value
+    if isinstance(value, str):
+        if _INTEGER.fullmatch(value):
+            return int(value)
+        if _FLOAT.fullmatch(value):
+            return float(value)
+    raise ArgumentError(f"expected a number; got {shown(value)}")
+
+
+def parse_integer(value: object) -> int:
+    if type(value) is int:
+        return value
+    if isinstance(value, str) and _INTEGER.fullmatch(value):
+        return int(value)
+    raise ArgumentError(f"expected an integer; got {shown(value)}")
+
+
+class Listed(NamedTuple):
+    """A nested list of numbers, flattened, before it has a dtype."""
+
+    shape: Shape
+    values: Sequence[Any]
+    kinds: set[type]
+
+    @classmethod
+    def parse(cls, nested: object) -> "Listed":
+        shape: list[int] = []
+        level: Sequence[Any] = [nested]
+        while (kinds := set(map(type, level))) & _LISTS:
+            if len(shape) == MAX_RANK:
+                raise LayoutError(f"lists are nested more than {MAX_RANK} deep")
+            if not kinds <= _LISTS or len(set(map(len, level))) > 1:
+                raise _ragged(level, shape)
+            shape.append(len(level[0]))
+            level = level[0] if len(level) == 1 else list(chain.from_iterable(level))
+        if not kinds <= {bool, int, float}:
+            level = [_element(value, index, shape) for index, value in enumerate(level)]
+            kinds = set(map(type, level))
+        return cls(tuple(shape), level, kinds)
+
+    def to_array(self, dtype: DType) -> Array:
+        """The values, flat. Floats round to the dtype; nothing wraps, truncates or overflows."""
+        array = self._floats(dtype) if is_float(dtype) else self._integers(dtype)
+        if array is not None:
+            return array
+        low, high = RANGES[dtype]
+        index = next(i for i, value in enumerate(self.values) if not _fits(value, dtype))
+        holds = f"{low:g} to {high:g}" if is_float(dtype) else f"the integers {low} to {high}"
+        value = self.values[index]
+        if isinstance(value, float) and low <= value <= high and value.is_integer():
+            holds += "; past 2^53, write them without a point or an exponent"
+        raise ArgumentError(
+            f"{shown(value)} at {position(index, self.shape)} does not fit {NAMES[dtype]}, "
+            f"which holds {holds}"
+        )
+
+    def _floats(self, dtype: DType) -> Array | None:
+        try:
+            exact = np.array(self.values, float64)
+        except OverflowError:
+            return None
+        with np.errstate(all="ignore"):
+            rounded = exact.astype(dtype, copy=False)
+            return None if (np.isinf(rounded) != np.isinf(exact)).any() else rounded
+
+    def _integers(self, dtype: DType) -> Array | None:
+        values, (low, high) = self.values, RANGES[dtype]
+        if float in self.kinds:
+            if not all(_fits(value, dtype) for value in values):
+                return None
+            values = list(map(int, values))
+        elif values and not (low <= min(values) and max(values) <= high):
+            return None
+        return np.array(values, dtype)
+
+
+def position(index: int, shape: Sequence[int]) -> list[int]:
+    """The coordinates of the element that is number `index` in row-major order."""
+    return [int(coordinate) for coordinate in np.unravel_index(index, tuple(shape))]
+
+
+def to_list(array: Array, *, strict_json: bool) -> Any:
+    """Nested lists. Strict JSON has no NaN or infinity, so there they become strings."""
+    if not is_float(array.dtype):
+        return array.tolist()
+    with np.errstate(invalid="ignore"):
+        wide = array.astype(float64, copy=False)
+    if not strict_json or np.isfinite(wide).all():
+        return wide.tolist()
+    spelled = wide.astype(object)
+    spelled[np.isnan(wide)] = "NaN"
+    spelled[wide == math.inf] = "Infinity"
+    spelled[wide == -math.inf] = "-Infinity"
+    return spelled.tolist()
+
+
+def _fits(value: Number, dtype: DType) -> bool:
+    low, high = RANGES[dtype]
+    if is_float(dtype):
+        return low <= value <= high or Listed((), [value], set())._floats(dtype) is not None
+    if isinstance(value, float) and not (value.is_integer() and abs(value) < _EXACT_FLOATS):
+        return False
+    return low <= value <= high
+
+
+def _element(value: object, index: int, shape: Sequence[int]) -> Number:
+    if isinstance(value, np.generic):
+        value = value.item()
+    try:
+        return value if isinstance(value, bool) else parse_number(value)
+    except ArgumentError:
+        got = "null" if value is None else shown(value)
+        raise ArgumentError(f"expected a number at {position(index, shape)}; got {got}") from None
+
+
+def _ragged(level: Sequence[Any], shape: Sequence[int]) -> ArgumentError:
+    def described(item: Any) -> str:
+        return f"a list of {len(item)}" if type(item) in _LISTS else "not a list"
+
+    first = described(level[0])
+    index = next(i for i, item in enumerate(level) if described(item) != first)
+    return ArgumentError(
+        f"ragged lists: the item at {position(0, shape)} is {first}, "
+        f"but the one at {position(index, shape)} is {described(level[index])}"
+    )

@@ -1,0 +1,112 @@
+"""Limiting values to a range.
+
+Every rule gives its kernel `[low, high]` in the result's dtype. A bound that is absent, or is a
+tensor, stands there as the value that never binds.
+"""
+
+import math
+
+import numpy as np
+
+from ..dtypes import NAMES, NUMBERS, RANGES, Array, DType, is_float, result_type
+from ..errors import ArgumentError, DTypeError, ShapeError, shown
+from ..layout import View, broadcast_shapes
+from ..numbers import Number
+from .declare import Result, op
+from .kinds import Operand, Scalar, ScalarOrOperand
+
+_EXAMPLE = [-2.5, 0.5, 7.0]
+
+
+@op(example={"input": _EXAMPLE, "min": 0, "max": 6}, dtypes=NUMBERS)
+def clamp(
+    input: Operand, min: ScalarOrOperand | None = None, max: ScalarOrOperand | None = None
+) -> Result:
+    """Limit each element to `[min, max]`.
+
+    Give at least one bound; each is a number or a tensor that broadcasts. NaN in the input or in a
+    bound gives NaN, and `min > max` gives `max`. Tensor bounds promote as in PyTorch, and a float
+    number with an integer input gives float32. Numbers never wrap: an integer beyond the dtype is
+    ignored if it cannot bind, and is an error otherwise.
+    """
+    if min is None and max is None:
+        raise ArgumentError("give at least one of 'min' and 'max'")
+    tensors, numbers = {"input": input}, {}
+    for name, bound in (("min", min), ("max", max)):
+        if isinstance(bound, View):
+            tensors[name] = bound
+        elif bound is not None:
+            numbers[name] = bound
+    dtype, shape = input.dtype, input.shape
+    if len(tensors) > 1 or not is_float(dtype):
+        dtype = result_type([(t.dtype, t.ndim) for t in tensors.values()], numbers.values())
+        shape = broadcast_shapes(**{name: tensor.shape for name, tensor in tensors.items()})
+    return Result(dtype, shape, _bounds(dtype, numbers.get("min"), numbers.get("max")))
+
+
+@op(example={"input": _EXAMPLE, "min": 0, "max": 6}, dtypes=NUMBERS)
+def clamp_(
+    input: Operand, min: ScalarOrOperand | None = None, max: ScalarOrOperand | None = None
+) -> Result:
+    """`clamp`, written through the layout of `input`, whose shape and dtype stay."""
+    result = clamp.rule(input, min, max)
+    if result.shape != input.shape:
+        raise ShapeError(
+            f"the bounds broadcast to {list(result.shape)}, beyond input {list(input.shape)}"
+        )
+    if result.dtype != input.dtype:
+        if is_float(result.dtype) and not is_float(input.dtype):
+            raise DTypeError(
+                f"a {NAMES[result.dtype]} result cannot be written to {NAMES[input.dtype]}; "
+                "use integer bounds, or clamp"
+            )
+        # A number that fits only the promoted dtype would wrap on its way into the input.
+        low, high = (None if isinstance(bound, View) else bound for bound in (min, max))
+        _bounds(input.dtype, low, high)
+    return result
+
+
+@op(example={"input": _EXAMPLE, "min_val": -1, "max_val": 1}, dtypes=NUMBERS)
+def hardtanh(input: Operand, min_val: Scalar = -1, max_val: Scalar = 1) -> Result:
+    """Limit each element to `[min_val, max_val]`, keeping the dtype.
+
+    For integers the bounds are truncated toward zero, and never wrap, as in `clamp`.
+    `min_val > max_val` is an error.
+    """
+    if min_val > max_val:
+        raise ArgumentError(f"min_val {shown(min_val)} is above max_val {shown(max_val)}")
+    bounds = _bounds(input.dtype, min_val, max_val, names=("min_val", "max_val"))
+    return Result(input.dtype, input.shape, bounds)
+
+
+@op(example={"input": _EXAMPLE, "min_val": -1, "max_val": 1}, dtypes=NUMBERS)
+def hardtanh_(input: Operand, min_val: Scalar = -1, max_val: Scalar = 1) -> Result:
+    """`hardtanh`, written through the layout of `input`."""
+    return hardtanh.rule(input, min_val, max_val)
+
+
+def _bounds(
+    dtype: DType, low: Number | None, high: Number | None, names: tuple[str, str] = ("min", "max")
+) -> Array:
+    return np.array([_bound(dtype, names[0], low, 0), _bound(dtype, names[1], high, 1)], dtype)
+
+
+def _bound(dtype: DType, name: str, value: Number | None, side: int) -> Number:
+    """`value` as a number that `dtype` can take. `side` is 0 for a lower bound, else 1."""
+    least, greatest = RANGES[dtype]
+    floating = is_float(dtype)
+    never_binds = ((-math.inf, math.inf) if floating else (least, greatest))[side]
+    if value is None:
+        return never_binds
+    if not floating and isinstance(value, float) and math.isfinite(value):
+        value = math.trunc(value)
+    if least <= value <= greatest:
+        return float(value) if floating else value
+    if floating and isinstance(value, float):
+        with np.errstate(over="ignore"):
+            return float(np.array(value).astype(dtype))
+    if value > greatest if side else value < least:
+        return never_binds
+    raise ArgumentError(
+        f"{name} {shown(value)} does not fit {NAMES[dtype]}, which holds {least} to {greatest}"
+    )

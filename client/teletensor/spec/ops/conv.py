@@ -1,0 +1,127 @@
+"""Convolution."""
+
+from typing import Annotated, NamedTuple
+
+from ..dtypes import NAMES, NUMBERS, is_float
+from ..errors import ArgumentError, DTypeError, ShapeError, shown, unknown
+from .declare import Result, op
+from .kinds import Count, Kind, Operand, Step, count_schema, list_schema, parse_count
+
+_PADDING_MODES = ("valid", "same", "causal")
+
+
+class ConvGeometry(NamedTuple):
+    """A convolution with everything resolved. Channels are counted in one group."""
+
+    batch: int
+    groups: int
+    in_channels: int
+    out_channels: int
+    length: int
+    out_length: int
+    taps: int
+    stride: int
+    dilation: int
+    # Zeros before the input. Those after it show only in `out_length`.
+    left: int
+
+
+def _parse_padding(value: object) -> str | tuple[int, int]:
+    if isinstance(value, str) and value.isalpha():
+        if value not in _PADDING_MODES:
+            raise ArgumentError(unknown("mode", value, _PADDING_MODES))
+        return value
+    sides = value if isinstance(value, list) else [value]
+    if len(sides) not in (1, 2):
+        raise ArgumentError(f"expected a number, [n] or [left, right]; got {shown(value)}")
+    return parse_count(sides[0], 0), parse_count(sides[-1], 0)
+
+
+_PADDING_SCHEMA = {
+    "anyOf": [count_schema(0), list_schema(count_schema(0), 2), {"enum": list(_PADDING_MODES)}]
+}
+Padding = Annotated[int | str | tuple[int, int], Kind("padding", _parse_padding, _PADDING_SCHEMA)]
+
+
+@op(
+    example={"input": [[1, 2, 3, 4, 5]], "kernel": [[[1, 10, 100]]]},
+    dtypes=NUMBERS,
+    aliases={"weight": "kernel"},
+)
+def conv1d(
+    input: Operand,
+    kernel: Operand,
+    bias: Operand | None = None,
+    stride: Step = 1,
+    padding: Padding = 0,
+    dilation: Step = 1,
+    groups: Count = 1,
+) -> Result:
+    """Cross-correlate `input` with `kernel`. Reverse FIR taps to match `np.convolve`.
+
+    `input` is `[batch, c_in, length]` or `[c_in, length]`, `kernel` is `[c_out, c_in / groups, k]`
+    and `bias` is `[c_out]`. All share one dtype; integers wrap. `padding` adds zeros: a number,
+    `[left, right]`, `"valid"`, `"same"` (extra on the right; stride 1 only) or `"causal"`.
+    """
+    _check_dtypes(input, kernel=kernel, bias=bias)
+    problem = _shape_problem(input, kernel, bias, groups)
+    if problem is None:
+        (c_out, group_in, taps), length = kernel.shape, input.shape[-1]
+        window = dilation * (taps - 1) + 1
+        left, right = _sides(padding, window, stride)
+        padded = length + left + right
+        if padded < window:
+            problem = f"the kernel spans {window} elements but the padded input has only {padded}"
+    if problem is not None:
+        raise ShapeError(f"{problem}; got input {list(input.shape)}, kernel {list(kernel.shape)}")
+    if padded >= 2**62:
+        raise ArgumentError(f"the padded length, {padded}, overflows")
+    out_length = (padded - window) // stride + 1
+    batch = input.shape[0] if input.ndim == 3 else 1
+    geometry = ConvGeometry(
+        batch, groups, group_in, c_out // groups, length, out_length, taps, stride, dilation, left
+    )
+    return Result(input.dtype, (*input.shape[:-2], c_out, out_length), geometry, group_in * taps)
+
+
+def _check_dtypes(input: Operand, **others: Operand | None) -> None:
+    for name, other in others.items():
+        if other is not None and other.dtype != input.dtype:
+            if is_float(other.dtype) and not is_float(input.dtype):
+                cast = f"input to {NAMES[other.dtype]}"
+            else:
+                cast = f"{name} to {NAMES[input.dtype]}"
+            raise DTypeError(
+                f"input is {NAMES[input.dtype]} but {name} is {NAMES[other.dtype]}; cast {cast}"
+            )
+
+
+def _shape_problem(
+    input: Operand, kernel: Operand, bias: Operand | None, groups: int
+) -> str | None:
+    if input.ndim not in (2, 3):
+        return "input must be [batch, c_in, length] or [c_in, length]"
+    if kernel.ndim != 3:
+        return "kernel must be [c_out, c_in / groups, k]"
+    c_in, (c_out, group_in, _) = input.shape[-2], kernel.shape
+    if c_in == 0 or 0 in kernel.shape:
+        return "channels and k must be at least 1"
+    if c_in % groups or c_out % groups:
+        return f"groups={groups} must divide the {c_in} input and the {c_out} output channels"
+    if c_in != group_in * groups:
+        return f"input has {c_in} channels but kernel expects {group_in * groups}"
+    if bias is not None and bias.shape != (c_out,):
+        return f"bias must be [{c_out}], one for each output channel, but is {list(bias.shape)}"
+    return None
+
+
+def _sides(padding: Padding, window: int, stride: int) -> tuple[int, int]:
+    if isinstance(padding, tuple):
+        return padding
+    if isinstance(padding, int):
+        return padding, padding
+    if padding == "same":
+        if stride != 1:
+            raise ArgumentError(f"padding 'same' needs stride 1; got {stride}")
+        return (window - 1) // 2, window // 2
+    return (window - 1 if padding == "causal" else 0), 0
