@@ -1,0 +1,1 @@
+"""The teletensor server. Its interface is the command line and HTTP; nothing here is exported."""

@@ -1,0 +1,44 @@
+"""The CPU backend. Its storage is a flat NumPy array."""
+
+from pathlib import Path
+from typing import Any
+
+from teletensor.spec.dtypes import Array, DType
+
+from . import clamp, conv, copy, host, indexing  # noqa: F401 - each family registers its kernels
+from .native import launch
+from .native.target import VECTOR_UNIT
+from .registry import KERNELS
+from .views import allocate
+
+
+class CpuBackend:
+    """Make one for each process: it starts the threads that all kernels share."""
+
+    device = "cpu"
+    kernels = KERNELS
+
+    def __init__(self, cache_dir: Path, threads: int | None = None) -> None:
+        self.threads = threads or host.usable_cpus()
+        launch.start(self.threads, cache_dir)
+
+    def allocate(self, dtype: DType, count: int) -> Array:
+        return allocate(dtype, count)
+
+    def upload(self, elements: Array) -> Array:
+        return elements
+
+    def download(self, storage: Array) -> Array:
+        return storage
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "device": self.device,
+            "name": host.cpu_name(),
+            "memory_bytes": host.usable_memory_bytes(),
+            "threads": self.threads,
+            "vector_unit": VECTOR_UNIT,
+        }
+
+    def summary(self) -> str:
+        return f"cpu ({host.cpu_name()}, {VECTOR_UNIT}, threads: {self.threads})"

@@ -1,0 +1,130 @@
+"""conv1d: choosing the algorithm, and launching it."""
+
+import numpy as np
+
+from teletensor.spec.dtypes import HALVES, Array, DType, float32
+from teletensor.spec.layout import HostView
+from teletensor.spec.ops import conv as ops
+from teletensor.spec.ops.conv import ConvGeometry
+
+from ..copy import BITS, Copy
+from ..halves import HalfCasts
+from ..native.launch import address, compile_tasks, thread_count
+from ..registry import KERNELS
+from ..views import allocate, cast, ceil_div, empty
+from . import direct_plan, winograd_plan
+from .direct import convolve_directly
+from .lines import Steps
+from .winograd import WEIGHT_TASK_ROWS, convolve_by_winograd, prepare_weights
+from .winograd_transforms import OUTPUTS
+
+# Zero in every dtype.
+_ZERO = np.zeros(8, np.uint8)
+_ZERO_ADDRESS = _ZERO.ctypes.data
+# Winograd's further launches, in vector multiply-adds.
+_WINOGRAD_START_COST = 300_000
+
+
+def choose(
+    g: ConvGeometry, dtype: DType, threads: int
+) -> tuple[direct_plan.Plan, winograd_plan.Plan | None]:
+    """The direct plan, and Winograd's if that is cheaper."""
+    direct = direct_plan.plan(g, dtype, threads)
+    fast = winograd_plan.plan(g, threads) if dtype == float32 else None
+    return direct, fast if fast and fast.cost + _WINOGRAD_START_COST < direct.cost else None
+
+
+class _Conv1d:
+    def __init__(self, dtype: DType) -> None:
+        # Sums that wrap have the same bits, signed or not.
+        arithmetic = dtype if dtype.kind == "f" else BITS[dtype.itemsize]
+        self._direct = compile_tasks(convolve_directly, arithmetic)
+        self._copy = Copy(dtype)
+        if dtype == float32:
+            self._prepare_weights = compile_tasks(prepare_weights, dtype)
+            self._winograd = compile_tasks(convolve_by_winograd, dtype)
+
+    def __call__(
+        self,
+        out: HostView,
+        input: HostView,
+        kernel: HostView,
+        bias: HostView | None,
+        g: ConvGeometry,
+    ) -> None:
+        if 0 in out.shape:
+            return
+        kernel = self._copy.row_major(kernel)
+        direct, fast = choose(g, out.dtype, thread_count())
+        sample, channel, element = (0, *input.layout.strides)[-3:]
+        steps = Steps(sample, channel, element, bias.layout.strides[0] if bias else 0)
+        tensors = (
+            address(out),
+            address(input),
+            address(bias) if bias else _ZERO_ADDRESS,
+            _ZERO_ADDRESS,
+        )
+        tasks, only = direct.tasks, (0, False)
+        if fast is not None:
+            cells = self._by_winograd(tensors, kernel, steps, g, fast, direct.tiling.width)
+            tasks, only = cells.size, (cells.ctypes.data, True)
+        if tasks:
+            weights = address(kernel), direct.offsets.ctypes.data
+            self._direct(
+                tasks, *tensors, *weights, *only, *steps, *g, *direct.lines, *direct.tiling
+            )
+
+    def _by_winograd(
+        self,
+        tensors: tuple[int, ...],
+        kernel: HostView,
+        steps: Steps,
+        g: ConvGeometry,
+        plan: winograd_plan.Plan,
+        cell_width: int,
+    ) -> Array:
+        """Returns the cells whose results cannot be trusted."""
+        lines, t, most_groups, most_rows, offsets, _ = plan
+        points = t.chunk_taps + OUTPUTS - 1
+        weights = allocate(float32, most_groups * points * most_rows * t.weight_pitch)
+        doubtful = np.zeros(g.groups * g.batch * ceil_div(g.out_length, cell_width), bool)
+        tables = weights.ctypes.data, offsets.ctypes.data, doubtful.ctypes.data, cell_width
+        for group in range(0, g.groups, most_groups):
+            for row in range(0, g.out_channels, most_rows):
+                groups, rows = (
+                    min(most_groups, g.groups - group),
+                    min(most_rows, g.out_channels - row),
+                )
+                sizes = (*g, *lines, *t, *winograd_plan.Slab(group, groups, row, rows))
+                tasks = ceil_div(groups * rows, WEIGHT_TASK_ROWS)
+                self._prepare_weights(tasks, tables[0], address(kernel), *sizes)
+                tasks = groups * ceil_div(rows, t.task_rows) * t.tiles
+                self._winograd(tasks, *tensors, *tables, *steps, *sizes)
+        return doubtful.nonzero()[0]
+
+
+class _HalfConv1d:
+    """Computes in float32, and rounds once."""
+
+    def __init__(self, dtype: DType) -> None:
+        self._convolve = _Conv1d(float32)
+        self._casts = HalfCasts(dtype)
+
+    def __call__(
+        self,
+        out: HostView,
+        input: HostView,
+        kernel: HostView,
+        bias: HostView | None,
+        g: ConvGeometry,
+    ) -> None:
+        widen = self._casts.widen
+        wide = empty(float32, out.shape)
+        input, kernel = cast(input, float32, widen), cast(kernel, float32, widen)
+        self._convolve(wide, input, kernel, bias and cast(bias, float32, widen), g)
+        self._casts.narrow(out, wide)
+
+
+@KERNELS.register(ops.conv1d)
+def build_conv1d(dtype: DType) -> _Conv1d | _HalfConv1d:
+    return _HalfConv1d(dtype) if dtype in HALVES else _Conv1d(dtype)

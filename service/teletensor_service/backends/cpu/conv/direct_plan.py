@@ -1,0 +1,154 @@
+"""Choosing the direct algorithm's register block and tile sizes from the geometry.
+
+| Geometry | What runs |
+|---|---|
+| Dense | Blocks of several output channels, which share each load of the input |
+| Pointwise | The same, over lines with no halo: a matrix product |
+| Few input channels | The same, in long tiles, since writing the output is the main cost |
+| Depthwise | Blocks of one channel, with the lines of several groups packed at once |
+| Long filter | Blocks of one channel, whose taps share their loads |
+
+The sum over channels and taps is cut into *passes*, which bounds both the scratch memory and the
+rounding error. The other terms are those of `lines`.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from teletensor.spec.dtypes import Array, DType, int32
+from teletensor.spec.ops.conv import ConvGeometry
+
+from ..native.pointers import lanes_of
+from ..native.threads import SCRATCH_BYTES
+from ..views import ceil_div
+from .lines import Lines, period_and_hop, pitch_for
+from .registers import BLOCK_ROWS, BLOCK_VECTORS, ROW_VECTORS, SLIDE_TAPS
+
+# The products that one pass adds up for each output.
+_PASS_DEPTH = 512
+# A pass's lines stay in the second-level cache, and a group of depthwise ones in the first.
+_LINES_BYTES = 192 * 1024
+_GROUP_LINES_BYTES = 12 * 1024
+_TILE_BYTES = 64 * 1024
+_MAX_HALO = 4096
+# Costs count vector multiply-adds. Packing a vector takes about as long as this many.
+PACK_COST = 6
+# The cost that pays for a task, and enough tasks that the threads end close together.
+_TASK_COST = 40_000
+_TASKS_PER_THREAD = 8
+_ROW_START_COST = 200
+_WEIGHTS_PER_COST = 2
+_LEAST_TASK_ROWS = 16
+
+
+class Tiling(NamedTuple):
+    # Whether register blocks have one output channel, and whether its taps share their loads.
+    single_rows: int
+    sliding: int
+    # The positions in a register block.
+    width: int
+    pass_groups: int
+    pass_channels: int
+    pass_taps: int
+    positions: int
+    # The tiles share the blocks evenly.
+    blocks: int
+    tiles: int
+    task_rows: int
+    task_groups: int
+
+
+class Plan(NamedTuple):
+    lines: Lines
+    tiling: Tiling
+    tasks: int
+    # Where each (channel, tap) of a pass reads in the lines.
+    offsets: Array
+    cost: int
+
+
+@functools.lru_cache(maxsize=1024)
+def plan(g: ConvGeometry, dtype: DType, threads: int) -> Plan:
+    lanes, size = lanes_of(dtype), dtype.itemsize
+    single_rows = g.out_channels <= 2
+    width = lanes * (ROW_VECTORS if single_rows else BLOCK_VECTORS)
+
+    pass_taps = min(g.taps, _PASS_DEPTH)
+    period, hop = _line_sharing(g, pass_taps, lanes)
+    sliding = single_rows and period == hop == 1 and pass_taps >= SLIDE_TAPS * lanes
+    halo = (pass_taps - 1) // period * hop
+    spacing = g.out_length + halo
+    positions = g.batch * spacing - halo
+    blocks = ceil_div(positions, width)
+
+    room = _LINES_BYTES // size
+    most_channels = min(_PASS_DEPTH // pass_taps, room // (period * (2 * width + halo)))
+    passes = ceil_div(g.in_channels, 1 if sliding else max(most_channels, 1))
+    pass_channels = ceil_div(g.in_channels, passes)
+    line_count = pass_channels * period
+    tile_blocks = max(min(room // line_count - halo, _TILE_BYTES // size) // width, 1)
+
+    products = g.out_channels * g.in_channels * g.taps
+    moves = g.in_channels * period + g.out_channels
+    cost = g.groups * ceil_div(positions, lanes) * (products + moves * PACK_COST)
+    wanted = wanted_tasks(cost, threads)
+    tiles = ceil_div(blocks, tile_blocks)
+    task_groups = max(g.groups * tiles // wanted, 1)
+    # Groups split for nothing, so they go first.
+    # Each further tile starts on every output row anew, and each split of the rows packs again.
+    tile_cost = g.out_channels * passes * _ROW_START_COST + products // _WEIGHTS_PER_COST
+    split_cost = ceil_div(positions, lanes) * g.in_channels * period * PACK_COST * min(g.stride, 3)
+    tiles, task_rows = share_out(
+        ceil_div(wanted, g.groups), (tiles, blocks, tile_cost), (g.out_channels, split_cost)
+    )
+
+    pitch = pitch_for(ceil_div(blocks, tiles) * width + halo + lanes, size)
+    pass_groups = max(_GROUP_LINES_BYTES // (line_count * pitch * size), 1) if passes == 1 else 1
+    assert (pass_groups * line_count + BLOCK_ROWS) * pitch * size <= SCRATCH_BYTES
+    tiling = Tiling(
+        *(single_rows, sliding, width, pass_groups, pass_channels, pass_taps),
+        *(positions, blocks, tiles, task_rows, task_groups),
+    )
+    channel, tap = np.divmod(np.arange(pass_channels * pass_taps), pass_taps)
+    offsets = (channel * period + tap % period) * pitch + tap // period * hop
+    tasks = tiles * ceil_div(g.out_channels, task_rows) * ceil_div(g.groups, task_groups)
+    return Plan(Lines(period, hop, pitch, spacing), tiling, tasks, offsets.astype(int32), cost)
+
+
+def wanted_tasks(cost: int, threads: int) -> int:
+    return min(ceil_div(cost, _TASK_COST), threads * _TASKS_PER_THREAD) if threads > 1 else 1
+
+
+def share_out(wanted: int, tiles: tuple[int, int, int], rows: tuple[int, int]) -> tuple[int, int]:
+    """(tiles, rows in a task) that give about `wanted` tasks and repeat the least work.
+
+    `tiles` is (the fewest, the most, the cost of one more), and `rows` is (how many, the cost of
+    one more split).
+    """
+    (fewest, most, tile_cost), (row_count, split_cost) = tiles, rows
+    most_splits = max(min(row_count // _LEAST_TASK_ROWS, wanted), 1)
+    wanted = min(wanted, most * most_splits)
+    choices = [(max(ceil_div(wanted, n), fewest), n) for n in range(1, most_splits + 1)]
+    tile_count, splits = min(
+        (choice for choice in choices if choice[0] <= most),
+        key=lambda choice: choice[0] * tile_cost + choice[1] * split_cost,
+    )
+    return tile_count, ceil_div(row_count, splits * BLOCK_ROWS) * BLOCK_ROWS
+
+
+def _line_sharing(g: ConvGeometry, taps: int, lanes: int) -> tuple[int, int]:
+    """(period, hop): shared lines with a halo, or a line for each tap, whichever is less work."""
+    period, hop = period_and_hop(g)
+    halo = (taps - 1) // period * hop
+    if period >= taps or halo > _MAX_HALO // period:
+        return taps, 0
+    outputs = g.batch * g.out_length
+    positions = outputs + (g.batch - 1) * halo
+    products = taps * g.out_channels
+    # Starting on a sample's line costs about as much as packing two vectors.
+    starts = 2 * g.batch * lanes
+    shared = positions * products + (positions + halo + starts) * period * PACK_COST
+    separate = outputs * products + (outputs + starts) * taps * PACK_COST
+    return (period, hop) if shared <= separate else (taps, 0)

@@ -1,0 +1,44 @@
+"""How much of this machine the process may use."""
+
+import math
+import os
+import platform
+from pathlib import Path
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def usable_cpus(cgroup: Path = _CGROUP) -> int:
+    """The CPUs that we may run on, cut to a container's quota: more threads would be throttled."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = _words(cgroup / "cpu.max") or [
+        *_words(cgroup / "cpu/cpu.cfs_quota_us"),
+        *_words(cgroup / "cpu/cpu.cfs_period_us"),
+    ]
+    if len(quota) == 2 and quota[0].isdigit():
+        return min(cpus, math.ceil(int(quota[0]) / int(quota[1])))
+    return cpus
+
+
+def usable_memory_bytes(cgroup: Path = _CGROUP) -> int:
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    limits = _words(cgroup / "memory.max") + _words(cgroup / "memory/memory.limit_in_bytes")
+    return min([physical, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def cpu_name() -> str:
+    for line in _text(Path("/proc/cpuinfo")).splitlines():
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def _words(path: Path) -> list[str]:
+    return _text(path).split()
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

@@ -1,0 +1,82 @@
+"""embedding."""
+
+from typing import NamedTuple
+
+from teletensor.spec.dtypes import DType
+from teletensor.spec.layout import HostView, as_array
+from teletensor.spec.numbers import position
+from teletensor.spec.ops import indexing as ops
+
+from .copy import BITS
+from .native.compiler import inlined, native
+from .native.launch import address, compile_tasks
+from .native.pointers import Pointer
+from .native.target import CACHE_LINE_BYTES, STREAM_FROM_BYTES
+from .registry import KERNELS
+from .runs import gather_run, prefetch_run, write_run
+from .views import TASK_BYTES, Bytes, ceil_div
+
+# Rows lie anywhere, so the processor cannot guess the next one: ask for its start ahead of time.
+_ROWS_AHEAD = 4
+
+
+class Lookup(NamedTuple):
+    rows: int
+    id_bytes: int
+    hidden: int
+    row_step: int
+    column_step: int
+    rows_per_task: int
+    streaming: int
+
+
+@KERNELS.register(ops.embedding)
+class Embedding:
+    def __init__(self, dtype: DType) -> None:
+        self._launch = compile_tasks(gather_rows, BITS[dtype.itemsize])
+
+    def __call__(self, out: HostView, ids: HostView, table: HostView, params: None) -> None:
+        values, (vocab, hidden) = as_array(ids), table.shape
+        if values.size and (values.min() < 0 or values.max() >= vocab):
+            index = int(((values < 0) | (values >= vocab)).argmax())
+            raise ops.bad_id(int(values.flat[index]), position(index, ids.shape), vocab)
+        if 0 in out.shape:
+            return
+        flat = values.ravel()
+        row_bytes = hidden * out.dtype.itemsize
+        lookup = Lookup(
+            flat.size,
+            flat.itemsize,
+            hidden,
+            row_step=table.layout.strides[0],
+            column_step=table.layout.strides[1],
+            rows_per_task=ceil_div(TASK_BYTES, max(row_bytes, CACHE_LINE_BYTES)),
+            streaming=flat.size * row_bytes >= STREAM_FROM_BYTES,
+        )
+        tasks = ceil_div(flat.size, lookup.rows_per_task)
+        self._launch(tasks, address(out), flat.ctypes.data, address(table), *lookup)
+
+
+@inlined
+def _id_at(ids: Bytes, index: int, width: int) -> int:
+    """Ids are known not to be negative, so their sign needs no care."""
+    value = 0
+    for byte in range(width):
+        value |= int(ids[index * width + byte]) << 8 * byte
+    return value
+
+
+@native
+def gather_rows(
+    task: int, scratch: Pointer, out: Pointer, ids: Bytes, table: Pointer, lookup: Lookup
+) -> None:
+    hidden = lookup.hidden
+    first = task * lookup.rows_per_task
+    for i in range(first, min(first + lookup.rows_per_task, lookup.rows)):
+        row = table + _id_at(ids, i, lookup.id_bytes) * lookup.row_step
+        if lookup.column_step != 1:
+            gather_run(out + i * hidden, row, lookup.column_step, hidden)
+            continue
+        later = _id_at(ids, min(i + _ROWS_AHEAD, lookup.rows - 1), lookup.id_bytes)
+        prefetch_run(table + later * lookup.row_step, hidden)
+        write_run(out + i * hidden, row, hidden, lookup.streaming)

@@ -1,0 +1,70 @@
+"""Making and converting host views, and reducing their layouts to the fewest dimensions."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated
+
+import numpy as np
+
+from teletensor.spec.buffers import POOL
+from teletensor.spec.dtypes import Array, DType, int64, uint8
+from teletensor.spec.layout import HostView, Layout, Shape, View, as_array
+
+from .native.pointers import Pointer
+
+Table = Annotated[Pointer, int64]
+Bytes = Annotated[Pointer, uint8]
+
+# What one task of a memory-bound kernel writes: enough to pay for waking a thread.
+TASK_BYTES = 256 * 1024
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def allocate(dtype: DType, count: int) -> Array:
+    return POOL.take(count * dtype.itemsize).view(dtype)
+
+
+def empty(dtype: DType, shape: Shape) -> HostView:
+    return View(dtype, Layout.row_major(shape), allocate(dtype, math.prod(shape)))
+
+
+def cast_into(target: HostView, source: HostView) -> None:
+    """Convert as PyTorch does: floats round, and integers wrap."""
+    with np.errstate(all="ignore"):
+        np.copyto(as_array(target), as_array(source), casting="unsafe")
+
+
+def cast(
+    view: HostView, dtype: DType, convert: Callable[[HostView, HostView], None] = cast_into
+) -> HostView:
+    """The view in another dtype, at the cost of its logical or its physical size, the lesser."""
+    if view.dtype == dtype:
+        return view
+    (low, high), (shape, strides, offset) = view.layout.span(), view.layout
+    if high - low > view.layout.numel():
+        converted = empty(dtype, shape)
+        convert(converted, view)
+        return converted
+    physical = empty(dtype, (high - low,))
+    convert(physical, View(view.dtype, Layout.row_major(physical.shape, low), view.storage))
+    return View(dtype, Layout(shape, strides, offset - low), physical.storage)
+
+
+def merged_dims(shape: Shape, *strides: Shape) -> list[Shape]:
+    """A row (size, stride in each view) for each dimension; at least one.
+
+    They are ordered by the first view's strides, smallest first, and those that continue one
+    another in every view are merged.
+    """
+    dims: list[Shape] = []
+    for size, *steps in sorted(zip(shape, *strides, strict=True), key=lambda dim: abs(dim[1])):
+        if size == 1:
+            continue
+        if dims and steps == [step * dims[-1][0] for step in dims[-1][1:]]:
+            dims[-1] = (dims[-1][0] * size, *dims[-1][1:])
+        else:
+            dims.append((size, *steps))
+    return dims or [(1,) + (1,) * len(strides)]
