@@ -1,0 +1,72 @@
+"""Users' arrays and lists, as the wire's tensors."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from .spec.dtypes import NAMES, Array, DType, bfloat16, bool_, float32, int64, uint8
+from .spec.errors import ArgumentError, DTypeError, shown
+from .spec.layout import HostView, Layout, View
+from .spec.numbers import Listed
+
+
+def to_numpy(value: Any) -> Array:
+    """A NumPy array over the memory of an array from any library."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ArgumentError("a mask cannot be sent; fill the array first, with .filled(value)")
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    try:
+        if hasattr(value, "__dlpack__"):
+            return _from_dlpack(value)
+        if hasattr(value, "__array__") or isinstance(value, list | tuple):
+            return np.asarray(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise ArgumentError(f"cannot read this {type(value).__name__}: {error}") from error
+    raise ArgumentError(f"expected an array or a nested list; got {shown(value)}")
+
+
+def _from_dlpack(tensor: Any) -> Array:
+    if type(tensor).__module__.partition(".")[0] == "torch":
+        # PyTorch exports no tensor that records gradients, and NumPy imports no bfloat16.
+        tensor = tensor.detach()
+        if str(tensor.dtype) == "torch.bfloat16":
+            return np.from_dlpack(tensor.view(tensor.new_empty(0).short().dtype)).view(bfloat16)
+    elif hasattr(tensor, "__array__") and str(getattr(tensor, "dtype", "")) == "bfloat16":
+        return np.asarray(tensor)
+    return np.from_dlpack(tensor)
+
+
+def to_view(array: Array) -> HostView:
+    """The array in whichever form is smaller: as it lies in memory, with no copy, or row-major."""
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    dtype = array.dtype
+    if dtype not in NAMES:
+        raise DTypeError(f"{dtype} is not supported; cast to one of {', '.join(NAMES.values())}")
+    size = dtype.itemsize
+    if not array.flags.c_contiguous and not any(step % size for step in array.strides):
+        strides = tuple(step // size for step in array.strides)
+        low, high = Layout(array.shape, strides).span()
+        if high - low <= array.size:
+            lowest = array[tuple(slice(-1, None) if step < 0 else slice(1) for step in strides)]
+            physical = as_strided(lowest.view(uint8), ((high - low) * size,), (1,)).view(dtype)
+            return View(dtype, Layout(array.shape, strides, -low), physical)
+    return View(dtype, Layout.row_major(array.shape), array.ravel())
+
+
+def to_operand(value: Any) -> HostView | Listed:
+    """An array keeps its dtype, as does a list of arrays. Plain numbers have none yet."""
+    first = value
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    if type(first) in (bool, int, float, str, list, tuple) or first is None:
+        return Listed.parse(value)
+    return to_view(to_numpy(value))
+
+
+def natural_dtype(lists: list[Listed]) -> DType:
+    """bool, int64 or float32, as PyTorch would choose for all these numbers."""
+    kinds = set().union(*(listed.kinds for listed in lists))
+    return float32 if float in kinds or not kinds else int64 if int in kinds else bool_

@@ -1,0 +1,80 @@
+"""`connect`, and the client that it returns."""
+
+import enum
+import math
+import os
+from typing import Any, Self
+
+import httpx
+
+from ._connection import Connection, Verify
+from ._ops import Ops
+from .spec.errors import ArgumentError, shown
+
+_DEFAULT_URL = "http://127.0.0.1:8000"
+_DEFAULT_TIMEOUT_SECONDS = 300.0
+_CONNECT_SECONDS = 10.0
+
+
+class _Default(enum.Enum):
+    TIMEOUT = enum.auto()
+
+
+class Client:
+    """A connection to one server, made by `connect`. Threads may share it."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.ops = Ops(connection)
+
+    def info(self) -> dict[str, Any]:
+        """The server's version, devices and limits."""
+        return self._connection.request("GET", "/info")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<teletensor.Client for {self._connection.url}>"
+
+
+def connect(
+    url: str | None = None,
+    *,
+    api_key: str | None = None,
+    timeout: float | _Default | None = _Default.TIMEOUT,
+    verify: Verify = True,
+    http: httpx.Client | None = None,
+) -> Client:
+    """A client for the server at `url`. Nothing is sent until its first call.
+
+    `url` defaults to the base URL of `http`, then TELETENSOR_URL, then http://127.0.0.1:8000.
+    `api_key` defaults to TELETENSOR_API_KEY. `timeout` is how many seconds the server may stay
+    silent: 300 or that of `http` by default, and None for no limit. `verify` is False, a CA file
+    or an SSLContext. `http` is your own httpx client, which carries every request and stays open.
+    """
+    if http is not None and verify is not True:
+        raise ArgumentError("set `verify` on the httpx client that you pass as `http`")
+    own_url = str(http.base_url) if http is not None else None
+    url = url or own_url or os.environ.get("TELETENSOR_URL") or _DEFAULT_URL
+    api_key = os.environ.get("TELETENSOR_API_KEY") if api_key is None else api_key
+    timeouts = (
+        http.timeout if http is not None and timeout is _Default.TIMEOUT else _timeouts(timeout)
+    )
+    return Client(Connection(url, api_key and api_key.strip(), timeouts, verify, http))
+
+
+def _timeouts(seconds: float | _Default | None) -> httpx.Timeout:
+    if seconds is _Default.TIMEOUT:
+        seconds = _DEFAULT_TIMEOUT_SECONDS
+    if seconds is None or seconds == math.inf:
+        return httpx.Timeout(None, connect=_CONNECT_SECONDS)
+    if not (isinstance(seconds, int | float) and seconds > 0):
+        raise ArgumentError(f"timeout must be a positive number of seconds; got {shown(seconds)}")
+    return httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))

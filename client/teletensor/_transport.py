@@ -1,0 +1,199 @@
+"""A lean httpx transport for plain HTTP/1.1: pooled sockets, and no copies of large bodies.
+
+Stock httpx costs several times a small op's whole round trip, and copies a large body repeatedly.
+"""
+
+import contextlib
+import os
+import socket
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import httptools
+import httpx
+
+from .spec.buffers import ALIGNMENT, POOL
+from .spec.codec import Buffer
+
+# Chunks up to this size are joined, to save system calls and packets.
+_JOINED_BYTES = 32 * 1024
+_RECEIVE_BYTES = 16 * 1024
+_MAX_HEAD_BYTES = 256 * 1024
+_MAX_IDLE_SOCKETS = 32
+
+
+class Chunks(httpx.SyncByteStream):
+    """A body that is already in memory. It can be read again, and is never copied."""
+
+    def __init__(self, chunks: Iterable[Buffer]) -> None:
+        self.chunks = list(chunks)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.chunks)  # type: ignore[arg-type]
+
+
+def reply_buffer(size: int) -> memoryview:
+    """Room for a reply that ends on an aligned address: so does the tensor that it ends with."""
+    lead = -size % ALIGNMENT
+    return POOL.take(lead + size).data[lead:]
+
+
+class LeanTransport(httpx.BaseTransport):
+    """Talks to one address. Threads may share it: a socket serves one request at a time."""
+
+    def __init__(self, host: str, port: int, timeout: httpx.Timeout) -> None:
+        self._address, self._timeout = (host, port), timeout
+        self._idle: deque[socket.socket] = deque()
+        self._process = os.getpid()
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        if self._process != os.getpid():
+            # The sockets are the parent's. Closing our copies leaves its connections open.
+            self.close()
+            self._process = os.getpid()
+        try:
+            # The server may have closed an idle socket since; then a new one gets the request.
+            with contextlib.suppress(_NoReplyError):
+                if (idle := self._take_idle()) is not None:
+                    return self._exchange(idle, request)
+            return self._exchange(self._connect(), request)
+        except TimeoutError as error:
+            raise httpx.TimeoutException("timed out") from error
+        except OSError as error:
+            raise httpx.NetworkError(str(error)) from error
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            raise httpx.RemoteProtocolError(f"the reply is not HTTP: {error}") from error
+
+    def close(self) -> None:
+        while (idle := self._take_idle()) is not None:
+            idle.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def _take_idle(self) -> socket.socket | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+    def _connect(self) -> socket.socket:
+        connection = socket.create_connection(self._address, self._timeout.connect)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.settimeout(self._timeout.read)
+        return connection
+
+    def _exchange(self, connection: socket.socket, request: httpx.Request) -> httpx.Response:
+        # A socket left in mid-reply, by Ctrl-C too, must never serve another request.
+        reusable = False
+        try:
+            # A server that refuses a body may reply and hang up before it has all been sent.
+            with contextlib.suppress(ConnectionError):
+                _send(connection, request)
+            reply = _Reply(connection)
+            body = reply.read()
+            reusable = reply.keeps_alive and len(self._idle) < _MAX_IDLE_SOCKETS
+        finally:
+            if reusable:
+                self._idle.append(connection)
+            else:
+                connection.close()
+        return httpx.Response(reply.status, headers=reply.headers, stream=Chunks([body]))
+
+
+class _NoReplyError(ConnectionError):
+    """The connection ended before the first byte of a reply."""
+
+
+def _send(connection: socket.socket, request: httpx.Request) -> None:
+    assert isinstance(request.stream, httpx.SyncByteStream)
+    pending = [b"%s %s HTTP/1.1\r\n" % (request.method.encode(), request.url.raw_path)]
+    pending += [b"%s: %s\r\n" % header for header in request.headers.raw]
+    pending.append(b"\r\n")
+    for chunk in request.stream:
+        if len(chunk) <= _JOINED_BYTES:
+            pending.append(chunk)
+            continue
+        connection.sendall(b"".join(pending))
+        pending = []
+        # sendall's timeout covers the whole call, which would cut off a slow but steady upload.
+        rest = memoryview(chunk)
+        while rest:
+            rest = rest[connection.send(rest) :]
+    if pending:
+        connection.sendall(b"".join(pending))
+
+
+class _Reply:
+    """Reads one reply. A body of known length bypasses the parser, straight into its buffer."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._parts: list[bytes] = []
+        self._length: int | None = None
+        self._chunked = self._complete = self.keeps_alive = False
+        self.status = 0
+        self.headers: list[tuple[bytes, bytes]] = []
+
+    def read(self) -> Buffer:
+        parser = httptools.HttpResponseParser(self)
+        try:
+            received = self._connection.recv(_RECEIVE_BYTES)
+        except ConnectionError:
+            received = b""
+        if not received:
+            raise _NoReplyError("the server closed the connection without replying")
+        while self.status < 200:
+            self.headers, self._complete = [], False
+            while (end := received.find(b"\r\n\r\n")) < 0:
+                if len(received) > _MAX_HEAD_BYTES or not b"HTTP/".startswith(received[:5]):
+                    raise httptools.HttpParserError(f"it starts with {received[:20]!r}")
+                received += self._receive()
+            parser.feed_data(received[: end + 4])
+            received, self.status = received[end + 4 :], parser.get_status_code()
+        self.keeps_alive = parser.should_keep_alive()
+        if self._length is not None:
+            return self._read_known(received, self._length)
+        parser.feed_data(received)
+        while not self._complete:
+            if self._chunked:
+                parser.feed_data(self._receive())
+            elif part := self._connection.recv(_RECEIVE_BYTES):
+                self._parts.append(part)
+            else:
+                break
+        return b"".join(self._parts)
+
+    def _read_known(self, received: bytes, length: int) -> Buffer:
+        if len(received) >= length:
+            self.keeps_alive &= len(received) == length
+            return received[:length]
+        body = reply_buffer(length)
+        body[: len(received)] = received
+        rest = body[len(received) :]
+        while rest:
+            count = self._connection.recv_into(rest)
+            if not count:
+                raise ConnectionError(f"the reply ended {len(rest)} bytes early")
+            rest = rest[count:]
+        return body
+
+    def _receive(self) -> bytes:
+        received = self._connection.recv(_RECEIVE_BYTES)
+        if not received:
+            raise ConnectionError("the reply ended early")
+        return received
+
+    # The parser's callbacks.
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers.append((name, value))
+        if name.lower() == b"content-length":
+            self._length = int(value)
+        self._chunked |= name.lower() == b"transfer-encoding"
+
+    def on_body(self, part: bytes) -> None:
+        self._parts.append(part)
+
+    def on_message_complete(self) -> None:
+        self._complete = True

@@ -1,0 +1,68 @@
+"""What a request's headers and query say about its encoding and its reply's."""
+
+import functools
+from urllib.parse import parse_qsl
+
+from teletensor.spec.codec import JSON, MSGPACK, Codec
+from teletensor.spec.errors import ArgumentError, shown, unknown
+
+_CODECS = {
+    "application/json": JSON,
+    "application/msgpack": MSGPACK,
+    "application/x-msgpack": MSGPACK,
+    "application/vnd.msgpack": MSGPACK,
+}
+# What curl -d, fetch and others send when nobody sets a content type.
+_MEANS_JSON = ("", "application/x-www-form-urlencoded", "text/plain", "text/json")
+
+
+@functools.lru_cache(maxsize=64)
+def codecs(content_type: bytes, content_encoding: bytes, accept: bytes) -> tuple[Codec, Codec]:
+    """The request's codec and the reply's."""
+    media_type = content_type.decode("latin-1").partition(";")[0].strip().lower()
+    if content_encoding.lower() not in (b"", b"identity"):
+        raise ArgumentError(
+            f"content encoding {shown(content_encoding.decode('latin-1'))} is not supported; "
+            "send the body uncompressed",
+            "unsupported_media_type",
+        )
+    request = JSON if media_type in _MEANS_JSON else _CODECS.get(media_type)
+    if request is None:
+        raise ArgumentError(
+            f"content type {shown(media_type)} is not supported; "
+            "send application/json or application/msgpack",
+            "unsupported_media_type",
+        )
+    return request, _preferred(accept.decode("latin-1").lower(), request)
+
+
+def _preferred(accept: str, usual: Codec) -> Codec:
+    """The codec of the highest quality. A named one beats a wildcard, and a tie goes to `usual`."""
+    named: dict[Codec, float] = {}
+    wildcard = 0.0
+    for entry in accept.split(","):
+        media_type, *parameters = (part.strip() for part in entry.split(";"))
+        try:
+            quality = next((float(each[2:]) for each in parameters if each.startswith("q=")), 1.0)
+        except ValueError:
+            continue
+        if media_type in _CODECS:
+            named[_CODECS[media_type]] = quality
+        elif media_type in ("*/*", "application/*"):
+            wildcard = quality
+
+    def rank(codec: Codec) -> tuple[float, bool]:
+        return named.get(codec, wildcard), named.get(codec, 0) > 0
+
+    return max((usual, JSON, MSGPACK), key=rank)
+
+
+def wants_lists(query: bytes) -> bool:
+    """Whether the query asks for `data` as lists."""
+    chosen = None
+    for name, chosen in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
+        if name != "format":
+            raise ArgumentError(unknown("query parameter", name, ["format"]))
+        if chosen != "list":
+            raise ArgumentError(unknown("format", chosen, ["list"]))
+    return chosen is not None
