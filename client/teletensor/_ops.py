@@ -11,7 +11,7 @@ from ._connection import Connection
 from .spec.codec import Message
 from .spec.dtypes import Array
 from .spec.errors import ArgumentError, Error, NotFoundError, TransportError
-from .spec.layout import View, as_array
+from .spec.layout import Layout, View, as_array
 from .spec.ops import OPS, Op, find_op
 from .spec.ops.kinds import Kind
 from .spec.tensors import FIELDS, parse_tensor, tensor_fields
@@ -111,6 +111,10 @@ def _target(op: Op, given: dict[str, Any]) -> Array | None:
     array = to_numpy(value)
     if not array.flags.writeable:
         raise ArgumentError(f"{op.name}: cannot write to a read-only array; pass a copy")
+    # What was sent may be a packed copy, whose elements no longer overlap.
+    if not any(step % array.itemsize for step in array.strides):
+        strides = tuple(step // array.itemsize for step in array.strides)
+        op.check_writable(Layout(array.shape, strides))
     return array
 
 

@@ -5,6 +5,7 @@ refuses is decoded generically, so that one set of checks words all the errors.
 """
 
 import json
+import math
 import os
 import struct
 from collections.abc import Callable, Iterable, Iterator
@@ -68,13 +69,19 @@ def _decode_json(body: Buffer) -> Message:
             return _with_dicts(_JSON_DECODER.decode(body))
         except msgspec.DecodeError:
             # This also takes bare NaN and Infinity, and the raw line breaks of `$(base64 file)`.
-            return _checked(json.loads(str(body, "utf-8"), strict=False))
+            return _checked(json.loads(str(body, "utf-8"), strict=False, parse_float=_parse_float))
     except (ValueError, RecursionError) as error:
         if isinstance(error, ArgumentError):
             raise
         looks_binary = len(body) > 0 and 0x80 <= body[0] <= 0x8F
         hint = "; for msgpack, send Content-Type: application/msgpack" if looks_binary else ""
         raise _malformed("JSON", body, error, hint) from None
+
+
+def _parse_float(text: str) -> float | str:
+    """A number too large for float64 stays text, so that it is not mistaken for infinity."""
+    number = float(text)
+    return number if math.isfinite(number) else text
 
 
 def _decode_msgpack(body: Buffer) -> Message:

@@ -136,10 +136,13 @@ def _element(value: object, index: int, shape: Sequence[int]) -> Number:
     if isinstance(value, np.generic):
         value = value.item()
     try:
-        return value if isinstance(value, bool) else parse_number(value)
+        number = value if isinstance(value, bool) else parse_number(value)
     except ArgumentError:
         got = "null" if value is None else shown(value)
         raise ArgumentError(f"expected a number at {position(index, shape)}; got {got}") from None
+    if isinstance(value, str) and abs(number) == math.inf and "inf" not in value.lower():
+        raise ArgumentError(f"{shown(value)} at {position(index, shape)} does not fit any dtype")
+    return number
 
 
 def _ragged(level: Sequence[Any], shape: Sequence[int]) -> ArgumentError:

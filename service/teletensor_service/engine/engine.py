@@ -54,6 +54,8 @@ class Engine:
         try:
             kernel = self.dispatcher.kernel(key)
             operands = [v and View(v.dtype, v.layout, backend.upload(v.storage)) for v in inline]
+            if check := getattr(kernel, "check", None):
+                check(*operands)
             if op.in_place:
                 out = operands[0]
                 assert out is not None

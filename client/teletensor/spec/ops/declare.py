@@ -107,13 +107,19 @@ class Op:
                 )
             result = self.rule(**arguments)
             check_shape(result.shape)
-            if self.in_place and first.layout.overlaps_itself():
-                raise LayoutError(f"cannot write to a view whose elements overlap: {first.layout}")
         except Error as error:
             error.prefix(self.name)
             raise
+        if self.in_place:
+            self.check_writable(first.layout)
         tensors = map(arguments.get, self._tensors)
         return Call(self, arguments, [t if type(t) is View else None for t in tensors], result)
+
+    def check_writable(self, layout: Layout) -> None:
+        if layout.overlaps_itself():
+            raise LayoutError(
+                f"{self.name}: cannot write to a view whose elements overlap: {layout}"
+            )
 
     def _parse(
         self, given: Mapping[str, Any], convert: Callable[[Kind, Any], Any] | None

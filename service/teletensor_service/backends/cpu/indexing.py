@@ -35,14 +35,16 @@ class Embedding:
     def __init__(self, dtype: DType) -> None:
         self._launch = compile_tasks(gather_rows, BITS[dtype.itemsize])
 
-    def __call__(self, out: HostView, ids: HostView, table: HostView, params: None) -> None:
-        values, (vocab, hidden) = as_array(ids), table.shape
+    def check(self, ids: HostView, table: HostView) -> None:
+        values, vocab = as_array(ids), table.shape[0]
         if values.size and (values.min() < 0 or values.max() >= vocab):
             index = int(((values < 0) | (values >= vocab)).argmax())
             raise ops.bad_id(int(values.flat[index]), position(index, ids.shape), vocab)
+
+    def __call__(self, out: HostView, ids: HostView, table: HostView, params: None) -> None:
         if 0 in out.shape:
             return
-        flat = values.ravel()
+        flat, hidden = as_array(ids).ravel(), table.shape[1]
         row_bytes = hidden * out.dtype.itemsize
         lookup = Lookup(
             flat.size,

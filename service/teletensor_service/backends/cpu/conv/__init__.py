@@ -84,22 +84,15 @@ class _Conv1d:
         cell_width: int,
     ) -> Array:
         """Returns the cells whose results cannot be trusted."""
-        lines, t, most_groups, most_rows, offsets, _ = plan
-        points = t.chunk_taps + OUTPUTS - 1
-        weights = allocate(float32, most_groups * points * most_rows * t.weight_pitch)
+        t, slab_rows = plan.tiling, plan.slab_groups * ceil_div(g.out_channels, plan.row_slabs)
+        weights = allocate(float32, (t.chunk_taps + OUTPUTS - 1) * slab_rows * t.weight_pitch)
         doubtful = np.zeros(g.groups * g.batch * ceil_div(g.out_length, cell_width), bool)
-        tables = weights.ctypes.data, offsets.ctypes.data, doubtful.ctypes.data, cell_width
-        for group in range(0, g.groups, most_groups):
-            for row in range(0, g.out_channels, most_rows):
-                groups, rows = (
-                    min(most_groups, g.groups - group),
-                    min(most_rows, g.out_channels - row),
-                )
-                sizes = (*g, *lines, *t, *winograd_plan.Slab(group, groups, row, rows))
-                tasks = ceil_div(groups * rows, WEIGHT_TASK_ROWS)
-                self._prepare_weights(tasks, tables[0], address(kernel), *sizes)
-                tasks = groups * ceil_div(rows, t.task_rows) * t.tiles
-                self._winograd(tasks, *tensors, *tables, *steps, *sizes)
+        tables = weights.ctypes.data, plan.offsets.ctypes.data, doubtful.ctypes.data, cell_width
+        for slab in winograd_plan.slabs(g, plan):
+            sizes = (*g, *plan.lines, *t, *slab)
+            tasks = ceil_div(slab.groups * slab.rows, WEIGHT_TASK_ROWS)
+            self._prepare_weights(tasks, tables[0], address(kernel), *sizes)
+            self._winograd(slab.groups * slab.splits * t.tiles, *tensors, *tables, *steps, *sizes)
         return doubtful.nonzero()[0]
 
 

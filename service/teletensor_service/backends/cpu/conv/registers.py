@@ -89,10 +89,10 @@ def _multiply_blocks(
             targets = [builder.gep(row, [place]) for row in out_rows]
             sums = [[emit.cell(emit.splat(row)) for _ in vectors] for row in bias_rows]
             first = _INDEX(0)
-            if len(block_rows) == 1:
+            if len(vectors) == ROW_VECTORS:
                 _slide(emit, sums[0], block_inputs, weights, args[4])
                 first = builder.mul(args[4], _INDEX(SLIDE_TAPS * emit.lanes))
-            else:
+            elif len(block_rows) > 1:
                 for target in targets:
                     emit.prefetch(target, _VECTORS_AHEAD)
 
@@ -128,19 +128,22 @@ def multiply_rows(
 ) -> None:
     """out[r, i] = bias[r] + the sum over j of weights[r, j] * inputs[offsets[j] + i].
 
-    For r below `rows`, at most BLOCK_ROWS, and i from `start` to `end`; it may go on to the end of
-    a block. With one row, the first `slides` groups of taps must have consecutive offsets.
+    For r below `rows`, at most BLOCK_ROWS, and i from `start` to `end`. It goes on to the end of a
+    vector, or for 2 to FEW_ROWS rows to the end of a block. With one row, the first `slides` groups
+    of taps must have consecutive offsets.
     """
     lanes = lane_count(factors[0])
+    end += (start - end) % lanes
     if rows == 1:
         whole = end - (end - start) % (ROW_VECTORS * lanes)
+        pairs = end - (end - start) % (2 * lanes)
         _multiply_blocks(1, ROW_VECTORS, (1, start, whole), factors, slides, to)
-        _multiply_blocks(1, 2, (1, whole, end), factors, slides, to)
+        _multiply_blocks(1, 2, (1, whole, pairs), factors, 0, to)
+        _multiply_blocks(1, 1, (1, pairs, end), factors, 0, to)
     elif rows <= FEW_ROWS:
         _multiply_blocks(FEW_ROWS, BLOCK_VECTORS, (rows, start, end), factors, 0, to)
     else:
-        rounded = end + (start - end) % lanes
-        whole = rounded - (rounded - start) % (BLOCK_VECTORS * lanes)
+        whole = end - (end - start) % (BLOCK_VECTORS * lanes)
         _multiply_blocks(BLOCK_ROWS, BLOCK_VECTORS, (rows, start, whole), factors, 0, to)
         _multiply_blocks(BLOCK_ROWS, 1, (rows, whole, end), factors, 0, to)
 

@@ -80,10 +80,10 @@ def convolve_by_winograd(
     t: Tiling,
     slab: Slab,
 ) -> None:
-    splits = -(-slab.rows // t.task_rows)
     tile, rest = task % t.tiles, task // t.tiles
-    first_row, group = rest % splits * t.task_rows, slab.first_group + rest // splits
-    end_row = min(first_row + t.task_rows, slab.rows)
+    split, group = rest % slab.splits, slab.first_group + rest // slab.splits
+    first_row = split * t.task_rows
+    end_row = slab.rows if split == slab.splits - 1 else first_row + t.task_rows
     start = divmod(tile * t.tile_positions, lines.spacing)
     count = min(t.tile_positions, t.positions - tile * t.tile_positions)
     quads, points = count // OUTPUTS, t.chunk_taps + OUTPUTS - 1

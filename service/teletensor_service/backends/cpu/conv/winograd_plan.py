@@ -9,6 +9,7 @@ transformed input, shifted by whole quads. The other words are those of `lines`.
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ _WIDTH = BLOCK_VECTORS * _LANES
 # Channels packed at once, and output channels multiplied before they are transformed back.
 PACK_CHANNELS = 8
 PRODUCT_ROWS = 8 * BLOCK_ROWS
-# With fewer, the check for cancellation has too few outputs to go by.
+# With fewer than half as many in a task, the check for cancellation raises false alarms.
 _LEAST_ROWS = 16
 # Transformed weights are made a slab at a time, which bounds their memory.
 _SLAB_BYTES = 8 * 2**20
@@ -67,14 +68,16 @@ class Slab(NamedTuple):
     groups: int
     first_row: int
     rows: int
+    # The tasks that share the rows of one tile. The last takes all that remain.
+    splits: int
 
 
 class Plan(NamedTuple):
     lines: Lines
     tiling: Tiling
-    # The largest slab.
     slab_groups: int
-    slab_rows: int
+    # The slabs that share the rows of one group, evenly.
+    row_slabs: int
     # Where each (term, channel) reads in one point's transformed input.
     offsets: Array
     cost: int
@@ -87,6 +90,15 @@ def plan(g: ConvGeometry, threads: int) -> Plan | None:
         return None
     plans = filter(None, (_plan(g, threads, chunk_taps) for chunk_taps in CHUNK_TAPS))
     return min(plans, key=lambda each: each.cost, default=None)
+
+
+def slabs(g: ConvGeometry, plan: Plan) -> Iterator[Slab]:
+    task_rows = plan.tiling.task_rows
+    for group in range(0, g.groups, plan.slab_groups):
+        for number in range(plan.row_slabs):
+            first, end = (n * g.out_channels // plan.row_slabs for n in (number, number + 1))
+            splits = max((end - first + task_rows - _LEAST_ROWS // 2) // task_rows, 1)
+            yield Slab(group, min(plan.slab_groups, g.groups - group), first, end - first, splits)
 
 
 def _plan(g: ConvGeometry, threads: int, chunk_taps: int) -> Plan | None:
@@ -161,7 +173,7 @@ def _plan(g: ConvGeometry, threads: int, chunk_taps: int) -> Plan | None:
     chunk, line = np.divmod(term, period)
     row = (chunk % alignments * period + line) * g.in_channels + channel
     offsets = row * input_pitch + chunk * chunk_taps // OUTPUTS * hop
-    return Plan(lines, tiling, slab_groups, slab_rows, offsets.astype(int32), cost)
+    return Plan(lines, tiling, slab_groups, row_slabs, offsets.astype(int32), cost)
 
 
 def _tile_quads(blocks: int, hop: int) -> int:

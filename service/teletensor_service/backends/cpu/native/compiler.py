@@ -1,8 +1,8 @@
 """Compiling Python functions with Numba, for exactly the types that they are annotated with.
 
 Numba's own cache needs help. It misses edits to helpers in other files, so the folder is named
-after a hash of the sources and the processor. It lets two processes that save different specialisations of one
-function swap their files, so each specialisation has a folder to itself.
+after a hash of the sources and the processor. It lets two processes that save different
+specialisations of one function swap their files, so each specialisation has a folder to itself.
 """
 
 import functools

@@ -1,0 +1,44 @@
+"""Run the benchmarks, or those named: python benchmarks/run.py [NAME ...]"""
+
+import sys
+
+import numpy as np
+import onnxruntime
+import threadpoolctl
+import torch
+
+import conv
+import memory
+import server
+from teletensor_service.engine import Engine, Limits
+from teletensor_service.engine.devices import Devices, default_cache_dir
+
+BENCHMARKS = {
+    "conv": conv.main_shapes,
+    "odd": conv.odd_shapes,
+    "scaling": conv.scaling,
+    "memory": memory.memory_bound,
+    "server": lambda engine: server.start_and_round_trips(),
+}
+
+
+def main(names: list[str]) -> None:
+    if not set(names) <= BENCHMARKS.keys():
+        sys.exit(f"choose from: {' '.join(BENCHMARKS)}")
+    engine = Engine(Devices("cpu", default_cache_dir()), Limits())
+    engine.warm_up()
+    cpu = engine.devices.default.describe()
+    torch.set_num_threads(cpu["threads"])
+    threadpoolctl.threadpool_limits(cpu["threads"], user_api="blas")
+    print(f"{cpu['name']}, {cpu['vector_unit']}, {cpu['threads']} threads for each peer")
+    print(f"PyTorch {torch.__version__}, ONNX Runtime {onnxruntime.__version__}")
+    for library in threadpoolctl.threadpool_info():
+        if library["user_api"] == "blas":
+            blas = f"{library['internal_api']} {library['version']}"
+            print(f"NumPy {np.__version__} with {blas}, kernel {library.get('architecture')}")
+    for name in names or BENCHMARKS:
+        BENCHMARKS[name](engine)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

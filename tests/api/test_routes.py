@@ -1,0 +1,68 @@
+import importlib.metadata
+
+import jsonschema
+import pytest
+
+from support import wire
+
+OP_NAMES = {"conv1d", "clamp", "clamp_", "hardtanh", "hardtanh_", "embedding", "copy", "copy_"}
+
+
+def test_ops_are_listed_with_arguments_dtypes_and_devices(http):
+    ops = {op["name"]: op for op in http.get("/ops").json()["ops"]}
+    assert ops.keys() == OP_NAMES
+    arguments = {each["name"]: each for each in ops["conv1d"]["arguments"]}
+    assert list(arguments) == ["input", "kernel", "bias", "stride", "padding", "dilation", "groups"]
+    assert arguments["kernel"] == {
+        "name": "kernel",
+        "kind": "tensor",
+        "required": True,
+        "aliases": ["weight"],
+    }
+    assert arguments["stride"]["default"] == 1
+    assert (len(ops["copy"]["dtypes"]), len(ops["conv1d"]["dtypes"])) == (13, 12)
+    assert all(op["devices"] == ["cpu"] for op in ops.values())
+
+
+def test_info(http):
+    info = http.get("/info").json()
+    assert (info["version"], info["protocol_version"]) == (
+        importlib.metadata.version("teletensor"),
+        1,
+    )
+    assert info["devices"][0]["device"] == info["default_device"] == "cpu"
+    assert info["devices"][0]["memory_bytes"] > 2**28
+    assert info["limits"]["max_body_bytes"] == 2**31
+
+
+@pytest.mark.parametrize("path", ["/health/live", "/health/ready"])
+def test_health(http, path):
+    assert http.get(path).status_code == http.head(path).status_code == 200
+
+
+def test_the_root_leads_to_the_docs(http):
+    page = http.get("/", follow_redirects=True)
+    assert page.url.path == "/docs"
+    assert "/openapi.json" in page.text
+
+
+def test_every_openapi_example_runs_and_fits_its_schemas(http):
+    document = http.get("/openapi.json").json()
+
+    def validate(value, content):
+        schema = content["application/json"]["schema"]
+        jsonschema.validate(value, {**schema, "components": document["components"]})
+
+    assert {"/ops", "/info", "/health/ready"} < document["paths"].keys()
+    for name in OP_NAMES:
+        operation = document["paths"][f"/ops/{name}"]["post"]
+        content = operation["requestBody"]["content"]
+        example = content["application/json"]["example"]
+        validate(example, content)
+        with pytest.raises(jsonschema.ValidationError):
+            validate({}, content)
+        for encoding in ("list", "base64"):
+            reply = wire.post(http, name, example, encoding)
+            assert reply.status_code == 200
+            validate(reply.json(), operation["responses"]["200"]["content"])
+        validate(wire.post(http, name, {}).json(), operation["responses"]["422"]["content"])

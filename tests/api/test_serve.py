@@ -1,0 +1,111 @@
+"""`teletensor serve`: its settings, its start and its end."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+import pytest
+
+import teletensor as tt
+from support import wire
+from support.servers import Server
+
+
+def refusal(*flags, env=None):
+    command = [sys.executable, "-m", "teletensor", "serve", *flags]
+    result = subprocess.run(
+        command, env={**os.environ, **(env or {})}, capture_output=True, text=True, timeout=60
+    )
+    assert result.returncode != 0
+    assert "Traceback" not in result.stderr
+    return result.stderr
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_greeting_names_the_device_and_a_call_that_works(server):
+    assert re.search(r"Device: cpu .* Why: \w", server.output())
+    line = re.search(r"Try: (curl .*)", server.output())[1]
+    printed = subprocess.check_output(line, shell=True, env={**os.environ, "no_proxy": "*"})
+    assert json.loads(printed)["output"]["data"] == [[321, 432, 543]]
+
+
+def test_flags_beat_variables_and_limits_hold():
+    env = {"TELETENSOR_THREADS": "3", "TELETENSOR_MAX_BODY_BYTES": "1", "TELETENSOR_DEVICE": "CPU"}
+    with (
+        Server("--max-body-bytes", "100 KiB", "--max-tensor-bytes", "40", env=env) as server,
+        httpx.Client(base_url=server.url, trust_env=False) as http,
+        tt.connect(server.url) as client,
+    ):
+        assert "chosen with --device" in server.output()
+        assert client.info()["devices"][0]["threads"] == 3
+        assert client.ops.copy(np.ones(10, np.float32)).sum() == 10
+        with pytest.raises(tt.TooLargeError, match=r"44 bytes.* 40 .*--max-tensor-bytes"):
+            client.ops.copy(np.ones(11, np.float32))
+        with pytest.raises(tt.TooLargeError, match=r"102400 .*--max-body-bytes"):
+            client.ops.copy(np.ones(10**7, np.float32))
+        chunked = http.post("/ops/copy", content=iter([b" " * 50_000] * 5))
+        wire.assert_error(chunked, 413, "too_large", "--max-body-bytes")
+        assert client.ops.copy([1.0]) == 1
+
+
+def test_bad_settings_end_with_the_cause(server):
+    assert "another --host or --port" in refusal("--port", str(server.port))
+    assert "use --device cpu" in refusal("--port", "0", "--device", "cuda")
+    assert "TELETENSOR_PORT" in refusal(env={"TELETENSOR_PORT": "eighty"})
+    assert "such as" in refusal("--max-body-bytes", "2 gigs")
+
+
+def test_ctrl_c_ends_it_quietly():
+    with Server() as server:
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(30) == 0
+        assert server.output().splitlines()[-1].startswith("Ready")
+
+
+def compiled_files(cache):
+    return {path: path.stat().st_mtime_ns for path in cache.rglob("*.nbc")}
+
+
+def every_float32_path(ops):
+    ones = lambda *shape: np.ones(shape, np.float32)  # noqa: E731
+    assert ops.conv1d(ones(96, 3000), ones(96, 96, 3))[5, 5] == 288
+    assert ops.conv1d(ones(300, 8).T, ones(8, 1, 99), groups=8)[5, 5] == 99
+    assert ops.clamp(np.arange(3), ones(2, 1), 1.5).tolist() == [[1, 1, 1.5]] * 2
+    assert ops.hardtanh_(-2 * ones(40, 40).T).sum() == -1600
+    assert ops.embedding(np.zeros(3, np.uint8), ones(1, 2)).sum() == 6
+    assert ops.copy_(ones(3), np.float32(2)).sum() == 6
+
+
+def test_kernels_compile_once_and_never_for_a_float32_request(tmp_path):
+    with Server("--cache-dir", tmp_path, wait_for="Preparing") as server:
+        with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as http:
+            assert http.get("/health/live").status_code == 200
+            early = http.get("/health/ready")
+        wire.assert_error(early, 503, "not_ready")
+        assert early.headers["retry-after"] == "1"
+        server.wait_for("Ready")
+        at_ready = compiled_files(tmp_path)
+        with tt.connect(server.url) as client, ThreadPoolExecutor() as pool:
+            every_float32_path(client.ops)
+            assert compiled_files(tmp_path) == at_ready
+            # Nor does one queue behind another dtype's compiling, which takes seconds.
+            compiling = pool.submit(client.ops.conv1d, np.ones((1, 2), np.int8), [[[3]]])
+            time.sleep(0.2)
+            assert client.ops.clamp(np.ones(10**5, np.float32), 2)[0] == 2
+            assert not compiling.done()
+            assert compiling.result().tolist() == [[3, 3]]
+    after_first_run = compiled_files(tmp_path)
+    damaged = next(path for path in after_first_run if "clamp_range_float32" in str(path))
+    damaged.write_bytes(b"cut short")
+    del after_first_run[damaged]
+    with Server("--cache-dir", tmp_path) as server, tt.connect(server.url) as client:
+        every_float32_path(client.ops)
+    assert compiled_files(tmp_path) == after_first_run

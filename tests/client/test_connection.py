@@ -1,0 +1,184 @@
+import contextlib
+import os
+import signal
+import socket
+import ssl
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+import pytest
+import trustme
+
+import teletensor as tt
+from support.servers import Server
+
+INFO = b'{"version": "x"}'
+OK = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(INFO), INFO)
+
+
+@contextlib.contextmanager
+def scripted(*replies, tls=None):
+    """A peer that gives each reply on a connection of its own, a byte at a time, and hangs up.
+
+    For None it stays silent until the client leaves. Yields its URL and the requests' heads.
+    """
+    heads = []
+
+    def answer(listener):
+        for reply in replies:
+            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+                connection = stack.enter_context(listener.accept()[0])
+                if tls:
+                    connection = stack.enter_context(tls.wrap_socket(connection, server_side=True))
+                heads.append(connection.recv(65536).decode("latin-1"))
+                while reply is None and connection.recv(65536):
+                    pass
+                for byte in reply or b"":
+                    connection.sendall(bytes([byte]))
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(30)
+        thread = threading.Thread(target=answer, args=(listener,))
+        thread.start()
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}", heads
+        thread.join()
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        OK,
+        b"HTTP/1.1 103 Early Hints\r\nLink: x\r\n\r\n" + OK,
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n{\r\nf\r\n%s\r\n0\r\n\r\n"
+        % INFO[1:],
+        b"HTTP/1.0 200 OK\r\n\r\n" + INFO,
+    ],
+)
+def test_replies_as_proxies_frame_them_and_a_connection_closed_while_idle(reply):
+    with scripted(reply, reply) as (url, _), tt.connect(url) as client:
+        assert client.info() == client.info() == {"version": "x"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind", "cause"),
+    [
+        (b"", tt.TransportError, "without replying"),
+        (OK[:-3], tt.TransportError, "3 bytes early"),
+        (OK[:20], tt.TransportError, "ended early"),
+        (b"SSH-2.0-OpenSSH\r\n", tt.TransportError, "not HTTP"),
+        (None, tt.TransportError, "timed out"),
+        (b"HTTP/1.0 200 OK\r\n\r\n<html>", tt.TransportError, "is that a teletensor server?"),
+        (b"HTTP/1.0 502 Bad Gateway\r\n\r\nno upstream", tt.ServerError, "502 'no upstream'"),
+        (b"HTTP/1.0 413 Too Large\r\n\r\n<html>", tt.TooLargeError, "413"),
+    ],
+)
+def test_a_broken_reply_is_an_error_and_the_next_call_works(reply, kind, cause):
+    with scripted(reply, OK) as (url, _), tt.connect(url, timeout=1) as client:
+        with pytest.raises(kind) as caught:
+            client.info()
+        assert cause in str(caught.value)
+        assert client.info() == {"version": "x"}
+
+
+def test_ctrl_c_leaves_no_half_read_socket():
+    with scripted(None, OK) as (url, _), tt.connect(url) as client:
+        previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.3)
+            with pytest.raises(KeyboardInterrupt):
+                client.info()
+        finally:
+            signal.signal(signal.SIGALRM, previous)
+        assert client.info() == {"version": "x"}
+
+
+def test_url_and_key_come_from_the_environment(monkeypatch):
+    with scripted(OK) as (url, heads):
+        monkeypatch.setenv("TELETENSOR_URL", url.removeprefix("http://") + "/behind/proxy/")
+        monkeypatch.setenv("TELETENSOR_API_KEY", "secret\n")
+        tt.connect().info()
+    assert heads[0].startswith("GET /behind/proxy/info HTTP/1.1\r\n")
+    assert "authorization: Bearer secret\r\n" in heads[0]
+
+
+def test_a_proxy_in_the_environment_is_used_but_not_for_loopback(monkeypatch, server):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with scripted(OK) as (url, heads):
+        monkeypatch.setenv("http_proxy", url)
+        assert tt.connect(server.url).info()["protocol_version"] == 1
+        with tt.connect("http://tensors.invalid") as client:
+            assert client.info() == {"version": "x"}
+    assert heads[0].startswith("GET http://tensors.invalid/info ")
+
+
+def test_tls_is_verified(tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with scripted(OK, OK, tls=context) as (url, _):
+        with tt.connect(url) as client, pytest.raises(tt.TransportError, match="CERTIFICATE"):
+            client.info()
+        with tt.connect(url, verify=tmp_path / "ca.pem") as client:
+            assert client.info() == {"version": "x"}
+
+
+def test_the_callers_own_httpx_client_carries_the_requests(server):
+    seen, x = [], np.arange(10**6, dtype=np.float32)
+    options = {"headers": {"x-team": "audio"}, "event_hooks": {"request": [seen.append]}}
+    with httpx.Client(base_url=server.url, trust_env=False, **options) as http:
+        with tt.connect(http=http) as client:
+            result = client.ops.copy(x)
+        assert not http.is_closed
+    assert np.array_equal(result, x)
+    assert result.flags.writeable
+    assert [request.headers["x-team"] for request in seen] == ["audio"]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"url": "ftp://x"}, {"url": "http://x:port"}, {"timeout": 0}, {"api_key": "a\nb"}]
+)
+def test_bad_settings_are_refused(settings):
+    with pytest.raises(tt.ArgumentError):
+        tt.connect(**settings)
+
+
+def test_a_server_that_dies_and_returns():
+    with Server() as first:
+        client = tt.connect(first.url)
+        assert client.ops.copy([1.0]) == 1
+    with pytest.raises(tt.TransportError, match="teletensor serve") as caught:
+        client.ops.copy([2.0])
+    assert isinstance(caught.value, ConnectionError)
+    assert caught.value.status is None
+    with Server("--port", str(first.port)), client:
+        assert client.ops.copy([3.0]) == 3
+    with pytest.raises(tt.TransportError, match="closed"):
+        client.info()
+
+
+def echoes(client, number):
+    sizes = np.random.default_rng(number).integers(1, 60_000, 40)
+    return all(
+        (client.ops.copy(np.full(size, number, np.float32)) == number).all() for size in sizes
+    )
+
+
+def test_threads_share_a_client(client):
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(lambda number: echoes(client, number), range(8)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_has_sockets_of_its_own(client):
+    client.info()
+    child = os.fork()
+    if child == 0:
+        try:
+            os._exit(0 if echoes(client, 1) else 1)
+        finally:
+            os._exit(2)
+    assert echoes(client, 2)
+    assert os.waitpid(child, 0)[1] == 0

@@ -1,0 +1,120 @@
+"""Each way to install, in a new environment outside the checkout. Needs the package index."""
+
+import ctypes
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+import venv
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import teletensor as tt
+from support.servers import Server
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    copy = tmp_path_factory.mktemp("source") / "teletensor"
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
+    return copy
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder)
+    return folder
+
+
+def pip(environment, *arguments):
+    return run(sys.executable, "-m", "pip", "--python", environment / "bin/python", *arguments)
+
+
+def install(environment, what):
+    pip(environment, "uninstall", "-y", "teletensor", "teletensor-client")
+    pip(environment, "install", "--no-compile", "-c", ROOT / "constraints.txt", what)
+
+
+def obey_permissions():
+    """Root writes to read-only folders, unless it gives that capability up."""
+    drop_capability, override_permissions = 24, 1
+    if os.geteuid() == 0 and sys.platform == "linux":
+        ctypes.CDLL(None).prctl(drop_capability, override_permissions, 0, 0, 0)
+
+
+def test_the_client_alone(source, environment, server, tmp_path):
+    install(environment, source / "client")
+    installed = pip(environment, "freeze").lower()
+    assert not any(name in installed for name in ("numba", "fastapi", "uvicorn", "torch"))
+    program = f"import teletensor as tt; print(tt.connect('{server.url}').ops.clamp([1, 9], max=5))"
+    assert run(environment / "bin/python", "-c", program, cwd=tmp_path) == "[1 5]\n"
+    refusal = subprocess.run(
+        [environment / "bin/teletensor", "serve", "--port", "0"], capture_output=True, text=True
+    )
+    assert refusal.returncode == 1
+    assert "pip install" in refusal.stderr
+
+
+def from_folder(source):
+    return source
+
+
+def from_wheel(source):
+    # By way of the source distribution, as `build` does by default.
+    run(sys.executable, "-m", "build", source)
+    return next((source / "dist").glob("*.whl"))
+
+
+def from_git(source):
+    if not shutil.which("git"):
+        pytest.skip("needs git")
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
+        run(*git, *command)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.parametrize("origin", [from_folder, from_wheel, from_git])
+def test_the_server_runs_from_a_read_only_installation(source, environment, origin):
+    install(environment, origin(source))
+    assert "torch" not in pip(environment, "freeze")
+    # With a read-only home too, only the temporary folder is left for compiled kernels.
+    temporary = source.parent / "temporary"
+    temporary.mkdir(exist_ok=True)
+    env = {"HOME": str(environment), "TMPDIR": str(temporary)}
+    env |= dict.fromkeys(("TELETENSOR_CACHE_DIR", "XDG_CACHE_HOME"), "")
+    run("chmod", "-R", "a-w", environment)
+    try:
+        command = [environment / "bin/teletensor"]
+        with (
+            Server(
+                command=command, env=env, cwd=environment, preexec_fn=obey_permissions
+            ) as server,
+            tt.connect(server.url) as client,
+        ):
+            got = client.ops.conv1d(np.float32([[1, 2, 3, 4]]), [[[1, 10]]])
+            assert got.tolist() == [[21, 32, 43]]
+            assert "Cannot write to" in server.output()
+        assert any(temporary.rglob("*.nbc"))
+    finally:
+        run("chmod", "-R", "u+w", environment)
+
+
+def test_the_bundle_needs_all_that_the_client_needs():
+    bundle, client = (
+        set(tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"])
+        for folder in (ROOT, ROOT / "client")
+    )
+    assert client < bundle

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+
+import teletensor as tt
+from support import generate
+from support.generate import Strided
+from support.reference import DTYPES, assert_same_bits
+
+
+def with_random_bits(rng, view):
+    """Signalling NaNs and their payloads must survive too."""
+    if view.buffer.dtype.kind != "b":
+        view.buffer.view(np.uint8)[:] = rng.integers(256, size=view.buffer.nbytes, dtype=np.uint8)
+    return view
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_copy_gives_the_logical_elements(run, dtype):
+    for seed in range(60):
+        rng = np.random.default_rng([dtype.num, seed])
+        shape = generate.shape(rng, 400_000 if seed % 4 == 0 else 5000)
+        input = with_random_bits(rng, generate.view(rng, dtype, shape))
+        assert_same_bits(run("copy", input=input), input.logical())
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_copy_in_place_writes_the_view_and_nothing_else(run, dtype):
+    for seed in range(60):
+        rng = np.random.default_rng([dtype.num, seed])
+        shape = generate.shape(rng, 400_000 if seed % 4 == 0 else 5000)
+        input = generate.view(rng, dtype, shape, writable=True)
+        src_shape = shape if seed % 2 else generate.broadcastable(rng, shape)
+        src = with_random_bits(rng, generate.view(rng, dtype, src_shape))
+        want = input.buffer.copy()
+        want[input.indices()] = src.logical()
+        run("copy_", input=input, src=src)
+        assert_same_bits(input.buffer, want)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
+@pytest.mark.parametrize(
+    ("sizes", "order"),
+    [
+        ((-1, 1024), (1, 0)),
+        ((-1, 1001), (1, 0)),
+        ((-1, 9), (1, 0)),
+        ((9, -1), (1, 0)),
+        ((-1, 2), (1, 0)),
+        ((3, -1), (1, 0)),
+        ((-1, 500, 6, 64), (0, 2, 1, 3)),
+        ((-1, 6, 500, 301), (0, 2, 1, 3)),
+        ((-1,), (0,)),
+    ],
+)
+def test_permutations_large_enough_to_stream(run, dtype, sizes, order):
+    dtype, known = np.dtype(dtype), -np.prod(sizes)
+    count = (2**24 // dtype.itemsize // known + 1) * known
+    buffer = np.frombuffer(np.random.default_rng(0).bytes(count * dtype.itemsize), dtype)
+    want = buffer.reshape(sizes).transpose(order)
+    strides = tuple(step // dtype.itemsize for step in want.strides)
+    assert_same_bits(run("copy", input=Strided(buffer, want.shape, strides, 0)), want)
+
+
+def test_a_write_is_refused_exactly_when_elements_overlap(run):
+    rng, outcomes = np.random.default_rng(0), set()
+    for _ in range(600):
+        rank = rng.integers(1, 4)
+        shape, strides = rng.integers(1, 5, rank).tolist(), rng.integers(-7, 8, rank).tolist()
+        input = Strided(np.zeros(200, np.int32), tuple(shape), tuple(strides), 100)
+        overlaps = np.unique(input.indices()).size < input.indices().size
+        outcomes.add(overlaps)
+        if overlaps:
+            with pytest.raises(tt.LayoutError, match="overlap"):
+                run("copy_", input=input, src=[1])
+        else:
+            run("copy_", input=input, src=[1])
+        assert input.buffer.sum() == (0 if overlaps else input.indices().size)
+    assert outcomes == {True, False}
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_views_mean_what_they_mean_in_pytorch(run, dtype):
+    from support import pytorch
+
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        input = generate.view(rng, dtype, generate.shape(rng, 50_000), writable=True)
+        if min(input.strides, default=0) < 0:
+            continue
+        src = generate.view(rng, dtype, generate.broadcastable(rng, input.shape))
+        storage = pytorch.tensor(input.buffer)
+        theirs = storage.as_strided(*input[1:])
+        assert_same_bits(run("copy", input=input), pytorch.array(theirs.contiguous()))
+        theirs.copy_(pytorch.tensor(src.logical()))
+        run("copy_", input=input, src=src)
+        assert_same_bits(input.buffer, pytorch.array(storage))

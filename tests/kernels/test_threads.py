@@ -1,0 +1,42 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from support.generate import row_major
+from teletensor.spec.layout import Layout, View, as_array
+from teletensor.spec.ops import OPS
+from teletensor_service.backends.cpu import host
+
+
+def test_callers_on_many_threads_get_their_own_results(engine):
+    def work(seed):
+        rng = np.random.default_rng(seed)
+        for _ in range(150):
+            x = rng.random((int(rng.integers(8, 900)), 300), np.float32)
+            buffer, shape, strides, _ = row_major(x)
+            transposed = View(x.dtype, Layout(shape[::-1], strides[::-1]), buffer)
+            got = as_array(engine.run(engine.prepare(OPS["copy"], {"input": transposed})))
+            assert np.array_equal(got, x.T)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+
+
+@pytest.mark.parametrize(
+    ("files", "cpus"),
+    [
+        ({}, 16),
+        ({"cpu.max": "max 100000\n"}, 16),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "9900000 100000\n"}, 16),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 16),
+    ],
+)
+def test_the_pool_is_sized_from_the_cpu_quota(tmp_path, monkeypatch, files, cpus):
+    monkeypatch.setattr("os.sched_getaffinity", lambda process: set(range(16)), raising=False)
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert host.usable_cpus(tmp_path) == cpus

@@ -1,0 +1,92 @@
+"""Seeded random values and views."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .guarded import guarded_bytes
+from .reference import FLOATS
+
+
+class Strided(NamedTuple):
+    buffer: np.ndarray
+    shape: tuple
+    strides: tuple
+    offset: int
+
+    def indices(self):
+        index = np.full(self.shape, self.offset)
+        for place, stride in zip(np.indices(self.shape, sparse=True), self.strides, strict=True):
+            index += place * stride
+        return index
+
+    def logical(self):
+        return np.asarray(self.buffer[self.indices()])
+
+
+def values(rng, dtype, count, special=False):
+    """Normal floats, or integers from the whole range. `special` adds NaN, infinities and zeros."""
+    if dtype.kind == "b":
+        return rng.integers(2, size=count).astype(bool)
+    if dtype not in FLOATS:
+        info = np.iinfo(dtype)
+        return rng.integers(info.min, info.max, count, dtype, endpoint=True)
+    numbers = rng.standard_normal(count)
+    if special:
+        chosen = rng.random(count) < 0.05
+        numbers[chosen] = rng.choice([np.nan, np.inf, -np.inf, 0.0, -0.0], chosen.sum())
+    return numbers.astype(dtype)
+
+
+def view(rng, dtype, shape, *, writable=False, special=False):
+    """Row-major, or any mix of permuted, stepped, reversed, narrowed and broadcast.
+
+    The buffer may be misaligned, and one of its ends touches memory that faults.
+    """
+    shape = tuple(int(size) for size in shape)
+    plain = rng.random() < 0.3
+    order = range(len(shape)) if plain or rng.random() < 0.5 else rng.permutation(len(shape))
+    strides, step = [0] * len(shape), 1
+    for dim in reversed(order):
+        if not plain and not writable and rng.random() < 0.1:
+            continue
+        step *= 1 if plain else int(rng.choice([1, 1, 1, 1, 2, 3]))
+        strides[dim] = step * (-1 if not plain and rng.random() < 0.2 else 1)
+        step *= max(shape[dim], 1) + (0 if plain else int(rng.choice([0, 0, 1, 5])))
+    reach = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+    if 0 in shape:
+        reach = []
+    offset = -sum(min(each, 0) for each in reach) + (0 if plain else int(rng.choice([0, 0, 3])))
+    count = offset + sum(max(each, 0) for each in reach) + 1
+    slack = int(rng.choice([0, 0, 0, 1]))
+    size = count * dtype.itemsize + slack
+    buffer = guarded_bytes(size, at_end=rng.random() < 0.6)[slack:].view(dtype)
+    buffer[:] = values(rng, dtype, count, special)
+    return Strided(buffer, shape, tuple(strides), offset)
+
+
+def row_major(array):
+    array = np.array(array, order="C")
+    strides = tuple(math.prod(array.shape[dim + 1 :]) for dim in range(array.ndim))
+    return Strided(array.reshape(-1), array.shape, strides, 0)
+
+
+def size(rng, most):
+    """From 1 to `most`, with each order of magnitude as likely as the next."""
+    return int(math.exp(rng.uniform(0, math.log(most + 1))))
+
+
+def shape(rng, most_elements):
+    """Of rank 0 to 5, and now and then empty."""
+    sizes = []
+    for _ in range(rng.integers(6)):
+        sizes.append(size(rng, max(min(most_elements // math.prod(sizes), 3000), 1)))
+    if sizes and rng.random() < 0.05:
+        sizes[0] = 0
+    return tuple(int(each) for each in rng.permutation(sizes))
+
+
+def broadcastable(rng, full):
+    kept = full[rng.integers(len(full) + 1) :]
+    return tuple(1 if rng.random() < 0.3 else each for each in kept)
