@@ -20,6 +20,7 @@ class BufferPool:
 
     def __init__(self, max_idle_bytes: int) -> None:
         self.max_idle_bytes = max_idle_bytes
+        # By address, oldest first.
         self._idle: dict[int, Array] = {}
 
     def take(self, size: int) -> Array:
@@ -29,23 +30,22 @@ class BufferPool:
         # Eight size classes for each power of two let similar requests share blocks.
         step = 1 << (size.bit_length() - 4)
         capacity = -(-size // step) * step + ALIGNMENT
-        for key, block in reversed(self._idle.copy().items()):
-            if block.size == capacity and self._idle.pop(key, None) is not None:
-                break
-        else:
-            block = np.empty(capacity, np.uint8)
-        return np.asarray(_Lease(self, block, size))
+        for address, block in reversed(self._idle.copy().items()):
+            if block.size == capacity and self._idle.pop(address, None) is not None:
+                return np.asarray(_Lease(self, block, address, size))
+        block = np.empty(capacity, np.uint8)
+        return np.asarray(_Lease(self, block, block.ctypes.data, size))
 
     def idle_bytes(self) -> int:
-        return sum(block.size for block in self._idle.copy().values())
+        return sum(map(len, self._idle.copy().values()))
 
     def clear(self) -> None:
         self._idle.clear()
 
-    def _give_back(self, block: Array) -> None:
+    def _give_back(self, block: Array, address: int) -> None:
         if block.size > self.max_idle_bytes:
             return
-        self._idle[id(block)] = block
+        self._idle[address] = block
         for oldest in self._idle.copy():
             if len(self._idle) <= _MAX_IDLE_BLOCKS and self.idle_bytes() <= self.max_idle_bytes:
                 break
@@ -55,9 +55,8 @@ class BufferPool:
 class _Lease:
     """The base of every array over a block, so that it dies with the last of them."""
 
-    def __init__(self, pool: BufferPool, block: Array, size: int) -> None:
-        self._pool, self._block = pool, block
-        address = block.ctypes.data
+    def __init__(self, pool: BufferPool, block: Array, address: int, size: int) -> None:
+        self._pool, self._block, self._address = pool, block, address
         self.__array_interface__ = {
             "version": 3,
             "typestr": "|u1",
@@ -66,7 +65,7 @@ class _Lease:
         }
 
     def __del__(self) -> None:
-        self._pool._give_back(self._block)
+        self._pool._give_back(self._block, self._address)
 
 
 # One for the process, so that a freed request body can hold the next result.

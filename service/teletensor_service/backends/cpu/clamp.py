@@ -11,7 +11,7 @@ from teletensor.spec.ops import clamp as ops
 
 from .copy import Copy
 from .native.compiler import inlined, native
-from .native.launch import address, compile_tasks
+from .native.launch import address, array_address, compile_tasks
 from .native.pointers import Pointer, lane_count
 from .native.target import STREAM_FROM_BYTES
 from .native.vectors import bounded, load, splat, store, stream
@@ -61,7 +61,7 @@ class Clamp:
         streaming = input is not result and count * dtype.itemsize >= STREAM_FROM_BYTES
         sweep = Sweep(len(dims), count, TASK_BYTES // dtype.itemsize, streaming)
         addresses = map(address, (result, input, low, high))
-        self._launch(ceil_div(count, sweep.per_task), *addresses, dims.ctypes.data, *sweep)
+        self._launch(ceil_div(count, sweep.per_task), *addresses, array_address(dims), *sweep)
         if result is not out:
             cast_into(out, result)
 

@@ -12,7 +12,7 @@ from teletensor.spec.layout import HostView, Shape
 from teletensor.spec.ops import copy as ops
 
 from .native.compiler import inlined, native
-from .native.launch import address, compile_tasks
+from .native.launch import address, array_address, compile_tasks
 from .native.pointers import Pointer
 from .native.target import STREAM_FROM_BYTES
 from .native.vectors import TRANSPOSE_SIDE, transpose_square
@@ -57,7 +57,7 @@ class Copy:
             target.shape, target.layout.strides, source_strides, target.dtype.itemsize
         )
         tasks = ceil_div(walk.tiles, walk.tiles_per_task)
-        self._launch(tasks, address(target), address(source), dims.ctypes.data, *walk)
+        self._launch(tasks, address(target), address(source), array_address(dims), *walk)
 
     def row_major(self, view: HostView) -> HostView:
         """The view itself if it is row-major, else a copy that is."""

@@ -9,7 +9,7 @@ from teletensor.spec.ops import indexing as ops
 
 from .copy import BITS
 from .native.compiler import inlined, native
-from .native.launch import address, compile_tasks
+from .native.launch import address, array_address, compile_tasks
 from .native.pointers import Pointer
 from .native.target import CACHE_LINE_BYTES, STREAM_FROM_BYTES
 from .registry import KERNELS
@@ -56,7 +56,7 @@ class Embedding:
             streaming=flat.size * row_bytes >= STREAM_FROM_BYTES,
         )
         tasks = ceil_div(flat.size, lookup.rows_per_task)
-        self._launch(tasks, address(out), flat.ctypes.data, address(table), *lookup)
+        self._launch(tasks, address(out), array_address(flat), address(table), *lookup)
 
 
 @inlined

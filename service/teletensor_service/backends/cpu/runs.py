@@ -35,6 +35,8 @@ def gather_run(target: Pointer, source: Pointer, step: int, count: int) -> None:
         gather_vectors(target, source, 2, count)
     elif step == 3 and count >= lanes:
         gather_vectors(target, source, 3, count)
+    elif step == 4 and count >= lanes:
+        gather_vectors(target, source, 4, count)
     else:
         for i in range(count):
             target[i] = source[i * step]

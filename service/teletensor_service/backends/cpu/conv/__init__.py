@@ -9,7 +9,7 @@ from teletensor.spec.ops.conv import ConvGeometry
 
 from ..copy import BITS, Copy
 from ..halves import HalfCasts
-from ..native.launch import address, compile_tasks, thread_count
+from ..native.launch import address, array_address, compile_tasks, thread_count
 from ..registry import KERNELS
 from ..views import allocate, cast, ceil_div, empty
 from . import direct_plan, winograd_plan
@@ -20,7 +20,7 @@ from .winograd_transforms import OUTPUTS
 
 # Zero in every dtype.
 _ZERO = np.zeros(8, np.uint8)
-_ZERO_ADDRESS = _ZERO.ctypes.data
+_ZERO_ADDRESS = array_address(_ZERO)
 # Winograd's further launches, in vector multiply-adds.
 _WINOGRAD_START_COST = 300_000
 
@@ -67,9 +67,9 @@ class _Conv1d:
         tasks, only = direct.tasks, (0, False)
         if fast is not None:
             cells = self._by_winograd(tensors, kernel, steps, g, fast, direct.tiling.width)
-            tasks, only = cells.size, (cells.ctypes.data, True)
+            tasks, only = cells.size, (array_address(cells), True)
         if tasks:
-            weights = address(kernel), direct.offsets.ctypes.data
+            weights = address(kernel), array_address(direct.offsets)
             self._direct(
                 tasks, *tensors, *weights, *only, *steps, *g, *direct.lines, *direct.tiling
             )
@@ -87,7 +87,12 @@ class _Conv1d:
         t, slab_rows = plan.tiling, plan.slab_groups * ceil_div(g.out_channels, plan.row_slabs)
         weights = allocate(float32, (t.chunk_taps + OUTPUTS - 1) * slab_rows * t.weight_pitch)
         doubtful = np.zeros(g.groups * g.batch * ceil_div(g.out_length, cell_width), bool)
-        tables = weights.ctypes.data, plan.offsets.ctypes.data, doubtful.ctypes.data, cell_width
+        tables = (
+            array_address(weights),
+            array_address(plan.offsets),
+            array_address(doubtful),
+            cell_width,
+        )
         for slab in winograd_plan.slabs(g, plan):
             sizes = (*g, *plan.lines, *t, *slab)
             tasks = ceil_div(slab.groups * slab.rows, WEIGHT_TASK_ROWS)

@@ -29,7 +29,7 @@ from .registers import BLOCK_ROWS, BLOCK_VECTORS, ROW_VECTORS, SLIDE_TAPS
 # The products that one pass adds up for each output.
 _PASS_DEPTH = 512
 # A pass's lines stay in the second-level cache, and a group of depthwise ones in the first.
-_LINES_BYTES = 192 * 1024
+_LINES_BYTES = 128 * 1024
 _GROUP_LINES_BYTES = 12 * 1024
 _TILE_BYTES = 64 * 1024
 _MAX_HALO = 4096
@@ -75,15 +75,15 @@ def plan(g: ConvGeometry, dtype: DType, threads: int) -> Plan:
     single_rows = g.out_channels <= 2
     width = lanes * (ROW_VECTORS if single_rows else BLOCK_VECTORS)
 
+    room = _LINES_BYTES // size
     pass_taps = min(g.taps, _PASS_DEPTH)
-    period, hop = _line_sharing(g, pass_taps, lanes)
+    period, hop = _line_sharing(g, pass_taps, lanes, room)
     sliding = single_rows and period == hop == 1 and pass_taps >= SLIDE_TAPS * lanes
     halo = (pass_taps - 1) // period * hop
     spacing = g.out_length + halo
     positions = g.batch * spacing - halo
     blocks = ceil_div(positions, width)
 
-    room = _LINES_BYTES // size
     most_channels = min(_PASS_DEPTH // pass_taps, room // (period * (2 * width + halo)))
     passes = ceil_div(g.in_channels, 1 if sliding else max(most_channels, 1))
     pass_channels = ceil_div(g.in_channels, passes)
@@ -138,7 +138,7 @@ def share_out(wanted: int, tiles: tuple[int, int, int], rows: tuple[int, int]) -
     return tile_count, ceil_div(row_count, splits * BLOCK_ROWS) * BLOCK_ROWS
 
 
-def _line_sharing(g: ConvGeometry, taps: int, lanes: int) -> tuple[int, int]:
+def _line_sharing(g: ConvGeometry, taps: int, lanes: int, room: int) -> tuple[int, int]:
     """(period, hop): shared lines with a halo, or a line for each tap, whichever is less work."""
     period, hop = period_and_hop(g)
     halo = (taps - 1) // period * hop
@@ -149,6 +149,9 @@ def _line_sharing(g: ConvGeometry, taps: int, lanes: int) -> tuple[int, int]:
     products = taps * g.out_channels
     # Starting on a sample's line costs about as much as packing two vectors.
     starts = 2 * g.batch * lanes
-    shared = positions * products + (positions + halo + starts) * period * PACK_COST
+    # Every tile packs a halo of its own.
+    line_count = min(g.in_channels, _PASS_DEPTH // taps) * period
+    halos = halo * ceil_div(positions, max(room // line_count - halo, 4 * lanes))
+    shared = positions * products + (positions + halos + starts) * period * PACK_COST
     separate = outputs * products + (outputs + starts) * taps * PACK_COST
     return (period, hop) if shared <= separate else (taps, 0)

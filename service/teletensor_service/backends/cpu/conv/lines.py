@@ -16,11 +16,8 @@ from ..native.compiler import inlined, native
 from ..native.pointers import Pointer, lane_count
 from ..native.target import CACHE_LINE_BYTES
 from ..native.vectors import store_zeros
-from ..runs import copy_run, gather_run, prefetch_run
+from ..runs import copy_run, gather_run
 from ..views import ceil_div
-
-# Rows of the input lie far apart, so the processor cannot guess the next one.
-_CHANNELS_AHEAD = 4
 
 
 class Steps(NamedTuple):
@@ -88,8 +85,6 @@ def pack(
             row = source + (sample * steps.sample + (origin + begin * g.stride) * steps.element)
             to = target + (line * lines.pitch + filled)
             for _ in range(channels):
-                if line == 0 and steps.element == 1:
-                    prefetch_run(row + _CHANNELS_AHEAD * steps.channel, (end - begin) * g.stride)
                 zero_run(to, begin)
                 gather_run(to + begin, row, g.stride * steps.element, end - begin)
                 zero_run(to + end, piece - end)

@@ -36,6 +36,8 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 # Numba optimises a helper again inside each caller. Unrolling its loops each time doubles the time
 # to compile, and slows the short loops down.
 llvmlite.binding.set_option("teletensor", "-unroll-runtime=false")
+# Our loops that store zeros are a vector or two long: less than the call to memset would cost.
+llvmlite.binding.set_option("teletensor", "-disable-loop-idiom-memset")
 
 _log = logging.getLogger("teletensor")
 # Numba takes its cache folder from a global.

@@ -4,6 +4,7 @@ A task function is serial. It takes its task's number, its thread's scratch memo
 launch's arguments: ints, pointers and named tuples of ints.
 """
 
+import ctypes
 import functools
 import struct
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from typing import Any
 
 from numba import types
 
-from teletensor.spec.dtypes import NAMES, DType
+from teletensor.spec.dtypes import NAMES, Array, DType
 from teletensor.spec.layout import HostView
 
 from . import compiler
@@ -32,9 +33,14 @@ def thread_count() -> int:
     return _pool.threads
 
 
+def array_address(array: Array) -> int:
+    """`array.ctypes.data` at a fifth of the cost: NumPy's ABI puts it right after the header."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
 def address(view: HostView) -> int:
     """Where the view's first logical element is."""
-    return int(view.storage.ctypes.data) + view.layout.offset * view.dtype.itemsize
+    return array_address(view.storage) + view.layout.offset * view.dtype.itemsize
 
 
 @functools.cache

@@ -26,8 +26,8 @@ Board = Annotated[Pointer, int64]
 
 # Each thread's working memory. Only the pages that a kernel touches take up room.
 SCRATCH_BYTES = 3 * 2**20
-# Polls before a helper sleeps: about 0.1 ms, which bridges the gap between two ops of a batch.
-_POLLS = 200
+# Polls before a helper sleeps: about 0.3 ms, which bridges the gap between two launches.
+_POLLS = 800
 
 # The board's slots. Each helper has two more from SEATS on: whether it sleeps, and on which lock.
 FUNCTION, ARGUMENTS, TASKS, UNCLAIMED, UNFINISHED, TAKEN, STOPPING = range(7)

@@ -1,0 +1,47 @@
+# Each target sets up what it needs. ARGS goes to the command: make serve ARGS="--port 9000"
+PYTHON ?= python3
+ARGS ?=
+
+PINS = pyproject.toml constraints.txt
+INSTALL = -m pip install --quiet --constraint constraints.txt
+PYTEST = -m pytest --numprocesses 2 --dist worksteal
+# The peers have an environment of their own, so that `make test` proves that we need none of them.
+PEERS = torch transformers onnx onnxruntime threadpoolctl
+
+.PHONY: serve test test-peers lint bench clean
+
+serve: .venv/server-installed
+	.venv/bin/teletensor serve $(ARGS)
+
+test: .venv/dev-installed
+	.venv/bin/python $(PYTEST) $(ARGS)
+
+test-peers: .venv-peers/installed
+	.venv-peers/bin/python $(PYTEST) -m peers $(ARGS)
+
+lint: .venv/dev-installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+# These two variables can halve NumPy's sgemm rate, which the tables compare with.
+bench: .venv-peers/installed
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-peers/bin/python benchmarks/run.py $(ARGS)
+
+clean:
+	rm -rf .venv .venv-peers .cache dist
+
+.venv/server-installed: $(PINS)
+	$(PYTHON) -m venv .venv
+	.venv/bin/python $(INSTALL) --editable .
+	touch $@
+
+.venv/dev-installed: .venv/server-installed
+	.venv/bin/python $(INSTALL) --editable '.[dev]'
+	touch $@
+
+.venv-peers/installed: $(PINS)
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python $(INSTALL) --editable '.[dev]' $(PEERS)
+	touch $@
