@@ -18,19 +18,20 @@ def to_numpy(value: Any) -> Array:
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
     try:
-        if hasattr(value, "__dlpack__"):
-            return _from_dlpack(value)
-        if hasattr(value, "__array__") or isinstance(value, list | tuple):
-            return np.asarray(value)
+        return _from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise ArgumentError(f"cannot read this {type(value).__name__}: {error}") from error
-    raise ArgumentError(f"expected an array or a nested list; got {shown(value)}")
 
 
 def _from_dlpack(tensor: Any) -> Array:
     if type(tensor).__module__.partition(".")[0] == "torch":
         # PyTorch exports no tensor that records gradients, and NumPy imports no bfloat16.
         tensor = tensor.detach()
+        if tensor.is_neg():
+            # DLPack would drop this lazy sign. Writing to the copy would not reach the tensor.
+            negated = _from_dlpack(tensor.resolve_neg())
+            negated.flags.writeable = False
+            return negated
         if str(tensor.dtype) == "torch.bfloat16":
             return np.from_dlpack(tensor.view(tensor.new_empty(0).short().dtype)).view(bfloat16)
     elif hasattr(tensor, "__array__") and str(getattr(tensor, "dtype", "")) == "bfloat16":
@@ -59,11 +60,17 @@ def to_view(array: Array) -> HostView:
 def to_operand(value: Any) -> HostView | Listed:
     """An array keeps its dtype, as does a list of arrays. Plain numbers have none yet."""
     first = value
+    if not isinstance(value, list | tuple | int | float) and not _is_array(value):
+        raise ArgumentError(f"expected an array or a nested list; got {shown(value)}")
     while isinstance(first, list | tuple) and first:
         first = first[0]
-    if type(first) in (bool, int, float, str, list, tuple) or first is None:
+    if not _is_array(first) or (isinstance(first, np.generic) and first is not value):
         return Listed.parse(value)
     return to_view(to_numpy(value))
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "__array__") or hasattr(value, "__dlpack__")
 
 
 def natural_dtype(lists: list[Listed]) -> DType:

@@ -1,7 +1,6 @@
 """`connect`, and the client that it returns."""
 
 import enum
-import math
 import os
 from typing import Any, Self
 
@@ -14,6 +13,8 @@ from .spec.errors import ArgumentError, shown
 _DEFAULT_URL = "http://127.0.0.1:8000"
 _DEFAULT_TIMEOUT_SECONDS = 300.0
 _CONNECT_SECONDS = 10.0
+# poll() counts milliseconds in 32 bits.
+_LONGEST_SOCKET_SECONDS = 2e6
 
 
 class _Default(enum.Enum):
@@ -73,8 +74,8 @@ def connect(
 def _timeouts(seconds: float | _Default | None) -> httpx.Timeout:
     if seconds is _Default.TIMEOUT:
         seconds = _DEFAULT_TIMEOUT_SECONDS
-    if seconds is None or seconds == math.inf:
-        return httpx.Timeout(None, connect=_CONNECT_SECONDS)
-    if not (isinstance(seconds, int | float) and seconds > 0):
+    if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
         raise ArgumentError(f"timeout must be a positive number of seconds; got {shown(seconds)}")
+    if seconds is None or seconds > _LONGEST_SOCKET_SECONDS:
+        return httpx.Timeout(None, connect=_CONNECT_SECONDS)
     return httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))

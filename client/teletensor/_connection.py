@@ -30,11 +30,12 @@ class Connection:
         self.url = str(base.copy_with(userinfo=b"")).rstrip("/")
         self._url_of = functools.lru_cache(256)(functools.partial(_join, base))
         self._timeout, self._closed = timeout, False
-        self._headers = [
-            (b"host", base.netloc),
-            (b"user-agent", f"teletensor/{VERSION}".encode()),
-            (b"accept", MSGPACK.media_type.encode()),
-        ]
+        self._headers = [(b"accept", MSGPACK.media_type.encode())]
+        if http is None:
+            self._headers += [
+                (b"host", base.netloc),
+                (b"user-agent", f"teletensor/{VERSION}".encode()),
+            ]
         if api_key:
             if not (api_key.isascii() and api_key.isprintable()):
                 raise ArgumentError("the API key may hold only printable ASCII characters")
@@ -50,7 +51,7 @@ class Connection:
             self._sender = LeanTransport(base.host, base.port or 80, timeout)
 
     def request(self, method: str, path: str, message: Message | None = None) -> Message:
-        if self._closed:
+        if self._closed or (isinstance(self._sender, httpx.Client) and self._sender.is_closed):
             raise TransportError("the client is closed")
         headers, stream = self._headers, Chunks(())
         if message is not None:

@@ -5,6 +5,7 @@ Stock httpx costs several times a small op's whole round trip, and copies a larg
 
 import contextlib
 import os
+import selectors
 import socket
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,8 @@ _JOINED_BYTES = 32 * 1024
 _RECEIVE_BYTES = 16 * 1024
 _MAX_HEAD_BYTES = 256 * 1024
 _MAX_IDLE_SOCKETS = 32
+# poll needs no file descriptor of its own, but Windows lacks it.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class Chunks(httpx.SyncByteStream):
@@ -87,12 +90,13 @@ class LeanTransport(httpx.BaseTransport):
         # A socket left in mid-reply, by Ctrl-C too, must never serve another request.
         reusable = False
         try:
-            # A server that refuses a body may reply and hang up before it has all been sent.
+            # A server that refuses a body may reply, or hang up, before it has all been sent.
+            sent = False
             with contextlib.suppress(ConnectionError):
-                _send(connection, request)
+                sent = _send(connection, request)
             reply = _Reply(connection)
             body = reply.read()
-            reusable = reply.keeps_alive and len(self._idle) < _MAX_IDLE_SOCKETS
+            reusable = sent and reply.keeps_alive and len(self._idle) < _MAX_IDLE_SOCKETS
         finally:
             if reusable:
                 self._idle.append(connection)
@@ -105,7 +109,8 @@ class _NoReplyError(ConnectionError):
     """The connection ended before the first byte of a reply."""
 
 
-def _send(connection: socket.socket, request: httpx.Request) -> None:
+def _send(connection: socket.socket, request: httpx.Request) -> bool:
+    """False if the reply came before the whole request had gone."""
     assert isinstance(request.stream, httpx.SyncByteStream)
     pending = [b"%s %s HTTP/1.1\r\n" % (request.method.encode(), request.url.raw_path)]
     pending += [b"%s: %s\r\n" % header for header in request.headers.raw]
@@ -116,12 +121,29 @@ def _send(connection: socket.socket, request: httpx.Request) -> None:
             continue
         connection.sendall(b"".join(pending))
         pending = []
-        # sendall's timeout covers the whole call, which would cut off a slow but steady upload.
-        rest = memoryview(chunk)
-        while rest:
-            rest = rest[connection.send(rest) :]
+        if not _send_unless_answered(connection, memoryview(chunk)):
+            return False
     if pending:
         connection.sendall(b"".join(pending))
+    return True
+
+
+def _send_unless_answered(connection: socket.socket, rest: memoryview) -> bool:
+    """Unlike sendall's, the timeout starts again with each byte that leaves."""
+    with _Selector() as selector:
+        selector.register(connection, selectors.EVENT_READ | selectors.EVENT_WRITE)
+        while rest:
+            ready = selector.select(connection.gettimeout())
+            if not ready:
+                raise TimeoutError
+            if ready[0][1] & selectors.EVENT_READ:
+                if not connection.recv(16, socket.MSG_PEEK).startswith(b"HTTP/1.1 1"):
+                    return False
+                # An interim reply, after which the server still wants the body.
+                selector.modify(connection, selectors.EVENT_WRITE)
+            else:
+                rest = rest[connection.send(rest) :]
+    return True
 
 
 class _Reply:
@@ -168,7 +190,10 @@ class _Reply:
         if len(received) >= length:
             self.keeps_alive &= len(received) == length
             return received[:length]
-        body = reply_buffer(length)
+        try:
+            body = reply_buffer(length)
+        except (MemoryError, ValueError):
+            raise OSError(f"there is no memory for a reply of {length} bytes") from None
         body[: len(received)] = received
         rest = body[len(received) :]
         while rest:

@@ -1,5 +1,6 @@
 """Reused memory must never show through."""
 
+import json
 import socket
 import sys
 from http.client import HTTPResponse
@@ -36,7 +37,7 @@ def test_a_slowly_read_reply_is_not_corrupted_by_later_requests(server, client, 
             assert (later == -turn).all()
             content += reply.read(2**20)
         content += reply.read()
-    decode = msgpack.unpackb if "msgpack" in accept else wire.json.loads
+    decode = msgpack.unpackb if "msgpack" in accept else json.loads
     assert np.array_equal(wire.physical(decode(content)["output"]), first)
 
 

@@ -43,6 +43,7 @@ BAD_TENSORS = [
     (typed([[1, 2, 3], [4, 5, 6]], shape=[3, 2]), "invalid_layout", "nested as [2, 3]"),
     (json.loads("[" * 40 + "]" * 40), "invalid_layout", "nested"),
     (spread(2**20, 2**20), "too_large", "--max-tensor-bytes"),
+    (spread(2**20, *[1] * 31, dtype="int8"), "too_large", "--max-list-items"),
     (typed([], shape=[2**40, 0]), "too_large", "--max-list-items"),
     (typed([1], shape=[1.5]), "invalid_argument", "shape: expected an integer"),
     (typed([1], shape=[True]), "invalid_argument", "shape: expected an integer"),
@@ -320,6 +321,8 @@ def test_with_no_memory_left_refusals_keep_their_cause_and_the_server_goes_on():
         resource.prlimit(server.process.pid, resource.RLIMIT_AS, (room, room))
         bad_id = {"ids": [0] * 255 + [1], "table": spread(1, 2**20)}
         assert_error(wire.post(http, "embedding", bad_id, "base64"), 422, "index_out_of_range")
+        many_ids = {"ids": spread(2**28, dtype="int8"), "table": spread(1, 1, dtype="int8")}
+        assert_error(wire.post(http, "embedding", many_ids, "base64"), 422, "index_out_of_range")
         assert_error(wire.post(http, "copy", {"input": spread(2**40)}, "base64"), 413, "too_large")
         assert_error(
             wire.post(http, "copy", {"input": spread(2**28)}, "base64"), 507, "out_of_memory"

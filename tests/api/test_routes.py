@@ -1,6 +1,7 @@
 import importlib.metadata
 
 import jsonschema
+import msgpack
 import pytest
 
 from support import wire
@@ -32,6 +33,10 @@ def test_info(http):
     )
     assert info["devices"][0]["device"] == info["default_device"] == "cpu"
     assert info["devices"][0]["memory_bytes"] > 2**28
+    assert (
+        msgpack.unpackb(http.get("/info", headers={"accept": "application/msgpack"}).content)
+        == info
+    )
     assert info["limits"]["max_body_bytes"] == 2**31
 
 

@@ -70,6 +70,24 @@ def test_ctrl_c_ends_it_quietly():
         assert server.output().splitlines()[-1].startswith("Ready")
 
 
+def test_a_long_op_holds_up_neither_small_ones_nor_a_second_ctrl_c():
+    def ones(*shape):
+        return {"dtype": "float32", "shape": shape, "strides": [0] * len(shape), "data": [1]}
+
+    body = json.dumps({"input": ones(1, 2**24), "kernel": ones(1, 1, 2**23)})
+    with Server("--threads", "1") as server, server.connect() as waiting:
+        waiting.sendall(
+            f"POST /ops/conv1d HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+        )
+        with tt.connect(server.url, timeout=60) as client:
+            assert client.ops.copy([1.0]) == 1
+            assert client.ops.copy(np.uint32(7)) == 7
+        for _ in range(2):
+            server.process.send_signal(signal.SIGINT)
+            time.sleep(0.5)
+        assert server.process.wait(30) != 0
+
+
 def compiled_files(cache):
     return {path: path.stat().st_mtime_ns for path in cache.rglob("*.nbc")}
 

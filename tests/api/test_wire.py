@@ -100,7 +100,7 @@ def test_what_is_not_finite_is_spelled_in_strings(http):
 
 
 def test_a_point_or_an_exponent_makes_a_scalar_a_float(http):
-    input = {"dtype": "int32", "data": [9]}
+    input = '{"dtype": "int32", "data": [9]}'
     for text, dtype in [
         ("6", "int32"),
         ('"6"', "int32"),
@@ -108,7 +108,7 @@ def test_a_point_or_an_exponent_makes_a_scalar_a_float(http):
         ('"6.0"', "float32"),
         ("6e0", "float32"),
     ]:
-        body = f'{{"input": {str(input).replace(chr(39), chr(34))}, "max": {text}}}'
+        body = f'{{"input": {input}, "max": {text}}}'
         got = wire.output(http.post("/ops/clamp?format=list", content=body))
         assert (got["dtype"], got["data"]) == (dtype, [6])
 
@@ -148,6 +148,15 @@ def test_an_input_of_no_length_gives_the_bias(http):
     assert answer(http, "conv1d", input=[[]], kernel=[[[1, 2]]], bias=[7], padding=1)["data"] == [
         [7]
     ]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_an_empty_view_may_have_any_offset(http, dtype):
+    empty = {"dtype": dtype, "shape": [1, 0], "offset": 2**60 - 1, "data": []}
+    assert answer(http, "conv1d", input=empty, kernel=[[[1]]], padding=1)["data"] == [[0, 0]]
+    assert answer(http, "clamp_", input=empty, min=empty)["offset"] == 2**60 - 1
+    assert answer(http, "embedding", ids=[0], table=empty)["data"] == [[]]
+    assert answer(http, "copy_", input=empty, src=empty)["data"] == []
 
 
 def test_embedding_takes_pytorchs_names(http):

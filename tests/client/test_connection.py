@@ -68,6 +68,7 @@ def test_replies_as_proxies_frame_them_and_a_connection_closed_while_idle(reply)
         (OK[:-3], tt.TransportError, "3 bytes early"),
         (OK[:20], tt.TransportError, "ended early"),
         (b"SSH-2.0-OpenSSH\r\n", tt.TransportError, "not HTTP"),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % 2**63, tt.TransportError, "no memory"),
         (None, tt.TransportError, "timed out"),
         (b"HTTP/1.0 200 OK\r\n\r\n<html>", tt.TransportError, "is that a teletensor server?"),
         (b"HTTP/1.0 502 Bad Gateway\r\n\r\nno upstream", tt.ServerError, "502 'no upstream'"),
@@ -80,6 +81,20 @@ def test_a_broken_reply_is_an_error_and_the_next_call_works(reply, kind, cause):
             client.info()
         assert cause in str(caught.value)
         assert client.info() == {"version": "x"}
+
+
+def test_a_refusal_is_read_while_the_upload_is_stalled():
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        client = tt.connect(f"127.0.0.1:{listener.getsockname()[1]}", timeout=20)
+        call = pool.submit(client.ops.copy, np.zeros(2**26, np.uint8))
+        with listener.accept()[0] as connection, pytest.raises(tt.AuthError):  # noqa: PT012
+            connection.sendall(b"HTTP/1.1 401 Unauthorized\r\nContent-Length: 0\r\n\r\n")
+            call.result()
+
+
+@pytest.mark.parametrize("timeout", [None, 1e12, float("inf")])
+def test_waiting_without_limit(server, timeout):
+    assert tt.connect(server.url, timeout=timeout).ops.copy(np.ones(10**5)).sum() == 10**5
 
 
 def test_ctrl_c_leaves_no_half_read_socket():
@@ -127,14 +142,14 @@ def test_tls_is_verified(tmp_path):
 
 def test_the_callers_own_httpx_client_carries_the_requests(server):
     seen, x = [], np.arange(10**6, dtype=np.float32)
-    options = {"headers": {"x-team": "audio"}, "event_hooks": {"request": [seen.append]}}
+    options = {"headers": {"user-agent": "audio"}, "event_hooks": {"request": [seen.append]}}
     with httpx.Client(base_url=server.url, trust_env=False, **options) as http:
         with tt.connect(http=http) as client:
             result = client.ops.copy(x)
         assert not http.is_closed
     assert np.array_equal(result, x)
     assert result.flags.writeable
-    assert [request.headers["x-team"] for request in seen] == ["audio"]
+    assert [request.headers["user-agent"] for request in seen] == ["audio"]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import collections
 import inspect
 import pickle
 
@@ -55,6 +56,8 @@ def test_lists_are_bool_int64_or_float32_unless_an_array_decides(client):
     assert_same(client.ops.copy([1, 2.5]), np.array([1, 2.5], np.float32))
     assert_same(client.ops.conv1d([[1, 2]], [[[0.5]]]), np.array([[0.5, 1]], np.float32))
     assert_same(client.ops.conv1d(np.ones((1, 1)), [[[0.1]]]), np.array([[0.1]]))
+    assert_same(client.ops.copy([np.float64(0.5), 1]), np.array([0.5, 1], np.float32))
+    assert client.ops.copy([collections.namedtuple("Pair", "a b")(1, 2)]).tolist() == [[1, 2]]
     assert client.ops.embedding(1, [[1], [2]]).tolist() == [2]
 
 

@@ -36,7 +36,7 @@ def test_results_large_enough_to_stream(run, hidden):
 def test_a_bad_id_is_named_with_its_position(run, dtype):
     table, info = row_major(np.zeros((4, 2), np.float32)), np.iinfo(dtype)
     for bad in {4, info.max, *((-1, info.min) if info.min else ())}:
-        ids = np.zeros((3, 50), dtype)
+        ids = np.zeros((3, 70_000), dtype)
         ids[1, 7] = ids[2, 9] = bad
         with pytest.raises(
             tt.IndexOutOfRangeError, match=re.escape(f"id {bad} at position [1, 7]")

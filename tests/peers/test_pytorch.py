@@ -50,6 +50,15 @@ def test_pytorch_tensors_are_operands(client, dtype):
     assert_same_bits(client.ops.copy(pytorch.tensor(x).t()[1:]), x.T[1:])
 
 
+def test_a_lazily_negated_tensor_keeps_its_sign(client):
+    import torch
+
+    negated = torch.tensor([1 + 2j, 3 + 4j]).conj().imag
+    assert client.ops.copy(negated).tolist() == [-2, -4]
+    with pytest.raises(ValueError, match="read-only"):
+        client.ops.clamp_(negated, 0)
+
+
 def test_an_in_place_op_writes_to_a_pytorch_tensor(client):
     import torch
 

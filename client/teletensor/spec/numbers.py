@@ -19,7 +19,7 @@ _FLOAT = re.compile(
     r"[+-]?(([0-9]+\.[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|[0-9]+e[+-]?[0-9]+|inf|infinity|nan)",
     re.IGNORECASE | re.ASCII,
 )
-_LISTS = {list, tuple}
+_LISTS = (list, tuple)
 # From here on, a float may already be a rounded integer.
 _EXACT_FLOATS = 2**53
 
@@ -55,10 +55,14 @@ class Listed(NamedTuple):
     def parse(cls, nested: object) -> "Listed":
         shape: list[int] = []
         level: Sequence[Any] = [nested]
-        while (kinds := set(map(type, level))) & _LISTS:
+        while True:
+            kinds = set(map(type, level))
+            are_lists = [issubclass(kind, _LISTS) for kind in kinds]
+            if not any(are_lists):
+                break
             if len(shape) == MAX_RANK:
                 raise LayoutError(f"lists are nested more than {MAX_RANK} deep")
-            if not kinds <= _LISTS or len(set(map(len, level))) > 1:
+            if not all(are_lists) or len(set(map(len, level))) > 1:
                 raise _ragged(level, shape)
             shape.append(len(level[0]))
             level = level[0] if len(level) == 1 else list(chain.from_iterable(level))
@@ -147,7 +151,7 @@ def _element(value: object, index: int, shape: Sequence[int]) -> Number:
 
 def _ragged(level: Sequence[Any], shape: Sequence[int]) -> ArgumentError:
     def described(item: Any) -> str:
-        return f"a list of {len(item)}" if type(item) in _LISTS else "not a list"
+        return f"a list of {len(item)}" if isinstance(item, _LISTS) else "not a list"
 
     first = described(level[0])
     index = next(i for i, item in enumerate(level) if described(item) != first)

@@ -33,14 +33,14 @@ def codecs(content_type: bytes, content_encoding: bytes, accept: bytes) -> tuple
             "send application/json or application/msgpack",
             "unsupported_media_type",
         )
-    return request, _preferred(accept.decode("latin-1").lower(), request)
+    return request, preferred(accept.decode("latin-1"), request)
 
 
-def _preferred(accept: str, usual: Codec) -> Codec:
+def preferred(accept: str, usual: Codec) -> Codec:
     """The codec of the highest quality. A named one beats a wildcard, and a tie goes to `usual`."""
     named: dict[Codec, float] = {}
     wildcard = 0.0
-    for entry in accept.split(","):
+    for entry in accept.lower().split(","):
         media_type, *parameters = (part.strip() for part in entry.split(";"))
         try:
             quality = next((float(each[2:]) for each in parameters if each.startswith("q=")), 1.0)

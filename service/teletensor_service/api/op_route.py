@@ -1,6 +1,7 @@
 """`POST /ops/{op}`, as plain ASGI: FastAPI's request objects cost more than a small op."""
 
-import math
+import itertools
+import operator
 from typing import NamedTuple
 
 from starlette.requests import ClientDisconnect
@@ -31,6 +32,7 @@ class _Exchange(NamedTuple):
 
 class _Checked(NamedTuple):
     job: Job
+    work: int
     # An in-place op replies with the layout that was sent, even a row-major one.
     with_layout: bool
 
@@ -66,40 +68,40 @@ class OpRoute:
 
     async def _answer(self, exchange: _Exchange, body: Buffer) -> Body:
         if len(body) <= _SMALL_BODY_BYTES:
-            outcome = self._attempt(exchange, body, _SMALL_WORK)
+            checked = self._check(exchange, body)
         else:
-            outcome = await self._executor.run(self._attempt, exchange, body, math.inf)
-        if isinstance(outcome, Body):
-            return outcome
+            outcome = await self._executor.run(self._check_and_finish, exchange, body)
+            if isinstance(outcome, Body):
+                return outcome
+            checked = outcome
         dispatcher = self._engine.dispatcher
-        if not dispatcher.is_built(outcome.job.key):
-            await self._executor.compile(dispatcher.kernel, outcome.job.key)
-        return await self._executor.run(self._finish, exchange, outcome)
+        if not dispatcher.is_built(checked.job.key):
+            await self._executor.compile(dispatcher.kernel, checked.job.key)
+        if checked.work <= _SMALL_WORK:
+            return self._finish(exchange, checked)
+        return await self._executor.run(self._finish, exchange, checked)
 
-    def _attempt(self, exchange: _Exchange, body: Buffer, most_work: float) -> Body | _Checked:
-        """The reply, or the checked job if it is too much work here or needs compiling."""
+    def _check_and_finish(self, exchange: _Exchange, body: Buffer) -> Body | _Checked:
+        """Both in one hop, unless the kernel must be compiled first."""
+        checked = self._check(exchange, body)
+        is_built = self._engine.dispatcher.is_built(checked.job.key)
+        return self._finish(exchange, checked) if is_built else checked
+
+    def _check(self, exchange: _Exchange, body: Buffer) -> _Checked:
         op, request = exchange.op, exchange.request_codec.decode(body)
         job = self._engine.prepare(op, request)
-        checked = _Checked(job, op.in_place and gives_layout(request.get(op.data_names[0])))
-        work = job.call.work()
+        work, first = job.call.work(), job.call.operands[0]
+        with_layout = op.in_place and gives_layout(request.get(op.data_names[0]))
         if exchange.as_lists:
-            items = _list_items(job)
+            shape = (first.storage.size,) if with_layout and first else job.call.result.shape
+            # Inner lists are items too, and cost more memory than numbers do.
+            items = sum(itertools.accumulate(shape, operator.mul))
             self._engine.limits.check("max_list_items", items, "the reply, as lists,")
             work += items * _WORK_PER_LIST_ITEM
-        if work > most_work or not self._engine.dispatcher.is_built(job.key):
-            return checked
-        return self._finish(exchange, checked)
+        return _Checked(job, work, with_layout)
 
     def _finish(self, exchange: _Exchange, checked: _Checked) -> Body:
         fields = tensor_fields(self._engine.run(checked.job), with_layout=checked.with_layout)
         if exchange.as_lists:
             fields = with_listed_data(fields, strict_json=exchange.reply_codec is JSON)
         return exchange.reply_codec.encode({"output": fields})
-
-
-def _list_items(job: Job) -> int:
-    """Empty lists count too: a tensor with no elements can need any number of them."""
-    op, _, (first, *_), result = job.call
-    buffer = first.storage.size if op.in_place and first is not None else 0
-    outer = result.shape[: result.shape.index(0)] if 0 in result.shape else result.shape
-    return max(buffer, math.prod(outer))

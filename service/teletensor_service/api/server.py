@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import socket
 from collections.abc import Callable
 
@@ -39,10 +40,17 @@ def run(engine: Engine, listener: socket.socket, on_ready: Callable[[], None]) -
         gc.freeze()
         on_ready()
 
+    server = uvicorn.Server(config)
+
     async def serve() -> None:
         async with asyncio.TaskGroup() as tasks:
             warming = tasks.create_task(warm_up())
-            await uvicorn.Server(config).serve([listener])
+            await server.serve([listener])
             warming.cancel()
 
-    uvloop.run(serve())
+    try:
+        uvloop.run(serve())
+    finally:
+        if server.force_exit:
+            # A second Ctrl-C. A kernel cannot be interrupted, and a normal exit would wait for it.
+            os._exit(1)

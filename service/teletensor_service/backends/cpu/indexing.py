@@ -18,6 +18,8 @@ from .views import TASK_BYTES, Bytes, ceil_div
 
 # Rows lie anywhere, so the processor cannot guess the next one: ask for its start ahead of time.
 _ROWS_AHEAD = 4
+# Broadcast ids can be far more than the bytes that were sent.
+_IDS_PER_SEARCH = 2**16
 
 
 class Lookup(NamedTuple):
@@ -37,9 +39,12 @@ class Embedding:
 
     def check(self, ids: HostView, table: HostView) -> None:
         values, vocab = as_array(ids), table.shape[0]
-        if values.size and (values.min() < 0 or values.max() >= vocab):
-            index = int(((values < 0) | (values >= vocab)).argmax())
-            raise ops.bad_id(int(values.flat[index]), position(index, ids.shape), vocab)
+        if not values.size or (values.min() >= 0 and values.max() < vocab):
+            return
+        for start in range(0, values.size, _IDS_PER_SEARCH):
+            some = values.flat[start : start + _IDS_PER_SEARCH]
+            for index in ((some < 0) | (some >= vocab)).nonzero()[0]:
+                raise ops.bad_id(int(some[index]), position(start + int(index), ids.shape), vocab)
 
     def __call__(self, out: HostView, ids: HostView, table: HostView, params: None) -> None:
         if 0 in out.shape:

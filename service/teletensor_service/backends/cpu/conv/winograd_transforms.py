@@ -2,7 +2,7 @@
 
 Filter and input are evaluated as polynomials at r + 3 points, multiplied there, and interpolated.
 The matrices are scaled to integers and one true division comes last, so that a convolution of small
-integers stays exact.
+integers stays exact: float32 need only hold its sums times the divisor.
 """
 
 import contextlib

@@ -39,8 +39,9 @@ def array_address(array: Array) -> int:
 
 
 def address(view: HostView) -> int:
-    """Where the view's first logical element is."""
-    return array_address(view.storage) + view.layout.offset * view.dtype.itemsize
+    """Where the view's first logical element is. An empty view's offset may be anything."""
+    offset = 0 if 0 in view.shape else view.layout.offset
+    return array_address(view.storage) + offset * view.dtype.itemsize
 
 
 @functools.cache
