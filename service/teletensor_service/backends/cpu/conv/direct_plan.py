@@ -25,6 +25,7 @@ from ..native.threads import SCRATCH_BYTES
 from ..views import ceil_div
 from .lines import Lines, period_and_hop, pitch_for
 from .registers import BLOCK_ROWS, BLOCK_VECTORS, ROW_VECTORS, SLIDE_TAPS
+from .sharing import Work, most_tasks, share_out
 
 # The products that one pass adds up for each output.
 _PASS_DEPTH = 512
@@ -33,14 +34,11 @@ _LINES_BYTES = 128 * 1024
 _GROUP_LINES_BYTES = 12 * 1024
 _TILE_BYTES = 64 * 1024
 _MAX_HALO = 4096
-# Costs count vector multiply-adds. Packing a vector takes about as long as this many.
-PACK_COST = 6
-# The cost that pays for a task, and enough tasks that the threads end close together.
-_TASK_COST = 40_000
-_TASKS_PER_THREAD = 8
+# Costs, in vector multiply-adds: to pack a vector, to start on a line and on an output row.
+_PACK_COST = 6
+_LINE_START_COST = 150
 _ROW_START_COST = 200
 _WEIGHTS_PER_COST = 2
-_LEAST_TASK_ROWS = 16
 
 
 class Tiling(NamedTuple):
@@ -92,17 +90,23 @@ def plan(g: ConvGeometry, dtype: DType, threads: int) -> Plan:
 
     products = g.out_channels * g.in_channels * g.taps
     moves = g.in_channels * period + g.out_channels
-    cost = g.groups * ceil_div(positions, lanes) * (products + moves * PACK_COST)
-    wanted = wanted_tasks(cost, threads)
-    tiles = ceil_div(blocks, tile_blocks)
-    task_groups = max(g.groups * tiles // wanted, 1)
-    # Groups split for nothing, so they go first.
-    # Each further tile starts on every output row anew, and each split of the rows packs again.
-    tile_cost = g.out_channels * passes * _ROW_START_COST + products // _WEIGHTS_PER_COST
-    split_cost = ceil_div(positions, lanes) * g.in_channels * period * PACK_COST * min(g.stride, 3)
-    tiles, task_rows = share_out(
-        ceil_div(wanted, g.groups), (tiles, blocks, tile_cost), (g.out_channels, split_cost)
+    vectors = ceil_div(positions, lanes)
+    work = Work(
+        cost=vectors * (products + moves * _PACK_COST),
+        fewest_tiles=ceil_div(blocks, tile_blocks),
+        most_tiles=blocks,
+        tile_cost=g.out_channels * passes * _ROW_START_COST
+        + g.in_channels * period * _LINE_START_COST
+        + products // _WEIGHTS_PER_COST,
+        rows=g.out_channels,
+        # Packing again reads from a more distant cache, and a stride makes it read more.
+        split_cost=g.in_channels
+        * period
+        * (vectors * _PACK_COST * min(g.stride + 1, 4) + _LINE_START_COST),
     )
+    cost = g.groups * work.cost
+    tiles, task_rows = share_out(work, g.groups, threads)
+    task_groups = max(g.groups * tiles // most_tasks(cost, threads), 1)
 
     pitch = pitch_for(ceil_div(blocks, tiles) * width + halo + lanes, size)
     pass_groups = max(_GROUP_LINES_BYTES // (line_count * pitch * size), 1) if passes == 1 else 1
@@ -115,27 +119,6 @@ def plan(g: ConvGeometry, dtype: DType, threads: int) -> Plan:
     offsets = (channel * period + tap % period) * pitch + tap // period * hop
     tasks = tiles * ceil_div(g.out_channels, task_rows) * ceil_div(g.groups, task_groups)
     return Plan(Lines(period, hop, pitch, spacing), tiling, tasks, offsets.astype(int32), cost)
-
-
-def wanted_tasks(cost: int, threads: int) -> int:
-    return min(ceil_div(cost, _TASK_COST), threads * _TASKS_PER_THREAD) if threads > 1 else 1
-
-
-def share_out(wanted: int, tiles: tuple[int, int, int], rows: tuple[int, int]) -> tuple[int, int]:
-    """(tiles, rows in a task) that give about `wanted` tasks and repeat the least work.
-
-    `tiles` is (the fewest, the most, the cost of one more), and `rows` is (how many, the cost of
-    one more split).
-    """
-    (fewest, most, tile_cost), (row_count, split_cost) = tiles, rows
-    most_splits = max(min(row_count // _LEAST_TASK_ROWS, wanted), 1)
-    wanted = min(wanted, most * most_splits)
-    choices = [(max(ceil_div(wanted, n), fewest), n) for n in range(1, most_splits + 1)]
-    tile_count, splits = min(
-        (choice for choice in choices if choice[0] <= most),
-        key=lambda choice: choice[0] * tile_cost + choice[1] * split_cost,
-    )
-    return tile_count, ceil_div(row_count, splits * BLOCK_ROWS) * BLOCK_ROWS
 
 
 def _line_sharing(g: ConvGeometry, taps: int, lanes: int, room: int) -> tuple[int, int]:
@@ -152,6 +135,6 @@ def _line_sharing(g: ConvGeometry, taps: int, lanes: int, room: int) -> tuple[in
     # Every tile packs a halo of its own.
     line_count = min(g.in_channels, _PASS_DEPTH // taps) * period
     halos = halo * ceil_div(positions, max(room // line_count - halo, 4 * lanes))
-    shared = positions * products + (positions + halos + starts) * period * PACK_COST
-    separate = outputs * products + (outputs + starts) * taps * PACK_COST
+    shared = positions * products + (positions + halos + starts) * period * _PACK_COST
+    separate = outputs * products + (outputs + starts) * taps * _PACK_COST
     return (period, hop) if shared <= separate else (taps, 0)

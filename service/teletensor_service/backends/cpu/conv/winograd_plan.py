@@ -20,9 +20,9 @@ from teletensor.spec.ops.conv import ConvGeometry
 from ..native.pointers import lanes_of
 from ..native.threads import SCRATCH_BYTES
 from ..views import ceil_div
-from .direct_plan import share_out, wanted_tasks
 from .lines import Lines, period_and_hop, pitch_for
 from .registers import BLOCK_ROWS, BLOCK_VECTORS
+from .sharing import Work, share_out
 from .winograd_transforms import CHUNK_TAPS, OUTPUTS
 
 _LANES = lanes_of(float32)
@@ -125,19 +125,19 @@ def _plan(g: ConvGeometry, threads: int, chunk_taps: int) -> Plan | None:
     positions = (g.batch - 1) * spacing + own_spans * span
     input_rows = points * alignments * period * g.in_channels
     depth = ((points - 1) * terms + full_terms) * g.in_channels
-    wanted = wanted_tasks(
-        slab_groups * slab_rows * depth * positions // (OUTPUTS * _LANES), threads
-    )
     blocks = ceil_div(positions, OUTPUTS * _WIDTH)
     fitting_blocks = (_TRANSFORMED_BYTES // (input_rows * float32.itemsize) - halo_quads) // _WIDTH
     fewest_tiles = ceil_div(blocks, min(max(fitting_blocks, _LEAST_TILE_BLOCKS), _MOST_TILE_BLOCKS))
     input_cost = g.in_channels * period * (_LINE_COST + alignments * _QUARTER_COST)
-    tile_cost = slab_rows * (depth // 2 + _OUTPUT_COST) + input_cost * (1 + halo_quads // _LANES)
-    tiles, task_rows = share_out(
-        ceil_div(wanted, slab_groups),
-        (fewest_tiles, blocks, tile_cost),
-        (slab_rows, blocks * BLOCK_VECTORS * input_cost),
+    work = Work(
+        cost=blocks * BLOCK_VECTORS * (slab_rows * (depth + _OUTPUT_COST) + input_cost),
+        fewest_tiles=fewest_tiles,
+        most_tiles=blocks,
+        tile_cost=slab_rows * (depth // 2 + _OUTPUT_COST) + input_cost * (1 + halo_quads // _LANES),
+        rows=slab_rows,
+        split_cost=blocks * BLOCK_VECTORS * input_cost,
     )
+    tiles, task_rows = share_out(work, slab_groups, threads)
     tile_quads = _tile_quads(ceil_div(blocks, tiles), hop)
     tiles = ceil_div(positions, tile_quads * OUTPUTS)
 
