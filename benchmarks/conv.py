@@ -51,6 +51,8 @@ ODD = {
     "few inputs": Case((3, 2, 48017), (251, 2, 11), 4, 5),
     "filter bank": Case((1, 1, 160001), (201, 1, 400), 160, 200),
     "pointwise": Case((7, 251, 509), (521, 251, 1)),
+    "pointwise, small": Case((1, 175, 113), (757, 175, 1)),
+    "pointwise, one position": Case((1, 2039, 1), (2053, 2039, 1)),
     "depthwise": Case((5, 251, 1013), (251, 1, 17), 1, 8, 1, 251),
     "depthwise, stride 2": Case((3, 509, 1999), (509, 1, 9), 2, 4, 1, 509),
     "depthwise, short": Case((17, 1021, 29), (1021, 1, 4), 1, 3, 1, 1021),

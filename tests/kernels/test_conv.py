@@ -231,6 +231,31 @@ def test_weights_too_large_for_one_slab(run, engine, prefer_winograd, groups, ch
     assert_close(got, reference.conv1d(x, w, groups=groups))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
+def test_few_positions_in_many_channels(run, oracle, dtype):
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        groups, c_in, c_out, taps = (
+            size(rng, 3),
+            63 + size(rng, 3000),
+            15 + size(rng, 200),
+            size(rng, 7),
+        )
+        batch, out_length = [(1, 1), (1, 4), (2, 2), (3, 1), (1, 21)][seed % 5]
+        scalars = {"stride": size(rng, 3), "dilation": size(rng, 3), "groups": groups}
+        padded = (out_length - 1) * scalars["stride"] + (taps - 1) * scalars["dilation"] + 1
+        scalars["padding"] = [padded // 3, padded // 4]
+        shapes = {
+            "input": (batch, groups * c_in, padded - sum(scalars["padding"])),
+            "kernel": (groups * c_out, c_in, taps),
+            "bias": (groups * c_out,),
+        }
+        tensors = {name: generate.view(rng, np.dtype(dtype), each) for name, each in shapes.items()}
+        assert_close(
+            run("conv1d", **tensors, **scalars), oracle.conv1d(**logical(tensors), **scalars)
+        )
+
+
 def test_a_million_taps_keep_their_accuracy(run):
     rng = np.random.default_rng(6)
     x, w = rng.random(1_000_019, FLOAT32), rng.random(1_000_000, FLOAT32)

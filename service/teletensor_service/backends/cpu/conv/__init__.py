@@ -12,7 +12,7 @@ from ..halves import HalfCasts
 from ..native.launch import address, array_address, compile_tasks, thread_count
 from ..registry import KERNELS
 from ..views import allocate, cast, ceil_div, empty
-from . import direct_plan, winograd_plan
+from . import direct_plan, dots, winograd_plan
 from .direct import convolve_directly
 from .lines import Steps
 from .winograd import WEIGHT_TASK_ROWS, convolve_by_winograd, prepare_weights
@@ -39,6 +39,7 @@ class _Conv1d:
         # Sums that wrap have the same bits, signed or not.
         arithmetic = dtype if dtype.kind == "f" else BITS[dtype.itemsize]
         self._direct = compile_tasks(convolve_directly, arithmetic)
+        self._dots = compile_tasks(dots.convolve_by_dots, arithmetic)
         self._copy = Copy(dtype)
         if dtype == float32:
             self._prepare_weights = compile_tasks(prepare_weights, dtype)
@@ -55,7 +56,6 @@ class _Conv1d:
         if 0 in out.shape:
             return
         kernel = self._copy.row_major(kernel)
-        direct, fast = choose(g, out.dtype, thread_count())
         sample, channel, element = (0, *input.layout.strides)[-3:]
         steps = Steps(sample, channel, element, bias.layout.strides[0] if bias else 0)
         tensors = (
@@ -64,6 +64,10 @@ class _Conv1d:
             address(bias) if bias else _ZERO_ADDRESS,
             _ZERO_ADDRESS,
         )
+        if dots.suits(g):
+            self._dots(dots.task_count(g), *tensors, address(kernel), *steps, *g)
+            return
+        direct, fast = choose(g, out.dtype, thread_count())
         tasks, only = direct.tasks, (0, False)
         if fast is not None:
             cells = self._by_winograd(tensors, kernel, steps, g, fast, direct.tiling.width)

@@ -27,8 +27,9 @@ from .lines import Lines, period_and_hop, pitch_for
 from .registers import BLOCK_ROWS, BLOCK_VECTORS, ROW_VECTORS, SLIDE_TAPS
 from .sharing import Work, most_tasks, share_out
 
-# The products that one pass adds up for each output.
+# The products that one pass adds up for each output: usually, and where the input is short.
 _PASS_DEPTH = 512
+_SHORT_PASS_DEPTH = 4096
 # A pass's lines stay in the second-level cache, and a group of depthwise ones in the first.
 _LINES_BYTES = 128 * 1024
 _GROUP_LINES_BYTES = 12 * 1024
@@ -83,6 +84,10 @@ def plan(g: ConvGeometry, dtype: DType, threads: int) -> Plan:
     blocks = ceil_div(positions, width)
 
     most_channels = min(_PASS_DEPTH // pass_taps, room // (period * (2 * width + halo)))
+    # Where all positions fit in one tile, reading the weights is a main cost: read long runs.
+    whole_lines = room // (period * (blocks * width + halo))
+    if pass_taps == g.taps:
+        most_channels = max(most_channels, min(_SHORT_PASS_DEPTH // pass_taps, whole_lines))
     passes = ceil_div(g.in_channels, 1 if sliding else max(most_channels, 1))
     pass_channels = ceil_div(g.in_channels, passes)
     line_count = pass_channels * period

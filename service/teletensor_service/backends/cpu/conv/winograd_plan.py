@@ -37,7 +37,7 @@ _SLAB_BYTES = 8 * 2**20
 _TRANSFORMED_BYTES = 192 * 1024
 _LEAST_TILE_BLOCKS = 2
 _MOST_TILE_BLOCKS = 8
-_PASS_DEPTH = 256
+_PASS_DEPTH = 1024
 # Costs in vector multiply-adds: to transform a vector of quads in, and back out; and one weight.
 _LINE_COST, _QUARTER_COST, _OUTPUT_COST, _WEIGHT_COST = 70, 40, 190, 4
 

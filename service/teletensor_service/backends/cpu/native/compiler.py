@@ -57,6 +57,12 @@ def inlined(function: Function) -> Function:
     return function
 
 
+def reassociated(function: Function) -> Function:
+    """As `native`, but LLVM may reorder its sums, to vectorise them."""
+    register_jitable(fastmath={"reassoc", "contract"}, **_OPTIONS)(function)
+    return function
+
+
 def parameter_types(function: Callable[..., Any], dtype: DType) -> list[Any]:
     """Numba's types for parameters annotated as int, as a pointer or as a named tuple of ints."""
 
