@@ -21,7 +21,7 @@ def family(rng, name):
     pick = lambda *choices: int(rng.choice(choices))  # noqa: E731
     wide = lambda: int(rng.integers(40, 150))  # noqa: E731
     if name == "dense":
-        return pick(1, 1, 2), wide(), wide(), size(rng, 12) + 1, pick(1, 1, 2, 3), pick(1, 2, 3, 17)
+        return pick(1, 1, 2), wide(), wide(), size(rng, 24) + 1, pick(1, 1, 2, 3), pick(1, 2, 3, 17)
     if name == "pointwise":
         return pick(1, 3), size(rng, 700), size(rng, 90), 1, pick(1, 1, 2), 1
     if name == "few inputs":

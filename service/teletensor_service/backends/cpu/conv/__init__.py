@@ -65,7 +65,8 @@ class _Conv1d:
             _ZERO_ADDRESS,
         )
         if dots.suits(g):
-            self._dots(dots.task_count(g), *tensors, address(kernel), *steps, *g)
+            tasks, task_rows = dots.share_out(g, thread_count())
+            self._dots(tasks, *tensors, address(kernel), task_rows, *steps, *g)
             return
         direct, fast = choose(g, out.dtype, thread_count())
         tasks, only = direct.tasks, (0, False)
