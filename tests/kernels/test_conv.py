@@ -21,7 +21,9 @@ def family(rng, name):
     pick = lambda *choices: int(rng.choice(choices))  # noqa: E731
     wide = lambda: int(rng.integers(40, 150))  # noqa: E731
     if name == "dense":
-        return pick(1, 1, 2), wide(), wide(), size(rng, 24) + 1, pick(1, 1, 2, 3), pick(1, 2, 3, 17)
+        return pick(1, 1, 2), wide(), wide(), size(rng, 12) + 1, pick(1, 1, 2, 3), pick(1, 2, 3, 17)
+    if name == "deep":
+        return 1, 4 * wide(), 15 + size(rng, 30), 15 + size(rng, 20), pick(1, 2), 1
     if name == "pointwise":
         return pick(1, 3), size(rng, 700), size(rng, 90), 1, pick(1, 1, 2), 1
     if name == "few inputs":
@@ -108,7 +110,7 @@ def test_winograd_agrees_wherever_it_can_run(run, oracle, monkeypatch, prefer_wi
     monkeypatch.setattr(conv._Conv1d, "_by_winograd", watched)
     for seed in range(120):
         rng = np.random.default_rng([9, seed])
-        tensors, scalars, g = random_case(rng, "dense", FLOAT32, 30_000_000)
+        tensors, scalars, g = random_case(rng, "dense" if seed % 8 else "deep", FLOAT32, 30_000_000)
         print(seed, g)
         doubts.clear()
         got = run("conv1d", **tensors, **scalars)

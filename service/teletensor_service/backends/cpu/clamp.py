@@ -12,7 +12,7 @@ from teletensor.spec.ops import clamp as ops
 from .copy import Copy
 from .native.compiler import inlined, native
 from .native.launch import address, array_address, compile_tasks
-from .native.pointers import Pointer, lane_count
+from .native.pointers import Pointer, lane_count, prefetch
 from .native.target import STREAM_FROM_BYTES
 from .native.vectors import bounded, load, splat, store, stream
 from .registry import KERNELS
@@ -21,6 +21,8 @@ from .views import TASK_BYTES, Table, cast, cast_into, ceil_div, empty, merged_d
 
 # The columns of one dimension in the table: its size, and each operand's stride.
 SIZE, OUT, INPUT, LOW, HIGH, COLUMNS = range(6)
+# An input this large comes from main memory, and the processor stops prefetching at each page.
+_VECTORS_AHEAD = 64
 _NUMBERS = (Layout((), (), 0), Layout((), (), 1))
 
 
@@ -125,6 +127,7 @@ def _clamp_row(
                 load(x + i), load(lo + i) if lo_step else lows, load(hi + i) if hi_step else highs
             )
             if streams:
+                prefetch(x + (i + _VECTORS_AHEAD * lanes))
                 stream(y + i, values)
             else:
                 store(y + i, values)
