@@ -19,13 +19,13 @@ from teletensor_service.engine import Limits
 def test_a_vast_filter_with_one_output_is_too_much_work():
     input, kernel = spread(1, 1, dtype="uint8"), spread(1, 1, 2**30, dtype="uint8")
     call = OPS["conv1d"].bind({"input": input, "kernel": kernel, "padding": "causal"})
-    assert call.plan.work > Limits().max_work
+    assert call.meta.work > Limits().max_work
 
 
 def test_a_list_of_tensors_is_bounded_and_its_plan_is_not_kept():
-    declare._plans.clear()
-    assert OPS["cat"].bind({"tensors": [[1]] * 33}).plan.result.shape == (33,)
-    assert not declare._plans
+    declare._metas.clear()
+    assert OPS["cat"].bind({"tensors": [[1]] * 33}).meta.result.shape == (33,)
+    assert not declare._metas
     with pytest.raises(tt.ArgumentError, match="may hold 16384 tensors; got 16385"):
         OPS["stack"].bind({"tensors": [[]] * (declare.MOST_LISTED_TENSORS + 1)})
 

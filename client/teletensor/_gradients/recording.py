@@ -60,7 +60,7 @@ class _Called(Node):
         if name == "wanted":
             return self.edges.keys()
         if name == "params":
-            return call.plan.result.params
+            return call.meta.result.params
         return call.arguments.get(name, self._op.parameters[name].default)
 
     def gradients(self, grad: "Tensor") -> dict[str, "Tensor"]:

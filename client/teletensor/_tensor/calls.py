@@ -93,7 +93,7 @@ def enqueue(
     `link` is needed only if no operand is resident. With `borrow`, arrays are not copied, so the
     result is right only if it is read before they change.
     """
-    op, arguments, plan = call
+    op, arguments, meta = call
     args: Message = {}
     reads: list[Record] = []
     inline: list[str] = []
@@ -130,7 +130,7 @@ def enqueue(
         home = named
     out = _target(op, arguments) if op.in_place else None
     facts = session.facts or link.facts()
-    load = 1 / facts.batch_steps + plan.cost / facts.batch_work
+    load = 1 / facts.batch_steps + meta.cost / facts.batch_work
     # They must outlive the queueing of the step.
     uploads = []
     for name in inline:
@@ -148,7 +148,8 @@ def enqueue(
     if ledger.load + load > 1 and ledger.queue:
         link.driver.run_soon(session.flush)
     if out is None:
-        out = View(plan.result.dtype, plan.layout, Storage(link, home, plan.layout, plan.size))
+        ((dtype, layout, size),) = meta.outputs
+        out = View(dtype, layout, Storage(link, home, layout, size))
         fields["store"] = out.storage.reference["id"]
     else:
         out.storage.version += 1

@@ -35,7 +35,7 @@ def method_for(op: Op, wrap: Callable[[Remote], Any]) -> Callable[..., Handle]:
         if op.in_place:
             return _write(op, given, device)
         call = bind(op, given)
-        if op is copy_ops.to_dtype and _is_already(given[first], call.plan.result.dtype, device):
+        if op is copy_ops.to_dtype and _is_already(given[first], call.meta.result.dtype, device):
             return given[first]
         view = enqueue(call, device)
         out = wrap(view)

@@ -1,6 +1,7 @@
 """Where a tensor may be, and the errors for an operand that is in the wrong place."""
 
 import re
+from collections.abc import Mapping
 
 from .errors import ArgumentError, DeviceError, shown
 
@@ -11,6 +12,23 @@ def parse_device(name: object) -> str:
     if not found:
         raise ArgumentError(f"device must be cpu, cuda or cuda:N; got {shown(name)}")
     return "cpu" if name == "cpu" else f"cuda:{int(found[1] or 0)}"
+
+
+def place(op: str, operands: Mapping[str, str], named: str | None, default: str) -> tuple[str, str]:
+    """The device that a call computes on, and the one that gets its results.
+
+    `operands` has the device of each operand that is stored on one; inline tensors and weights
+    follow the others. Only `copy` may name another device than its operand's.
+    """
+    home = None
+    for name, device in operands.items():
+        if home is not None and device != home:
+            raise device_mismatch(op, name, device, home)
+        home = device
+    home = home or named or default
+    if named is not None and named != home and op != "copy":
+        raise device_mismatch(op, "device", named, home)
+    return home, named or home
 
 
 def device_mismatch(op: str, name: str, device: str, others: str) -> DeviceError:

@@ -32,7 +32,7 @@ def ready_to_reply(exchange: Exchange, job: Job, more_work: int = 0) -> Flow[Non
     size = 0 if job.op.in_place and job.backend.is_host else stored_bytes(job.out)
     exchange.hold.check_backlog("the reply")
     exchange.hold.add(f"{job.op.name}'s result and working memory", size + job.scratch_bytes())
-    yield from get_ready(exchange, job.keys, job.plan.work + more_work, job.is_prompt())
+    yield from get_ready(exchange, job.keys, job.meta.work + more_work, job.is_prompt())
     exchange.drop_if_client_left()
 
 
@@ -60,7 +60,7 @@ def _run_op(exchange: Exchange, op: Op, codec: Codec, body: Buffer) -> Flow[Body
     if id is not None:
         exchange.hold.add_tensor(f"{op.name}'s result", job.out, is_new=id not in session.tensors)
     exchange.hold.add(f"{op.name}'s working memory", job.scratch_bytes())
-    yield from get_ready(exchange, job.keys, job.plan.work, job.is_prompt())
+    yield from get_ready(exchange, job.keys, job.meta.work, job.is_prompt())
     engine.execute(job)
     if id is not None:
         session.store(id, job.out)

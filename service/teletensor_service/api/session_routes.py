@@ -100,7 +100,7 @@ def _download(exchange: Exchange, session: Session, id: str) -> Flow[Body]:
     listing = reserve_lists(exchange, [job.out.shape]) if exchange.as_lists else 0
     exchange.hold.check_backlog("the reply")
     exchange.hold.add("the tensor's copy", job.read_bytes())
-    yield from get_ready(exchange, job.keys, job.plan.work + listing, job.is_prompt())
+    yield from get_ready(exchange, job.keys, job.meta.work + listing, job.is_prompt())
     exchange.drop_if_client_left()
     return exchange.reply_codec.encode(replied_fields(exchange, engine.read(job)))
 

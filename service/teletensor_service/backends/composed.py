@@ -38,7 +38,11 @@ class Toolbox:
         """`out`, if given, is row-major and as large as the result."""
         declared, parsed, plan = OPS[op].bind(arguments)
         dtype = plan.result.dtype
-        result = View(dtype, plan.layout, out.storage if out else self._allocate(dtype, plan.size))
+        result = View(
+            dtype,
+            plan.outputs[0].layout,
+            out.storage if out else self._allocate(dtype, plan.outputs[0].size),
+        )
         operands = (parsed.get(name) for name in declared.tensor_names)
         tensors = [each if type(each) is View else None for each in operands]
         self._kernels[op, dtype](result, *tensors, plan.result.params)

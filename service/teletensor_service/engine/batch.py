@@ -115,7 +115,7 @@ class Batch:
         for number in range(len(self._steps)):
             if number and should_pause():
                 report(doubts.settle(busy))
-                yield self._steps[0].plan.work
+                yield self._steps[0].meta.work
             if session.is_closed:
                 raise session_gone(session.id)
             job = self._steps.popleft()
@@ -160,8 +160,8 @@ class Batch:
             for item in items:
                 job = prepare(item)
                 self.keys.update(job.keys)
-                self.work += job.plan.work + _WORK_PER_STEP
-                self._cost += job.plan.cost
+                self.work += job.meta.work + _WORK_PER_STEP
+                self._cost += job.meta.cost
                 self.is_prompt &= job.is_prompt()
                 jobs.append(job)
         except Error as error:

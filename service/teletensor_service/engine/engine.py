@@ -26,19 +26,19 @@ from .storage import Operand, Resident, Storage, Weight, stored_bytes
 class Job:
     """A call that is within the limits and has a device."""
 
-    __slots__ = ("backend", "keys", "op", "operands", "out", "plan")
+    __slots__ = ("backend", "keys", "meta", "op", "operands", "out")
 
     def __init__(
         self, call: Call, operands: list[Operand | None], backend: Backend, out: Resident
     ) -> None:
-        self.op, _, self.plan = call
+        self.op, _, self.meta = call
         # One for each parameter that takes a tensor; None where it got none.
         self.operands = operands
         self.backend = backend
         # What the job makes, or writes to.
         self.out = out
         # The kernels that it may need, its own first.
-        dtype = self.plan.result.kernel_dtype or self.plan.result.dtype
+        dtype = self.meta.result.kernel_dtype or self.meta.result.dtype
         self.keys: tuple[Key, ...] = ((self.op.name, backend.device, dtype),)
         if self.op.in_place:
             self.keys += ((copy.name, backend.device, out.dtype),)
@@ -53,7 +53,7 @@ class Job:
 
     def scratch_bytes(self) -> int:
         """Of the host's memory."""
-        return self.plan.scratch_bytes if self.backend.is_host else 0
+        return self.meta.scratch_bytes if self.backend.is_host else 0
 
     def read_bytes(self) -> int:
         """The host memory that `Engine.read` allocates."""
@@ -85,12 +85,12 @@ class Engine:
     ) -> Job:
         """Check a call. `convert` is `Op.bind`'s, and finds the tensors that references name."""
         named = None if device is None else self.devices.find(device)
-        _, parsed, plan = call = op.bind(arguments, convert)
+        _, parsed, meta = call = op.bind(arguments, convert)
         limits = self.limits
         if (
-            plan.largest_bytes > limits.max_tensor_bytes
-            or plan.work > limits.max_work
-            or plan.largest_rank > limits.max_rank
+            meta.largest_bytes > limits.max_tensor_bytes
+            or meta.work > limits.max_work
+            or meta.largest_rank > limits.max_rank
         ):
             self._check_limits(call)
         operands: list[Operand | None] = []
@@ -113,7 +113,11 @@ class Engine:
         if op.in_place:
             out = _target(op, parsed[op.data_names[0]], backend)
         else:
-            out = View(plan.result.dtype, plan.layout, Storage(named or backend, plan.size))
+            out = View(
+                meta.result.dtype,
+                meta.outputs[0].layout,
+                Storage(named or backend, meta.outputs[0].size),
+            )
         return Job(call, operands, backend, out)
 
     def execute(self, job: Job) -> None:
@@ -125,7 +129,7 @@ class Engine:
 
     def launch(self, job: Job) -> Verdict | None:
         """Have the device fill `job.out`. A spoiled operand raises its first cause."""
-        backend, out, plan = job.backend, job.out, job.plan
+        backend, out, meta = job.backend, job.out, job.meta
         operands: list[View[Any] | None] = []
         for each in job.operands:
             if each is None:
@@ -137,12 +141,14 @@ class Engine:
         try:
             kernel = self.dispatcher.kernel(job.keys[0])
             if check := getattr(kernel, "check", None):
-                check(*operands, plan.result.params)
+                check(*operands, meta.result.params)
             if job.op.in_place:
                 written = self._clear_to_write(job, operands)
             else:
-                written = View(out.dtype, out.layout, backend.allocate(out.dtype, plan.size))
-            verdict = kernel(written, *operands, plan.result.params)
+                written = View(
+                    out.dtype, out.layout, backend.allocate(out.dtype, meta.outputs[0].size)
+                )
+            verdict = kernel(written, *operands, meta.result.params)
         except Error as error:
             error.prefix(job.op.name)
             raise
@@ -150,7 +156,9 @@ class Engine:
         if storage.backend is backend:
             storage.data = written.storage
         else:
-            storage.data = storage.backend.upload(backend.download(written.storage, 0, plan.size))
+            storage.data = storage.backend.upload(
+                backend.download(written.storage, 0, meta.outputs[0].size)
+            )
         return verdict
 
     def run(self, job: Job) -> HostView:
@@ -181,7 +189,7 @@ class Engine:
             elements = storage.elements[low:high]
         else:
             elements = storage[low:high].copy() if _is_sliver(view) else storage[low:high]
-        return View(view.dtype, job.plan.layout, elements)
+        return View(view.dtype, job.meta.outputs[0].layout, elements)
 
     def _clear_to_write(self, job: Job, operands: list[View[Any] | None]) -> View[Any]:
         """The first operand, once neither a reply nor another operand would see it change."""
@@ -212,14 +220,14 @@ class Engine:
             if type(each) is View
             and not (type(each.storage) is Weight and each.layout.numel() <= each.storage.size)
         }
-        for name, each in (sized | {"the result": call.plan.result}).items():
+        for name, each in (sized | {"the result": call.meta.result}).items():
             what = f"{call.op.name}: {name}, of shape {list(each.shape)},"
             self.limits.check("max_tensor_bytes", math.prod(each.shape) * each.dtype.itemsize, what)
-        name, plan = call.op.name, call.plan
-        interim_bytes = plan.result.interim * plan.result.dtype.itemsize
+        name, meta = call.op.name, call.meta
+        interim_bytes = meta.result.interim * meta.result.dtype.itemsize
         self.limits.check("max_tensor_bytes", interim_bytes, f"{name}: the padded tensor")
-        self.limits.check("max_rank", plan.largest_rank, f"{name}: a tensor")
-        self.limits.check("max_work", plan.work, f"{name}: this call")
+        self.limits.check("max_rank", meta.largest_rank, f"{name}: a tensor")
+        self.limits.check("max_work", meta.work, f"{name}: this call")
 
 
 def _lies_packed(job: Job) -> bool:

@@ -29,7 +29,7 @@ def reserve_steps(
         device = job.out.storage.backend.device
         if not job.op.in_place:
             needs[device] = needs.get(device, 0) + stored_bytes(job.out)
-        if job.plan.scratch_bytes > scratch:
+        if job.meta.scratch_bytes > scratch:
             scratch = max(scratch, job.scratch_bytes())
     # An owner at its limit may still compute small things that it does not keep.
     is_uncounted = not stored and sum(needs.values()) <= UNCOUNTED_BYTES

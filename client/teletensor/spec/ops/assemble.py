@@ -11,7 +11,7 @@ from ..layout import Layout, check_shape
 from ..numbers import Listed
 from .declare import op
 from .kinds import Dim, Dims, Operand, Operands, Scalar, choice, dimension
-from .plans import Result
+from .meta import Result
 
 _EXAMPLE = {"tensors": [[[1, 2]], [[3, 4]]]}
 # Each padded dimension triples the pieces.

@@ -14,7 +14,7 @@ from ..layout import View, broadcast_shapes
 from ..numbers import Number
 from .declare import op
 from .kinds import Operand, Scalar, ScalarOrOperand
-from .plans import Result
+from .meta import Result
 
 _EXAMPLE = [-2.5, 0.5, 7.0]
 

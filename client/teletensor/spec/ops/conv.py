@@ -18,7 +18,7 @@ from .kinds import (
     list_schema,
     parse_count,
 )
-from .plans import Result, summed_bytes
+from .meta import Result, summed_bytes
 
 _PADDING_MODES = ("valid", "same", "causal")
 # In conv1d_weight, the samples' own gradients are added up so many elements at a time.

@@ -5,7 +5,7 @@ from ..errors import DTypeError, ShapeError
 from ..layout import broadcast_shapes
 from .declare import op
 from .kinds import DTypeName, Operand
-from .plans import Result
+from .meta import Result
 
 _TRANSPOSED = {"dtype": "int32", "shape": [3, 2], "strides": [1, 3], "data": [1, 2, 3, 4, 5, 6]}
 _COLUMN = {"dtype": "int32", "shape": [2], "strides": [3], "offset": 1, "data": [1, 2, 3, 4, 5, 6]}

@@ -12,11 +12,11 @@ from ..layout import HostView, Layout, View
 from ..numbers import Listed, parse_number
 from ..tensors import parse_tensor
 from .kinds import Kind, parse_element
-from .plans import Plan, Result, measured
+from .meta import CallMeta, Result, measured
 
 # Fields of a request that belong to no op.
 OPTIONS = ("device", "store")
-_MAX_PLANS = 1024
+_MOST_CACHED = 1024
 # Each tensor of a list takes about a kilobyte once it is checked.
 _MOST_KEPT_ARGUMENTS = 32
 MOST_LISTED_TENSORS = 2**14
@@ -39,11 +39,11 @@ class Call(NamedTuple):
     # The arguments that were given, parsed, under their own names. The tensors of a list stand
     # one by one, as `tensors[0]` and so on.
     arguments: dict[str, Any]
-    plan: Plan
+    meta: CallMeta
 
 
 # Programs repeat their calls, and a rule costs more than a small kernel.
-_plans: dict[tuple[Any, ...], Plan] = {}
+_metas: dict[tuple[Any, ...], CallMeta] = {}
 
 
 def from_wire(kind: Kind, value: object) -> object:
@@ -63,10 +63,13 @@ class Op:
         example: dict[str, Any],
         dtypes: tuple[DType, ...],
         aliases: Mapping[str, str],
+        result_names: tuple[str, ...],
     ) -> None:
         self.name = rule.__name__
         self.doc = inspect.getdoc(rule) or ""
         self.rule, self.example, self.dtypes, self.aliases = rule, example, dtypes, aliases
+        # It is empty for an op with one result, which is not wrapped in a tuple or a list.
+        self.result_names = result_names
         # As in PyTorch, a trailing underscore means that the op writes to its first operand.
         self.in_place = self.name.endswith("_")
         self.parameters = {
@@ -108,24 +111,24 @@ class Op:
         """
         try:
             arguments, key = self._parse(given, convert, list_dtype)
-            plan = _plans.get(key)
-            if plan is None:
-                if len(_plans) >= _MAX_PLANS:
-                    _plans.clear()
-                plan = self._plan(arguments)
+            meta = _metas.get(key)
+            if meta is None:
+                if len(_metas) >= _MOST_CACHED:
+                    _metas.clear()
+                meta = self._infer(arguments)
                 if len(arguments) <= _MOST_KEPT_ARGUMENTS:
-                    _plans[key] = plan
+                    _metas[key] = meta
         except Error as error:
             error.prefix(self.name)
             raise
-        return _new_tuple(Call, (self, arguments, plan))
+        return _new_tuple(Call, (self, arguments, meta))
 
-    def _plan(self, arguments: dict[str, Any]) -> Plan:
+    def _infer(self, arguments: dict[str, Any]) -> CallMeta:
         declared = self.regrouped(arguments)
         for name in self._required:
             if name not in declared:
                 raise ArgumentError(f"the argument {name!r} is missing")
-        first: Any = arguments.get(self.data_names[0])
+        first: Any = arguments.get(self.data_names[0]) if self.data_names else None
         if type(first) is View and first.dtype not in self.dtypes:
             raise DTypeError(
                 f"{self.data_names[0]} may not be {NAMES[first.dtype]}; "
@@ -142,7 +145,7 @@ class Op:
         convert: Callable[[Kind, Any], Any],
         list_dtype: Callable[[list[Listed]], DType],
     ) -> tuple[dict[str, Any], tuple[Any, ...]]:
-        """The arguments, and all of them that a plan depends on."""
+        """The arguments, and a key that holds all that the rule may look at."""
         arguments: dict[str, Any] = {}
         key: list[Any] = [self]
         has_lists = False
@@ -264,17 +267,19 @@ def op(
     example: dict[str, Any],
     dtypes: tuple[DType, ...] = ALL,
     aliases: Mapping[str, str] | None = None,
+    results: tuple[str, ...] = (),
 ) -> Callable[[Callable[..., Result]], Op]:
     """Declare an op.
 
     `example` is a request body that runs as it stands. `dtypes` are those of the first data
-    operand. `aliases` maps further names to those of parameters.
+    operand. `aliases` maps further names to those of parameters. `results` names the results, if
+    there are several.
     """
 
     def declare(rule: Callable[..., Result]) -> Op:
         first, *_ = inspect.signature(rule).parameters.values()
         kind = _ListOp if _kind(first.annotation).is_many else Op
-        OPS[rule.__name__] = declared = kind(rule, example, dtypes, aliases or {})
+        OPS[rule.__name__] = declared = kind(rule, example, dtypes, aliases or {}, results)
         return declared
 
     return declare

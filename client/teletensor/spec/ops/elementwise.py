@@ -32,7 +32,7 @@ from ..layout import View, broadcast_shapes
 from ..numbers import Number
 from .declare import OPS, op
 from .kinds import Condition, ElementOrOperand, Operand, Scalar, choice
-from .plans import Result
+from .meta import Result
 
 MOST_OPERANDS = 3
 

@@ -10,7 +10,7 @@ from ..layout import Shape
 from ..numbers import Number
 from .declare import op
 from .kinds import Dim, Indices, Operand, Scalar, check_same_dtype, dimension
-from .plans import Result, summed_bytes
+from .meta import Result, summed_bytes
 
 # The size of NumPy's buffers.
 _BUFFERED_PLACES = 8192

@@ -9,7 +9,7 @@ from ..errors import ArgumentError, DTypeError, ShapeError
 from ..layout import Layout, Shape, broadcast_shapes
 from .declare import op
 from .kinds import Condition, Flag, Operand, Scalar, check_same_dtype
-from .plans import Result
+from .meta import Result
 
 _SQUARE = [[1.0, 2.0], [3.0, 4.0]]
 

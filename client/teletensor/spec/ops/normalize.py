@@ -7,7 +7,7 @@ from ..dtypes import FLOATS, HALVES, NAMES, float32, is_float
 from ..errors import ArgumentError, DTypeError, ShapeError
 from .declare import op
 from .kinds import Dim, Dims, DTypeName, Operand, Scalar, dimension
-from .plans import Result, summed_bytes
+from .meta import Result, summed_bytes
 
 _EXAMPLE = [[1.0, 2.0, 3.0], [0.0, 0.0, 0.0]]
 # Instructions for each element, roughly.

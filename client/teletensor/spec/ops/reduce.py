@@ -11,7 +11,7 @@ from ..errors import ArgumentError, DTypeError, ShapeError
 from ..layout import Shape
 from .declare import op
 from .kinds import Dim, Dims, DTypeName, Flag, Operand, dimension
-from .plans import Result, summed_bytes
+from .meta import Result, summed_bytes
 
 _EXAMPLE = {"input": [[1.0, 5.0, 3.0], [4.0, 2.0, 6.0]], "dim": -1}
 # For each element of the result: a sum and a mean, in float64.

@@ -44,9 +44,9 @@ def _infer(exchange: Exchange, op: Op, body: Buffer) -> Flow[Body]:
     job = yield from checked(
         exchange, references, lambda: engine.prepare(op, arguments, device, references.convert)
     )
-    if job.out.storage.size != job.plan.size or not job.out.layout.is_row_major():
+    if job.out.storage.size != job.meta.outputs[0].size or not job.out.layout.is_row_major():
         raise ArgumentError(f"{op.name}: send the tensor to write to as an input")
-    listing = 0 if request.wants_binary else reserve_lists(exchange, [(job.plan.size,)])
+    listing = 0 if request.wants_binary else reserve_lists(exchange, [(job.meta.outputs[0].size,)])
     yield from ready_to_reply(exchange, job, listing)
     return _reply(exchange, op, request, engine.run(job))
 

@@ -79,7 +79,7 @@ def _usual_datatypes(op: Op) -> tuple[dict[str, str], dict[str, str]]:
     """Of its inputs and its output, by name, as in the op's example."""
     kinds = {name: op.parameters[name].kind for name in op.tensor_names}
     inputs = {name: DATATYPES[kind.list_dtype or float32] for name, kind in kinds.items()}
-    return inputs, {OUTPUT: DATATYPES[op.bind(op.example).plan.result.dtype]}
+    return inputs, {OUTPUT: DATATYPES[op.bind(op.example).meta.result.dtype]}
 
 
 def _json(exchange: Exchange, message: object) -> Body:

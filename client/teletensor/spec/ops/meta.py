@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..dtypes import HALVES, DType, is_float
@@ -36,15 +37,27 @@ class Result(NamedTuple):
     temporary_bytes: int = 0
     # Where inner loops are short, starting them costs more than their steps.
     least_work: int = 0
+    # The dtype and shape of each result after the first.
+    others: tuple[tuple[DType, Shape], ...] = ()
 
 
-class Plan(NamedTuple):
-    """All that follows from an op, its scalars, and its operands' dtypes and layouts."""
+class Output(NamedTuple):
+    """A new tensor that a call makes. It is row-major, and fills a storage of `size` elements."""
 
-    result: Result
-    # The result's, if it is new.
+    dtype: DType
     layout: Layout
     size: int
+
+
+@dataclass(slots=True, eq=False)
+class CallMeta:
+    """All that follows from an op, its scalars, and its operands' dtypes and layouts.
+
+    Equal calls share one instance while it is cached, so other caches may use it as their key.
+    """
+
+    result: Result
+    outputs: tuple[Output, ...]
     # A rough count of inner-loop steps.
     work: int
     # The same, with moving each element weighed against a multiply-add. It bounds a batch.
@@ -56,15 +69,19 @@ class Plan(NamedTuple):
     scratch_bytes: int
 
 
-def measured(result: Result, arguments: dict[str, Any], target: str | None) -> Plan:
+def measured(result: Result, arguments: dict[str, Any], target: str | None) -> CallMeta:
     """`target` names the operand that an in-place op writes to."""
-    layout, size = _new_layout(result.shape)
+    outputs = (_output(result.dtype, result.shape), *(_output(*each) for each in result.others))
+    size = outputs[0].size
     dtype = result.kernel_dtype or result.dtype
     work = size * result.depth + result.interim
     if result.depth > _INTEGER_COST and not is_float(dtype):
         work *= _INTEGER_COST
     work = max(work, result.least_work)
     largest, rank = max(size, result.interim) * result.dtype.itemsize, len(result.shape)
+    for other in outputs[1:]:
+        largest = max(largest, other.size * other.dtype.itemsize)
+        rank = max(rank, len(other.layout.shape))
     is_summed = result.is_summed or result.depth > 1
     # Sums of halves are computed on float32 copies.
     is_widened = is_summed and dtype in HALVES
@@ -85,13 +102,13 @@ def measured(result: Result, arguments: dict[str, Any], target: str | None) -> P
     scratch = copied * (4 if is_widened else dtype.itemsize)
     if result.temporary_bytes > _UNCOUNTED_COPY:
         scratch += result.temporary_bytes
-    return Plan(result, layout, size, work, cost, largest, rank, scratch)
+    return CallMeta(result, outputs, work, cost, largest, rank, scratch)
 
 
 @functools.lru_cache(maxsize=1024)
-def _new_layout(shape: Shape) -> tuple[Layout, int]:
+def _output(dtype: DType, shape: Shape) -> Output:
     check_shape(shape)
-    return Layout.row_major(shape), math.prod(shape)
+    return Output(dtype, Layout.row_major(shape), math.prod(shape))
 
 
 def summed_bytes(dtype: DType) -> int:

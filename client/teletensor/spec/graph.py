@@ -1,0 +1,38 @@
+"""Graphs: checked calls in the order that they run, as plain data.
+
+A request for one op, a batch and the body of a composite op are all graphs. Nodes are connected by
+their views' storages: an operand reads whatever the nodes before it wrote to that storage. A
+constant's storage is a flat NumPy array. Any other has a `size`, and is compared by identity.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from .layout import View
+from .ops.declare import Op
+from .ops.meta import CallMeta
+
+Used = TypeVar("Used", bound=Hashable)
+
+
+class Node(NamedTuple):
+    op: Op
+    meta: CallMeta
+    # There is one for each of `op.operand_names`. It is None where the call gave no tensor.
+    operands: Sequence[View[Any] | None]
+    # Each fills a new storage, except that an in-place op's is the view that it writes to.
+    results: Sequence[View[Any]]
+    # The device that it computes on. In a composite's body it is None: that of the composite.
+    device: str | None = None
+
+
+class Graph(NamedTuple):
+    # What the caller binds at each run. A request has none, since its nodes hold real storages.
+    inputs: Sequence[View[Any] | None]
+    nodes: Sequence[Node]
+    outputs: Sequence[View[Any]]
+
+
+def last_uses(steps: Iterable[Iterable[Used]]) -> dict[Used, int]:
+    """For all that the steps use, the number of the last step that uses it."""
+    return {each: number for number, used in enumerate(steps) for each in used}
