@@ -4,7 +4,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
+
+from .pointers import PointerType
 
 
 def _read_modify_write(operation: str, pointer: Any) -> Any:
@@ -25,6 +28,11 @@ def exchange(typing: Any, pointer: Any, value: Any) -> Any:
 
 
 @intrinsic
+def fetch_unsigned_min(typing: Any, pointer: Any, value: Any) -> Any:
+    return _read_modify_write("umin", pointer)
+
+
+@intrinsic
 def peek(typing: Any, pointer: Any) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
         return builder.load_atomic(args[0], "seq_cst", 8)
@@ -40,6 +48,18 @@ def fence(typing: Any) -> Any:
         builder.fence("seq_cst")
 
     return types.none(), emit
+
+
+@intrinsic(prefer_literal=True)
+def stack_words(typing: Any, count: Any) -> Any:
+    """A pointer to a constant number of int64 on the caller's stack, for a C function to use."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once(builder, ir.IntType(64), size=count.literal_value)
+
+    return PointerType("int64")(count), emit
 
 
 @intrinsic

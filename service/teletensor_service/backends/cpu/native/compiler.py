@@ -5,10 +5,12 @@ own cache would miss edits to helpers in other files, depend on where the packag
 set up the whole compiler before it loads anything.
 """
 
+import ctypes
 import functools
 import hashlib
 import inspect
 import sys
+import types as python
 import typing
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +23,7 @@ from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 from teletensor.spec import ops
-from teletensor.spec.dtypes import NAMES, DType
+from teletensor.spec.dtypes import NAMES, DType, int64
 
 from ...cache import kept, usable_folder
 from . import jit
@@ -39,6 +41,8 @@ llvmlite.binding.set_option("teletensor", "-unroll-runtime=false")
 llvmlite.binding.set_option("teletensor", "-disable-loop-idiom-memset")
 
 _cache_folder: Path | None = None
+# What Numba has compiled stays loaded until the process ends.
+_loaded: list[jit.Code] = []
 
 
 def native(function: Function) -> Function:
@@ -68,27 +72,49 @@ def parameter_types(function: Callable[..., Any], dtype: DType) -> list[Any]:
         if annotation is Pointer:
             return PointerType(NAMES[dtype])
         if typing.get_origin(annotation) is typing.Annotated:
-            return PointerType(NAMES[annotation.__metadata__[0]])
+            (chosen,) = annotation.__metadata__
+            return PointerType(NAMES[chosen(dtype) if callable(chosen) else chosen])
         return types.NamedUniTuple(types.int64, len(annotation._fields), annotation)
 
     return [numba_type(each.annotation) for each in inspect.signature(function).parameters.values()]
 
 
-def compile_c_function(function: Callable[..., None], parameters: list[Any], name: str) -> int:
-    """The address of a C function that returns nothing. `name` must be unique."""
+def compile_c_function(function: Callable[..., Any], signature: Any, name: str) -> int:
+    """The address of a C function. `name` only makes its file in the cache easy to find."""
 
     def symbol_and_code() -> bytes:
-        compiled = numba.cfunc(types.none(*parameters), **_OPTIONS)(function)
+        compiled = numba.cfunc(signature, **_OPTIONS)(function)
         library = compiled._library
         # Such code would hold addresses of this process.
         assert not library.has_dynamic_globals, name
         _, _, (code, _) = library.serialize_using_object_code()
         return b"%s\0%s" % (compiled.native_name.encode(), code)
 
-    symbol, _, code = kept(_cache_folder, f"{name}.code", symbol_and_code).partition(b"\0")
+    digest = hashlib.sha256(repr((str(signature), _identity(function))).encode()).hexdigest()
+    entry = kept(_cache_folder, f"{name}-{digest[:16]}.code", symbol_and_code)
+    symbol, _, code = entry.partition(b"\0")
     # Making the context tells LLVM where Numba's C helpers are, which the code refers to.
     _ = cpu_target.target_context
-    return jit.load(symbol.decode(), object_code=code)
+    _loaded.append(loaded := jit.load(symbol.decode(), object_code=code))
+    return loaded.address
+
+
+def compile_for_python(function: Callable[..., Any], returns: Any = None) -> Callable[..., Any]:
+    """A ctypes function, which releases the GIL. `returns` is None or `ctypes.c_int64`."""
+    parameters = parameter_types(function, int64)
+    signature = (types.int64 if returns else types.none)(*parameters)
+    address = compile_c_function(function, signature, function.__name__.lstrip("_"))
+    return ctypes.CFUNCTYPE(returns, *[ctypes.c_void_p] * len(parameters))(address)
+
+
+def _identity(value: object) -> object:
+    """What tells two functions of one name apart: their place, their code and what they enclose."""
+    if isinstance(value, python.FunctionType):
+        enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
+        return value.__module__, value.__qualname__, [*map(_identity, (value.__code__, *enclosed))]
+    if isinstance(value, python.CodeType):
+        return value.co_code, value.co_names, [*map(_identity, value.co_consts)]
+    return value
 
 
 def use_cache(preferred: Path) -> None:

@@ -1,17 +1,21 @@
-"""Putting machine code into this process, for good."""
+"""Putting machine code into this process."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
 from .target import CPU_FEATURES, CPU_NAME
 
-# They own the code.
-_engines: list[Any] = []
+
+class Code(NamedTuple):
+    """A function, which may be called for as long as this tuple lives."""
+
+    address: int
+    owner: Any
 
 
-def load(symbol: str, *, assembly: str = "", object_code: bytes = b"") -> int:
-    """The address of a function in LLVM's assembly or in an object file."""
+def load(symbol: str, *, assembly: str = "", object_code: bytes = b"") -> Code:
+    """A function from LLVM's assembly or from an object file."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
@@ -21,5 +25,13 @@ def load(symbol: str, *, assembly: str = "", object_code: bytes = b"") -> int:
     if object_code:
         engine.add_object_file(llvm.ObjectFileRef.from_data(object_code))
     engine.finalize_object()
-    _engines.append((engine, context))
-    return int(engine.get_function_address(symbol))
+    return Code(int(engine.get_function_address(symbol)), _Engine(engine, context))
+
+
+class _Engine:
+    def __init__(self, engine: Any, context: Any) -> None:
+        self._engine, self._context = engine, context
+
+    def __del__(self) -> None:
+        # The engine's module belongs to the context, so the engine must go first.
+        self._engine.close()

@@ -4,21 +4,25 @@ They assume no alignment, since a msgpack tensor lands at any address. Numba has
 so a pointer to them reads and writes float32, converting as it goes.
 """
 
+import ctypes
 import operator
-from typing import Any
+from typing import Annotated, Any
 
 from llvmlite import ir
 from numba import from_dtype, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from teletensor.spec.dtypes import HALVES, DType, parse_dtype
+from teletensor.spec.dtypes import HALVES, Array, DType, int64, parse_dtype
 
 from . import halves
 from .target import VECTOR_BYTES
 
 
 class Pointer:
-    """How kernels annotate a pointer to their dtype; `Annotated[Pointer, dtype]` fixes another."""
+    """How a task function annotates a pointer to its dtype.
+
+    `Annotated[Pointer, dtype]` fixes another dtype, and `Annotated[Pointer, function]` derives one.
+    """
 
     def __getitem__(self, index: int) -> Any: ...
 
@@ -26,6 +30,16 @@ class Pointer:
 
     def __add__(self, elements: int) -> "Pointer":
         raise NotImplementedError("pointers exist only in compiled code")
+
+
+Words = Annotated[Pointer, int64]
+
+_word_at, _HEADER_BYTES = ctypes.c_size_t.from_address, object.__basicsize__
+
+
+def array_address(array: Array) -> int:
+    """`array.ctypes.data` at a fifth of the cost: NumPy's ABI puts it right after the header."""
+    return _word_at(id(array) + _HEADER_BYTES).value
 
 
 def lanes_of(dtype: DType) -> int:
@@ -118,7 +132,7 @@ def pointer_to(typing: Any, dtype_name: Any, address: Any) -> Any:
 
 @intrinsic
 def as_float(typing: Any, word: Any) -> Any:
-    """The number that `launch.float_word` made this argument from."""
+    """The number that `tasks.float_word` made this argument from."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], ir.DoubleType())

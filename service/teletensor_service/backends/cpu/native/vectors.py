@@ -148,24 +148,58 @@ def stream(typing: Any, pointer: Any, vector: Any) -> Any:
     return types.none(pointer, vector), emit
 
 
+def _bound(builder: ir.IRBuilder, element: Any, value: Any, beyond: str, bound: Any) -> Any:
+    """`bound` where it is NaN or `value` lies beyond it, else `value`."""
+    if isinstance(element, types.Float):
+        is_nan = builder.fcmp_unordered("uno", bound, bound)
+        binds = builder.or_(builder.fcmp_ordered(beyond, value, bound), is_nan)
+    else:
+        compare = builder.icmp_signed if element.signed else builder.icmp_unsigned
+        binds = compare(beyond, value, bound)
+    return builder.select(binds, bound, value)
+
+
 @intrinsic
 def bounded(typing: Any, value: Any, low: Any, high: Any) -> Any:
     """min(max(value, low), high) for numbers or vectors, where any NaN gives NaN."""
     element = getattr(value, "loaded", value)
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
-        result = args[0]
-        for beyond, bound in (("<", args[1]), (">", args[2])):
-            if isinstance(element, types.Float):
-                is_nan = builder.fcmp_unordered("uno", bound, bound)
-                binds = builder.or_(builder.fcmp_ordered(beyond, result, bound), is_nan)
-            else:
-                compare = builder.icmp_signed if element.signed else builder.icmp_unsigned
-                binds = compare(beyond, result, bound)
-            result = builder.select(binds, bound, result)
-        return result
+        return _bound(
+            builder, element, _bound(builder, element, args[0], "<", args[1]), ">", args[2]
+        )
 
     return value(value, value, value), emit
+
+
+@intrinsic
+def greater_of(typing: Any, a: Any, b: Any) -> Any:
+    """For numbers or vectors, where any NaN gives NaN."""
+    element = getattr(a, "loaded", a)
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
+        return _bound(builder, element, args[0], "<", args[1])
+
+    return a(a, a), emit
+
+
+@intrinsic
+def reversed_if(typing: Any, value: Any, flag: Any) -> Any:
+    """If `flag` is 1, maps numbers or vectors so that their order turns round. It undoes itself."""
+    element = getattr(value, "loaded", value)
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
+        word = ir.IntType(element.bitwidth)
+        # A float's sign is inverted, and every bit of an integer.
+        flipped = -(2 ** (word.width - 1)) if isinstance(element, types.Float) else -1
+        mask = builder.select(builder.icmp_signed("!=", args[1], _INDEX(0)), word(flipped), word(0))
+        if isinstance(value, VectorType):
+            mask = builder.insert_element(ir.VectorType(word, value.lanes)(None), mask, _WORD(0))
+            mask = shuffle(builder, mask, mask, [0] * value.lanes)
+        bits = builder.xor(builder.bitcast(args[0], mask.type), mask)
+        return builder.bitcast(bits, args[0].type)
+
+    return value(value, types.int64), emit
 
 
 @intrinsic

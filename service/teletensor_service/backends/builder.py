@@ -1,0 +1,148 @@
+"""What a kernel is, and what it describes its launches to.
+
+A kernel is called as `kernel(b, *results, *operands, params)`, with tensors that passed the op's
+rule. It sees their dtypes and layouts, never an address or an element. A result is row-major and
+not empty. For an in-place op it is the first operand, and then no other operand overlaps it.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from teletensor.spec.dtypes import Array, DType
+from teletensor.spec.layout import MAX_COUNT, Layout, Shape, View
+from teletensor.spec.ops import OPS, Op
+
+from .launches import ARENA, Buffer, Launch, Tensor
+
+KernelFunction = TypeVar("KernelFunction", bound=Callable[..., None])
+
+_NUMBER = Layout((), ())
+
+
+class Kernel(NamedTuple):
+    describe: Callable[..., None]
+    # It checks values, such as indices, and so is called for an empty result too.
+    runs_when_empty: bool
+    # The algorithms that it chooses from for a dtype, if a target may narrow them.
+    algorithms: Callable[[DType], tuple[str, ...]]
+
+
+class Kernels(dict[str, Kernel]):
+    """One device's kernels, by op name. Each serves all the dtypes of its op."""
+
+    def register(
+        self,
+        *ops: Op,
+        runs_when_empty: bool = False,
+        algorithms: Callable[[DType], tuple[str, ...]] = lambda dtype: (),
+    ) -> Callable[[KernelFunction], KernelFunction]:
+        def add(function: KernelFunction) -> KernelFunction:
+            self.update({op.name: Kernel(function, runs_when_empty, algorithms) for op in ops})
+            return function
+
+        return add
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """All that planning knows of a device. Plans are cached by its identity."""
+
+    kernels: Kernels
+    # The CPU's threads, or a GPU's multiprocessors.
+    processors: int
+    # Each temporary starts on a multiple of this many bytes.
+    alignment: int
+    # The self-test names an algorithm here, to check and time each in turn.
+    algorithm: str | None = None
+
+    def narrowed(self, algorithms: tuple[str, ...]) -> tuple[str, ...]:
+        return (self.algorithm,) if self.algorithm in algorithms else algorithms
+
+
+class Builder:
+    """Collects the launches of one plan."""
+
+    __slots__ = ("has_temporaries", "launches", "target")
+
+    def __init__(self, target: Target) -> None:
+        self.target, self.has_temporaries = target, False
+        self.launches: list[Launch] = []
+
+    def launch(self, function: Any, grid: Any, pointers: Sequence[Any], *values: Any) -> None:
+        self.launches.append(Launch(function, grid, pointers, values))
+
+    def temporary(self, dtype: DType, shape: Shape) -> Tensor:
+        """A row-major tensor of undefined contents, alive from its first launch to its last."""
+        self.has_temporaries = True
+        buffer = Buffer(ARENA, math.prod(shape) * dtype.itemsize)
+        return View(dtype, Layout.row_major(shape), buffer)
+
+    def run_kernel(
+        self, op: Op, results: Sequence[Tensor], operands: Sequence[Tensor | None], params: Any
+    ) -> None:
+        kernel = self.target.kernels[op.name]
+        if 0 not in results[0].shape or kernel.runs_when_empty:
+            kernel.describe(self, *results, *operands, params)
+
+    def call(self, op: str, out: Tensor | None = None, **arguments: Any) -> Tensor:
+        """Another op's result. `out`, if given, is row-major and has as many elements."""
+        declared, parsed, meta = OPS[op].bind(arguments)
+        dtype, shape = meta.result.dtype, meta.result.shape
+        result = self.temporary(dtype, shape) if out is None else reshaped(out, *shape)
+        given = (parsed.get(name) for name in declared.operand_names(parsed))
+        operands = [each if type(each) is View else None for each in given]
+        self.run_kernel(declared, (result,), operands, meta.result.params)
+        return result
+
+    def copy(self, target: Tensor, source: Tensor) -> Tensor:
+        """Write through any layout. `source` broadcasts, is cast, and does not overlap `target`."""
+        if 0 not in target.shape:
+            self.target.kernels["to_dtype"].describe(self, target, source, None)
+        return target
+
+    def copied(self, source: Tensor, dtype: DType | None = None) -> Tensor:
+        """A row-major copy."""
+        target = self.temporary(source.dtype if dtype is None else dtype, source.shape)
+        return self.copy(target, source)
+
+    def row_major(self, tensor: Tensor) -> Tensor:
+        """The tensor itself if it is row-major, else a copy that is."""
+        return tensor if tensor.layout.is_row_major() else self.copied(tensor)
+
+    def cast(self, tensor: Tensor, dtype: DType) -> Tensor:
+        """The tensor in a dtype, at the cost of its logical or its physical size, the lesser."""
+        if tensor.dtype == dtype:
+            return tensor
+        (low, high), (shape, strides, offset) = tensor.layout.span(), tensor.layout
+        if high - low > math.prod(shape):
+            return self.copied(tensor, dtype)
+        physical = View(tensor.dtype, Layout((high - low,), (1,), low), tensor.storage)
+        storage = self.copied(physical, dtype).storage
+        return View(dtype, Layout(shape, strides, offset - low), storage)
+
+
+def scalar(elements: Array, index: int = 0) -> Tensor:
+    """One element of a flat host array, as a constant of rank 0."""
+    return View(elements.dtype, Layout((), (), index) if index else _NUMBER, elements)
+
+
+def zero(dtype: DType) -> Tensor:
+    return scalar(np.zeros(1, dtype))
+
+
+def strided(tensor: Tensor, dims: Sequence[tuple[int, int]], skipped: int = 0) -> Tensor:
+    """A view with these (size, stride) pairs, which starts `skipped` elements further on."""
+    shape = tuple(size for size, _ in dims)
+    # A step that is never taken may be a product of vast ones, which no kernel's integer holds.
+    strides = tuple(step if abs(step) <= MAX_COUNT else 0 for _, step in dims)
+    layout = Layout(shape, strides, tensor.layout.offset + skipped)
+    return View(tensor.dtype, layout, tensor.storage)
+
+
+def reshaped(row_major: Tensor, *shape: int) -> Tensor:
+    layout = Layout.row_major(shape, row_major.layout.offset)
+    return View(row_major.dtype, layout, row_major.storage)

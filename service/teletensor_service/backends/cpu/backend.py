@@ -1,0 +1,78 @@
+"""The CPU as a device. Its storage is a flat NumPy array."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from teletensor.spec.buffers import ALIGNMENT, POOL, POOLED_FROM_BYTES
+from teletensor.spec.dtypes import Array, DType
+
+from .. import host
+from ..builder import Target
+from ..launches import Plan
+from ..protocol import Compilation
+from .executable import CpuExecutable, Launcher, functions_of
+from .native import compiler
+from .native.loops import Loop
+from .native.target import VECTOR_UNIT
+from .native.tasks import FOR_FLOAT32
+from .native.threads import ThreadPool
+from .ops import KERNELS
+
+
+class CpuBackend:
+    """Make one for each process: it starts the threads that all kernels share."""
+
+    device = "cpu"
+    is_host = True
+
+    def __init__(self, cache_dir: Path, threads: int | None = None) -> None:
+        self.threads = threads or host.usable_cpus()
+        self.target = Target(KERNELS, self.threads, ALIGNMENT)
+        compiler.use_cache(cache_dir)
+        self.pool = ThreadPool(self.threads)
+        self._launcher = Launcher(self.pool)
+
+    def link(self, plan: Plan) -> CpuExecutable:
+        return CpuExecutable(plan, self._launcher, self.allocate)
+
+    def uncompiled(self, plan: Plan) -> list[Compilation]:
+        missing = (each for each in functions_of(plan) if not each.address)
+        return [Compilation(each.compile, type(each) is Loop) for each in dict.fromkeys(missing)]
+
+    def float32_compilations(self) -> list[Compilation]:
+        return [Compilation(each.compile) for each in FOR_FLOAT32]
+
+    def allocate(self, dtype: DType, count: int) -> Array:
+        size = count * dtype.itemsize
+        return np.empty(count, dtype) if size < POOLED_FROM_BYTES else POOL.take(size).view(dtype)
+
+    def upload(self, elements: Array) -> Array:
+        return elements
+
+    upload_constant = upload
+
+    def download(self, storage: Array, start: int, stop: int) -> Array:
+        return storage[start:stop]
+
+    def synchronize(self) -> None:
+        pass
+
+    def fault(self) -> None:
+        return None
+
+    def give_memory_back(self) -> None:
+        host.trim_heap()
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "device": self.device,
+            "name": host.cpu_name(),
+            "memory_bytes": host.usable_memory_bytes(),
+            "threads": self.threads,
+            "vector_unit": VECTOR_UNIT,
+        }
+
+    def summary(self) -> str:
+        return f"cpu ({host.cpu_name()}, {VECTOR_UNIT}, threads: {self.threads})"

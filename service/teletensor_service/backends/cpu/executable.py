@@ -1,0 +1,129 @@
+"""A plan as a table of 64-bit words, and the compiled loop that runs it with no Python between.
+
+The table holds one launch after another, and then a zero. A launch is its function's address, its
+number of tasks, of pointers and of values, then a (base, byte offset) pair for each pointer, and
+then the values. Each run supplies the address of each base, so the table never changes.
+"""
+
+import array
+import ctypes
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from teletensor.spec.dtypes import Array, DType, uint8, uint64
+from teletensor.spec.layout import View
+
+from ..launches import ARENA, ERROR_WORDS, Buffer, ErrorSlot, Plan, byte_offset
+from ..protocol import Deadline, DeferredError
+from .native.atomics import stack_words
+from .native.compiler import compile_for_python
+from .native.loops import Loop
+from .native.pointers import Words, address_of, array_address, pointer_to
+from .native.tasks import MOST_ARGUMENTS, Specialization
+from .native.threads import ThreadPool, has_passed, run_tasks
+
+FUNCTION, TASKS, POINTERS, VALUES, HEADER_WORDS = range(5)
+# The bases. NULL is address zero, for what is known when linking. The plan's slots come last.
+DEADLINE, NULL, ERRORS, ARENA_BASE = range(4)
+_FIRST_SLOT = ARENA_BASE - ARENA
+
+# A run returns DONE, or where it stopped: a launch's place in the table, and below it a task.
+DONE = -1
+_TASK_BITS = 36
+_NO_ERROR = np.full(ERROR_WORDS, 2**64 - 1, uint64)
+
+
+def _run_launches(board: Words, scratch: int, table: Words, bases: Words, start: int) -> int:
+    """Stops when the deadline has passed, and at a launch that has reported an error."""
+    arguments, errors = stack_words(MOST_ARGUMENTS), pointer_to("int64", bases[ERRORS])
+    place, task, deadline = start >> _TASK_BITS, start % 2**_TASK_BITS, bases[DEADLINE]
+    while table[place + FUNCTION]:
+        launch = table + place
+        pairs, pointers, tasks = launch + HEADER_WORDS, launch[POINTERS], launch[TASKS]
+        for i in range(pointers):
+            arguments[i] = bases[pairs[2 * i]] + pairs[2 * i + 1]
+        for i in range(launch[VALUES]):
+            arguments[pointers + i] = pairs[2 * pointers + i]
+        job = launch[FUNCTION], address_of(arguments), tasks, deadline
+        task = run_tasks(board, scratch, job, task)
+        if task < tasks or (bases[ERRORS] != 0 and errors[0] != -1):
+            return place << _TASK_BITS | task
+        place, task = place + HEADER_WORDS + 2 * pointers + launch[VALUES], 0
+        if table[place + FUNCTION] != 0 and has_passed(board, deadline):
+            return place << _TASK_BITS
+    return DONE
+
+
+class Launcher:
+    """Runs tables on one thread pool."""
+
+    def __init__(self, pool: ThreadPool) -> None:
+        self._board, self._scratch = pool.board_address, pool.scratch
+        self._run = compile_for_python(_run_launches, returns=ctypes.c_int64)
+
+    def run(self, table: bytes, bases: bytes, start: int) -> int:
+        stop: int = self._run(self._board, self._scratch.address, table, bases, start)
+        return stop
+
+
+def functions_of(plan: Plan) -> Iterator[Specialization | Loop]:
+    for launch in plan.launches:
+        yield launch.function
+        for pointer in launch.pointers:
+            if type(pointer) is Loop:
+                yield pointer
+
+
+class CpuExecutable:
+    __slots__ = ("_allocate", "_error_slots", "_launcher", "_plan", "_table")
+
+    def __init__(
+        self, plan: Plan, launcher: Launcher, allocate: Callable[[DType, int], Array]
+    ) -> None:
+        # The plan keeps alive the constants and the loops whose addresses the table holds.
+        self._plan, self._launcher, self._allocate = plan, launcher, allocate
+        # By the place of their launch.
+        self._error_slots: dict[int, ErrorSlot] = {}
+        words: list[int] = []
+        for function, tasks, pointers, values in plan.launches:
+            place, address = len(words), function.address or function.compile()
+            assert len(pointers) + len(values) == function.arguments, function
+            words += address, tasks, len(pointers), len(values)
+            for pointer in pointers:
+                words += self._base_and_offset(pointer, place)
+            words += values
+        words.append(0)
+        self._table = array.array("q", words).tobytes()
+
+    def run(
+        self, storages: Sequence[Array], deadline: Deadline
+    ) -> Generator[None, None, Sequence[DeferredError]]:
+        bases = [deadline.address, 0, 0, 0, *map(array_address, storages)]
+        if self._plan.arena_bytes:
+            arena = self._allocate(uint8, self._plan.arena_bytes)
+            bases[ARENA_BASE] = array_address(arena)
+        if self._error_slots:
+            errors = _NO_ERROR.copy()
+            bases[ERRORS] = array_address(errors)
+        packed, stop = array.array("q", bases).tobytes(), 0
+        while (stop := self._launcher.run(self._table, packed, stop)) != DONE:
+            # Tasks are claimed in order, so even a paused launch has found its first bad value.
+            if self._error_slots and errors[0] != _NO_ERROR[0]:
+                raise self._error_slots[stop >> _TASK_BITS].error(errors.tolist())
+            yield
+        return ()
+
+    def _base_and_offset(self, pointer: Any, place: int) -> tuple[int, int]:
+        if type(pointer) is View:
+            storage = pointer.storage
+            if type(storage) is Buffer:
+                return _FIRST_SLOT + storage.slot, storage.offset + byte_offset(pointer)
+            return NULL, array_address(storage) + byte_offset(pointer)
+        if type(pointer) is np.ndarray:
+            return NULL, array_address(pointer)
+        if type(pointer) is ErrorSlot:
+            self._error_slots[place] = pointer
+            return ERRORS, 0
+        return NULL, 0 if pointer is None else pointer.address or pointer.compile()

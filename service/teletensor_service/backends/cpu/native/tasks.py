@@ -1,0 +1,78 @@
+"""Task functions: what a launch runs on the CPU.
+
+A task function is serial. It takes its task's number and its thread's scratch memory, then the
+launch's pointers, and then its values: ints, and named tuples of ints, which a launch flattens.
+"""
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+
+from teletensor.spec.dtypes import NAMES, DType
+
+from . import compiler
+
+# The most pointers and flattened values of one launch.
+MOST_ARGUMENTS = 64
+# What one task of a memory-bound kernel writes: enough to pay for waking a thread.
+TASK_BYTES = 256 * 1024
+
+
+class Specialization:
+    """A task function for one dtype. Its address is zero until it has been compiled."""
+
+    __slots__ = ("_dtype", "_function", "address", "arguments")
+
+    def __init__(self, function: Callable[..., None], dtype: DType) -> None:
+        self._function, self._dtype = function, dtype
+        self.address = self.arguments = 0
+
+    def __repr__(self) -> str:
+        return f"{self._function.__name__}_{NAMES[self._dtype]}"
+
+    def compile(self) -> int:
+        if self.address:
+            return self.address
+        function = self._function
+        task, scratch, *parameters = compiler.parameter_types(function, self._dtype)
+        self.arguments = sum(getattr(each, "count", 1) for each in parameters)
+        assert self.arguments <= MOST_ARGUMENTS, self
+
+        def entry(arguments: Any, task: int, scratch: Any) -> None:
+            function(task, scratch, *arguments[0])
+
+        signature = types.none(types.CPointer(types.Tuple(parameters)), task, scratch)
+        self.address = compiler.compile_c_function(entry, signature, repr(self))
+        return self.address
+
+
+class TaskFunction(dict[DType, Specialization]):
+    """`function[dtype]` is what a launch names. The dtype is that of its plain `Pointer`s."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._function = compiler.native(function)
+
+    def __missing__(self, dtype: DType) -> Specialization:
+        return self.setdefault(dtype, Specialization(self._function, dtype))
+
+
+# These are compiled when the server starts, so that no float32 op waits for Numba.
+FOR_FLOAT32: list[Specialization] = []
+
+
+def task_function(*for_float32: DType) -> Callable[[Callable[..., None]], TaskFunction]:
+    """Declare a task function, with the dtypes in which float32 ops launch it."""
+
+    def declare(function: Callable[..., None]) -> TaskFunction:
+        declared = TaskFunction(function)
+        FOR_FLOAT32.extend(declared[dtype] for dtype in for_float32)
+        return declared
+
+    return declare
+
+
+def float_word(number: float) -> int:
+    """A float's bits, since a launch's values are all integers. `as_float` undoes it."""
+    return int.from_bytes(struct.pack("<d", number), "little", signed=True)

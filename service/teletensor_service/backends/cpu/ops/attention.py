@@ -1,0 +1,205 @@
+"""Attention, a chunk of keys at a time.
+
+Each query keeps its peak score so far, and the sum of its weights relative to that. When a chunk
+raises the peak, what the query has gathered is scaled down to match.
+"""
+
+import math
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from teletensor.spec.dtypes import Array, DType, bool_, float32, int64, uint8
+from teletensor.spec.layout import Layout
+from teletensor.spec.ops import matmul as ops
+from teletensor.spec.ops.matmul import Attention
+
+from ...builder import Builder
+from ...dims import ceil_div, merged_dims
+from ...launches import Tensor
+from ..native.compiler import native
+from ..native.pointers import Pointer, Words, as_float, lane_count, lanes_of
+from ..native.tasks import float_word, task_function
+from .conv.registers import BLOCK_ROWS, BLOCK_VECTORS
+from .matmul import FEW_ROWS
+from .normalize import exponentiate, peak_of, rescale
+from .products import add_dots, add_rows, fill_run, multiply_panels, pack_panels
+from .registry import KERNELS, halves_in_float32
+
+Bytes = Annotated[Pointer, uint8]
+
+NO_MASK, BOOL_MASK, ADDED_MASK = range(3)
+# A chunk's packed keys and values stay in the second-level cache.
+_CHUNK_BYTES, _MOST_CHUNK_KEYS = 200 * 1024, 384
+_LEAST_TASK_QUERIES, _MOST_TASK_QUERIES = 8 * BLOCK_ROWS, 1024
+_TASKS_PER_THREAD = 6
+
+
+class AttentionTiling(NamedTuple):
+    queries: int
+    keys: int
+    width: int
+    value_width: int
+    is_causal: int
+    scale: int
+    # The steps from one row to the next. Along a row, all but the mask's elements are neighbours.
+    query_row: int
+    key_row: int
+    value_row: int
+    mask_row: int
+    mask_column: int
+    # Of the table of samples, whose rows are a size and the four operands' strides.
+    rank: int
+    task_queries: int
+    chunk_keys: int
+    is_packed: int
+
+
+@KERNELS.register(ops.scaled_dot_product_attention)
+@halves_in_float32
+def scaled_dot_product_attention(
+    b: Builder,
+    out: Tensor,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    a: Attention,
+) -> None:
+    query, key, value = (
+        each if each.layout.strides[-1] == 1 else b.row_major(each) for each in (query, key, value)
+    )
+    kind = NO_MASK if mask is None else BOOL_MASK if mask.dtype == bool_ else ADDED_MASK
+    if mask is not None and kind == ADDED_MASK:
+        mask = b.cast(mask, out.dtype)
+    layouts = query.layout, key.layout, value.layout, mask and mask.layout
+    tasks, dims, tiling = _tiling(a, out.dtype, b.target.processors, *layouts)
+    b.launch(attend[out.dtype], tasks, (out, query, key, value, mask, mask, dims), kind, *tiling)
+
+
+def _tiling(
+    a: Attention,
+    dtype: DType,
+    threads: int,
+    query: Layout,
+    key: Layout,
+    value: Layout,
+    mask: Layout | None,
+) -> tuple[int, Array, AttentionTiling]:
+    mask = a.per_query(mask or Layout((), ()), a.keys)
+    views = a.per_query(query, a.width), a.per_key(key), a.per_key(value), mask
+    order = Layout.row_major(a.batch)
+    dims = merged_dims(a.batch, order.strides, *(each.strides[:-2] for each in views))
+    panel = BLOCK_VECTORS * lanes_of(dtype)
+    room = _CHUNK_BYTES // ((a.width + a.value_width + panel) * dtype.itemsize)
+    is_packed = a.queries > FEW_ROWS and room >= panel
+    chunk_keys = min(room, _MOST_CHUNK_KEYS) // panel * panel if is_packed else _MOST_CHUNK_KEYS
+    splits = ceil_div(_TASKS_PER_THREAD * threads, order.numel())
+    wanted = min(max(ceil_div(a.queries, splits), _LEAST_TASK_QUERIES), _MOST_TASK_QUERIES)
+    task_queries = ceil_div(wanted, BLOCK_ROWS) * BLOCK_ROWS
+    sizes = a.queries, a.keys, a.width, a.value_width, a.is_causal, float_word(a.scale)
+    query_row, key_row, value_row, mask_row = (each.strides[-2] for each in views)
+    steps = query_row, key_row, value_row, mask_row, views[-1].strides[-1]
+    table = np.array([(size, *strides) for size, _, *strides in dims], int64)
+    tiling = AttentionTiling(*sizes, *steps, len(dims), task_queries, chunk_keys, is_packed)
+    return order.numel() * ceil_div(a.queries, task_queries), table, tiling
+
+
+@task_function(float32)
+def attend(
+    task: int,
+    scratch: Pointer,
+    out: Pointer,
+    query: Pointer,
+    key: Pointer,
+    value: Pointer,
+    added: Pointer,
+    allowed: Bytes,
+    dims: Words,
+    mask_kind: int,
+    p: AttentionTiling,
+) -> None:
+    splits = -(-p.queries // p.task_queries)
+    first, rest, mask_at = task % splits * p.task_queries, task // splits, 0
+    count = min(p.task_queries, p.queries - first)
+    out = out + (rest * p.queries + first) * p.value_width
+    for number in range(p.rank):
+        dim = dims + 5 * number
+        at, rest = rest % dim[0], rest // dim[0]
+        query, key, value = query + at * dim[1], key + at * dim[2], value + at * dim[3]
+        mask_at += at * dim[4]
+
+    scores = scratch
+    zeros = scores + BLOCK_ROWS * p.chunk_keys
+    stage = zeros + p.chunk_keys
+    keys = stage + BLOCK_ROWS * BLOCK_VECTORS * lane_count(out)
+    panel = BLOCK_VECTORS * lane_count(out)
+    values = keys + p.is_packed * p.chunk_keys * p.width
+    peaks = values + p.is_packed * p.chunk_keys * (p.value_width + panel)
+    wholes = peaks + p.task_queries
+    fill_run(zeros, 0.0, p.chunk_keys)
+    fill_run(peaks, -math.inf, count)
+    fill_run(wholes, 0.0, count)
+    fill_run(out, 0.0, count * p.value_width)
+
+    end, block = (
+        min(p.keys, first + count) if p.is_causal else p.keys,
+        BLOCK_ROWS if p.is_packed else 1,
+    )
+    for start in range(0, end, p.chunk_keys):
+        size = min(p.chunk_keys, end - start)
+        own_keys, own_values = key + start * p.key_row, value + start * p.value_row
+        if p.is_packed:
+            pack_panels(keys, (own_keys, 1, p.key_row), p.width, size)
+            rescale(keys, keys, (size + -size % panel) * p.width, 0.0, as_float(p.scale), 0.0)
+            pack_panels(values, (own_values, p.value_row, 1), size, p.value_width)
+        for row in range(max(start - first, 0) if p.is_causal else 0, count, block):
+            rows, own_query = min(block, count - row), query + (first + row) * p.query_row
+            gathered = (out + row * p.value_width, p.value_width)
+            if p.is_packed:
+                left, sizes = (own_query, p.query_row), (rows, p.width, size)
+                multiply_panels((scores, p.chunk_keys), (zeros, 0), left, keys, sizes, stage)
+            else:
+                fill_run(scores, 0.0, size)
+                add_dots(scores, own_query, (own_keys, p.key_row), size, p.width)
+                rescale(scores, scores, size, 0.0, as_float(p.scale), 0.0)
+            for r in range(row, row + rows):
+                own = scores + (r - row) * p.chunk_keys
+                at = mask_at + (first + r) * p.mask_row + start * p.mask_column
+                if mask_kind != NO_MASK:
+                    _mask(own, size, added + at, allowed + at, mask_kind, p.mask_column)
+                if p.is_causal:
+                    seen = min(first + r - start + 1, size)
+                    fill_run(own + seen, -math.inf, size - seen)
+                _weigh(own, size, peaks + r, wholes + r, out + r * p.value_width, p.value_width)
+            if p.is_packed:
+                left, sizes = (scores, p.chunk_keys), (rows, size, p.value_width)
+                multiply_panels(gathered, gathered, left, values, sizes, stage)
+            else:
+                add_rows(gathered[0], scores, (own_values, p.value_row), size, p.value_width)
+    for r in range(count):
+        own, factor = out + r * p.value_width, 1 / wholes[r] if wholes[r] != 0 else 0.0
+        rescale(own, own, p.value_width, 0.0, factor, 0.0)
+
+
+@native
+def _mask(scores: Pointer, size: int, added: Pointer, allowed: Bytes, kind: int, step: int) -> None:
+    if kind == ADDED_MASK:
+        for i in range(size):
+            scores[i] += added[i * step]
+    else:
+        for i in range(size):
+            scores[i] += 0.0 if allowed[i * step] else -math.inf
+
+
+@native
+def _weigh(
+    scores: Pointer, size: int, peak: Pointer, whole: Pointer, gathered: Pointer, width: int
+) -> None:
+    """Turn one query's scores into weights."""
+    before, now = peak[0], max(peak_of(scores, size), peak[0])
+    if now > before:
+        factor = math.exp(before - now)
+        peak[0], whole[0] = now, whole[0] * factor
+        rescale(gathered, gathered, width, 0.0, factor, 0.0)
+    whole[0] += exponentiate(scores, scores, size, now if now > -math.inf else 0.0)

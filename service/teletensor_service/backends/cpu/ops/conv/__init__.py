@@ -1,0 +1,87 @@
+"""conv1d: choosing the algorithm, and describing its launches."""
+
+import numpy as np
+
+from teletensor.spec.dtypes import DType, float32, int32, is_float
+from teletensor.spec.ops import conv as ops
+from teletensor.spec.ops.conv import ConvGeometry
+
+from ....builder import Builder, zero
+from ....dims import BITS, ceil_div
+from ....launches import Tensor
+from ..registry import KERNELS, halves_in_float32
+from . import direct_plan, dots, winograd_plan
+from .direct import convolve_directly
+from .direct_plan import DirectPlan
+from .lines import Steps
+from .winograd import WEIGHT_TASK_ROWS, convolve_by_winograd, prepare_weights
+from .winograd_plan import WinogradPlan
+from .winograd_transforms import OUTPUTS
+
+# Zero in every dtype.
+_ZERO = np.zeros(8, np.uint8)
+# Winograd's further launches, in vector multiply-adds.
+_WINOGRAD_START_COST = 300_000
+_REPAIR_TASKS_PER_THREAD = 8
+
+
+def choose(g: ConvGeometry, dtype: DType, threads: int) -> tuple[DirectPlan, WinogradPlan | None]:
+    """The direct plan, and Winograd's if that is cheaper."""
+    direct = direct_plan.plan(g, dtype, threads)
+    fast = winograd_plan.plan(g, threads) if dtype == float32 else None
+    return direct, fast if fast and fast.cost + _WINOGRAD_START_COST < direct.cost else None
+
+
+@KERNELS.register(ops.conv1d)
+@halves_in_float32
+def conv1d(
+    b: Builder, out: Tensor, input: Tensor, kernel: Tensor, bias: Tensor | None, g: ConvGeometry
+) -> None:
+    # Sums that wrap have the same bits, signed or not.
+    dtype = out.dtype if is_float(out.dtype) else BITS[out.dtype.itemsize]
+    kernel, threads = b.row_major(kernel), b.target.processors
+    sample, channel, element = (0, *input.layout.strides)[-3:]
+    steps = Steps(sample, channel, element, bias.layout.strides[0] if bias else 0)
+    tensors = out, input, bias or _ZERO, _ZERO
+    if dots.suits(g):
+        tasks, task_rows = dots.share_out(g, threads)
+        b.launch(dots.convolve_by_dots[dtype], tasks, (*tensors, kernel), task_rows, *steps, *g)
+        return
+    direct, fast = choose(g, out.dtype, threads)
+    tasks, marks, cells_per_task = direct.tasks, None, 0
+    if fast is not None:
+        # The direct algorithm then only repairs the cells that Winograd's has marked.
+        marks = _by_winograd(b, tensors, kernel, steps, g, fast, direct.tiling.width)
+        cells_per_task = ceil_div(marks.shape[0], _REPAIR_TASKS_PER_THREAD * threads)
+        tasks = ceil_div(marks.shape[0], cells_per_task)
+    pointers = *tensors, kernel, direct.offsets, marks
+    sizes = *steps, *g, *direct.lines, *direct.tiling
+    b.launch(convolve_directly[dtype], tasks, pointers, cells_per_task, *sizes)
+
+
+def _by_winograd(
+    b: Builder,
+    tensors: tuple[object, ...],
+    kernel: Tensor,
+    steps: Steps,
+    g: ConvGeometry,
+    plan: WinogradPlan,
+    cell_width: int,
+) -> Tensor:
+    """Returns a mark for each cell of the result, which is set if that cannot be trusted."""
+    t, slab_rows = plan.tiling, plan.slab_groups * ceil_div(g.out_channels, plan.row_slabs)
+    weights = b.temporary(float32, ((t.chunk_taps + OUTPUTS - 1) * slab_rows * t.weight_pitch,))
+    marks = _cleared_marks(b, g.groups * g.batch * ceil_div(g.out_length, cell_width))
+    for slab in winograd_plan.slabs(g, plan):
+        sizes = *g, *plan.lines, *t, *slab
+        tasks = ceil_div(slab.groups * slab.rows, WEIGHT_TASK_ROWS)
+        b.launch(prepare_weights[float32], tasks, (weights, kernel), *sizes)
+        tasks, pointers = slab.groups * slab.splits * t.tiles, (weights, plan.offsets, marks)
+        b.launch(
+            convolve_by_winograd[float32], tasks, tensors + pointers, cell_width, *steps, *sizes
+        )
+    return marks
+
+
+def _cleared_marks(b: Builder, cells: int) -> Tensor:
+    return b.copy(b.temporary(int32, (cells,)), zero(int32))

@@ -1,0 +1,136 @@
+"""The direct algorithm: each output is a sum of its own products, and of nothing else."""
+
+from teletensor.spec.dtypes import float32
+from teletensor.spec.ops.conv import ConvGeometry
+
+from ...native.compiler import inlined
+from ...native.pointers import Pointer, lane_count
+from ...native.tasks import task_function
+from .direct_plan import Tiling
+from .lines import Lines, Marks, Steps, pack, unstage
+from .registers import BLOCK_ROWS, SLIDE_TAPS, Offsets, multiply_rows, next_block_rows
+
+
+@inlined
+def _tile_of(task: int, g: ConvGeometry, lines: Lines, t: Tiling) -> tuple[int, ...]:
+    """(first group, end group, first row, end row, sample, place, count)."""
+    splits = -(-g.out_channels // t.task_rows)
+    tile, rest = task % t.tiles, task // t.tiles
+    row, group = rest % splits * t.task_rows, rest // splits * t.task_groups
+    start = tile * t.blocks // t.tiles * t.width
+    end = min((tile + 1) * t.blocks // t.tiles * t.width, t.positions)
+    end_group, end_row = (
+        min(group + t.task_groups, g.groups),
+        min(row + t.task_rows, g.out_channels),
+    )
+    return (
+        group,
+        end_group,
+        row,
+        end_row,
+        start // lines.spacing,
+        start % lines.spacing,
+        end - start,
+    )
+
+
+@inlined
+def _cell_of(cell: int, g: ConvGeometry, t: Tiling) -> tuple[int, ...]:
+    """As `_tile_of`, for one block of one sample. Cells count through [group, sample, block]."""
+    blocks = -(-g.out_length // t.width)
+    place, rest = cell % blocks * t.width, cell // blocks
+    group, count = rest // g.batch, min(t.width, g.out_length - place)
+    return group, group + 1, 0, g.out_channels, rest % g.batch, place, count
+
+
+@task_function(float32)
+def convolve_directly(
+    task: int,
+    scratch: Pointer,
+    out: Pointer,
+    input: Pointer,
+    bias: Pointer,
+    zero: Pointer,
+    kernel: Pointer,
+    offsets: Offsets,
+    marks: Marks,
+    cells_per_task: int,
+    steps: Steps,
+    g: ConvGeometry,
+    lines: Lines,
+    t: Tiling,
+) -> None:
+    """Compute a tile; or, if `cells_per_task` is not zero, the task's cells that are marked."""
+    cells = g.groups * g.batch * -(-g.out_length // t.width)
+    first, tensors = task * cells_per_task, (out, input, bias, zero, kernel)
+    for cell in range(first, min(first + cells_per_task, cells) if cells_per_task else 1):
+        if not cells_per_task or marks[cell]:
+            extent = _cell_of(cell, g, t) if cells_per_task else _tile_of(task, g, lines, t)
+            _convolve(extent, scratch, tensors, offsets, steps, g, lines, t)
+
+
+@inlined
+def _convolve(
+    extent: tuple[int, ...],
+    scratch: Pointer,
+    tensors: tuple[Pointer, ...],
+    offsets: Offsets,
+    steps: Steps,
+    g: ConvGeometry,
+    lines: Lines,
+    t: Tiling,
+) -> None:
+    out, input, bias, zero, kernel = tensors
+    first_group, end_group, first_row, end_row, sample, place, count = extent
+    stage, packed = scratch, scratch + BLOCK_ROWS * lines.pitch
+    weight_pitch = g.in_channels * g.taps
+    # Whole blocks in the tile's first sample go straight to the output. The rest are staged.
+    direct = max(min(g.out_length - place, count), 0) // t.width * t.width
+    straight_out = out + (sample * g.groups * g.out_channels * g.out_length + place)
+    # The last block reaches past the tile, and stale denormals there would slow it down.
+    rounded = count + -count % t.width
+
+    for base in range(first_group, end_group, t.pass_groups):
+        groups = min(t.pass_groups, end_group - base)
+        for channel in range(0, g.in_channels, t.pass_channels):
+            channels = min(t.pass_channels, g.in_channels - channel)
+            source = input + (base * g.in_channels + channel) * steps.channel
+            for tap in range(0, g.taps, t.pass_taps):
+                taps = min(t.pass_taps, g.taps - tap)
+                length = rounded + (taps - 1) // lines.period * lines.hop
+                pack(
+                    packed,
+                    source,
+                    groups * channels,
+                    (tap, taps),
+                    (sample, place),
+                    length,
+                    steps,
+                    g,
+                    lines,
+                )
+                slides = taps // (SLIDE_TAPS * lane_count(out)) if t.sliding else 0
+                later = channel + tap > 0
+                bias_step = 0 if later else steps.bias
+                for group in range(groups):
+                    inputs = packed + group * channels * lines.period * lines.pitch
+                    row = first_row
+                    while row < end_row:
+                        rows = 1 if t.single_rows else next_block_rows(end_row - row)
+                        number = (base + group) * g.out_channels + row
+                        weights = kernel + (number * weight_pitch + channel * g.taps + tap)
+                        factors = (inputs, offsets, weights, weight_pitch, channels * taps)
+                        added = zero if later else bias + number * steps.bias
+                        if direct:
+                            target = straight_out + number * g.out_length
+                            to = (target, g.out_length, added, bias_step, later)
+                            multiply_rows(rows, 0, direct, factors, slides, to)
+                        if direct < count:
+                            to = (stage, lines.pitch, added, bias_step, False)
+                            multiply_rows(rows, direct, count, factors, slides, to)
+                            for r in range(rows):
+                                target = out + (number + r) * g.out_length
+                                staged = stage + (r * lines.pitch + direct)
+                                start = (sample, place + direct)
+                                unstage(target, staged, start, count - direct, later, g, lines)
+                        row += rows

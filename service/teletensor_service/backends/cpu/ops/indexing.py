@@ -1,0 +1,177 @@
+"""embedding, index_select, gather and index_add.
+
+A launch of its own checks the indices first. The run stops there if one is bad, so the launches
+that use them can trust them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from teletensor.spec.dtypes import float32, int64, uint32
+from teletensor.spec.layout import Layout
+
+from ...builder import Builder
+from ...dims import BITS, ceil_div, merged_dims
+from ...launches import ERROR_VALUE_BITS, ERROR_WORDS, ErrorSlot, Tensor
+from ...ops.indexing import register_indexing
+from ..native.atomics import fetch_unsigned_min
+from ..native.pointers import Pointer, Words
+from ..native.runs import gather_run, prefetch_run, write_run
+from ..native.target import CACHE_LINE_BYTES, STREAM_FROM_BYTES
+from ..native.tasks import TASK_BYTES, task_function
+from .copy import convert
+from .registry import KERNELS
+
+# The columns of one dimension in `gather_elements`' table.
+SIZE, INPUT_STEP, INDEX_STEP, COLUMNS = range(4)
+_ELEMENTS_PER_TASK = 2**15
+# Rows lie anywhere, so the processor cannot guess the next one: ask for its start ahead of time.
+_ROWS_AHEAD = 4
+# A task of index_add has its own columns, so that each sum is made in the order of the indices.
+_ADDED_COLUMNS = 128
+_ADDED_PER_TASK = 2**16
+
+
+class RowLookup(NamedTuple):
+    rows: int
+    width: int
+    row_step: int
+    column_step: int
+    rows_per_task: int
+    streaming: int
+
+
+class RowAddition(NamedTuple):
+    outer: int
+    size: int
+    added: int
+    inner: int
+    outer_per_task: int
+
+
+def _checked(b: Builder, index: Tensor, size: int, errors: ErrorSlot) -> Tensor:
+    """The indices as row-major int64, once they are known to lie in [0, size)."""
+    if index.dtype != int64 or not index.layout.is_row_major():
+        index = convert(b, b.temporary(int64, index.shape), index)
+    count = index.layout.numel()
+    tasks = ceil_div(count, _ELEMENTS_PER_TASK)
+    b.launch(check_indices[int64], tasks, (index, errors), count, size)
+    return index
+
+
+def look_up(
+    b: Builder,
+    out: Tensor,
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    by_slices: bool,
+    errors: ErrorSlot,
+) -> None:
+    sizes, steps = input.shape or (1,), input.layout.strides or (0,)
+    index = _checked(b, index, sizes[dim], errors)
+    if 0 in out.shape or 0 in sizes:
+        return
+    bits, count, elements = BITS[out.dtype.itemsize], index.layout.numel(), out.layout.numel()
+    if by_slices and dim == 0 and len(sizes) == 2:
+        per_task = ceil_div(TASK_BYTES, max(sizes[1] * bits.itemsize, CACHE_LINE_BYTES))
+        streaming = elements * bits.itemsize >= STREAM_FROM_BYTES
+        rows = RowLookup(count, sizes[1], steps[0], steps[-1], per_task, streaming)
+        b.launch(gather_rows[bits], ceil_div(count, per_task), (out, index, input), *rows)
+        return
+    shape = (*sizes[:dim], count, *sizes[dim + 1 :]) if by_slices else index.shape or (1,)
+    in_order, in_input = Layout.row_major(shape).strides, (*steps[:dim], 0, *steps[dim + 1 :])
+    in_index = tuple(int(each == dim) for each in range(len(shape))) if by_slices else in_order
+    dims = merged_dims(shape, in_order, in_input, in_index)
+    pointers = out, index, input, np.array([(size, *rest) for size, _, *rest in dims], int64)
+    tasks = ceil_div(elements, _ELEMENTS_PER_TASK)
+    b.launch(gather_elements[bits], tasks, pointers, len(dims), elements, steps[dim])
+
+
+def add_rows(b: Builder, sums: Tensor, source: Tensor, index: Tensor, errors: ErrorSlot) -> None:
+    (outer, size, inner), added = sums.shape, source.shape[1]
+    index = _checked(b, index, size, errors)
+    if 0 not in source.shape:
+        rows = RowAddition(outer, size, added, inner, ceil_div(_ADDED_PER_TASK, added * inner))
+        tasks = ceil_div(outer, rows.outer_per_task) * ceil_div(inner, _ADDED_COLUMNS)
+        b.launch(add_indexed_rows[sums.dtype], tasks, (sums, source, index), *rows)
+
+
+register_indexing(KERNELS, look_up, add_rows)
+
+
+@task_function(int64)
+def check_indices(
+    task: int, scratch: Pointer, index: Words, errors: Words, count: int, size: int
+) -> None:
+    start = task * _ELEMENTS_PER_TASK
+    end, signs = min(start + _ELEMENTS_PER_TASK, count), 0
+    # This loop has no exit, so that it is vectorised. An index that is out of range sets the sign.
+    for i in range(start, end):
+        signs |= index[i] | (size - 1 - index[i])
+    if signs >= 0:
+        return
+    while 0 <= index[start] < size:
+        start += 1
+    for word in range(ERROR_WORDS):
+        part = index[start] >> ERROR_VALUE_BITS * word & 2**ERROR_VALUE_BITS - 1
+        fetch_unsigned_min(errors + word, start << ERROR_VALUE_BITS | part)
+
+
+@task_function(uint32)
+def gather_rows(
+    task: int, scratch: Pointer, out: Pointer, index: Words, table: Pointer, lookup: RowLookup
+) -> None:
+    width, first = lookup.width, task * lookup.rows_per_task
+    for i in range(first, min(first + lookup.rows_per_task, lookup.rows)):
+        row = table + index[i] * lookup.row_step
+        if lookup.column_step != 1:
+            gather_run(out + i * width, row, lookup.column_step, width)
+            continue
+        prefetch_run(table + index[min(i + _ROWS_AHEAD, lookup.rows - 1)] * lookup.row_step, width)
+        write_run(out + i * width, row, width, lookup.streaming)
+
+
+@task_function(uint32)
+def gather_elements(
+    task: int,
+    scratch: Pointer,
+    out: Pointer,
+    index: Words,
+    input: Pointer,
+    dims: Words,
+    rank: int,
+    elements: int,
+    indexed_step: int,
+) -> None:
+    done = task * _ELEMENTS_PER_TASK
+    end = min(done + _ELEMENTS_PER_TASK, elements)
+    input_step, index_step = dims[INPUT_STEP], dims[INDEX_STEP]
+    while done < end:
+        source, places, rest = input, index, done
+        for number in range(rank):
+            dim = dims + number * COLUMNS
+            at, rest = rest % dim[SIZE], rest // dim[SIZE]
+            source, places = source + at * dim[INPUT_STEP], places + at * dim[INDEX_STEP]
+        count = min(dims[SIZE] - done % dims[SIZE], end - done)
+        if index_step == 0:
+            gather_run(out + done, source + places[0] * indexed_step, input_step, count)
+        else:
+            for i in range(count):
+                out[done + i] = source[i * input_step + places[i * index_step] * indexed_step]
+        done += count
+
+
+@task_function(float32)
+def add_indexed_rows(
+    task: int, scratch: Pointer, sums: Pointer, source: Pointer, places: Words, rows: RowAddition
+) -> None:
+    across = -(-rows.inner // _ADDED_COLUMNS)
+    start, first = task % across * _ADDED_COLUMNS, task // across * rows.outer_per_task
+    for outer in range(first, min(first + rows.outer_per_task, rows.outer)):
+        for number in range(rows.added):
+            target = sums + ((outer * rows.size + places[number]) * rows.inner + start)
+            origin = source + ((outer * rows.added + number) * rows.inner + start)
+            for i in range(min(_ADDED_COLUMNS, rows.inner - start)):
+                target[i] += origin[i]

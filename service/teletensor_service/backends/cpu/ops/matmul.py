@@ -1,0 +1,202 @@
+"""matmul and linear."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from teletensor.spec.dtypes import Array, DType, float32, int64, is_float, uint32
+from teletensor.spec.layout import Layout, View
+from teletensor.spec.ops import matmul as ops
+from teletensor.spec.ops.matmul import as_matrices
+
+from ...builder import Builder
+from ...dims import BITS, ceil_div, merged_dims
+from ...launches import Tensor
+from ..native.compiler import native
+from ..native.pointers import Pointer, Words, lane_count, lanes_of
+from ..native.tasks import task_function
+from .conv.registers import BLOCK_ROWS, BLOCK_VECTORS
+from .products import add_dots, add_rows, fill_run, multiply_panels, pack_panels
+from .registry import KERNELS
+
+BY_PANELS, BY_DOTS, BY_ROWS = range(3)
+# Up to this many rows, packing the right would cost more than it saves.
+FEW_ROWS = 3
+# One pass: a block's rows stay in the first-level cache, and the packed tile in the second.
+_PASS_BYTES, _TILE_BYTES = 2048, 192 * 1024
+_DOT_TERMS, _ROW_COLUMNS = 8192, 1024
+# What one task should do at least, in products, to be worth another thread.
+_LEAST_PRODUCTS, _LEAST_UNPACKED_PRODUCTS = 2**20, 2**15
+# Fewer rows would not pay for packing the tile again.
+_LEAST_TASK_ROWS = 8 * BLOCK_ROWS
+_TASKS_PER_THREAD = 6
+# Zero in every dtype.
+_ZERO = np.zeros(8, np.uint8)
+
+
+class Product(NamedTuple):
+    method: int
+    rows: int
+    terms: int
+    columns: int
+    left_row: int
+    left_term: int
+    right_term: int
+    right_column: int
+    # Of the table of samples, whose rows are a size and each side's stride.
+    rank: int
+    samples: int
+    task_samples: int
+    task_rows: int
+    task_columns: int
+    pass_terms: int
+
+
+@KERNELS.register(ops.matmul)
+def matmul(b: Builder, out: Tensor, input: Tensor, other: Tensor, params: None) -> None:
+    _multiply(b, out, input, other, None)
+
+
+@KERNELS.register(ops.linear)
+def linear(
+    b: Builder, out: Tensor, input: Tensor, weight: Tensor, bias: Tensor | None, params: None
+) -> None:
+    shape, strides, offset = weight.layout
+    transposed = View(weight.dtype, Layout(shape[::-1], strides[::-1], offset), weight.storage)
+    _multiply(b, out, input, transposed, bias)
+
+
+def _multiply(b: Builder, out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None) -> None:
+    if out.dtype.itemsize < 4:
+        wide = b.temporary(float32 if is_float(out.dtype) else uint32, out.shape)
+        left, right = b.cast(left, wide.dtype), b.cast(right, wide.dtype)
+        _multiply(b, wide, left, right, bias and b.cast(bias, wide.dtype))
+        b.copy(out, wide)
+        return
+    # Sums that wrap have the same bits, signed or not.
+    dtype = out.dtype if is_float(out.dtype) else BITS[out.dtype.itemsize]
+    tasks, is_swapped, dims, product = _tiling(
+        dtype, left.layout, right.layout, b.target.processors
+    )
+    if is_swapped:
+        left, right = right, left
+    step = bias.layout.strides[0] if bias and bias.ndim and bias.shape[0] > 1 else 0
+    b.launch(multiply_tiles[dtype], tasks, (out, left, right, bias or _ZERO, dims), step, *product)
+
+
+def _even(count: int, most: int, unit: int) -> int:
+    """The size of the fewest, most equal parts of about `most` at most, in whole units."""
+    return ceil_div(count, ceil_div(count, max(most, 1)) * unit) * unit
+
+
+def _tiling(
+    dtype: DType, left: Layout, right: Layout, threads: int
+) -> tuple[int, bool, Array, Product]:
+    """The second says that the sides are swapped: a result of one column lies as one row does."""
+    left, right = as_matrices(left, right)
+    (*batch, rows, terms), columns = left.shape, right.shape[-1]
+    steps = left.strides[-2], left.strides[-1], right.strides[-2], right.strides[-1]
+    if is_swapped := columns == 1 < rows:
+        left, right, rows, columns, steps = right, left, 1, rows, steps[::-1]
+    order = Layout.row_major(tuple(batch))
+    dims = merged_dims(order.shape, order.strides, left.strides[:-2], right.strides[:-2])
+    samples, depth = math.prod(batch), max(terms, 1)
+    if rows <= FEW_ROWS and 1 in steps[2:]:
+        method = BY_DOTS if steps[2] == 1 else BY_ROWS
+        most = _LEAST_UNPACKED_PRODUCTS // depth + 1 if method == BY_DOTS else _ROW_COLUMNS
+        pass_terms, task_rows, task_columns = _DOT_TERMS, rows, _even(columns, min(most, 4096), 4)
+        least = _LEAST_UNPACKED_PRODUCTS
+    else:
+        method, pass_terms = BY_PANELS, _even(depth, _PASS_BYTES // dtype.itemsize, 1)
+        most = min(_TILE_BYTES // (pass_terms * dtype.itemsize), 4096)
+        task_columns = _even(columns, most, BLOCK_VECTORS * lanes_of(dtype))
+        splits = ceil_div(_TASKS_PER_THREAD * threads, samples * ceil_div(columns, task_columns))
+        most = max(
+            ceil_div(rows, splits), _LEAST_TASK_ROWS, _LEAST_PRODUCTS // (depth * task_columns)
+        )
+        task_rows, least = _even(rows, most, BLOCK_ROWS), _LEAST_PRODUCTS
+    task_samples = ceil_div(least, task_rows * depth * task_columns)
+    sharing = len(dims), samples, task_samples, task_rows, task_columns, pass_terms
+    tasks = (
+        ceil_div(samples, task_samples)
+        * ceil_div(rows, task_rows)
+        * ceil_div(columns, task_columns)
+    )
+    table = np.array([(size, *strides) for size, _, *strides in dims], int64)
+    return tasks, is_swapped, table, Product(method, rows, terms, columns, *steps, *sharing)
+
+
+@task_function(float32)
+def multiply_tiles(
+    task: int,
+    scratch: Pointer,
+    out: Pointer,
+    left: Pointer,
+    right: Pointer,
+    bias: Pointer,
+    dims: Words,
+    bias_step: int,
+    p: Product,
+) -> None:
+    across, down = -(-p.columns // p.task_columns), -(-p.rows // p.task_rows)
+    column, row = task % across * p.task_columns, task // across % down * p.task_rows
+    first = task // (across * down) * p.task_samples
+    rows, columns = min(p.task_rows, p.rows - row), min(p.task_columns, p.columns - column)
+    for i in range(columns):
+        scratch[i] = bias[(column + i) * bias_step]
+    for sample in range(first, min(first + p.task_samples, p.samples)):
+        a, b, rest = left + row * p.left_row, right + column * p.right_column, sample
+        for number in range(p.rank):
+            dim = dims + 3 * number
+            at, rest = rest % dim[0], rest // dim[0]
+            a, b = a + at * dim[1], b + at * dim[2]
+        c = out + ((sample * p.rows + row) * p.columns + column)
+        if p.method == BY_PANELS:
+            _by_panels(c, a, b, scratch, rows, columns, p)
+        else:
+            _unpacked(c, a, b, scratch, columns, p)
+
+
+@native
+def _by_panels(
+    c: Pointer, a: Pointer, b: Pointer, bias: Pointer, rows: int, columns: int, p: Product
+) -> None:
+    """Scratch memory follows the bias."""
+    stage = bias + p.task_columns
+    gathered = stage + BLOCK_ROWS * BLOCK_VECTORS * lane_count(c)
+    packed = gathered + BLOCK_ROWS * (p.pass_terms + -p.pass_terms % lane_count(c))
+    for done in range(0, max(p.terms, 1), p.pass_terms):
+        terms = min(p.pass_terms, p.terms - done)
+        pack_panels(packed, (b + done * p.right_term, p.right_term, p.right_column), terms, columns)
+        for row in range(0, rows, BLOCK_ROWS):
+            out = (c + row * p.columns, p.columns)
+            added = (out[0] if done else bias, p.columns if done else 0)
+            left = (a + (row * p.left_row + done * p.left_term), p.left_row)
+            sizes = min(BLOCK_ROWS, rows - row), terms, columns
+            if p.left_term != 1:
+                for r in range(sizes[0]):
+                    for i in range(terms):
+                        gathered[r * terms + i] = left[0][r * p.left_row + i * p.left_term]
+                left = (gathered, terms)
+            multiply_panels(out, added, left, packed, sizes, stage)
+
+
+@native
+def _unpacked(c: Pointer, a: Pointer, b: Pointer, bias: Pointer, columns: int, p: Product) -> None:
+    """Scratch memory follows the bias."""
+    sums = bias + p.task_columns
+    vector = sums + p.task_columns
+    for row in range(p.rows):
+        out = c + row * p.columns
+        for done in range(0, max(p.terms, 1), p.pass_terms):
+            terms = min(p.pass_terms, p.terms - done)
+            for i in range(terms):
+                vector[i] = a[row * p.left_row + (done + i) * p.left_term]
+            fill_run(sums, 0.0, columns)
+            if p.method == BY_DOTS:
+                add_dots(sums, vector, (b + done, p.right_column), columns, terms)
+            else:
+                add_rows(sums, vector, (b + done * p.right_term, p.right_term), terms, columns)
+            for i in range(columns):
+                out[i] = sums[i] + (out[i] if done else bias[i])

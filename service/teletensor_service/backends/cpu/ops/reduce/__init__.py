@@ -1,0 +1,3 @@
+"""Reductions. Importing each module registers its kernels."""
+
+from . import extremes, sums  # noqa: F401

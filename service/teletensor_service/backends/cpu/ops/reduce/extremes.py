@@ -1,0 +1,162 @@
+"""amax, amin, argmax and argmin. The least element is the greatest once the order is reversed."""
+
+import functools
+
+from teletensor.spec.dtypes import bool_, float32, int64, uint8
+from teletensor.spec.layout import Shape
+from teletensor.spec.ops import reduce as ops
+
+from ....builder import Builder
+from ....launches import Tensor
+from ...native.compiler import inlined, native
+from ...native.pointers import Pointer, Words, address_of, lane_count, pointer_to
+from ...native.tasks import task_function
+from ...native.vectors import greater_of, load, reversed_if, store
+from ..registry import KERNELS
+from .passes import Tiling, locate, plan_pass, tiles_of
+
+# The greatest of this many neighbours is found in vectors, and only the best such block is searched.
+_BLOCK = 512
+# Scratch memory holds a vector, then each column's best element, and then from here on its place.
+_VECTOR_ROOM, _PLACES_START_BYTES = 64, 2**20
+
+
+def _extreme(
+    b: Builder, out: Tensor, input: Tensor, dims: Shape, *, is_least: bool, gives_index: bool
+) -> None:
+    if gives_index and len(dims) > 1:
+        # The index counts row-major, and a pass takes the terms in the order that they lie in.
+        input = b.row_major(input)
+    function, origins = extreme_tiles[uint8 if input.dtype == bool_ else input.dtype], None
+    while True:
+        tasks, table, tiling, parts = plan_pass(input.layout, dims)
+        if parts == 1:
+            results = (None, out) if gives_index else (out, None)
+            b.launch(function, tasks, (*results, input, origins, table), is_least, *tiling)
+            return
+        values = b.temporary(input.dtype, (parts, out.layout.numel()))
+        indices = b.temporary(int64, values.shape) if gives_index else None
+        b.launch(function, tasks, (values, indices, input, origins, table), is_least, *tiling)
+        input, origins, dims = values, indices, (0,)
+
+
+KERNELS.register(ops.amax)(functools.partial(_extreme, is_least=False, gives_index=False))
+KERNELS.register(ops.amin)(functools.partial(_extreme, is_least=True, gives_index=False))
+KERNELS.register(ops.argmax)(functools.partial(_extreme, is_least=False, gives_index=True))
+KERNELS.register(ops.argmin)(functools.partial(_extreme, is_least=True, gives_index=True))
+
+
+@task_function(float32)
+def extreme_tiles(
+    task: int,
+    scratch: Pointer,
+    values: Pointer,
+    indices: Words,
+    input: Pointer,
+    origins: Words,
+    table: Words,
+    is_least: int,
+    t: Tiling,
+) -> None:
+    """Either result may be null. For an input of partial results, `origins` has their indices."""
+    best, places = (
+        scratch + _VECTOR_ROOM,
+        pointer_to("int64", address_of(scratch) + _PLACES_START_BYTES),
+    )
+    wants_index = address_of(indices) != 0
+    for tile in tiles_of(task, t):
+        start, at, first_term, terms, columns = locate(tile, table, t)
+        if t.is_by_columns:
+            _search_rows(
+                best, places, input + start, t.term_step, terms, columns, is_least, wants_index
+            )
+        for column in range(columns):
+            first = start + column * t.column_step
+            if t.is_by_columns:
+                value, place = best[column], places[column]
+            else:
+                value, place = _search_run(
+                    input + first, t.term_step, terms, is_least, wants_index, scratch
+                )
+            if address_of(values):
+                values[at + column * t.out_step] = reversed_if(value, is_least)
+            if wants_index:
+                index = (
+                    origins[first + place * t.term_step]
+                    if address_of(origins)
+                    else first_term + place
+                )
+                indices[at + column * t.out_step] = index
+
+
+@inlined
+def _beats(value: float, best: float) -> bool:
+    """NaN beats all else, and of equals the first wins."""
+    return (best == best) & (not value <= best)
+
+
+@native
+def _search_rows(
+    best: Pointer,
+    places: Words,
+    first: Pointer,
+    step: int,
+    rows: int,
+    columns: int,
+    is_least: int,
+    wants_index: bool,
+) -> None:
+    for i in range(columns):
+        best[i], places[i] = reversed_if(first[i], is_least), 0
+    for number in range(1, rows):
+        row = first + number * step
+        if wants_index:
+            for i in range(columns):
+                value = reversed_if(row[i], is_least)
+                wins = _beats(value, best[i])
+                best[i], places[i] = (value, number) if wins else (best[i], places[i])
+        else:
+            for i in range(columns):
+                best[i] = greater_of(best[i], reversed_if(row[i], is_least))
+
+
+@native
+def _search_run(
+    run: Pointer, step: int, count: int, is_least: int, wants_index: bool, scratch: Pointer
+) -> tuple[float, int]:
+    """The greatest element, and its place if that is wanted."""
+    best, start = reversed_if(run[0], is_least), 0
+    if step == 1 and count >= 2 * lane_count(run):
+        size = _BLOCK if wants_index else count
+        for block in range(0, count, size):
+            # The last block overlaps the one before it, where it can find nothing greater.
+            first = max(min(block, count - size), 0)
+            value = _greatest(run + first, min(size, count), is_least, scratch)
+            if block == 0 or _beats(value, best):
+                best, start = value, first
+        if not wants_index:
+            return best, 0
+        while _beats(best, reversed_if(run[start], is_least)):
+            start += 1
+        return best, start
+    for i in range(1, count):
+        value = reversed_if(run[i * step], is_least)
+        if _beats(value, best):
+            best, start = value, i
+    return best, start
+
+
+@inlined
+def _greatest(run: Pointer, count: int, is_least: int, scratch: Pointer) -> float:
+    """Of at least two vectors of neighbours."""
+    lanes = lane_count(run)
+    last = run + (count - 2 * lanes)
+    even, odd = reversed_if(load(last), is_least), reversed_if(load(last + lanes), is_least)
+    for i in range(0, count - 2 * lanes, 2 * lanes):
+        even = greater_of(even, reversed_if(load(run + i), is_least))
+        odd = greater_of(odd, reversed_if(load(run + (i + lanes)), is_least))
+    store(scratch, greater_of(even, odd))
+    best: float = scratch[0]
+    for lane in range(1, lanes):
+        best = greater_of(best, scratch[lane])
+    return best

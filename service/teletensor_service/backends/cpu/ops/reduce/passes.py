@@ -1,0 +1,115 @@
+"""Cutting a reduction into passes, and a pass into tasks.
+
+A pass reduces one dimension, whose elements are the *terms*. The kept dimension that is most
+compact in the input gives the *columns*. A *tile* is some columns and a *slice* of the terms. If
+there are several slices, or further dimensions to reduce, the pass leaves partial results, one
+whole result after another, and a second pass reduces those.
+
+The tiles depend only on the layout, so a result has the same bits with any number of threads.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from teletensor.spec.dtypes import Array, int64
+from teletensor.spec.layout import Layout, Shape
+
+from ....dims import ceil_div, merged_dims
+from ...native.compiler import inlined
+from ...native.pointers import Words
+
+# The columns of one dimension in the table. Its first rows count tiles of columns, and slices.
+SIZE, INPUT_STEP, OUT_STEP, TABLE_COLUMNS = range(4)
+_TASK_ELEMENTS = 2**16
+# Slicing makes at most this many tiles, which bounds the partial results.
+_MOST_SLICED_TILES = 64
+# Vectors run along the columns if there are at least so many, and the most fit the fastest cache.
+_LEAST_VECTOR_COLUMNS, _MOST_VECTOR_COLUMNS = 8, 2048
+
+
+class Tiling(NamedTuple):
+    terms: int
+    term_step: int
+    slice_terms: int
+    columns: int
+    column_step: int
+    out_step: int
+    tile_columns: int
+    # Whether vectors run along the columns, and not along the terms.
+    is_by_columns: int
+    rank: int
+    tiles: int
+    tiles_per_task: int
+
+
+class Pass(NamedTuple):
+    tasks: int
+    table: Array
+    tiling: Tiling
+    # How many partial results it leaves for each element of the result. With 1, it is the last.
+    parts: int
+
+
+def plan_pass(input: Layout, dims: Shape) -> Pass:
+    """The pass over the longest of `dims`, once those that continue one another are merged."""
+    if 0 in input.shape:
+        input = Layout(input.shape, (0,) * len(input.shape))
+    sizes = [input.shape[dim] for dim in dims]
+    steps = tuple(input.strides[dim] for dim in dims)
+    *later, (terms, term_step) = (
+        sorted(merged_dims(tuple(sizes), steps)) if all(sizes) else [(0, 0)]
+    )
+    kept = [dim for dim in range(len(input.shape)) if dim not in dims]
+    shape = (*(size for size, _ in later), *(input.shape[dim] for dim in kept))
+    strides = (*(step for _, step in later), *(input.strides[dim] for dim in kept))
+    others = merged_dims(shape, Layout.row_major(shape).strides, strides)
+    # A broadcast dimension reads nothing new, so it is the last choice for the columns.
+    columns, out_step, column_step = chosen = min(others, key=lambda dim: abs(dim[2]) or math.inf)
+    others.remove(chosen)
+
+    is_by_columns = column_step == 1 and columns >= _LEAST_VECTOR_COLUMNS
+    most = _MOST_VECTOR_COLUMNS if is_by_columns else _TASK_ELEMENTS // max(terms, 1)
+    # Columns that lie between each other's terms share their cache lines, and so their tile.
+    is_interleaved = 0 < abs(column_step) < abs(term_step)
+    across = ceil_div(columns, max(most, _LEAST_VECTOR_COLUMNS if is_interleaved else 1))
+    tile_columns, results = ceil_div(columns, across), math.prod(shape)
+    unsliced = across * (results // columns)
+    wanted = min(terms * tile_columns // _TASK_ELEMENTS, _MOST_SLICED_TILES // unsliced)
+    slice_terms = max(ceil_div(terms, max(wanted, 1)), 1)
+    slices = max(ceil_div(terms, slice_terms), 1)
+
+    table = [
+        (across, tile_columns * column_step, tile_columns * out_step),
+        (slices, slice_terms * term_step, results),
+        *((size, step, out) for size, out, step in others),
+    ]
+    tiles, per_task = unsliced * slices, max(_TASK_ELEMENTS // (slice_terms * tile_columns), 1)
+    tiling = Tiling(
+        *(terms, term_step, slice_terms, columns, column_step, out_step, tile_columns),
+        *(is_by_columns, len(table), tiles, per_task),
+    )
+    parts = slices * math.prod(size for size, _ in later)
+    return Pass(ceil_div(tiles, per_task), np.array(table, int64), tiling, parts)
+
+
+@inlined
+def tiles_of(task: int, t: Tiling) -> range:
+    return range(task * t.tiles_per_task, min((task + 1) * t.tiles_per_task, t.tiles))
+
+
+@inlined
+def locate(tile: int, table: Words, t: Tiling) -> tuple[int, int, int, int, int]:
+    """(its offset in the input, its offset in the result, its first term, terms, columns)."""
+    input = out = first_column = first_term = 0
+    for number in range(t.rank):
+        dim = table + number * TABLE_COLUMNS
+        at, tile = tile % dim[SIZE], tile // dim[SIZE]
+        input, out = input + at * dim[INPUT_STEP], out + at * dim[OUT_STEP]
+        if number == 0:
+            first_column = at * t.tile_columns
+        elif number == 1:
+            first_term = at * t.slice_terms
+    terms = min(t.slice_terms, t.terms - first_term)
+    return input, out, first_term, terms, min(t.tile_columns, t.columns - first_column)

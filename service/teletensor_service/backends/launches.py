@@ -1,0 +1,67 @@
+"""Launches as plain data. They hold no address, so one plan serves any operands of its layouts."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from teletensor.spec.errors import Error
+from teletensor.spec.layout import View
+
+# The slot of every temporary.
+ARENA = -1
+# An error slot is this many 64-bit words, with all bits set until a launch reports to it.
+ERROR_WORDS = 4
+ERROR_VALUE_BITS = 16
+
+
+class Buffer:
+    """A storage whose address is known only at run time: `offset` bytes into a slot's storage."""
+
+    __slots__ = ("bytes", "offset", "slot")
+
+    def __init__(self, slot: int, bytes: int = 0) -> None:
+        self.slot, self.bytes, self.offset = slot, bytes, 0
+
+
+# Its storage is a `Buffer`, or a flat host array if it is a constant.
+Tensor = View[Any]
+
+
+def byte_offset(tensor: Tensor) -> int:
+    """Where the first logical element lies in the storage. An empty view's may be anywhere."""
+    offset = tensor.layout.offset
+    return offset * tensor.dtype.itemsize if offset and 0 not in tensor.shape else 0
+
+
+class ErrorSlot(NamedTuple):
+    """Stands for a pointer through which a launch reports the first value that it refuses.
+
+    Each word takes the atomic minimum of the value's row-major position, followed by 16 of its
+    bits. The least position wins in all four, so together they spell that position's value.
+    """
+
+    # Called with the position and the value's 64 bits.
+    describe: Callable[[int, int], Error]
+
+    def error(self, words: Sequence[int]) -> Error:
+        parts = (word % 2**ERROR_VALUE_BITS for word in words)
+        bits = sum(part << ERROR_VALUE_BITS * number for number, part in enumerate(parts))
+        return self.describe(words[0] >> ERROR_VALUE_BITS, bits)
+
+
+class Launch(NamedTuple):
+    # Names a device's function, which need not have been compiled yet.
+    function: Any
+    # The number of tasks on the CPU; the blocks in each dimension on a GPU.
+    grid: Any
+    # The function's first arguments. Each is a tensor, an error slot, or None for a null pointer.
+    # The CPU also takes a host array, as a constant table, and a generated loop.
+    pointers: Sequence[Any]
+    # Its other arguments, which are passed by value.
+    values: Sequence[Any]
+
+
+class Plan(NamedTuple):
+    """Launches that run in order. Their temporaries all have a place in one arena."""
+
+    launches: Sequence[Launch]
+    arena_bytes: int

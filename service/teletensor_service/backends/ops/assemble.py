@@ -1,0 +1,21 @@
+"""cat, stack and pad: each piece is a strided copy."""
+
+from typing import Any
+
+from teletensor.spec.layout import View
+from teletensor.spec.ops import assemble as ops
+
+from ..builder import Builder
+from ..launches import Tensor
+from .registry import KERNELS
+
+
+@KERNELS.register(ops.cat, ops.stack, ops.pad)
+def assemble(b: Builder, out: Tensor, *operands_and_params: Any) -> None:
+    *operands, (pieces, fill) = operands_and_params
+    for target, number, source in pieces:
+        if number is None:
+            piece = View(out.dtype, source, fill)
+        else:
+            piece = View(operands[number].dtype, source, operands[number].storage)
+        b.copy(View(out.dtype, target, out.storage), piece)

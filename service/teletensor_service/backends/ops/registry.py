@@ -1,0 +1,5 @@
+"""The kernels that each device starts with."""
+
+from ..builder import Kernels
+
+KERNELS = Kernels()

@@ -1,0 +1,42 @@
+"""Keeping each plan, and its executable, for as long as the call's metadata is cached."""
+
+from collections import defaultdict
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from teletensor.spec.graph import Node
+from teletensor.spec.ops import CallMeta
+
+from ..backends.launches import Plan
+from ..backends.protocol import Backend, Executable
+from .lower import lower, overlapping_operands
+
+
+class CachedPlan:
+    """A plan, which knows its memory at once, and is linked when it first runs."""
+
+    __slots__ = ("arena_bytes", "backend", "executable", "plan")
+
+    def __init__(self, backend: Backend, plan: Plan) -> None:
+        self.backend, self.plan, self.arena_bytes = backend, plan, plan.arena_bytes
+        self.executable: Executable | None = None
+
+    def link(self) -> Executable:
+        self.executable = self.backend.link(self.plan)
+        return self.executable
+
+
+class PlanCache:
+    """Any thread may use it. Two that miss at once each lower the node, to the same plan."""
+
+    def __init__(self) -> None:
+        self._plans: dict[Any, WeakKeyDictionary[CallMeta, CachedPlan]]
+        self._plans = defaultdict(WeakKeyDictionary)
+
+    def plan(self, node: Node, backend: Backend) -> CachedPlan:
+        # The metadata stands for the op, its scalars, and its operands' dtypes and layouts.
+        plans = self._plans[backend.target, overlapping_operands(node) if node.op.in_place else ()]
+        found = plans.get(node.meta)
+        if found is None:
+            found = plans[node.meta] = CachedPlan(backend, lower(node, backend.target))
+        return found
