@@ -18,7 +18,7 @@ import teletensor as tt
 from support.servers import Server
 from support.sessions import eventually
 from support.wire import MSGPACK, assert_error, spread
-from teletensor_service.backends.cpu.host import usable_memory_bytes
+from teletensor_service.backends.host import usable_memory_bytes
 from teletensor_service.engine import Limits
 
 MIB = 2**20

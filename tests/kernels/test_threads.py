@@ -6,7 +6,7 @@ import pytest
 from support.generate import row_major
 from teletensor.spec.layout import Layout, View, as_array
 from teletensor.spec.ops import OPS
-from teletensor_service.backends.cpu import host
+from teletensor_service.backends import host
 
 pytestmark = pytest.mark.only_on("cpu")
 

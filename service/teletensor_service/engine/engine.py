@@ -73,7 +73,7 @@ class Engine:
 
     def float32_keys(self) -> list[Key]:
         """Those of the default device and the CPU. A further GPU is left alone until it is used."""
-        warm = self.devices.default.device, self.devices.cpu.device
+        warm = self.devices.default.device, "cpu"
         return [key for key in self.dispatcher.registered() if key[2] == float32 and key[1] in warm]
 
     def prepare(

@@ -9,6 +9,7 @@ import threading
 
 from teletensor.spec.errors import Error, OutOfMemoryError, OverloadedError, TooLargeError
 
+from ..backends.host import usable_memory_bytes
 from .devices import Devices
 from .limits import Limits, above
 from .storage import Resident, stored_bytes
@@ -44,12 +45,14 @@ class Account:
 class Quotas:
     def __init__(self, devices: Devices, limits: Limits, owners: list[str]) -> None:
         described = {name: backend.describe() for name, backend in devices.backends.items()}
-        usable = int((described[HOST]["memory_bytes"] - _OWN_BYTES) * _USABLE_SHARE)
+        usable = int((usable_memory_bytes() - _OWN_BYTES) * _USABLE_SHARE)
         # A GPU's total is its pool's to enforce.
         self.host = Pot("max_memory_bytes", limits.max_memory_bytes or max(usable, _LEAST_BYTES))
         self.capacities: dict[str, int] = {
             name: each.get("max_bytes", self.host.limit) for name, each in described.items()
         }
+        # Requests and replies take host memory even on a server that has no cpu device.
+        self.capacities[HOST] = self.host.limit
         shares = {
             name: limits.max_owner_bytes or capacity // min(len(owners), 2)
             for name, capacity in self.capacities.items()

@@ -5,7 +5,7 @@ from typing import Any
 
 from teletensor.spec.dtypes import Array, DType
 
-from .. import KernelBuilders
+from .. import KernelBuilders, host
 from . import (  # noqa: F401 - each family registers its kernels
     assemble,
     attention,
@@ -14,7 +14,6 @@ from . import (  # noqa: F401 - each family registers its kernels
     copy,
     elementwise,
     gradients,
-    host,
     indexing,
     matmul,
     normalize,
