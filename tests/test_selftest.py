@@ -1,5 +1,6 @@
 """`teletensor selftest`, with small shapes to time."""
 
+import ast
 import importlib.util
 import os
 import re
@@ -15,15 +16,9 @@ PROGRAM = """
 import atexit, runpy, sys
 from teletensor.spec.dtypes import float32
 from teletensor.spec.ops import OPS
-from teletensor_service.backends.cuda import stopwatch
-from teletensor_service.selftest import timing, workloads
+from support.workloads import shrink_workloads
 
-workloads.CONVS = {"small": workloads.Conv((1, 4, 50), (8, 4, 3), 1, 1)}
-workloads.SQUARE, workloads.HEADS = (64, 64), (2, 9, 3, 8)
-workloads.TABLE, workloads.IDS = (9, 8), 5
-workloads.TRANSFORMER = 9, 8, 2, 11
-timing.ROUNDS, timing.TURN_SECONDS = 1, 0.001
-stopwatch.BLOCKER_BYTES = 1024
+shrink_workloads()
 %s
 runpy.run_module(sys.argv.pop(1), run_name="__main__")
 """
@@ -38,6 +33,22 @@ from emulator.gpu import Gpu
 import gc
 gpus = lambda: [each for each in gc.get_objects() if type(each) is Gpu]
 atexit.register(lambda: print("unused:", [k for k, n in gpus()[0].launches.items() if not n]))
+"""
+PYTORCH_WITHOUT_A_GPU = """
+import torch
+torch.cuda.is_available, torch.cuda.synchronize = lambda: True, lambda device: None
+to = torch.Tensor.to
+torch.Tensor.to = lambda self, where: self if where == "cuda:0" else to(self, where)
+"""
+RECORD_CONV1D_SETTINGS = """
+import torch
+flags = lambda: (torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark)
+conv1d, defaults, seen = torch.conv1d, flags(), set()
+def recording(input, *more):
+    seen.add((str(input.dtype).removeprefix("torch."), *flags()))
+    return conv1d(input, *more)
+torch.conv1d = recording
+atexit.register(print, defaults, seen, sep="\\n")
 """
 
 
@@ -55,19 +66,39 @@ def test_every_kernel_is_checked_and_timed(device):
     assert result.returncode == 0, result.stdout + result.stderr
     assert len(re.findall(r"\b([1-9]\d*) of \1 checks passed", result.stdout)) == len(OPS)
     for row in ("small", "clamp", "permuted copy", "embedding", "linear", "attention", "add"):
-        assert re.search(rf"^{row} +\d+\.\d\d ", result.stdout, re.MULTILINE)
+        assert re.search(rf"^{row} +(TF32 off +)?\d+\.\d\d ", result.stdout, re.MULTILINE)
     assert ("On the GPU" in result.stdout) == (device != "cpu")
     assert ("unused: []" in result.stdout) == (device == "emulated")
     assert ("not installed" in result.stdout) == (importlib.util.find_spec("torch") is None)
 
 
 @pytest.mark.peers
-@pytest.mark.only_on("cpu", "cuda")
+@pytest.mark.only_on("cpu")
 def test_pytorch_is_timed_beside_it(device):
-    result = selftest(device, ONLY_HARDTANH)
+    result = selftest(device, "", "--device=cpu", "--only=times")
+    assert "checks passed" not in result.stdout
     assert re.search(r"^small( +\d+\.\d\d){4}", result.stdout, re.MULTILINE), result.stderr
     assert re.search(r"^layer_norm( +\d+\.\d\d){3}", result.stdout, re.MULTILINE), result.stderr
     assert re.search(r"^geometric mean +\d", result.stdout, re.MULTILINE)
+
+
+@pytest.mark.peers
+@pytest.mark.only_on("emulated", "cuda")
+def test_on_a_gpu_pytorch_is_timed_in_three_modes(device):
+    change = PYTORCH_WITHOUT_A_GPU * (device == "emulated") + RECORD_CONV1D_SETTINGS
+    result = selftest(device, change, "--device=cuda", "--only=times")
+    assert result.returncode == 0, result.stderr
+    for mode in ("TF32 off", "defaults", "float16"):
+        for row, cells in {"small": 6, "embedding": 6, "add": 6, "geometric mean": 2}.items():
+            assert re.search(rf"^{row} +{mode}( +\d+\.\d\d){{{cells}}}", result.stdout, re.M)
+    defaults, seen = map(ast.literal_eval, result.stdout.splitlines()[-2:])
+    assert seen == {("float32", False, True), ("float32", *defaults), ("float16", True, True)}
+
+
+def test_the_checks_run_alone(device):
+    name = "cpu" if device == "cpu" else "cuda"
+    result = selftest(device, ONLY_HARDTANH, f"--device={name}", "--only=checks")
+    assert (result.returncode, result.stdout.endswith("4 of 4 checks passed\n")) == (0, True)
 
 
 def test_a_wrong_kernel_fails_it(device):

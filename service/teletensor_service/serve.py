@@ -166,6 +166,8 @@ def _greet(listener: socket.socket, devices: Devices, keys: Keys, scheme: str) -
     url, local_url = (f"{scheme}://{f'[{h}]' if ':' in h else h}:{port}" for h in (host, reachable))
     click.echo(f"teletensor {VERSION} is listening on {url} (API docs at /docs)")
     click.echo(f"Device: {devices.default.summary()}. Why: {devices.reason}.")
+    if devices.why_no_cpu:
+        click.echo(f"Warning: there is no cpu device: {devices.why_no_cpu}.", err=True)
     if not keys and not is_local(listener):
         click.echo(
             "Warning: there are no keys; anyone who can reach this port can use it.", err=True

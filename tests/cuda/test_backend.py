@@ -11,8 +11,10 @@ import pytest
 import teletensor as tt
 from emulator.cuda import EmulatedCuda
 from emulator.modules import Module
+from support.cpu_device import needs_cpu_device
 from support.engines import call, make_engine
 from support.generate import row_major
+from support.reference import assert_same_bits
 from teletensor.spec.layout import as_array
 from teletensor_service.backends import cuda as backend
 from teletensor_service.backends.cuda import faults, staging
@@ -85,6 +87,7 @@ def refused_code(monkeypatch):
     return EmulatedCuda()
 
 
+@needs_cpu_device
 @pytest.mark.parametrize(
     ("machine", "words"),
     [
@@ -110,6 +113,7 @@ def test_without_a_usable_gpu_auto_says_why_and_cuda_fails(monkeypatch, machine,
 
 
 @emulated
+@needs_cpu_device
 def test_a_gpu_is_left_alone_until_it_is_wanted():
     cuda = EmulatedCuda(gpus=2)
     make_engine("cpu", cuda)
@@ -155,6 +159,7 @@ def test_a_batch_waits_for_the_gpu_once():
     assert run_batch(engine, session, fetch=[{"id": "x"}]) == ([[[3, 4], [2, 2]]], [])
 
 
+@needs_cpu_device
 @pytest.mark.parametrize("slots", [faults.SLOTS, 2])
 def test_bad_ids_spoil_what_they_spoil_on_the_cpu(cuda, monkeypatch, slots):
     monkeypatch.setattr(faults, "SLOTS", slots)
@@ -259,7 +264,8 @@ def test_weights_are_kept_until_memory_runs_out_or_they_end(cuda):
 
 
 @emulated
-@pytest.mark.parametrize("status", [700, 702, 710, 714, 719])
+@needs_cpu_device
+@pytest.mark.parametrize("status", [226, 700, 702, 710, 719, 810, 911, 999])
 def test_a_fatal_error_fails_the_device_and_no_step_runs_twice(status):
     cuda = EmulatedCuda()
     engine, session = make_engine("cuda", cuda), Session("s")
@@ -277,3 +283,50 @@ def test_a_fatal_error_fails_the_device_and_no_step_runs_twice(status):
         engine, session, steps=steps, seq=1, fetch=[{"id": "n"}, {"id": "x"}]
     )
     assert (outputs, errors[0]["code"]) == ([[[1, 1]], None], "internal")
+
+
+def refuse_once(monkeypatch, runtime, name, status):
+    def refuse(*arguments):
+        monkeypatch.undo()
+        raise cupy.cuda.runtime.CUDARuntimeError(status)
+
+    monkeypatch.setattr(runtime, name, refuse)
+
+
+@emulated
+@pytest.mark.parametrize(
+    ("status", "error"), [(1, tt.ServerError), (2, tt.OutOfMemoryError), (999, tt.ServerError)]
+)
+def test_an_error_that_the_gpu_survives_fails_only_its_call(monkeypatch, status, error):
+    cuda = EmulatedCuda()
+    engine = make_engine("cuda", cuda)
+    refuse_once(monkeypatch, cuda.runtime, "memcpyAsync", status)
+    with pytest.raises(error, match="cudaError"):
+        call(engine, "clamp", input=[1.0], min=2)
+    assert engine.devices.fault() is None
+    assert call(engine, "clamp", input=[1.0], min=2) == 2
+
+
+@emulated
+def test_a_gpu_that_cannot_start_does_not_fail_the_server(monkeypatch):
+    def busy(device):
+        raise cupy.cuda.runtime.CUDARuntimeError(46)
+
+    cuda = EmulatedCuda(gpus=2)
+    devices = make_engine("cuda", cuda).devices
+    monkeypatch.setattr(cuda.runtime, "setDevice", busy)
+    with pytest.raises(tt.ServerError, match=r"cuda:1 refused a call.*DevicesUnavailable"):
+        devices.find("cuda:1").synchronize()
+    assert devices.fault() is None
+
+
+@pytest.mark.parametrize("device_name", [pytest.param("cpu", marks=needs_cpu_device), "cuda"])
+def test_index_add_keeps_subnormals(cuda, device_name):
+    """Every pair of numbers around the subnormals, and around the kernel's change of method."""
+    powers = np.ldexp(np.float32(1), np.arange(-149, -95))
+    sizes = np.concatenate([powers, np.nextafter(powers, 0), np.nextafter(powers, 1)])
+    input, source = (each.ravel() for each in np.meshgrid(*[np.append(sizes, -sizes)] * 2))
+    operands = {"input": input, "index": np.arange(input.size), "source": source}
+    views = {name: row_major(each) for name, each in operands.items()}
+    got = call(make_engine(device_name, cuda), "index_add", dim=0, **views)
+    assert_same_bits(got, input + source)

@@ -1,6 +1,10 @@
 """A real server process whose default device is a GPU."""
 
+import re
 import signal
+import subprocess
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,15 +12,20 @@ from safetensors.numpy import save_file
 
 import teletensor as tt
 from support import wire
-from support.patience import stretched
+from support.cpu_device import needs_cpu_device
+from support.patience import PATIENCE_SECONDS, stretched
 from support.reference import assert_same_bits
 from support.servers import Server
 from support.sessions import eventually
 
 GRID = np.arange(2 * 40 * 50, dtype=np.float32).reshape(2, 40, 50)
 MIB = 2**20
+WITH_PATH = "import runpy, sys; sys.path.insert(0, {!r}); runpy.run_module({!r}, None, '__main__')"
+MISSING = "raise ModuleNotFoundError(\"No module named 'numba'\")"
+TOO_OLD = "__version__ = '0.61.2'"
 
 
+@needs_cpu_device
 def test_the_gpu_is_the_default(server, client, http):
     assert "Device: cuda:0 (" in server.output()
     info = client.info()
@@ -28,6 +37,7 @@ def test_the_gpu_is_the_default(server, client, http):
     assert caught.value.code == "device_unavailable"
 
 
+@needs_cpu_device
 def test_any_view_moves_between_any_two_devices(client):
     devices = [each["device"] for each in client.info()["devices"]]
     views = (
@@ -49,6 +59,7 @@ def test_any_view_moves_between_any_two_devices(client):
     assert on_gpu.to_device("cuda") is on_gpu
 
 
+@needs_cpu_device
 def test_mixed_devices_are_refused_by_the_client_and_the_server(client, http):
     with pytest.raises(tt.DeviceError, match="min is cpu") as caught:
         client.ones(1).clamp(client.ones(1, device="cpu"))
@@ -86,6 +97,7 @@ def test_memory_is_capped_and_given_back(stretch, command):
 
 
 @pytest.mark.only_on("emulated")
+@needs_cpu_device
 def test_health_fails_after_an_error_that_poisons_the_context(command):
     with (
         Server("--device=cuda", command=command) as server,
@@ -100,3 +112,41 @@ def test_health_fails_after_an_error_that_poisons_the_context(command):
             wire.assert_error(http.get(path), 503, "not_ready", "must restart")
         assert client.ops.clamp([1.0], 2, device="cpu") == 2
         assert client.info()["default_device"] == "cuda:0"
+
+
+def with_numba(command, folder, source):
+    """The command, with `source` in place of the installed Numba."""
+    (folder / "numba.py").write_text(source)
+    return [*command[:-2], "-c", WITH_PATH.format(str(folder), command[-1])]
+
+
+@pytest.mark.parametrize(
+    ("numba", "why"),
+    [(MISSING, "No module named 'numba'"), (TOO_OLD, "0.61.2 is installed")],
+    ids=["missing", "too old"],
+)
+def test_without_numba_it_serves_and_says_why_it_has_no_cpu(command, tmp_path, numba, why):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    oldest = re.search(r"numba>=(\d+\.\d+)", " ".join(project["dependencies"]))[1]
+    reason = f"no cpu device: it needs Numba {oldest} or later.*{why}"
+    with (
+        Server("--device=auto", command=with_numba(command, tmp_path, numba)) as server,
+        tt.connect(server.url) as client,
+        server.http() as http,
+    ):
+        assert re.search(reason, server.output())
+        samples, kernel = [[1.0, 2, 3, 4, 5]], [[[1.0, 10, 100]]]
+        assert client.ops.conv1d(samples, kernel).tolist() == [[321, 432, 543]]
+        assert client.tensor(samples).conv1d(kernel)[0, ::-1].tolist() == [543, 432, 321]
+        with pytest.raises(tt.DeviceError, match=reason):
+            client.ops.conv1d(samples, kernel, device="cpu")
+        assert "cpu" not in [each["device"] for each in client.info()["devices"]]
+        for path in ("/health/ready", "/metrics", "/ops"):
+            assert http.get(path).status_code == 200
+
+
+def test_without_numba_a_cpu_server_stops_with_one_line(command, tmp_path):
+    serve = [*with_numba(command, tmp_path, MISSING), "serve", "--device=cpu", "--port=0"]
+    result = subprocess.run(serve, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+    assert result.returncode == 1
+    assert re.fullmatch(r"Error: there is no cpu device: it needs Numba .*\n", result.stderr)

@@ -1,11 +1,13 @@
 """The `teletensor` command on emulated GPUs: python -m emulator serve
 
 EMULATED_GPUS is their number. After SIGUSR1, the next kernel makes an illegal access.
+`selftest` times small shapes, since the usual ones would take hours.
 """
 
 import os
 import signal
 
+from support.workloads import shrink_workloads
 from teletensor._cli import main
 from teletensor_service.backends.cuda import probe
 
@@ -14,4 +16,5 @@ from .cuda import EmulatedCuda
 cuda = EmulatedCuda(gpus=int(os.environ.get("EMULATED_GPUS", "1")))
 probe._import_cuda = lambda: cuda
 signal.signal(signal.SIGUSR1, lambda *_: cuda.planted_errors.append(700))
+shrink_workloads()
 main()

@@ -16,6 +16,16 @@ inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a 
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 template <class T> inline void atomicAdd(T* to, T value) { *to += value; }
+// As PTX's atom.add.f32 does on global memory, this flushes subnormal operands and results.
+inline void atomicAdd(float* to, float value) {
+  auto flushed = [](float a) { return __builtin_fabsf(a) < __FLT_MIN__ ? a * 0 : a; };
+  *to = flushed(flushed(*to) + flushed(value));
+}
+inline unsigned atomicCAS(unsigned* to, unsigned expected, unsigned value) {
+  const unsigned old = *to;
+  if (old == expected) *to = value;
+  return old;
+}
 inline void atomicMin(unsigned long long* to, unsigned long long value) { *to = min(*to, value); }
 
 // The host's, whose last bits may differ from CUDA's.

@@ -1,6 +1,7 @@
 """The devices that this server has, and which of them is the default."""
 
 import os
+import re
 from pathlib import Path
 
 from teletensor.spec.errors import DeviceError
@@ -8,9 +9,24 @@ from teletensor.spec.placement import parse_device
 
 from ..backends import Backend
 
+# The same as in pyproject.toml, which cannot enforce it on a server that runs from a checkout.
+OLDEST_NUMBA = (0, 68)
+
 
 def default_cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "teletensor")
+
+
+def numba_problem() -> str | None:
+    """Why the CPU's kernels cannot be compiled, if that is so."""
+    needs = "it needs Numba {}.{} or later".format(*OLDEST_NUMBA)
+    try:
+        import numba
+    except Exception as error:
+        return f"{needs}, which fails to import ({error})"
+    if tuple(map(int, re.findall(r"\d+", numba.__version__))) < OLDEST_NUMBA:
+        return f"{needs}, and {numba.__version__} is installed"
+    return None
 
 
 class Devices:
@@ -30,22 +46,32 @@ class Devices:
             raise DeviceError(
                 f"cannot use --device cuda: {'; '.join(problems)}. Or use --device cpu"
             )
-        from ..backends.cpu import CpuBackend
+        found: list[Backend] = [*gpus]
+        self.why_no_cpu = numba_problem()
+        if self.why_no_cpu is None:
+            from ..backends.cpu import CpuBackend
 
-        self.cpu: Backend = CpuBackend(cache_dir, threads)
-        found: list[Backend] = [*gpus, self.cpu]
+            found.append(CpuBackend(cache_dir, threads))
+        elif not gpus:
+            raise DeviceError("; ".join([f"there is no cpu device: {self.why_no_cpu}", *problems]))
         self.backends = {each.device: each for each in found}
         self.default = found[0]
         chosen = [] if wanted == "auto" else ["chosen with --device"]
         self.reason = "; ".join(chosen + problems) or "it is the first GPU"
         self._why_no_more = ["it was started with --device cpu"] if wanted == "cpu" else problems
 
+    @property
+    def cpu(self) -> Backend:
+        return self.find("cpu")
+
     def find(self, name: object) -> Backend:
         if name is None:
             return self.default
-        backend = self.backends.get(parse_device(name))
+        backend = self.backends.get(device := parse_device(name))
         if backend is None:
             why = "".join(f": {each}" for each in self._why_no_more)
+            if device == "cpu":
+                why = f", and no cpu device: {self.why_no_cpu}"
             present = ", ".join(self.backends)
             raise DeviceError(f"device {name} is unavailable; the server has {present}{why}")
         return backend

@@ -19,7 +19,8 @@ from .timing import print_times
 @click.command()
 @setting("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
 @cache_dir_setting
-def selftest(device: str, cache_dir: Path) -> None:
+@click.option("--only", type=click.Choice(["checks", "times"]), help="Leave the other half out.")
+def selftest(device: str, cache_dir: Path, only: str | None) -> None:
     """Check and time a device's kernels.
 
     Each is compared with a plain NumPy version, and timed beside PyTorch if that is installed.
@@ -32,6 +33,17 @@ def selftest(device: str, cache_dir: Path) -> None:
         raise click.ClickException(str(error)) from None
     why = "" if named else f" Why: {devices.reason}."
     click.echo(f"Device: {runner.backend.summary()}.{why}\n")
+    if only != "times":
+        _check_ops(runner)
+    if only != "checks":
+        try:
+            print_times(runner)
+        except Error as error:
+            passed = "" if only else "the checks passed, but "
+            raise click.ClickException(f"{passed}timing failed: {error}") from None
+
+
+def _check_ops(runner: Runner) -> None:
     failed, width = 0, max(map(len, OPS))
     for op in OPS.values():
         count, failures = check_op(runner, op)
@@ -43,7 +55,3 @@ def selftest(device: str, cache_dir: Path) -> None:
             raise click.ClickException(fault)
     if failed:
         raise click.ClickException(f"{failed} checks failed")
-    try:
-        print_times(runner)
-    except Error as error:
-        raise click.ClickException(f"the checks passed, but timing failed: {error}") from None

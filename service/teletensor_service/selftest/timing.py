@@ -28,12 +28,30 @@ _PAUSE_SECONDS = 0.05
 _MOST_QUEUED_CALLS = 20
 
 
+class _Mode(NamedTuple):
+    """A way to run PyTorch on a GPU. Its matrix products use no TF32 in any, as is its default."""
+
+    dtype: str
+    cudnn_allows_tf32: bool
+    cudnn_picks_fastest: bool
+
+
+_GPU_MODES = {
+    "TF32 off": _Mode("float32", cudnn_allows_tf32=False, cudnn_picks_fastest=True),
+    "defaults": _Mode("float32", cudnn_allows_tf32=True, cudnn_picks_fastest=False),
+    "float16": _Mode("float16", cudnn_allows_tf32=True, cudnn_picks_fastest=True),
+}
+
+
 class Contender(NamedTuple):
     start: Callable[[], object]
     wait: Callable[[], object]
+    # Sets the global flags that it runs under, outside the timed calls.
+    set_up: Callable[[], object] = lambda: None
 
     def seconds(self, calls: int) -> float:
         """For each of some calls in a row, which a GPU works on while the next are queued."""
+        self.set_up()
         began = time.perf_counter()
         for _ in range(calls):
             self.start()
@@ -41,24 +59,23 @@ class Contender(NamedTuple):
         return (time.perf_counter() - began) / calls
 
 
-def _race(*contenders: Contender | None) -> list[float | None]:
+def _race(runner: Runner, contenders: list[Contender]) -> list[float]:
     """Each one's median microseconds."""
-    present = [each for each in contenders if each is not None]
     # A first call may compile, or try algorithms out.
-    calls = [1 + int(TURN_SECONDS / min(each.seconds(1), each.seconds(3))) for each in present]
-    times: dict[Contender, list[float]] = {each: [] for each in present}
+    calls = [1 + int(TURN_SECONDS / min(each.seconds(1), each.seconds(3))) for each in contenders]
+    times: list[list[float]] = [[] for _ in contenders]
     for _ in range(ROUNDS):
-        for each, count in zip(present, calls, strict=True):
-            time.sleep(_PAUSE_SECONDS)
+        for each, count, taken in zip(contenders, calls, times, strict=True):
+            if runner.backend.is_host:
+                time.sleep(_PAUSE_SECONDS)
             each.seconds(1)
-            times[each].append(each.seconds(count) * 1e6)
-    return [each and statistics.median(times[each]) for each in contenders]
+            taken.append(each.seconds(count) * 1e6)
+    return [statistics.median(each) for each in times]
 
 
-def _on_gpu(runner: Runner, contender: Contender | None) -> float | None:
-    """The median microseconds of the GPU alone, if there is one."""
-    if contender is None or not isinstance(runner.backend, CudaBackend):
-        return None
+def _on_gpu(runner: Runner, contender: Contender) -> float:
+    """The median microseconds of the GPU alone."""
+    assert isinstance(runner.backend, CudaBackend)
     calls = min(1 + int(TURN_SECONDS / ROUNDS / contender.seconds(1)), _MOST_QUEUED_CALLS)
 
     def queue() -> None:
@@ -72,31 +89,36 @@ def _on_gpu(runner: Runner, contender: Contender | None) -> float | None:
 
 class _Times(NamedTuple):
     ours: float
-    theirs: float | None
+    # By PyTorch's mode.
+    theirs: dict[str, float]
 
-    @property
-    def ratio(self) -> float | None:
-        return self.theirs and self.theirs / self.ours
+    def cells(self, mode: str) -> tuple[float | None, ...]:
+        theirs = self.theirs.get(mode)
+        return self.ours, theirs, theirs and theirs / self.ours
 
 
-def _compare(runner: Runner, ours: Contender, theirs: Contender | None) -> list[_Times]:
+def _compare(runner: Runner, ours: Contender, theirs: dict[str, Contender]) -> list[_Times]:
     """With each side's Python, and then on a GPU without it."""
-    pairs = _race(ours, theirs), [_on_gpu(runner, each) for each in (ours, theirs)]
-    return [_Times(first, second) for first, second in pairs if first is not None]
+    contenders = [ours, *theirs.values()]
+    measured = [_race(runner, contenders)]
+    if not runner.backend.is_host:
+        measured.append([_on_gpu(runner, each) for each in contenders])
+    return [_Times(first, dict(zip(theirs, rest, strict=True))) for first, *rest in measured]
 
 
-def _cells(times: list[_Times]) -> list[float | None]:
-    return [cell for each in times for cell in (*each, each.ratio)]
-
-
-def _heading(runner: Runner, name: str, *more: str) -> None:
-    on_gpu = () if runner.backend.is_host else ("On the GPU", "PyTorch", "Ratio")
-    _row(name, "teletensor", "PyTorch", "Ratio", *on_gpu, *more)
+def _print_result(name: str, times: list[_Times], *more: str | float) -> None:
+    """One row for each of PyTorch's modes."""
+    for mode in times[0].theirs or [""]:
+        cells = [cell for each in times for cell in each.cells(mode)]
+        _row(name, *([mode] if mode else []), *cells, *more)
+        more = ()
 
 
 class _PyTorch:
     def __init__(self, device: str) -> None:
-        self._device, self._torch = device, None
+        self._device = device
+        # On the CPU there is one, with no name.
+        self.modes: list[str] = []
         try:
             import torch
         except ImportError:
@@ -106,17 +128,36 @@ class _PyTorch:
             self.note = f"PyTorch {torch.__version__} cannot use CUDA."
             return
         self._torch, self.note = torch, f"Beside PyTorch {torch.__version__}."
+        self.modes = [""] if device == "cpu" else [*_GPU_MODES]
         if device != "cpu":
-            torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
-            self.note += f" cuDNN {torch.backends.cudnn.version()} picks its fastest; TF32 is off."
+            self.note += f" It has cuDNN {torch.backends.cudnn.version()}, and a row for each mode."
 
-    def contender(self, call: Callable[..., object], *arrays: Array) -> Contender | None:
-        """Of `call(torch, *tensors)`. The tensors keep the arrays' strides."""
-        if (torch := self._torch) is None:
-            return None
+    def contenders(self, call: Callable[..., object], *arrays: Array) -> dict[str, Contender]:
+        """Of `call(torch, *tensors)`, by mode. The tensors keep the arrays' strides."""
+        return {name: self._contender(_GPU_MODES.get(name), call, arrays) for name in self.modes}
+
+    def _contender(
+        self, mode: _Mode | None, call: Callable[..., object], arrays: tuple[Array, ...]
+    ) -> Contender:
+        torch = self._torch
         tensors = [torch.from_numpy(each).to(self._device) for each in arrays]
+        if mode is None:
+            return Contender(lambda: call(torch, *tensors), wait=lambda: None)
+        dtype = getattr(torch, mode.dtype)
+        tensors = [each.to(dtype) if each.is_floating_point() else each for each in tensors]
+
+        def set_up() -> None:
+            torch.backends.cudnn.allow_tf32 = mode.cudnn_allows_tf32
+            torch.backends.cudnn.benchmark = mode.cudnn_picks_fastest
+
         wait = functools.partial(torch.cuda.synchronize, self._device)
-        return Contender(lambda: call(torch, *tensors), int if self._device == "cpu" else wait)
+        return Contender(lambda: call(torch, *tensors), wait, set_up)
+
+
+def _heading(runner: Runner, peer: _PyTorch, name: str, *more: str) -> None:
+    mode = ("Mode",) if any(peer.modes) else ()
+    on_gpu = () if runner.backend.is_host else ("On the GPU", "PyTorch", "Ratio")
+    _row(name, *mode, "teletensor", "PyTorch", "Ratio", *on_gpu, *more)
 
 
 def _ours(runner: Runner, name: str, op: str, exact: Array, **arguments: Any) -> Contender:
@@ -138,16 +179,16 @@ def _normal(shape: tuple[int, ...]) -> Array:
 def _time_conv(runner: Runner, peer: _PyTorch, name: str, conv: workloads.Conv) -> list[_Times]:
     x, w = _normal(conv.input), _normal(conv.kernel)
     exact = plain_conv1d(x.astype(np.float64), w.astype(np.float64), conv)
-    ours, theirs = _ours(runner, name, "conv1d", exact, input=x, kernel=w, **conv.scalars()), None
+    ours, theirs = _ours(runner, name, "conv1d", exact, input=x, kernel=w, **conv.scalars()), {}
     if not (runner.backend.is_host and conv.is_slow_in_pytorch()):
-        theirs = peer.contender(lambda torch, x, w: torch.conv1d(x, w, None, *conv[2:]), x, w)
+        theirs = peer.contenders(lambda torch, x, w: torch.conv1d(x, w, None, *conv[2:]), x, w)
     times, fastest = _compare(runner, ours, theirs), []
     for algorithm in runner.algorithms("conv1d", float32):
         with runner.preferring("conv1d", float32, algorithm):
             if ours.seconds(2) * 1e6 < 10 * times[0].ours:
                 fastest.append((_on_gpu(runner, ours), algorithm))
     best = "  {1}, {0:.2f}".format(*min(fastest)) if fastest else ""
-    _row(name, *_cells(times), 2 * exact.size * w[0].size / times[-1].ours / 1e3, best)
+    _print_result(name, times, 2 * exact.size * w[0].size / times[-1].ours / 1e3, best)
     return times
 
 
@@ -174,9 +215,9 @@ def _time_memory_bound(runner: Runner, peer: _PyTorch) -> None:
     for name, (op, arguments, exact, call) in cases.items():
         arrays = [each for each in arguments.values() if isinstance(each, np.ndarray)]
         ours = _ours(runner, name, op, exact, **arguments)
-        times = _compare(runner, ours, peer.contender(call, *arrays))
-        plain = _compare(runner, _ours(runner, name, "copy", exact, input=exact.copy()), None)
-        _row(name, *_cells(times), f"{plain[-1].ours / times[-1].ours:.0%}")
+        times = _compare(runner, ours, peer.contenders(call, *arrays))
+        plain = _compare(runner, _ours(runner, name, "copy", exact, input=exact.copy()), {})
+        _print_result(name, times, f"{plain[-1].ours / times[-1].ours:.0%}")
 
 
 def _transformer_cases() -> Iterator[tuple[str, str, dict[str, Any], Array]]:
@@ -208,23 +249,25 @@ def _in_pytorch(op: str, arguments: dict[str, Any], torch: Any, *tensors: object
 def _time_transformer(runner: Runner, peer: _PyTorch) -> None:
     for name, op, arguments, exact in _transformer_cases():
         arrays = [each for each in arguments.values() if isinstance(each, np.ndarray)]
-        theirs = peer.contender(functools.partial(_in_pytorch, op, arguments), *arrays)
-        _row(name, *_cells(_compare(runner, _ours(runner, name, op, exact, **arguments), theirs)))
+        theirs = peer.contenders(functools.partial(_in_pytorch, op, arguments), *arrays)
+        _print_result(name, _compare(runner, _ours(runner, name, op, exact, **arguments), theirs))
 
 
 def print_times(runner: Runner) -> None:
     peer = _PyTorch(runner.backend.device)
-    click.echo(f"\nfloat32, in microseconds. {peer.note} Ratio is PyTorch's time over ours.\n")
+    click.echo(f"\nOur float32, in microseconds. {peer.note} Ratio is PyTorch's time over ours.\n")
     has_choices = runner.algorithms("conv1d", float32)
-    _heading(runner, "conv1d", "GFLOP/s", "  Fastest algorithm" * bool(has_choices))
+    _heading(runner, peer, "conv1d", "GFLOP/s", "  Fastest algorithm" * bool(has_choices))
     rows = [_time_conv(runner, peer, name, conv) for name, conv in workloads.CONVS.items()]
-    ratios = [[each.ratio for each in column if each.ratio] for column in zip(*rows, strict=True)]
-    if all(ratios):
-        means = map(statistics.geometric_mean, ratios)
-        _row("geometric mean", *(cell for mean in means for cell in ("", "", mean)))
+    for mode in peer.modes:
+        cells: list[str | float] = [mode] if mode else []
+        for column in zip(*rows, strict=True):
+            ratios = [each.theirs[mode] / each.ours for each in column if each.theirs]
+            cells += ["", "", statistics.geometric_mean(ratios)]
+        _row("geometric mean", *cells)
     click.echo()
-    _heading(runner, "Memory-bound", "Of a copy")
+    _heading(runner, peer, "Memory-bound", "Of a copy")
     _time_memory_bound(runner, peer)
     click.echo()
-    _heading(runner, "Whisper-tiny")
+    _heading(runner, peer, "Whisper-tiny")
     _time_transformer(runner, peer)

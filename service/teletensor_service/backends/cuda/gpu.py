@@ -23,8 +23,6 @@ from .staging import STREAM, Staging
 Launch = Callable[..., None]
 
 _OUT_OF_MEMORY = 2
-# After these, CUDA refuses all further work in the process.
-_FATAL = frozenset({214, 700, 702, 710, *range(714, 720)})
 # The rest is left to CUDA's own needs, and to others.
 _DEFAULT_SHARE = 0.9
 
@@ -64,6 +62,7 @@ class Gpu:
         self.max_bytes = max_bytes or int(self.memory_bytes * _DEFAULT_SHARE)
         # Why the GPU is of no more use to this process.
         self.fault: str | None = None
+        self._has_started = False
         self.drop_caches: Callable[[], None] = lambda: None
         self._compiler = Compiler(cuda.nvrtc, choose_target(cuda.nvrtc, self.architecture), cache)
         self._modules: dict[Program, Any] = {}
@@ -77,16 +76,26 @@ class Gpu:
             self.runtime.setDevice(self._number)
         except self.runtime.CUDARuntimeError as error:
             self.__exit__(type(error), error, None)
+        self._has_started = True
 
     def __exit__(self, kind: object, error: Any, traceback: TracebackType | None) -> None:
         if error is None:
             return
         if isinstance(error, self.runtime.CUDARuntimeError | self._cuda.driver.CUDADriverError):
-            if error.status == _OUT_OF_MEMORY:
+            # A GPU that never started has lost nothing, so a later call may try it again.
+            if self._has_started:
+                self._check_context()
+            if error.status == _OUT_OF_MEMORY and self.fault is None:
                 raise OutOfMemoryError(f"{self.device} is out of memory: {error}") from None
-            if error.status in _FATAL:
-                self.fault = f"{self.device} has failed, and the server must restart: {error}"
             raise ServerError(self.fault or f"{self.device} refused a call: {error}") from None
+
+    def _check_context(self) -> None:
+        """After a sticky error CUDA fails every call in the process, even one that only waits."""
+        try:
+            self.runtime.setDevice(self._number)
+            self.runtime.streamSynchronize(STREAM)
+        except self.runtime.CUDARuntimeError as error:
+            self.fault = f"{self.device} has failed, and the server must restart: {error}"
 
     def function(self, program: Program, name: str) -> Launch:
         """Compiles the program, unless that has been done."""

@@ -20,7 +20,10 @@ def load_cuda() -> Any:
     try:
         cuda.nvrtc.getVersion()
     except (OSError, RuntimeError) as error:
-        raise DeviceError(f"CuPy cannot load NVRTC ({gist(error)}); {_INSTALL}") from None
+        raise DeviceError(
+            f"CuPy cannot load NVRTC ({gist(error)}); with cupy-cuda13x run "
+            f"`pip install 'nvidia-cuda-nvrtc==13.*'`, else {_INSTALL}"
+        ) from None
     return cuda
 
 
