@@ -3,6 +3,9 @@
 from teletensor.spec import dtypes
 from teletensor.spec.dtypes import DType
 
+from ..builder import Builder
+from ..launches import Tensor
+
 HOLDERS = {
     **dict.fromkeys((dtypes.bool_, *dtypes.INTEGERS), dtypes.int64),
     **dict.fromkeys(dtypes.FLOATS, dtypes.float32),
@@ -11,7 +14,12 @@ HOLDERS = {
 }
 
 
-def reads_as(source: DType, target: DType) -> bool:
+def readable(b: Builder, tensor: Tensor, dtype: DType) -> Tensor:
+    """The tensor's values in `dtype`, in a form that the kernel for that dtype can read."""
+    return tensor if _reads_as(tensor.dtype, dtype) else b.cast(tensor, dtype)
+
+
+def _reads_as(source: DType, target: DType) -> bool:
     """Whether the kernel for `target` can read `source`, and a cast would change no value."""
     if source in (target, dtypes.bool_):
         return True

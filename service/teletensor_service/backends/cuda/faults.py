@@ -1,22 +1,16 @@
-"""Where kernels report a bad value, to be read once for a whole batch."""
+"""The error slots to which kernels report a bad value. They are read once for a whole batch."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from teletensor.spec.dtypes import uint64
-from teletensor.spec.errors import Error
 
-from .. import Verdict
+from ..launches import ERROR_WORDS, ErrorSlot
+from ..protocol import DeferredError
 from .gpu import DeviceArray, Gpu
 
-# Called with the first bad value's row-major position, and its 64 bits.
-Describe = Callable[[int, int], Error]
-
 SLOTS = 4096
-# As `report` in indexing.cu writes them.
-_WORDS, _VALUE_BITS = 4, 16
 _CLEAN = 2**64 - 1
 
 
@@ -24,33 +18,32 @@ class Faults:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self._slots: DeviceArray | None = None
-        self._waiting: list[tuple[Verdict, Describe]] = []
+        self._waiting: list[tuple[DeferredError, ErrorSlot]] = []
 
-    def watch(self, describe: Describe) -> tuple[Any, Verdict]:
-        """The address of a slot for one launch, and what `collect` will make of it."""
+    def watch(self, slot: ErrorSlot) -> tuple[Any, DeferredError]:
+        """The slot's address for the next launch, and what `collect` will make of it."""
         if len(self._waiting) == SLOTS:
             self.collect()
         if self._slots is None:
-            self._slots = self._gpu.allocate(uint64, SLOTS * _WORDS)
+            self._slots = self._gpu.allocate(uint64, SLOTS * ERROR_WORDS)
             self._gpu.fill_bytes(self._slots, 0xFF)
-        slot, verdict = len(self._waiting), Verdict()
-        self._waiting.append((verdict, describe))
-        return self._slots.pointer + slot * _WORDS * uint64.itemsize, verdict
+        number, deferred = len(self._waiting), DeferredError()
+        self._waiting.append((deferred, slot))
+        return self._slots.pointer + number * ERROR_WORDS * uint64.itemsize, deferred
 
     def collect(self) -> None:
-        """Wait for the GPU, and give every verdict."""
+        """Wait for the GPU, and fill in every deferred error."""
         waiting, self._waiting = self._waiting, []
         if self._slots is None or not waiting:
             self._gpu.synchronize()
             return
         # Unless they prove clean, the next launch gets new slots.
         slots, self._slots = self._slots, None
-        words = np.empty(len(waiting) * _WORDS, uint64)
-        self._gpu.read(words, slots, 0)
-        faulty = np.flatnonzero(words[::_WORDS] != _CLEAN).tolist()
-        for slot in faulty:
-            (verdict, describe), parts = waiting[slot], words[slot * _WORDS :][:_WORDS].tolist()
-            value = sum(part % 2**_VALUE_BITS << _VALUE_BITS * n for n, part in enumerate(parts))
-            verdict.error = describe(parts[0] >> _VALUE_BITS, value)
+        words = np.empty((len(waiting), ERROR_WORDS), uint64)
+        self._gpu.read(words.reshape(-1), slots, 0)
+        faulty = np.flatnonzero(words[:, 0] != _CLEAN).tolist()
+        for number in faulty:
+            deferred, slot = waiting[number]
+            deferred.error = slot.error(words[number].tolist())
         if not faulty:
             self._slots = slots

@@ -11,7 +11,6 @@ from typing import Any
 
 from teletensor.spec.dtypes import Array, DType
 from teletensor.spec.errors import OutOfMemoryError, ServerError
-from teletensor.spec.layout import View
 
 from .compiler import Compiler, Program
 from .pool import Pool
@@ -22,27 +21,19 @@ from .staging import STREAM, Staging
 # a null pointer, and a struct is a NumPy array of one element.
 Launch = Callable[..., None]
 
+ALIGNMENT = 256
 _OUT_OF_MEMORY = 2
 # The rest is left to CUDA's own needs, and to others.
 _DEFAULT_SHARE = 0.9
 
 
 class DeviceArray:
-    """A flat run of elements. It starts on a multiple of 256 bytes."""
+    """A flat run of elements. It starts on a multiple of ALIGNMENT bytes."""
 
     __slots__ = ("dtype", "pointer", "size")
 
     def __init__(self, pointer: Any, dtype: DType, size: int) -> None:
         self.pointer, self.dtype, self.size = pointer, dtype, size
-
-
-DeviceView = View[DeviceArray]
-
-
-def address(view: DeviceView) -> Any:
-    """Where the view's first logical element is. An empty view's offset may be anything."""
-    start, offset = view.storage.pointer, view.layout.offset
-    return start + offset * view.dtype.itemsize if offset and 0 not in view.shape else start
 
 
 class Gpu:
@@ -66,6 +57,7 @@ class Gpu:
         self.drop_caches: Callable[[], None] = lambda: None
         self._compiler = Compiler(cuda.nvrtc, choose_target(cuda.nvrtc, self.architecture), cache)
         self._modules: dict[Program, Any] = {}
+        self._functions: dict[tuple[Program, str], Launch] = {}
         self._pool = Pool(cuda, self.max_bytes)
         self._staging = Staging(cuda.runtime)
 
@@ -97,13 +89,21 @@ class Gpu:
         except self.runtime.CUDARuntimeError as error:
             self.fault = f"{self.device} has failed, and the server must restart: {error}"
 
-    def function(self, program: Program, name: str) -> Launch:
+    def has_loaded(self, program: Program) -> bool:
+        return program in self._modules
+
+    def load(self, program: Program) -> None:
         """Compiles the program, unless that has been done."""
         if program not in self._modules:
             code, module = self._compiler.code(program), self._cuda.Module()
             with self:
                 module.load(code)
             self._modules[program] = module
+
+    def function(self, program: Program, name: str) -> Launch:
+        if (found := self._functions.get((program, name))) is not None:
+            return found
+        self.load(program)
         with self:
             function = self._modules[program].get_function(name)
 
@@ -111,6 +111,7 @@ class Gpu:
             with self:
                 function(grid, (threads,), arguments)
 
+        self._functions[program, name] = launch
         return launch
 
     def allocate(self, dtype: DType, count: int) -> DeviceArray:
@@ -141,10 +142,12 @@ class Gpu:
             with self:
                 self._pool.free_idle_blocks()
 
-    def write(self, target: DeviceArray, elements: Array) -> None:
-        """Queued. `elements` may change as soon as this returns."""
+    def upload(self, elements: Array) -> DeviceArray:
+        """The transfer is queued, but `elements` may change as soon as this returns."""
+        target = self.allocate(elements.dtype, elements.size)
         with self:
             self._staging.write(target.pointer.ptr, elements)
+        return target
 
     def read(self, target: Array, source: DeviceArray, start: int) -> None:
         """Fill `target` from element `start` on, once the queue has got there."""

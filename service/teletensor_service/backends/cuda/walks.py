@@ -1,6 +1,5 @@
 """Planning and launching the kernels that visit every element of some views: see walk.cuh."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,9 +7,10 @@ from typing import Any, NamedTuple
 from teletensor.spec.dtypes import Array
 from teletensor.spec.layout import MAX_RANK, Layout, Shape
 
+from ..builder import Builder
 from ..dims import ceil_div, merged_dims
 from .compiler import Program
-from .gpu import Gpu
+from .functions import Function
 from .structs import divisor, struct
 
 # What one load or store can move.
@@ -25,7 +25,6 @@ class Walk(NamedTuple):
     struct: Array
 
 
-@functools.lru_cache(maxsize=1024)
 def walk_over(lanes: int, out: Layout, *operands: Layout | None) -> Walk:
     """In the order of `out`, to which the operands broadcast. None is one that is never read."""
     views = [out, *((each or Layout((), ())).broadcast_to(out.shape) for each in operands)]
@@ -56,11 +55,9 @@ def walk_along(dims: Sequence[Shape], lanes: int) -> Walk:
     return Walk(lanes > 1, (ceil_div(fields[0], _THREADS * per_thread),), struct(*fields))
 
 
-class WalkKernel:
-    """The pair that `WALK_KERNELS` defines."""
-
-    def __init__(self, gpu: Gpu, program: Program, name: str) -> None:
-        self._launches = [gpu.function(program, f"{name}_{each}") for each in ("single", "packed")]
-
-    def __call__(self, pointers: Sequence[Any], walk: Walk, *arguments: Any) -> None:
-        self._launches[walk.is_packed](walk.grid, _THREADS, *pointers, walk.struct, *arguments)
+def launch_walk(
+    b: Builder, program: Program, name: str, walk: Walk, pointers: Sequence[Any], *values: Any
+) -> None:
+    """Launch one of the pair of functions that `WALK_KERNELS` defines."""
+    function = Function(program, f"{name}_{'packed' if walk.is_packed else 'single'}", _THREADS)
+    b.launch(function, walk.grid, pointers, walk.struct, *values)

@@ -1,29 +1,31 @@
 """matmul and linear. The choices here have not been tuned on a GPU."""
 
-import functools
 import math
 from typing import NamedTuple
 
-from teletensor.spec.dtypes import Array, DType, is_float, uint32, uint64
+from teletensor.spec.dtypes import NUMBERS, Array, DType, is_float, uint32, uint64
 from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import matmul as ops
 
-from ..dims import BITS, ceil_div
-from .compiler import FAST_DTYPES, Program
-from .copy import Casts
-from .factors import factor, samples, swapped
-from .gpu import DeviceView, address
-from .registry import KERNELS, Context
-from .structs import divisor, struct
-from .teams import BLOCK_THREADS, BLOCKS_PER_PROCESSOR, choose_teams, split_terms
+from ...builder import Builder
+from ...dims import BITS, ceil_div
+from ...launches import Tensor
+from ..compiler import FAST_DTYPES
+from ..factors import factor, samples, swapped
+from ..functions import Function, programs
+from ..structs import divisor, struct
+from ..teams import BLOCK_THREADS, BLOCKS_PER_PROCESSOR, choose_teams, split_terms
+from .registry import KERNELS
 
+# Sums that wrap have the same bits, signed or not. Narrow integers are cast to 64 bits.
+_PROGRAMS = programs("matmul.cu", NUMBERS, lambda dtype: dtype if is_float(dtype) else uint64)
 # As in matmul.cu.
 _SIDES = {"tiles_128": 128, "tiles_64": 64}
 _ROWS_AT_ONCE = 4
 GENERAL = ("tiles_64", "few_rows")
 ALGORITHMS = ("tiles_128", *GENERAL)
 
-# Up to here, most of a tile would be empty.
+# With no more rows or columns than this, most of a tile would be empty.
 _MOST_FEW_ROWS = 12
 _TILES_PER_PROCESSOR = 2
 # A shorter range would not repay the second launch.
@@ -32,7 +34,7 @@ _LEAST_RANGE_TERMS, _LEAST_RANGE_ROUNDS = 128, 4
 _MOST_TERMS_PER_THREAD = 2**14
 
 
-class Plan(NamedTuple):
+class MatmulLaunch(NamedTuple):
     algorithm: str
     # Blocks, and ranges of terms.
     grid: tuple[int, int]
@@ -50,10 +52,9 @@ def _choose(count: int, m: int, n: int, algorithms: tuple[str, ...], processors:
     return best if best in algorithms else algorithms[0]
 
 
-@functools.lru_cache(maxsize=1024)
-def plan(
+def choose_launch(
     left: Layout, right: Layout, bias_step: int, algorithms: tuple[str, ...], processors: int
-) -> Plan:
+) -> MatmulLaunch:
     left, right = ops.as_matrices(left, right)
     (*batch, m, terms), n, right = left.shape, right.shape[-1], swapped(right)
     count, out_steps, bias_steps = math.prod(batch), (n, 1), (0, bias_step)
@@ -73,60 +74,41 @@ def plan(
     ranges, size = split_terms(terms, wanted, grain)
     fields = samples(left, right), factor(left), factor(right), out_steps, bias_steps
     sizes = terms, size, count * m * n, divisor(down), divisor(across), teams
-    return Plan(algorithm, (blocks, ranges), is_swapped, struct(fields, sizes))
+    return MatmulLaunch(algorithm, (blocks, ranges), is_swapped, struct(fields, sizes))
 
 
-class _Product:
-    def __init__(self, context: Context, dtype: DType) -> None:
-        self._context, self._casts = context, Casts(context)
-        # Sums that wrap have the same bits, signed or not. Narrow integers are cast to 64 bits.
-        program = Program("matmul.cu", dtype if is_float(dtype) else uint64)
-        self._dtype = dtype if program.dtype.itemsize == dtype.itemsize else uint64
-        self._sum_bits = BITS[max(self._dtype.itemsize, uint32.itemsize)]
-        # Those that it chooses from. The self-test narrows them, to check each.
-        self.algorithms: tuple[str, ...] = ALGORITHMS if dtype in FAST_DTYPES else GENERAL
-        self._launches = {each: context.gpu.function(program, each) for each in self.algorithms}
-        self._finish = context.gpu.function(program, "finish")
-
-    def _multiply(
-        self, out: DeviceView, left: DeviceView, right: DeviceView, bias: DeviceView | None
-    ) -> None:
-        if 0 in out.shape:
-            return
-        context, dtype, outputs = self._context, self._dtype, out.layout.numel()
-        left, right = self._casts.to(dtype, left), self._casts.to(dtype, right)
-        bias = bias and self._casts.to(dtype, bias)
-        bias_step = bias.layout.strides[0] if bias and bias.layout.numel() > 1 else 0
-        chosen = plan(left.layout, right.layout, bias_step, self.algorithms, context.gpu.processors)
-        result = out if out.dtype == dtype else context.empty(dtype, out.shape)
-        ranges, partials = chosen.grid[1], None
-        if ranges > 1:
-            partials = context.gpu.allocate(self._sum_bits, ranges * outputs).pointer
-        factors = map(address, (right, left) if chosen.is_swapped else (left, right))
-        pointers = address(result), partials, *factors, bias and address(bias)
-        self._launches[chosen.algorithm](chosen.grid, BLOCK_THREADS, *pointers, chosen.struct)
-        if partials is not None:
-            blocks = (ceil_div(outputs, BLOCK_THREADS),)
-            self._finish(blocks, BLOCK_THREADS, address(result), partials, outputs, ranges)
-        if result is not out:
-            self._casts.into(out, result)
+def _algorithms(dtype: DType) -> tuple[str, ...]:
+    return ALGORITHMS if dtype in FAST_DTYPES else GENERAL
 
 
-@KERNELS.register(ops.matmul)
-class Matmul(_Product):
-    def __call__(self, out: DeviceView, input: DeviceView, other: DeviceView, params: None) -> None:
-        self._multiply(out, input, other, None)
+def _multiply(b: Builder, out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None) -> None:
+    program, outputs = _PROGRAMS[out.dtype], out.layout.numel()
+    dtype = out.dtype if program.dtype.itemsize == out.dtype.itemsize else uint64
+    left, right, bias = b.cast(left, dtype), b.cast(right, dtype), bias and b.cast(bias, dtype)
+    bias_step = bias.layout.strides[0] if bias and bias.layout.numel() > 1 else 0
+    algorithms = b.target.narrowed(_algorithms(out.dtype))
+    chosen = choose_launch(left.layout, right.layout, bias_step, algorithms, b.target.processors)
+    result = out if out.dtype == dtype else b.temporary(dtype, out.shape)
+    ranges, partials = chosen.grid[1], None
+    if ranges > 1:
+        partials = b.temporary(BITS[max(dtype.itemsize, uint32.itemsize)], (ranges, outputs))
+    pointers = result, partials, *((right, left) if chosen.is_swapped else (left, right)), bias
+    b.launch(Function(program, chosen.algorithm, BLOCK_THREADS), chosen.grid, pointers, chosen.struct)
+    if partials:
+        finish, blocks = Function(program, "finish", BLOCK_THREADS), ceil_div(outputs, BLOCK_THREADS)
+        b.launch(finish, (blocks,), (result, partials), outputs, ranges)
+    if result is not out:
+        b.copy(out, result)
 
 
-@KERNELS.register(ops.linear)
-class Linear(_Product):
-    def __call__(
-        self,
-        out: DeviceView,
-        input: DeviceView,
-        weight: DeviceView,
-        bias: DeviceView | None,
-        params: None,
-    ) -> None:
-        layout = swapped(weight.layout) if weight.ndim == 2 else weight.layout
-        self._multiply(out, input, View(weight.dtype, layout, weight.storage), bias)
+@KERNELS.register(ops.matmul, algorithms=_algorithms)
+def matmul(b: Builder, out: Tensor, input: Tensor, other: Tensor, params: None) -> None:
+    _multiply(b, out, input, other, None)
+
+
+@KERNELS.register(ops.linear, algorithms=_algorithms)
+def linear(
+    b: Builder, out: Tensor, input: Tensor, weight: Tensor, bias: Tensor | None, params: None
+) -> None:
+    layout = swapped(weight.layout) if weight.ndim == 2 else weight.layout
+    _multiply(b, out, input, View(weight.dtype, layout, weight.storage), bias)

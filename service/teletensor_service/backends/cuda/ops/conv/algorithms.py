@@ -4,7 +4,6 @@ Costs are in cycles of one multiprocessor. They come from counting instructions,
 tuned on a GPU.
 """
 
-import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,8 +11,8 @@ from typing import NamedTuple
 from teletensor.spec.dtypes import Array
 from teletensor.spec.ops.conv import ConvGeometry
 
-from ..dims import ceil_div
-from .structs import divisor, struct
+from ....dims import ceil_div
+from ...structs import divisor, struct
 
 
 class Tile(NamedTuple):
@@ -77,7 +76,7 @@ class _Work(NamedTuple):
     products_per_term: int = 1
 
 
-class Plan(NamedTuple):
+class ConvLaunch(NamedTuple):
     algorithm: str
     blocks: int
     threads: int
@@ -88,8 +87,7 @@ class Plan(NamedTuple):
     grid: Array
 
 
-@functools.lru_cache(maxsize=1024)
-def plan(g: ConvGeometry, steps: Steps, algorithms: tuple[str, ...], processors: int) -> Plan:
+def choose_launch(g: ConvGeometry, steps: Steps, algorithms: tuple[str, ...], processors: int) -> ConvLaunch:
     """With the cheapest of `algorithms` that can run it, else a general one."""
     outputs = g.batch * g.groups * g.out_channels * g.out_length
     usable = [each for each in algorithms if _can_run(each, g, steps, outputs)]
@@ -106,7 +104,7 @@ def plan(g: ConvGeometry, steps: Steps, algorithms: tuple[str, ...], processors:
     )
     slices = min(slices, ceil_div(work.terms, range_terms))
     divided = map(divisor, (g.groups, g.out_channels, g.out_length, g.taps, g.stride))
-    return Plan(
+    return ConvLaunch(
         algorithm,
         work.blocks,
         work.threads,

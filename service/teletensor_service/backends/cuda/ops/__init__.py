@@ -1,0 +1,16 @@
+"""The GPU's kernels. Importing a family registers its own."""
+
+from . import (  # noqa: F401
+    attention,
+    clamp,
+    conv,
+    copy,
+    elementwise,
+    indexing,
+    matmul,
+    normalize,
+    reduce,
+)
+from .registry import KERNELS
+
+__all__ = ["KERNELS"]

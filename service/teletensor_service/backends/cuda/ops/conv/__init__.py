@@ -1,0 +1,42 @@
+"""conv1d."""
+
+from teletensor.spec.dtypes import NUMBERS, DType, is_float, uint32
+from teletensor.spec.ops import conv as ops
+from teletensor.spec.ops.conv import ConvGeometry
+
+from ....builder import Builder
+from ....dims import BITS, ceil_div
+from ....launches import Tensor
+from ...compiler import FAST_DTYPES
+from ...functions import Function, programs
+from ..registry import KERNELS
+from .algorithms import ALGORITHMS, GENERAL, Steps, choose_launch
+
+# Sums that wrap have the same bits, signed or not.
+_PROGRAMS = programs("conv.cu", NUMBERS, lambda each: each if is_float(each) else BITS[each.itemsize])
+_FINISH_THREADS = 256
+
+
+def _algorithms(dtype: DType) -> tuple[str, ...]:
+    return ALGORITHMS if dtype in FAST_DTYPES else GENERAL
+
+
+@KERNELS.register(ops.conv1d, algorithms=_algorithms)
+def conv1d(
+    b: Builder, out: Tensor, input: Tensor, kernel: Tensor, bias: Tensor | None, g: ConvGeometry
+) -> None:
+    program, kernel = _PROGRAMS[out.dtype], b.row_major(kernel)
+    # An empty input may have any strides.
+    sample, channel, element = (0, *input.layout.strides)[-3:] if g.length else (0, 0, 0)
+    steps = Steps(sample, channel, element, bias.layout.strides[0] if bias else 0)
+    chosen = choose_launch(g, steps, b.target.narrowed(_algorithms(out.dtype)), b.target.processors)
+    outputs, partials = out.layout.numel(), None
+    if chosen.slices > 1 or len(chosen.launch_terms) > 1:
+        sum_bits = BITS[max(out.dtype.itemsize, uint32.itemsize)]
+        partials = b.temporary(sum_bits, (chosen.slices, outputs))
+    function, grid = Function(program, chosen.algorithm, chosen.threads), (chosen.blocks, chosen.slices)
+    for first in chosen.launch_terms:
+        b.launch(function, grid, (out, partials, input, kernel, bias), chosen.conv, chosen.grid, first)
+    if partials:
+        finish, blocks = Function(program, "finish", _FINISH_THREADS), ceil_div(outputs, _FINISH_THREADS)
+        b.launch(finish, (blocks,), (out, partials), outputs, chosen.slices)
