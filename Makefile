@@ -31,7 +31,7 @@ demo: .venv/whisper-installed
 test: .venv/dev-installed
 	.venv/bin/python $(PYTEST) $(ARGS)
 
-test-peers: .venv-peers/installed
+test-peers: .venv-peers/installed .cache/kserve/installed
 	.venv-peers/bin/python $(PYTEST) -m peers $(ARGS)
 
 test-tiles: .venv-peers/installed
@@ -79,6 +79,11 @@ clean:
 	$(PYTHON) -m venv --without-pip .venv-peers
 	$(call packages,.venv) > "$$($(call packages,.venv-peers))/shared.pth"
 	.venv-peers/bin/python $(INSTALL) --editable '.[dev]' $(PEERS)
+	touch $@
+
+.cache/kserve/installed: tests/peers/kserve-requirements.txt | .venv/bin/pip
+	rm -rf $(@D)
+	.venv/bin/python -m pip install --quiet --no-compile --no-deps --target $(@D) --requirement $<
 	touch $@
 
 .venv-peers/cuda-installed: .venv-peers/installed
