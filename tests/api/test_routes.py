@@ -1,10 +1,12 @@
 import importlib.metadata
+import re
 
 import jsonschema
 import msgpack
 import pytest
 
 from support import wire
+from support.relay import Relay
 
 OP_NAMES = {
     *("conv1d", "clamp", "clamp_", "hardtanh", "hardtanh_", "copy", "copy_", "to_dtype"),
@@ -53,12 +55,26 @@ def test_info(http):
 @pytest.mark.parametrize("path", ["/health/live", "/health/ready"])
 def test_health(http, path):
     assert http.get(path).status_code == http.head(path).status_code == 200
+    check = path.rpartition("/")[2]
+    assert http.get(f"/v2{path}").json() == {"status": check, check: True}
 
 
 def test_the_root_leads_to_the_docs(http):
     page = http.get("/", follow_redirects=True)
     assert page.url.path == "/docs"
     assert "openapi.json" in page.text
+
+
+def test_behind_a_path_prefix_every_url_keeps_it(server):
+    with Relay(server.port, "/team/gpu") as relay, server.http(follow_redirects=True) as http:
+        page = http.get(f"{relay.url}/")
+        assert page.url == f"{relay.url}/docs"
+        links = re.findall(r"""(?:src=|href=|url: )["'](?!data:)(.*?)["']""", page.text)
+        assert [http.get(page.url.join(link)).status_code for link in links] == [200] * 3
+        document = http.get(page.url.join(links[-1]))
+        # OpenAPI resolves a server's URL against the document's, and appends the path.
+        (base,) = (document.url.join(each["url"]) for each in document.json()["servers"])
+        assert str(base).rstrip("/") == relay.url
 
 
 def test_every_openapi_example_runs_and_fits_its_schemas(http):

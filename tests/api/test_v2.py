@@ -170,3 +170,11 @@ def test_lengths_that_do_not_add_up(http, size, more, sent):
     headers = {"inference-header-content-length": str(len(head) + more)}
     reply = http.post("/v2/models/neg/infer", content=head + bytes(sent), headers=headers)
     assert_error(reply, 400, "malformed_request", "bytes")
+
+
+def test_sizes_may_be_whole_floats(http):
+    tensor = {"name": "input", "datatype": "INT8", "shape": [2.0]}
+    head = json.dumps({"inputs": [{**tensor, "parameters": {"binary_data_size": 2.0}}]}).encode()
+    headers = {"inference-header-content-length": str(len(head))}
+    reply = http.post("/v2/models/neg/infer", content=head + bytes([1, 2]), headers=headers)
+    assert reply.json()["outputs"][0]["data"] == [-1, -2]

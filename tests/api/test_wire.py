@@ -54,6 +54,7 @@ def test_sizes_around_a_base64_slice(http, encoding, size):
         ({"shape": [1, 2, 2], "data": [[1, 2], [3, 4]]}, [1, 2, 2], [[[1, 2], [3, 4]]]),
         ({"shape": [2], "offset": 1, "data": [1, 2, 3, 4]}, [2], [2, 3]),
         ({"shape": ["2"], "strides": ["-1"], "offset": "1", "data": ["1", 2.0]}, [2], [2, 1]),
+        ({"shape": [2.0], "strides": [-1.0], "offset": "1.0", "data": [1, 2]}, [2], [2, 1]),
         ({"shape": [2], "strides": None, "offset": None, "data": [1, 2]}, [2], [1, 2]),
         ({"shape": [0, 3], "data": []}, [0, 3], []),
         ({"shape": [2, 0, 3], "data": [[], []]}, [2, 0, 3], [[], []]),
@@ -64,6 +65,20 @@ def test_sizes_around_a_base64_slice(http, encoding, size):
 def test_forms_of_a_tensor(http, fields, shape, data):
     got = answer(http, "copy", input={"dtype": "int64", **fields})
     assert got == {"dtype": "int64", "shape": shape, "data": data}
+    assert all(type(size) is int for size in got["shape"])
+
+
+def test_an_integer_argument_may_be_a_whole_float(http):
+    signal = {"input": [[1, 2, 3]], "kernel": [[[1]]], "stride": 2.0, "groups": 1.0}
+    assert answer(http, "conv1d", **signal, padding=[2.0, 0.0])["data"] == [[0, 1, 3]]
+    assert answer(http, "conv1d", **signal, padding=1.0)["data"] == [[0, 2, 0]]
+    assert answer(http, "sum", input=[[1, 2]], dim=-1.0)["data"] == [3]
+
+
+@pytest.mark.parametrize("number", [1.5, 2.0**53, "1e400", "NaN"])
+def test_a_float_that_may_have_been_rounded_is_no_integer(http, number):
+    reply = wire.post(http, "sum", {"input": [1], "dim": number})
+    wire.assert_error(reply, 422, "invalid_argument", "expected an integer")
 
 
 @pytest.mark.parametrize(

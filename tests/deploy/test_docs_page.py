@@ -4,11 +4,21 @@ import pytest
 
 from support.deployment import SECRET, tool
 from support.patience import PATIENCE_SECONDS
+from support.relay import Relay
 
 pytestmark = pytest.mark.deploy
 
 
-def test_the_page_runs_an_example_with_a_key_and_no_internet(keyed_server):
+@pytest.fixture(params=["direct", "behind a path prefix"])
+def url(request, keyed_server):
+    if request.param == "direct":
+        yield f"{keyed_server.url}/"
+    else:
+        with Relay(keyed_server.port, "/team/gpu") as relay:
+            yield f"{relay.url}/"
+
+
+def test_the_page_runs_an_example_with_a_key_and_no_internet(url):
     # Imported here, since `make test` collects this file without it.
     from playwright.sync_api import sync_playwright
 
@@ -23,8 +33,8 @@ def test_the_page_runs_an_example_with_a_key_and_no_internet(keyed_server):
         urls, statuses = [], set()
         page.on("request", lambda request: urls.append(request.url))
         page.on("response", lambda response: statuses.add(response.status))
-        page.goto(keyed_server.url)
-        assert not [each for each in urls if not each.startswith(keyed_server.url)]
+        page.goto(url)
+        assert not [each for each in urls if not each.startswith(url)]
 
         page.get_by_role("button", name="Authorize", exact=True).click()
         dialog = page.locator(".modal-ux")
@@ -40,5 +50,5 @@ def test_the_page_runs_an_example_with_a_key_and_no_internet(keyed_server):
         assert reply.value.status == 200
         assert '"output"' in conv1d.locator(".live-responses-table pre").first.inner_text()
         browser.close()
-    assert not [each for each in urls if not each.startswith((keyed_server.url, "blob:"))]
+    assert not [each for each in urls if not each.startswith((url, "blob:"))]
     assert max(statuses) < 400

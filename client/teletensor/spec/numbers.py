@@ -39,10 +39,14 @@ def parse_number(value: object) -> Number:
 
 
 def parse_integer(value: object) -> int:
+    """An integer, bare or in a string. Some JSON writers spell every number as a float: 2.0."""
     if type(value) is int:
         return value
     if isinstance(value, str) and _INTEGER.fullmatch(value):
         return int(value)
+    number = float(value) if isinstance(value, str) and _FLOAT.fullmatch(value) else value
+    if type(number) is float and number.is_integer() and abs(number) < _EXACT_FLOATS:
+        return int(number)
     raise ArgumentError(f"expected an integer; got {shown(value)}")
 
 

@@ -50,17 +50,18 @@ async def info(exchange: Exchange) -> Message:
 
 
 def add_health(app: FastAPI, service: Service) -> None:
-    def answer(request: Request, why_not: str | None, status: str) -> dict[str, str]:
+    def answer(request: Request, why_not: str | None, status: str) -> Message:
         request.scope[VISIT].route = request.scope["path"]
         if why_not is not None:
             raise OverloadedError(why_not, "not_ready")
-        return {"status": status}
+        # KServe's client reads `live` and `ready`.
+        return {"status": status, status: True}
 
-    async def live(request: Request) -> dict[str, str]:
+    async def live(request: Request) -> Message:
         """200 while the server works; 503 once a stuck op or a GPU's error calls for a restart."""
         return answer(request, service.why_not_live(), "live")
 
-    async def ready(request: Request) -> dict[str, str]:
+    async def ready(request: Request) -> Message:
         """200 from when the float32 kernels are compiled, until it stops or is not live."""
         return answer(request, service.why_not_ready(), "ready")
 

@@ -13,6 +13,8 @@ _KEY = {"type": "http", "scheme": "bearer", "description": "The secret of a key.
 def add_routes(document: Json) -> Json:
     return {
         **document,
+        # Relative to the document's own URL, so that calls keep a proxy's path prefix.
+        "servers": [{"url": "."}],
         "paths": op_paths() | PATHS | v2.PATHS | document["paths"],
         "components": {"schemas": SCHEMAS, "securitySchemes": {"key": _KEY}},
         # Only a server that has keys asks for one.

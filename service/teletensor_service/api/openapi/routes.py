@@ -87,7 +87,7 @@ PATHS = {
             component("Reference"),
             _ID,
             SESSION,
-            errors=_BODY_ERRORS,
+            errors=(409, *_BODY_ERRORS),
             requestBody=_UPLOAD,
         ),
         "get": operation(

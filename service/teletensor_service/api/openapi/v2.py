@@ -31,6 +31,8 @@ _INFER = request_body(
         "additionalProperties": False,
         "properties": {
             "id": TEXT,
+            "model_name": TEXT,
+            "model_version": TEXT,
             "parameters": object_of(),
             "inputs": list_of(_FILLED),
             "outputs": list_of(object_of(name={"const": OUTPUT})),

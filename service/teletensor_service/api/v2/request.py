@@ -10,6 +10,8 @@ from teletensor.spec.ops import Op
 from .models import DATATYPES, OUTPUT
 
 _REQUEST_FIELDS = {"id": str, "parameters": dict, "inputs": list, "outputs": list}
+# KServe's client repeats the model in the body. As on KServe's server, the URL decides.
+_REQUEST_FIELDS |= {"model_name": str, "model_version": str}
 _INPUT_FIELDS = {"name": str, "datatype": str, "shape": list, "parameters": dict, "data": list}
 _OUTPUT_FIELDS = {"name": str, "parameters": dict}
 _KIND_NAMES = {
@@ -127,7 +129,9 @@ def _fields(what: str, given: object, kinds: dict[str, Any], *required: str) -> 
     for name, value in fields.items():
         if name not in kinds:
             raise ArgumentError(f"in {what}: {unknown('field', name, kinds)}")
-        if type(value) is not kinds[name]:
+        if kinds[name] is int and type(value) is float and value.is_integer():
+            fields[name] = int(value)
+        elif type(value) is not kinds[name]:
             kind = _KIND_NAMES[kinds[name]]
             raise ArgumentError(f"in {what}: {name!r} must be {kind}; got {shown(value)}")
     for name in required:
