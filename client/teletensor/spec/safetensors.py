@@ -16,6 +16,17 @@ _SPELLED = {bool_: "BOOL", bfloat16: "BF16"}
 _MAX_HEADER_BYTES = 100_000_000
 # Room for about 100,000 tensors. Reading a header holds the GIL.
 _LONGEST_READ_BYTES = 2**24
+# Files that people mistake for weights, by their first bytes.
+_OTHER_FORMATS = {
+    (b"version ",): "a Git LFS pointer, not the file that it stands for; run `git lfs pull`",
+    (b"<!DOCTYP", b"<!doctyp", b"<html"): "a web page; download the file, not the page about it",
+    (b"PK\x03\x04",): "a zip archive, as torch.save and numpy.savez write; convert it",
+    (b"\x80\x02\x8a\x0a",): "a pickle from torch.save; convert it",
+    (b"GGUF",): "a GGUF file; convert it",
+    (b"\x93NUMPY",): "a NumPy array file; convert it",
+    (b"\x1f\x8b\x08",): "a gzip file; unpack it",
+    (b'{"', b"{\n", b"{\r\n"): "JSON, such as the index of a sharded model; push each shard",
+}
 
 
 class Entry(NamedTuple):
@@ -34,9 +45,13 @@ class _Fields(msgspec.Struct):
 
 def parse_header(read: Callable[[int], bytes], file_bytes: int) -> dict[str, Entry]:
     """The tensors, which cover the rest of the file exactly. `read` starts at its first byte."""
-    header_bytes = int.from_bytes(read(_LENGTH_BYTES), "little")
+    start = read(_LENGTH_BYTES)
+    header_bytes = int.from_bytes(start, "little")
     data_start = _LENGTH_BYTES + header_bytes
     if header_bytes > _MAX_HEADER_BYTES or file_bytes < _LENGTH_BYTES:
+        for signatures, described in _OTHER_FORMATS.items():
+            if start.startswith(signatures):
+                raise _invalid(f"it looks like {described}")
         raise _invalid("it does not start with the length of a header")
     if data_start > file_bytes:
         raise _invalid(f"it is truncated, to {file_bytes} bytes, inside its header")
