@@ -14,7 +14,7 @@ os.environ["TELETENSOR_CACHE_DIR"] = str(Path(__file__).parents[1] / ".cache" / 
 # A server that is given no --data-dir must not see the developer's own weights.
 os.environ["XDG_DATA_HOME"] = str(Path(__file__).parents[1] / ".cache" / "data")
 os.environ["TELETENSOR_DEVICE"] = "cpu"
-for name in ("TELETENSOR_URL", "TELETENSOR_API_KEY", "TELETENSOR_DATA_DIR"):
+for name in ("TELETENSOR_URL", "TELETENSOR_API_KEY", "TELETENSOR_DATA_DIR", "TELETENSOR_CA_FILE"):
     os.environ.pop(name, None)
 # Without bytecode, each of the many processes that the tests start takes three times as long.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -58,12 +58,22 @@ def _url_option(usual: str) -> Callable[[Callable[..., None]], Callable[..., Non
     )
 
 
+# `connect` reads the variable itself, so that its errors can name it.
+_ca_file_option = click.option(
+    "--ca-file",
+    type=click.Path(exists=True, dir_okay=False),
+    help="A private CA's certificates, in PEM, to trust for the server alone.  "
+    "[env var: TELETENSOR_CA_FILE]",
+)
+
+
 @main.command()
 @_url_option("http://127.0.0.1:8000")
-def info(url: str | None) -> None:
+@_ca_file_option
+def info(url: str | None, ca_file: str | None) -> None:
     """Show the server's devices, memory, use and limits."""
     try:
-        with connect(url) as client:
+        with connect(url, verify=ca_file or True) as client:
             click.echo(report(client.info()))
     except Error as error:
         raise click.ClickException(str(error)) from None
@@ -92,10 +102,11 @@ class _ProgressBars(contextlib.ExitStack):
 @click.argument("name", metavar="SET")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False))
 @_url_option("http://127.0.0.1:8000")
-def push(name: str, file: str, url: str | None) -> None:
+@_ca_file_option
+def push(name: str, file: str, url: str | None, ca_file: str | None) -> None:
     """Store a safetensors FILE as the weight SET."""
     try:
-        with connect(url) as client, _ProgressBars() as bars:
+        with connect(url, verify=ca_file or True) as client, _ProgressBars() as bars:
             link = client._link
             described, was_sent = link.block_on(push_file(link, name, file, bars.show))
     except (Error, OSError) as error:
@@ -116,7 +127,10 @@ def push(name: str, file: str, url: str | None) -> None:
 )
 @click.option("--language", metavar="CODE", show_default="detected", help="Such as en or de.")
 @_url_option("a private one")
-def transcribe(audio: str, model: str, language: str | None, url: str | None) -> None:
+@_ca_file_option
+def transcribe(
+    audio: str, model: str, language: str | None, url: str | None, ca_file: str | None
+) -> None:
     """Print the speech in an AUDIO file: WAV, FLAC, MP3 or Ogg."""
     # The hub's client would log its retries and advice around our one-line errors.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
@@ -125,7 +139,7 @@ def transcribe(audio: str, model: str, language: str | None, url: str | None) ->
         from .models.whisper._whisper import check_request
 
         check_request(audio, model, language)
-        with connect(url) if url else _private_client() as client:
+        with connect(url, verify=ca_file or True) if url else _private_client() as client:
             with _ProgressBars() as bars:
                 whisper = Whisper(client, model, progress=functools.partial(bars.show, SENDING))
             announced = language and language.lower()

@@ -37,8 +37,9 @@ def connect(
 
     `url` defaults to the base URL of `http`, then TELETENSOR_URL, then http://127.0.0.1:8000.
     `api_key` defaults to TELETENSOR_API_KEY. `timeout` is how many seconds the server may stay
-    silent: 300 or that of `http` by default, and None for no limit. `verify` is False, a CA file
-    or an SSLContext. `http` is your own httpx client, which carries every request and stays open.
+    silent: 300 or that of `http` by default, and None for no limit. `verify` is False, an
+    SSLContext, or a CA file to trust for this server alone, which defaults to TELETENSOR_CA_FILE.
+    `http` is your own httpx client, which carries every request and stays open.
     """
     if not isinstance(http, httpx.Client | None):
         raise ArgumentError(f"http must be an httpx.Client; got {type(http).__name__}")

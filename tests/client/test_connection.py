@@ -1,5 +1,7 @@
 import contextlib
+import gzip
 import os
+import re
 import signal
 import socket
 import ssl
@@ -85,6 +87,33 @@ def test_a_broken_reply_is_an_error_and_the_next_call_works(stretch, reply, kind
         assert client.info() == {"version": "x"}
 
 
+@pytest.mark.parametrize("password", ["", "me:hunter2@"], ids=["own transport", "httpx"])
+@pytest.mark.parametrize(
+    ("status", "location", "target"),
+    [
+        (308, "https://127.0.0.1:1/info", "https://127.0.0.1:1/info"),
+        (302, "/sign-in?token=hunter2", "{url}/sign-in"),
+    ],
+)
+def test_a_redirect_names_its_target(password, status, location, target):
+    reply = f"HTTP/1.1 {status} Moved\r\nLocation: {location}\r\nContent-Length: 0\r\n\r\n"
+    with scripted(reply.encode()) as (url, _), pytest.raises(tt.TransportError) as caught:
+        tt.connect(url.replace("://", f"://{password}")).info()
+    assert f"{status}, a redirect to '{target.format(url=url)}'" in str(caught.value)
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(("password", "encoding"), [("", "gzip"), ("me:secret@", "compress")])
+def test_no_compression_is_asked_for_and_any_that_comes_is_named(password, encoding):
+    reply = f"HTTP/1.0 200 OK\r\nContent-Encoding: {encoding}\r\n\r\n".encode()
+    with (
+        scripted(reply + gzip.compress(INFO)) as (url, heads),
+        pytest.raises(tt.TransportError, match=f"Content-Encoding '{encoding}'"),
+    ):
+        tt.connect(url.replace("://", f"://{password}")).info()
+    assert re.findall(r"accept-encoding: (.*)\r", heads[0].lower()) == ["identity"]
+
+
 def test_a_refusal_is_read_while_the_upload_is_stalled():
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
         client = tt.connect(f"127.0.0.1:{listener.getsockname()[1]}")
@@ -159,7 +188,12 @@ def test_the_callers_own_httpx_client_carries_the_requests(server):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"url": "ftp://x"}, {"url": "http://x:port"}, {"timeout": 0}, {"api_key": "a\nb"}]
+    "settings",
+    [
+        *({"url": url} for url in ("ftp://x", "http://x:port", "http://x:-1", "http://x..y")),
+        {"timeout": 0},
+        {"api_key": "a\nb"},
+    ],
 )
 def test_bad_settings_are_refused(settings):
     with pytest.raises(tt.ArgumentError):

@@ -2,6 +2,7 @@
 
 import http.server
 import os
+import ssl
 import subprocess
 import sys
 import threading
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+import trustme
 
 from support.speech import RATE, recordings, tiny_folder, word_errors
 
@@ -86,6 +88,41 @@ def test_a_bad_file_gets_one_line(make, phrase, tmp_path, empty_hub):
 @pytest.mark.parametrize("model", ["nobody/nothing", "./no/such/folder", "."])
 def test_an_unknown_model_gets_one_line(model, empty_hub):
     assert_one_line(transcribe(recordings()[1].path, "--model", model, **empty_hub), model)
+
+
+@pytest.fixture
+def tls_hub(tmp_path):
+    """A hub that no CA of ours vouches for, and the variables that lead to it."""
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
+    with http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as hub:
+        hub.socket = context.wrap_socket(hub.socket, server_side=True)
+        threading.Thread(target=hub.serve_forever, args=(0.01,)).start()
+        endpoint = f"https://127.0.0.1:{hub.server_port}"
+        yield {"HF_ENDPOINT": endpoint, "HF_HOME": str(tmp_path), "no_proxy": "*"}
+        hub.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("variables", "phrases"),
+    [
+        ({"SSL_CERT_FILE": "{}/ca.pem"}, ["CERTIFICATE_VERIFY_FAILED", "--ca-file"]),
+        ({"SSL_CERT_FILE": "{}/missing.pem"}, ["No such file"]),
+        ({"https_proxy": "unusable://me:hunter2@127.0.0.1", "no_proxy": ""}, ["proxy URL"]),
+        ({"HF_HUB_OFFLINE": "1"}, []),
+    ],
+    ids=["another CA", "no CA file", "bad proxy", "offline"],
+)
+def test_a_failed_download_names_its_cause(variables, phrases, tls_hub, tmp_path):
+    trustme.CA().cert_pem.write_to_path(tmp_path / "ca.pem")
+    variables = {name: value.format(tmp_path) for name, value in variables.items()}
+    # The hub's client would sleep for 23 s between its attempts.
+    program = "import time; time.sleep = lambda seconds: None; import teletensor.__main__"
+    command = [sys.executable, "-c", program, "transcribe", recordings()[1].path]
+    env = os.environ | tls_hub | variables
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert_one_line(result, "Hugging Face", next(iter(variables)), *phrases)
+    assert "hunter2" not in result.stderr
 
 
 def test_an_unknown_language_gets_one_line_with_the_codes():

@@ -1,9 +1,15 @@
-"""The server's URL, and how httpx reaches it."""
+"""The server's URL, the proxy that leads to it, and the certificates that vouch for it.
 
+The environment is read here and not by httpx, which fails on any malformed setting, even one that
+does not concern this server, and does not say which variable held it.
+"""
+
+import importlib.util
 import ipaddress
 import os
 import ssl
 import urllib.request
+from typing import NamedTuple
 
 import httpx
 
@@ -11,38 +17,114 @@ from ..spec.errors import ArgumentError
 
 Verify = bool | str | os.PathLike[str] | ssl.SSLContext
 
+# The first that is set applies. httpx reads the last two.
+_CA_VARIABLES = ("TELETENSOR_CA_FILE", "SSL_CERT_FILE", "SSL_CERT_DIR")
+
+
+class Proxy(NamedTuple):
+    url: httpx.URL
+    # Where it is set, for messages. They must not show the URL, which may hold a password.
+    source: str
+
+
+class Trust(NamedTuple):
+    # httpx's `verify`.
+    verify: bool | ssl.SSLContext
+    # Which certificates those are, for messages.
+    source: str
+
 
 def parse_url(url: str) -> httpx.URL:
-    text = str(url).strip()
     try:
-        parsed = httpx.URL(text if "://" in text else f"http://{text}")
-    except httpx.InvalidURL as error:
+        parsed = _parse(str(url))
+    except (httpx.InvalidURL, UnicodeError) as error:
         raise ArgumentError(f"the server's URL is not valid: {error}") from None
-    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535:
+    if parsed.scheme not in ("http", "https") or not _has_address(parsed):
         raise ArgumentError("the server's URL must look like http://host:8000 or https://host")
     return parsed
+
+
+def _parse(text: str) -> httpx.URL:
+    text = text.strip()
+    url = httpx.URL(text if "://" in text else f"http://{text}")
+    # The resolver would raise this for an empty or overlong label, but only at the first request.
+    url.raw_host.decode().encode("idna")
+    return url
+
+
+def _has_address(url: httpx.URL) -> bool:
+    return bool(url.host) and 0 <= (url.port or 0) <= 65535
 
 
 def join(base: httpx.URL, path: str) -> httpx.URL:
     return base.copy_with(path=base.path.rstrip("/") + path)
 
 
-def is_proxied(url: httpx.URL) -> bool:
-    """Whether the environment names a proxy for this URL. No proxy can reach our own loopback."""
+def find_proxy(url: httpx.URL) -> Proxy | None:
+    """The proxy that the environment names for this URL. No proxy can reach our own loopback."""
+    if _is_loopback(url.host):
+        return None
+    proxies = urllib.request.getproxies()
+    scheme = next((each for each in (url.scheme, "all") if proxies.get(each)), None)
+    if scheme is None or _is_exempt(url, proxies.get("no", "")):
+        return None
+    names = (name for name in (f"{scheme}_proxy", f"{scheme.upper()}_PROXY") if name in os.environ)
+    source = next(names, "the system's settings")
     try:
-        is_loopback = ipaddress.ip_address(url.host).is_loopback
+        proxy = _parse(proxies[scheme])
+    except (httpx.InvalidURL, UnicodeError):
+        proxy = httpx.URL()
+    if proxy.scheme not in ("http", "https", "socks5", "socks5h") or not _has_address(proxy):
+        raise ArgumentError(
+            f"the proxy in {source} must look like http://host:3128, https://host or "
+            "socks5://host:1080; NO_PROXY names the hosts that need none"
+        )
+    if proxy.scheme.startswith("socks") and importlib.util.find_spec("socksio") is None:
+        raise ArgumentError(
+            f"the SOCKS proxy in {source} needs `pip install socksio`; "
+            "NO_PROXY names the hosts that need no proxy"
+        )
+    return Proxy(proxy, source)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        is_loopback = url.host == "localhost"
-    if is_loopback or not {url.scheme, "all"} & urllib.request.getproxies().keys():
-        return False
-    return not urllib.request.proxy_bypass(url.netloc.decode())
+        return host == "localhost"
 
 
-def trust(verify: Verify) -> bool | ssl.SSLContext:
-    """httpx's `verify`."""
-    if not isinstance(verify, str | os.PathLike):
-        return verify
+def _is_exempt(url: httpx.URL, no_proxy: str) -> bool:
+    netloc = url.netloc.decode()
+    # urllib misses three spellings: `*` within a list, IPv6 without brackets, and a scheme.
+    entries = {
+        each.strip().lower().removeprefix(f"{url.scheme}://").removeprefix("all://").rstrip("/")
+        for each in no_proxy.split(",")
+    }
+    return bool(entries & {"*", url.host, netloc} or urllib.request.proxy_bypass(netloc))
+
+
+def find_trust(url: httpx.URL, verify: Verify) -> Trust:
+    if isinstance(verify, str | os.PathLike):
+        return _load_certificates(verify, os.fspath(verify))
+    if verify is not True:
+        return Trust(verify, "the SSLContext given as `verify`")
+    if url.scheme != "https":
+        # Nothing will be verified, so a bad variable must not matter.
+        return Trust(False, "")
+    variable = next(filter(os.environ.get, _CA_VARIABLES), None)
+    if variable is None:
+        return Trust(True, "the public CAs")
+    source = f"{variable}={os.environ[variable]}"
+    return _load_certificates(os.environ[variable], source, is_folder=variable == "SSL_CERT_DIR")
+
+
+def _load_certificates(
+    path: str | os.PathLike[str], source: str, *, is_folder: bool = False
+) -> Trust:
+    file, folder = (None, path) if is_folder else (path, None)
     try:
-        return ssl.create_default_context(cafile=verify)
+        return Trust(ssl.create_default_context(cafile=file, capath=folder), source)
     except OSError as error:
-        raise ArgumentError(f"cannot read certificates from {verify}: {error}") from None
+        cause = "it holds none in PEM format" if isinstance(error, ssl.SSLError) else error
+        raise ArgumentError(f"cannot read certificates from {source}: {cause}") from None

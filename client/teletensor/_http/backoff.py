@@ -20,11 +20,13 @@ class Backoff:
 
     def pause_after(self, reply: Reply) -> float | None:
         """The seconds until the next attempt, or None if the reply is final."""
-        if reply.status not in (429, 503) or not reply.retry_after.isdigit():
+        if reply.status not in (429, 503):
+            return None
+        if not (retry_after := reply.headers.get(b"retry-after", b"")).isdigit():
             return None
         now = time.monotonic()
         self._first_refusal = self._first_refusal or now
         # Clients that were refused together must not come back together.
-        seconds = float(reply.retry_after) + self._step * _jitter.uniform(0.5, 1)
+        seconds = float(retry_after) + self._step * _jitter.uniform(0.5, 1)
         self._step = min(2 * self._step, _LONGEST_STEP_SECONDS)
         return seconds if now + seconds <= self._first_refusal + self._patience else None

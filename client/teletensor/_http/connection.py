@@ -1,8 +1,12 @@
 """Requests to one server: choosing the transport, and turning failures into our errors."""
 
 import asyncio
+import contextlib
+import errno
 import functools
 import os
+import ssl
+import sys
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
@@ -14,7 +18,8 @@ from ..spec import VERSION
 from ..spec.buffers import take_end_aligned
 from ..spec.codec import JSON, MSGPACK, Body, Buffer, Message
 from ..spec.errors import ArgumentError, Error, TransportError, from_reply
-from .address import Verify, is_proxied, join, parse_url, trust
+from . import keepalive
+from .address import Trust, Verify, find_proxy, find_trust, join, parse_url
 from .backoff import Backoff
 from .transport import LeanTransport, Reply
 
@@ -61,6 +66,9 @@ class _Stream(httpx.SyncByteStream, httpx.AsyncByteStream):
 class Connection:
     """All that does not depend on how the caller waits."""
 
+    # httpx's `trace` hook, which must be async for an async client.
+    _trace: Any
+
     def __init__(
         self,
         url: str,
@@ -75,16 +83,20 @@ class Connection:
         self.stats = Stats()
         self._url_of = functools.lru_cache(256)(functools.partial(join, base))
         self._target_of = functools.lru_cache(256)(lambda path: join(base, path).raw_path)
-        self._timeout, self._verify, self._closed = timeout, trust(verify), False
+        self._timeout, self._closed = timeout, False
         self._headers: Headers = ((b"accept", _MSGPACK),)
         if http is None:
             agent = f"teletensor/{VERSION}".encode()
             self._headers += ((b"host", base.netloc), (b"user-agent", agent))
+            # A request without this header allows a proxy to use any compression.
+            self._headers += ((b"accept-encoding", b"identity"),)
         if api_key:
             if not (api_key.isascii() and api_key.isprintable()):
                 raise ArgumentError("the API key may hold only printable ASCII characters")
             self._headers += ((b"authorization", f"Bearer {api_key}".encode()),)
-        self._is_proxied = is_proxied(base)
+        # The caller's own httpx client comes with its own proxy and certificates.
+        self._proxy = None if http else find_proxy(base)
+        self._trust = Trust(True, "those of `http`") if http else find_trust(base, verify)
         self._owns_sender, self._process = http is None, os.getpid()
         self._sender: Any = http or self._new_sender()
 
@@ -92,9 +104,9 @@ class Connection:
         raise NotImplementedError
 
     def _new_httpx(self, client: Any, transport: Any) -> Any:
-        # With a transport of its own, a client ignores the environment's proxies.
-        direct = None if self._is_proxied else transport(verify=self._verify)
-        return client(verify=self._verify, transport=direct)
+        proxy = self._proxy and self._proxy.url
+        # Given a transport, a client does not look for proxies in the environment.
+        return client(transport=transport(verify=self._trust.verify, proxy=proxy))
 
     def _prepare(self, request: Request) -> tuple[Headers, Iterable[Buffer], httpx.Timeout]:
         if self._closed or getattr(self._sender, "is_closed", False):
@@ -123,6 +135,8 @@ class Connection:
         built = self._sender.build_request(
             request.method, self._url_of(request.path), headers=headers, timeout=timeout
         )
+        if self._owns_sender:
+            built.extensions["trace"] = self._trace
         return httpx.Request(
             built.method,
             built.url,
@@ -132,19 +146,26 @@ class Connection:
         )
 
     def _no_reply(self, error: Exception) -> TransportError:
+        cause, os_error = str(error) or type(error).__name__, _os_error_behind(error)
         if is_timeout(error):
             cause = "timed out; connect(timeout=...) sets how long to wait"
-        else:
-            refused = "refused" in str(error) or "attempts failed" in str(error)
-            cause = f"{str(error) or type(error).__name__}"
-            cause += "; is `teletensor serve` running there?" * refused
-        return TransportError(f"no reply from {self.url}: {cause}")
+        elif os_error is not None and os_error.errno == errno.ETIMEDOUT:
+            cause = "the connection is dead: the host has stopped answering, or the network is down"
+        elif isinstance(os_error, ssl.SSLCertVerificationError):
+            cause += (
+                f"; it was checked against {self._trust.source}. To trust a private CA, give its "
+                "file as --ca-file, TELETENSOR_CA_FILE or connect(verify=...)"
+            )
+        elif self._proxy is None and ("refused" in cause or "attempts failed" in cause):
+            cause += "; is `teletensor serve` running there?"
+        through = f" through the proxy in {self._proxy.source}" if self._proxy else ""
+        return TransportError(f"no reply from {self.url}{through}: {cause}")
 
     def _backoff(self, request: Request) -> Backoff:
         return Backoff(self._timeout.read if request.timeout is None else request.timeout)
 
-    def _read(self, reply: Reply) -> Message:
-        status, content_type, content, _ = reply
+    def _read(self, request: Request, reply: Reply) -> Message:
+        status, content_type, content, headers = reply
         try:
             message = (MSGPACK if b"msgpack" in content_type else JSON).decode(content)
         except Error:
@@ -153,16 +174,31 @@ class Connection:
             return message
         if message is not None and isinstance(message.get("code"), str):
             raise from_reply(status, message["code"], str(message.get("error")), message)
-        answer = f"{self.url} answered {status} {bytes(content[:200]).decode(errors='replace')!r}"
+        answer = f"{self.url} answered {status}"
+        if 300 <= status < 400 and b"location" in headers:
+            target = _redirect_target(self._url_of(request.path), headers[b"location"])
+            raise TransportError(
+                f"{answer}, a redirect to {target!r}. The client follows none, so that the key "
+                "goes only where you send it; connect to the server's final URL"
+            )
+        encoding = headers.get(b"content-encoding", b"identity").decode("latin-1")
+        if encoding == "identity":
+            answer += f" {bytes(content[:200]).decode(errors='replace')!r}"
+            hint = "is that a teletensor server?"
+        else:
+            answer += f" with Content-Encoding {encoding[:50]!r}"
+            hint = "the client cannot read that, so turn the proxy's compression off"
         if status < 400:
-            raise TransportError(f"{answer}; is that a teletensor server?")
+            raise TransportError(f"{answer}; {hint}")
         raise from_reply(status, None, answer)
 
 
 class BlockingConnection(Connection):
+    _trace = staticmethod(keepalive.keepalive_trace)
+
     def _new_sender(self) -> LeanTransport | httpx.Client:
         base = self._base
-        if base.scheme == "https" or base.userinfo or self._is_proxied:
+        if base.scheme == "https" or base.userinfo or self._proxy:
             client: httpx.Client = self._new_httpx(httpx.Client, httpx.HTTPTransport)
             return client
         return LeanTransport(base.host, base.port or 80)
@@ -174,7 +210,7 @@ class BlockingConnection(Connection):
             while (seconds := backoff.pause_after(reply)) is not None:
                 time.sleep(seconds)
                 reply = self._send_once(request)
-        return self._read(reply)
+        return self._read(request, reply)
 
     def _send_once(self, request: Request) -> Reply:
         headers, chunks, timeout = prepared = self._prepare(request)
@@ -190,7 +226,7 @@ class BlockingConnection(Connection):
                     reply = _joined(response, list(response.iter_bytes()))
                 finally:
                     response.close()
-        except (OSError, httpx.RequestError) as error:
+        except _network_errors() as error:
             raise self._no_reply(error) from error
         return reply
 
@@ -201,6 +237,7 @@ class BlockingConnection(Connection):
 
 
 class AsyncConnection(Connection):
+    _trace = staticmethod(keepalive.async_keepalive_trace)
     _loop: asyncio.AbstractEventLoop | None = None
 
     def _new_sender(self) -> Any:
@@ -211,7 +248,7 @@ class AsyncConnection(Connection):
         while (seconds := backoff.pause_after(reply)) is not None:
             await asyncio.sleep(seconds)
             reply = await self._send_once(request)
-        return self._read(reply)
+        return self._read(request, reply)
 
     async def _send_once(self, request: Request) -> Reply:
         """If this is cancelled, the exchange goes on: httpx would lose its connection for good."""
@@ -226,7 +263,7 @@ class AsyncConnection(Connection):
             if caller is not None and caller.cancelling():
                 raise
             raise TransportError("the client is closed") from None
-        except (OSError, httpx.RequestError) as error:
+        except _network_errors() as error:
             raise self._no_reply(error) from error
         return reply
 
@@ -259,8 +296,33 @@ class AsyncConnection(Connection):
             exchange.exception()
 
 
-def is_timeout(error: BaseException | None) -> bool:
-    return isinstance(error, TimeoutError | httpx.TimeoutException)
+def _network_errors() -> tuple[type[Exception], ...]:
+    # httpx lets socksio's own error through when a SOCKS proxy's answer is malformed.
+    socksio = sys.modules.get("socksio")
+    return OSError, httpx.RequestError, *([socksio.SOCKSError] if socksio else [])
+
+
+def is_timeout(error: BaseException) -> bool:
+    """Whether the caller's `timeout` ran out, as opposed to the kernel giving the peer up."""
+    if not isinstance(error, TimeoutError | httpx.TimeoutException):
+        return False
+    os_error = _os_error_behind(error)
+    return os_error is None or os_error.errno != errno.ETIMEDOUT
+
+
+def _os_error_behind(error: BaseException | None) -> OSError | None:
+    """The socket's own error, which httpx wraps several times over."""
+    while error is not None and not isinstance(error, OSError):
+        error = error.__cause__ or error.__context__
+    return error
+
+
+def _redirect_target(url: httpx.URL, location: bytes) -> str:
+    """Without a password or a query, which on a sign-in page is long and may hold a token."""
+    text = location.decode(errors="replace")
+    with contextlib.suppress(httpx.InvalidURL, ValueError):
+        text = str(url.join(text).copy_with(userinfo=b""))
+    return text.partition("?")[0][:200]
 
 
 def _joined(response: httpx.Response, parts: list[bytes]) -> Reply:
@@ -268,7 +330,8 @@ def _joined(response: httpx.Response, parts: list[bytes]) -> Reply:
     for part in parts:
         content[filled : filled + len(part)] = part
         filled += len(part)
-    content_type, retry_after = (
-        response.headers.get(name, "").encode() for name in ("content-type", "retry-after")
-    )
-    return Reply(response.status_code, content_type, content, retry_after)
+    headers = {name.lower(): value for name, value in response.headers.raw}
+    if headers.get(b"content-encoding") in (b"gzip", b"deflate"):
+        # httpx has already decompressed the parts.
+        del headers[b"content-encoding"]
+    return Reply(response.status_code, headers.pop(b"content-type", b""), content, headers)

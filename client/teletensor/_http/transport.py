@@ -6,14 +6,16 @@ httpx costs several times a small op's whole round trip, and copies a large body
 import re
 import selectors
 import socket
+import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import httptools
 
 from ..spec.buffers import take_end_aligned
 from ..spec.codec import Buffer
+from . import keepalive
 
 # Chunks up to this size are joined, to save system calls and packets.
 _JOINED_BYTES = 32 * 1024
@@ -34,7 +36,8 @@ class Reply(NamedTuple):
     status: int
     content_type: bytes
     content: Buffer
-    retry_after: bytes
+    # The other headers, by lower-case name. Our own server's usual reply has none of interest.
+    headers: Mapping[bytes, bytes]
 
 
 class LeanTransport:
@@ -42,7 +45,9 @@ class LeanTransport:
 
     def __init__(self, host: str, port: int) -> None:
         self._address = host, port
-        self._idle: deque[socket.socket] = deque()
+        # Each with the time of its last reply, newest last. That is by the wall clock, since the
+        # monotonic one stops while a laptop sleeps.
+        self._idle: deque[tuple[socket.socket, float]] = deque()
 
     def send(
         self, head: bytes, body: Iterable[Buffer], connect: float | None, silence: float | None
@@ -67,14 +72,20 @@ class LeanTransport:
         self.close()
 
     def _take_idle(self) -> socket.socket | None:
+        """Closes those that have been idle for so long that a NAT may have forgotten them."""
         try:
-            return self._idle.pop()
+            while True:
+                connection, idle_since = self._idle.pop()
+                if 0 <= time.time() - idle_since < keepalive.IDLE_SECONDS:
+                    return connection
+                connection.close()
         except IndexError:
             return None
 
     def _connect(self, timeout: float | None) -> socket.socket:
         connection = socket.create_connection(self._address, timeout)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        keepalive.enable_keepalive(connection)
         return connection
 
     def _exchange(
@@ -95,10 +106,10 @@ class LeanTransport:
             reusable = sent and reply.keeps_alive and len(self._idle) < _MAX_IDLE_SOCKETS
         finally:
             if reusable:
-                self._idle.append(connection)
+                self._idle.append((connection, time.time()))
             else:
                 connection.close()
-        return Reply(reply.status, reply.content_type, content, reply.retry_after)
+        return Reply(reply.status, reply.content_type, content, reply.headers)
 
 
 class _NoReplyError(ConnectionError):
@@ -147,7 +158,8 @@ class _Reader:
         self._parts: list[bytes] = []
         self._length: int | None = None
         self._chunked = self._complete = self.keeps_alive = False
-        self.status, self.content_type, self.retry_after = 0, b"", b""
+        self.status, self.content_type = 0, b""
+        self.headers: dict[bytes, bytes] = {}
 
     def read(self) -> Buffer:
         try:
@@ -212,10 +224,10 @@ class _Reader:
             self._length = int(value)
         elif name == b"content-type":
             self.content_type = value
-        elif name == b"retry-after":
-            self.retry_after = value
         elif name == b"transfer-encoding":
             self._chunked = True
+        else:
+            self.headers[name] = value
 
     def on_body(self, part: bytes) -> None:
         self._parts.append(part)

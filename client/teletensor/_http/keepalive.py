@@ -1,0 +1,44 @@
+"""Noticing a peer that has gone without a word: a dead host, or a NAT that forgot the connection.
+
+The kernel does the work, so a request pays nothing. A busy server's kernel still answers the
+probes, so a long op is left to run, and the probes keep a NAT's entry alive meanwhile.
+"""
+
+import contextlib
+import socket
+from typing import Any
+
+# An idle connection is not reused after this long, which is also httpx's default.
+IDLE_SECONDS = 5.0
+PROBE_SECONDS = 10
+# As long as the server, by default, waits for a client that takes nothing of its reply.
+DEAD_AFTER_SECONDS = 60
+
+
+def enable_keepalive(connection: socket.socket) -> None:
+    """Reads and writes fail with ETIMEDOUT once the peer is silent for `DEAD_AFTER_SECONDS`."""
+    options = {
+        "TCP_KEEPIDLE": PROBE_SECONDS,
+        # macOS's name for TCP_KEEPIDLE.
+        "TCP_KEEPALIVE": PROBE_SECONDS,
+        "TCP_KEEPINTVL": PROBE_SECONDS,
+        "TCP_KEEPCNT": DEAD_AFTER_SECONDS // PROBE_SECONDS - 1,
+        # No probe is sent while data is unacknowledged. On Linux this bounds that wait, in ms.
+        "TCP_USER_TIMEOUT": DEAD_AFTER_SECONDS * 1000,
+    }
+    with contextlib.suppress(OSError):
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in options.items():
+        # Each system lacks some of them.
+        with contextlib.suppress(AttributeError, OSError):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+def keepalive_trace(event: str, info: dict[str, Any]) -> None:
+    """httpx's `trace` hook. Its `socket_options` do not reach a connection through a proxy."""
+    if event.endswith(".connect_tcp.complete"):
+        enable_keepalive(info["return_value"].get_extra_info("socket"))
+
+
+async def async_keepalive_trace(event: str, info: dict[str, Any]) -> None:
+    keepalive_trace(event, info)
