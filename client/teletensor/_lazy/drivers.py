@@ -22,8 +22,11 @@ def _renewal_seconds(session: Session) -> float:
 
 
 class BlockingDriver:
-    def __init__(self, connection: BlockingConnection, session: Session) -> None:
-        self.connection, self._session = connection, session
+    def __init__(
+        self, connection: BlockingConnection, session: Session, on_open: Callable[[], None]
+    ) -> None:
+        """`on_open` is called when the client first holds a session in this process."""
+        self.connection, self.session, self._on_open = connection, session, on_open
         self.reset()
 
     def reset(self) -> None:
@@ -55,7 +58,7 @@ class BlockingDriver:
 
     def close(self) -> None:
         try:
-            self.run(self._session.close())
+            self.run(self.session.close())
         finally:
             self._stop.put(None)
             self.connection.close()
@@ -73,23 +76,24 @@ class BlockingDriver:
         if type(effect) is Slow:
             return effect.function()
         if self._keeper is None:
+            self._on_open()
             keeper = threading.Thread(target=self._keep, name="teletensor-lease", daemon=True)
             keeper.start()
             self._keeper = keeper
 
     def _keep(self) -> None:
-        while not self._session.is_closed:
+        while not self.session.is_closed:
             try:
-                self._stop.get(timeout=_renewal_seconds(self._session))
+                self._stop.get(timeout=_renewal_seconds(self.session))
             except queue.Empty:
-                self.run(self._session.renew())
+                self.run(self.session.renew())
             else:
                 self.close()
 
 
 class AsyncDriver:
     def __init__(self, connection: AsyncConnection, session: Session) -> None:
-        self.connection, self._session = connection, session
+        self.connection, self.session = connection, session
         self._is_abandoned = False
         self.reset()
 
@@ -134,7 +138,7 @@ class AsyncDriver:
             if task is not None and task is not asyncio.current_task():
                 task.cancel()
         try:
-            await self.run(self._session.close())
+            await self.run(self.session.close())
         finally:
             await self.connection.close()
 
@@ -154,6 +158,6 @@ class AsyncDriver:
 
     async def _keep(self) -> None:
         while not self._is_abandoned:
-            await asyncio.sleep(_renewal_seconds(self._session))
-            await self.run(self._session.renew())
+            await asyncio.sleep(_renewal_seconds(self.session))
+            await self.run(self.session.renew())
         await self.close()

@@ -20,6 +20,8 @@ class Batch:
         self.sent, self.spoiled = trace_failures(steps)
         self.dead = dead
         self.freed, self.still_used = _split_by_use(dead, later)
+        # A numbered batch runs once, and makes the server refuse any upload sent before it.
+        self.is_numbered = bool(self.sent or self.freed)
         self.is_answered = False
 
     def request(self) -> Message:

@@ -16,8 +16,10 @@ from .drivers import AsyncDriver, BlockingDriver
 from .session import Facts, Session
 from .steps import Record, current_task, current_thread
 from .tasks import Task, Value
+from .workers import call_at_worker_exit
 
-_links: "weakref.WeakSet[Link]" = weakref.WeakSet()
+# A driver outlives a dropped client until it has closed the session, and exit must wait for that.
+_drivers: "weakref.WeakSet[BlockingDriver | AsyncDriver]" = weakref.WeakSet()
 
 
 class Link:
@@ -25,7 +27,7 @@ class Link:
         self.session = Session()
         self.driver: BlockingDriver | AsyncDriver
         if isinstance(connection, BlockingConnection):
-            self.driver = BlockingDriver(connection, self.session)
+            self.driver = BlockingDriver(connection, self.session, _close_all_with_worker)
         else:
             self.driver = AsyncDriver(connection, self.session)
         self.can_block = isinstance(self.driver, BlockingDriver)
@@ -33,7 +35,7 @@ class Link:
         self.has_gradients = False
         self.caller = current_thread if self.can_block else current_task
         weakref.finalize(self, self.driver.close_soon).atexit = False
-        _links.add(self)
+        _drivers.add(self.driver)
 
     def block_on(self, task: Task[Value]) -> Value:
         if not isinstance(self.driver, BlockingDriver):
@@ -105,17 +107,21 @@ def reference_to(view: Remote) -> Message:
 
 
 def _after_fork() -> None:
-    for link in _links:
-        link.driver.reset()
-        link.session.leave_to_parent()
+    for driver in _drivers:
+        driver.reset()
+        driver.session.leave_to_parent()
 
 
 @atexit.register
 def _close_all() -> None:
     """So that a script's tensors do not hold the server's memory until their lease ends."""
-    for link in list(_links):
-        if isinstance(link.driver, BlockingDriver):
-            link.driver.close()
+    for driver in list(_drivers):
+        if isinstance(driver, BlockingDriver):
+            driver.close()
+
+
+def _close_all_with_worker() -> None:
+    call_at_worker_exit(_close_all)
 
 
 if hasattr(os, "register_at_fork"):

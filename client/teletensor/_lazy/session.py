@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from .._http.connection import Headers, Request, is_timeout
 from ..spec.codec import Message
 from ..spec.errors import Error, SessionGoneError, TooLargeError, TransportError, from_reply
-from ..spec.names import SESSION_HEADER
+from ..spec.names import AFTER_SEQ_HEADER, SESSION_HEADER
 from ..spec.outline import BYTES_PER_ITEM
 from .ledger import Batch, Ledger
 from .steps import Caller, Failure, Record, fail_users_of_its_set, trace_failures
@@ -67,6 +67,7 @@ class Session:
         self.ledger = Ledger()
         self.facts: Facts | None = None
         self.lease: Lease | None = None
+        self._closing: Lease | None = None
         self.is_closed = False
         # For every batch, and for those of the current flush.
         self._usual_load = self._max_load = _MAX_BATCH_LOAD
@@ -122,9 +123,12 @@ class Session:
         """Store a tensor now, so that its memory need not be copied."""
 
         def put(lease: Lease) -> Task[None]:
-            if self.ledger.dead:
+            if self.ledger.dead or lease.unsettled is not None:
                 yield from self._run_queue(lease, ())
-            yield from insist(Request("PUT", f"/tensors/{record.id}", fields, lease.headers))
+            # After Ctrl-C or a broken connection the upload may still be on its way. With this
+            # header, it cannot undo a later batch that frees the tensor or writes to it.
+            headers = (*lease.headers, (AFTER_SEQ_HEADER, b"%d" % lease.seq))
+            yield from insist(Request("PUT", f"/tensors/{record.id}", fields, headers))
             record.is_resident = True
 
         yield Exclusive(self._leased(put))
@@ -145,12 +149,15 @@ class Session:
             lease.has_ended |= isinstance(error, SessionGoneError)
 
     def close(self) -> Task[None]:
-        lease, self.is_closed, self.lease = self.lease, True, None
+        """A second call, as from a SIGTERM handler, finishes what the first has not."""
+        lease = self._closing = self.lease or self._closing
+        self.is_closed, self.lease = True, None
         unraised = [str(each.error()) for each in self.ledger.unraised() if each.caller]
         self.ledger.lose_all(_CLOSED)
         if lease is not None and not lease.has_ended:
             with contextlib.suppress(Error):
                 yield Request("DELETE", "/session", None, lease.headers, timeout=_CLOSE_SECONDS)
+            lease.has_ended = True
         if unraised:
             others = f", as did {len(unraised) - 1} more" * (len(unraised) > 1)
             message = f"a teletensor op failed unnoticed{others}: {unraised[0]}"
@@ -158,7 +165,7 @@ class Session:
 
     def leave_to_parent(self) -> None:
         """In a forked child."""
-        self.lease = None
+        self.lease = self._closing = None
         self.ledger.lose_all(
             "this tensor belongs to the parent process; after a fork, make it again. "
             "The client and its weights go on working"
@@ -218,8 +225,8 @@ class Session:
             is_last = len(batch.steps) >= remaining
             wanted = is_last and not any(_spoiled(each.record, batch) for each in reads)
             fetch = [each.reference for each in reads] if wanted else []
-            lease.unsettled = batch, lease.seq + bool(batch.sent)
-            batch.is_answered = not (batch.sent or batch.freed or fetch or (always and is_last))
+            lease.unsettled = batch, lease.seq + batch.is_numbered
+            batch.is_answered = not (batch.is_numbered or fetch or (always and is_last))
             reply = yield from self._send(lease, fetch)
             if reply is not None:
                 if is_last:
@@ -231,7 +238,7 @@ class Session:
         assert lease.unsettled is not None
         (batch, seq), reply = lease.unsettled, {}
         if not batch.is_answered:
-            body = {"seq": seq if batch.sent else None, "fetch": fetch, **batch.request()}
+            body = {"seq": seq if batch.is_numbered else None, "fetch": fetch, **batch.request()}
             try:
                 reply = yield from insist(Request("POST", "/run", body, lease.headers))
             except Error as error:

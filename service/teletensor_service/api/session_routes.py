@@ -1,9 +1,9 @@
 """`/session` and `/tensors`."""
 
 from teletensor.spec.codec import Body, Buffer, Codec, Message
-from teletensor.spec.errors import ArgumentError
+from teletensor.spec.errors import ArgumentError, ConflictError, shown
 from teletensor.spec.layout import View
-from teletensor.spec.names import parse_name
+from teletensor.spec.names import AFTER_SEQ_HEADER, parse_name
 from teletensor.spec.tensors import parse_tensor
 
 from ..engine.references import check_nesting, reference_to
@@ -61,7 +61,17 @@ async def put_tensor(exchange: Exchange) -> Body:
     id, codec = _tensor_id(exchange), exchange.request_codec()
     body = await exchange.body()
     session = await exchange.take_turn()
+    _check_not_overtaken(session, exchange.headers.get(AFTER_SEQ_HEADER))
     return await drive(exchange, _upload(exchange, session, id, codec, body), body)
+
+
+def _check_not_overtaken(session: Session, after_seq: bytes | None) -> None:
+    """An upload that its client gave up on may arrive after a batch has freed or written its id."""
+    if after_seq is not None and after_seq != b"%d" % session.seq:
+        raise ConflictError(
+            f"X-After-Seq is {shown(after_seq.decode('latin-1'))}, "
+            f"but the session's latest batch is number {session.seq}"
+        )
 
 
 def _upload(
