@@ -32,6 +32,12 @@ def _in_path(name: str, example: str) -> Json:
 _EMPTY = object_of()
 _BODY_ERRORS = (400, 413, 415, 507)
 _ID, _SET = _in_path("id", "x"), _in_path("set", "model")
+_AFTER_SEQ = {
+    "name": "X-After-Seq",
+    "in": "header",
+    "description": "Store it only if this is still the `seq` of the session's latest batch, or 0.",
+    "schema": COUNT,
+}
 _LEASE = {"id": {"type": ["string", "null"]}, "lease_seconds": {"type": ["number", "null"]}}
 _DESCRIBED = object_of(dtype=TEXT, shape=list_of(COUNT))
 _WEIGHT_SET = object_of(version=TEXT, tensors=_by_name(_DESCRIBED))
@@ -87,6 +93,7 @@ PATHS = {
             component("Reference"),
             _ID,
             SESSION,
+            _AFTER_SEQ,
             errors=(409, *_BODY_ERRORS),
             requestBody=_UPLOAD,
         ),
