@@ -19,7 +19,7 @@ from .spec.dtypes import (
 )
 from .spec.errors import ArgumentError, DTypeError, Error, TransportError, shown
 from .spec.layout import HostView, Layout, View, as_array
-from .spec.numbers import Listed
+from .spec.numbers import NumberList
 from .spec.tensors import FIELDS, parse_tensor
 
 
@@ -69,7 +69,7 @@ def to_view(array: Array) -> HostView:
     return View(dtype, Layout.row_major(array.shape), array.ravel())
 
 
-def to_operand(value: Any) -> HostView | Listed:
+def to_operand(value: Any) -> HostView | NumberList:
     """An array keeps its dtype, as does a list of arrays. Plain numbers have none yet."""
     first = value = list(value) if isinstance(value, range) else value
     if not isinstance(value, list | tuple | int | float) and not _is_array(value):
@@ -77,7 +77,7 @@ def to_operand(value: Any) -> HostView | Listed:
     while isinstance(first, list | tuple) and first:
         first = first[0]
     if not _is_array(first) or (isinstance(first, np.generic) and first is not value):
-        return Listed.parse(value)
+        return NumberList.parse(value)
     if first is not value and _holds_a_gradient(value):
         raise ArgumentError(
             "a list would cut its Tensors off from their gradients; use tt.stack, or detach() them"
@@ -95,7 +95,7 @@ def _is_array(value: Any) -> bool:
     return hasattr(value, "__array__") or hasattr(value, "__dlpack__")
 
 
-def natural_dtype(lists: list[Listed]) -> DType:
+def natural_dtype(lists: list[NumberList]) -> DType:
     """bool, int64 or float32, as PyTorch would choose for all these numbers."""
     kinds = set().union(*(listed.kinds for listed in lists))
     return float32 if float in kinds or not kinds else int64 if int in kinds else bool_

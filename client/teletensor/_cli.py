@@ -107,8 +107,8 @@ def push(name: str, file: str, url: str | None, ca_file: str | None) -> None:
     """Store a safetensors FILE as the weight SET."""
     try:
         with connect(url, verify=ca_file or True) as client, _ProgressBars() as bars:
-            link = client._link
-            described, was_sent = link.block_on(push_file(link, name, file, bars.show))
+            state = client._state
+            described, was_sent = state.block_on(push_file(state, name, file, bars.show))
     except (Error, OSError) as error:
         raise click.ClickException(str(error)) from None
     outcome = "stored" if was_sent else "already on the server"

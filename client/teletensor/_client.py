@@ -9,7 +9,7 @@ import numpy as np
 from ._arrays import to_dtype
 from ._http.connection import Request, Stats
 from ._lazy.drivers import AsyncDriver, BlockingDriver
-from ._lazy.link import Driver, Link, Linked, driven
+from ._lazy.state import ClientState, Driver, HasClientState, blocking_or_async
 from ._lazy.tasks import Task
 from ._ops import Ops
 from ._tensor import views
@@ -23,12 +23,12 @@ from .spec.errors import ArgumentError, shown
 from .spec.layout import View, check_shape
 
 
-class _Client(Linked[Driver]):
-    def __init__(self, link: Link) -> None:
-        super().__init__(link)
-        self.ops: Ops[Driver] = Ops(link)
-        self.weights: Weights[Driver] = Weights(link)
-        self.stats: Stats = link.driver.connection.stats
+class _Client(HasClientState[Driver]):
+    def __init__(self, state: ClientState) -> None:
+        super().__init__(state)
+        self.ops: Ops[Driver] = Ops(state)
+        self.weights: Weights[Driver] = Weights(state)
+        self.stats: Stats = state.driver.connection.stats
 
     def tensor(
         self, data: Operand, dtype: DTypeLike | None = None, device: str | None = None
@@ -42,7 +42,7 @@ class _Client(Linked[Driver]):
             moved = data.to(self).to(device=device, dtype=dtype)
             return moved.clone() if moved is data else moved.contiguous()
         wanted = None if dtype is None else to_dtype(dtype)
-        return Tensor(store(self._link, values_as(data, wanted), device))
+        return Tensor(store(self._state, values_as(data, wanted), device))
 
     def full(
         self,
@@ -60,7 +60,7 @@ class _Client(Linked[Driver]):
         sizes = views.integers("a size", [shape])
         check_shape(sizes)
         filled = View(value.dtype, value.layout.broadcast_to(sizes), value.storage)
-        return Tensor(store(self._link, filled, device))
+        return Tensor(store(self._state, filled, device))
 
     def zeros(
         self, shape: int | Sequence[int], dtype: DTypeLike | None = None, device: str | None = None
@@ -87,30 +87,30 @@ class _Client(Linked[Driver]):
         natural = int64 if values.dtype == int64 else float32
         return self.tensor(values, natural if dtype is None else dtype, device)
 
-    @driven
+    @blocking_or_async
     def fetch(self, *tensors: Tensor) -> Task[list[Array]]:
         """An array for each tensor, all in one request."""
         for each in tensors:
             if not isinstance(each, Tensor):
                 raise ArgumentError(f"fetch: takes Tensors, one by one; got {shown(each)}")
-        return read(self._link, [each._view for each in tensors])
+        return read(self._state, [each._view for each in tensors])
 
-    @driven
+    @blocking_or_async
     def sync(self) -> Task[None]:
         """Run what is queued, wait for it, and raise the oldest failure not yet raised.
 
         The failure of another thread or task is left to it, for as long as it lives.
         """
-        return self._link.session.sync(self._link.caller())
+        return self._state.session.sync(self._state.caller())
 
-    @driven
+    @blocking_or_async
     def info(self) -> Task[dict[str, Any]]:
         """The server's version, devices and limits."""
         reply: dict[str, Any] = yield Request("GET", "/info")
         return reply
 
     def __repr__(self) -> str:
-        return f"<teletensor.{type(self).__name__} for {self._link.driver.connection.url}>"
+        return f"<teletensor.{type(self).__name__} for {self._state.driver.connection.url}>"
 
 
 class Client(_Client[BlockingDriver]):
@@ -118,8 +118,8 @@ class Client(_Client[BlockingDriver]):
 
     def close(self) -> None:
         """Free its tensors on the server, and close its connections."""
-        assert isinstance(self._link.driver, BlockingDriver)
-        self._link.driver.close()
+        assert isinstance(self._state.driver, BlockingDriver)
+        self._state.driver.close()
 
     def __enter__(self) -> Self:
         return self
@@ -133,14 +133,14 @@ class AsyncClient(_Client[AsyncDriver]):
 
     async def close(self) -> None:
         """Free its tensors on the server, and close its connections."""
-        assert isinstance(self._link.driver, AsyncDriver)
-        await self._link.driver.close()
+        assert isinstance(self._state.driver, AsyncDriver)
+        await self._state.driver.close()
 
     async def __aenter__(self) -> Self:
         """Learn the server's devices, so that making a tensor never has to wait."""
-        assert isinstance(self._link.driver, AsyncDriver)
+        assert isinstance(self._state.driver, AsyncDriver)
         try:
-            await self._link.driver.run(self._link.session.learn_facts())
+            await self._state.driver.run(self._state.session.fetch_server_info())
         except BaseException:
             await self.close()
             raise

@@ -9,7 +9,7 @@ import httpx
 from ._client import AsyncClient, Client
 from ._http.address import Verify
 from ._http.connection import AsyncConnection, BlockingConnection
-from ._lazy.link import Link
+from ._lazy.state import ClientState
 from .spec.errors import ArgumentError, shown
 
 _DEFAULT_URL = "http://127.0.0.1:8000"
@@ -43,7 +43,7 @@ def connect(
     """
     if not isinstance(http, httpx.Client | None):
         raise ArgumentError(f"http must be an httpx.Client; got {type(http).__name__}")
-    return Client(Link(_connection(BlockingConnection, url, api_key, timeout, verify, http)))
+    return Client(ClientState(_connection(BlockingConnection, url, api_key, timeout, verify, http)))
 
 
 def connect_async(
@@ -57,7 +57,9 @@ def connect_async(
     """As `connect`, for asyncio. Enter the result with `async with`, or await it."""
     if not isinstance(http, httpx.AsyncClient | None):
         raise ArgumentError(f"http must be an httpx.AsyncClient; got {type(http).__name__}")
-    return AsyncClient(Link(_connection(AsyncConnection, url, api_key, timeout, verify, http)))
+    return AsyncClient(
+        ClientState(_connection(AsyncConnection, url, api_key, timeout, verify, http))
+    )
 
 
 def _connection(

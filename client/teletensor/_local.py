@@ -11,7 +11,7 @@ import weakref
 
 from ._client import Client
 from ._connect import connect
-from ._lazy.link import Link
+from ._lazy.state import ClientState
 from .spec.errors import ServerError, TransportError
 
 NEEDS_SERVER = (
@@ -66,11 +66,11 @@ def _reap(process: "subprocess.Popen[bytes]") -> None:
 
 
 class _LocalClient(Client):
-    def __init__(self, link: Link, server: _Server) -> None:
-        super().__init__(link)
+    def __init__(self, state: ClientState, server: _Server) -> None:
+        super().__init__(state)
         self._server = server
         # Tensors may outlive their client. The closure keeps `server` in `_servers`.
-        weakref.finalize(link, lambda: server.release()).atexit = False
+        weakref.finalize(state, lambda: server.release()).atexit = False
 
     def close(self) -> None:
         try:
@@ -105,7 +105,7 @@ def local(*, device: str | None = None, data_dir: str | os.PathLike[str] | None 
         server.stop()
         cause = server.first_line or "see its standard error"
         raise TransportError(f"the local server did not start: {cause}")
-    return _LocalClient(connect(listening[1], api_key=secret)._link, server)
+    return _LocalClient(connect(listening[1], api_key=secret)._state, server)
 
 
 def _leave_to_parent() -> None:

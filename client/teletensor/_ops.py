@@ -9,7 +9,14 @@ import numpy as np
 from ._arrays import from_reply, to_numpy
 from ._http.connection import Request
 from ._lazy.drivers import AsyncDriver, BlockingDriver
-from ._lazy.link import Driver, Link, Linked, Remote, Storage, reference_to
+from ._lazy.state import (
+    ClientState,
+    Driver,
+    HasClientState,
+    RemoteStorage,
+    RemoteView,
+    reference_to,
+)
 from ._lazy.tasks import Task
 from ._tensor.calls import Handle, bind, by_name, enqueue, read, scalar_to_wire
 from ._tensor.methods import described
@@ -37,46 +44,48 @@ class _Function(Protocol[Parameters, Returned]):
 class _Method(Protocol[Parameters]):
     @overload
     def __get__(
-        self, instance: Linked[BlockingDriver], owner: Any
+        self, instance: HasClientState[BlockingDriver], owner: Any
     ) -> _Function[Parameters, Array]: ...
     @overload
     def __get__(
-        self, instance: Linked[AsyncDriver], owner: Any
+        self, instance: HasClientState[AsyncDriver], owner: Any
     ) -> _Function[Parameters, Coroutine[Any, Any, Array]]: ...
 
 
 def _like(tensor_method: Callable[Parameters, Tensor]) -> _Method[Parameters]:
     op = OPS[tensor_method.__name__]
 
-    def method(self: Linked[Any], /, *args: Any, device: object = None, **kwargs: Any) -> Any:
-        link = self._link
-        return link.driver.run(_start(link, op, by_name(op, args, kwargs), device))
+    def method(
+        self: HasClientState[Any], /, *args: Any, device: object = None, **kwargs: Any
+    ) -> Any:
+        state = self._state
+        return state.driver.run(_start(state, op, by_name(op, args, kwargs), device))
 
     first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
     return cast(_Method[Parameters], described(method, op, first))
 
 
-def _start(link: Link, op: Op, given: dict[str, Any], device: object) -> Task[Array]:
+def _start(state: ClientState, op: Op, given: dict[str, Any], device: object) -> Task[Array]:
     """Checks and queues at once, so that an awaited call keeps its place and its line."""
     call = bind(op, given)
     first = op.data_names[0]
     target = _callers_array(op, given[first]) if op.in_place else None
-    if not _needs_session(link, call):
+    if not _needs_session(state, call):
         return _deliver(_call_directly(call, device), target)
     if op.in_place and not isinstance(given[first], Handle):
         home = next(each for each in given.values() if isinstance(each, Tensor)).device
-        stand_in = enqueue(bind(copy, {"input": call.arguments[first]}), device or home, link)
+        stand_in = enqueue(bind(copy, {"input": call.arguments[first]}), device or home, state)
         call = bind(op, {**given, first: stand_in})
-    out = enqueue(call, device, link, borrow=link.can_block and not op.in_place)
-    return _deliver(_read_one(link, out), target)
+    out = enqueue(call, device, state, borrow=state.can_block and not op.in_place)
+    return _deliver(_read_one(state, out), target)
 
 
-def _needs_session(link: Link, call: Call) -> bool:
+def _needs_session(state: ClientState, call: Call) -> bool:
     """Reading weights needs none, unless there are queued steps to run first."""
     for value in call.arguments.values():
-        if type(value) is View and type(storage := value.storage) is Storage:
-            is_own_weight = storage.record is None and storage.link is link
-            if not is_own_weight or call.op.in_place or link.session.has_queued():
+        if type(value) is View and type(storage := value.storage) is RemoteStorage:
+            is_own_weight = storage.record is None and storage.client_state is state
+            if not is_own_weight or call.op.in_place or state.session.has_queued():
                 return True
     return False
 
@@ -84,7 +93,7 @@ def _needs_session(link: Link, call: Call) -> bool:
 def _to_wire(value: Any) -> object:
     if type(value) is not View:
         return scalar_to_wire(value)
-    return reference_to(value) if type(value.storage) is Storage else tensor_fields(value)
+    return reference_to(value) if type(value.storage) is RemoteStorage else tensor_fields(value)
 
 
 def _call_directly(call: Call, device: object) -> Task[Array]:
@@ -95,8 +104,8 @@ def _call_directly(call: Call, device: object) -> Task[Array]:
     return from_reply(reply.get("output"))
 
 
-def _read_one(link: Link, view: Remote) -> Task[Array]:
-    return (yield from read(link, [view]))[0]
+def _read_one(state: ClientState, view: RemoteView) -> Task[Array]:
+    return (yield from read(state, [view]))[0]
 
 
 def _deliver(task: Task[Array], target: Array | None) -> Task[Array]:
@@ -129,7 +138,7 @@ class _UnknownOpError(NotFoundError, AttributeError):
     """Also an AttributeError, so that `hasattr` works."""
 
 
-class Ops(Linked[Driver]):
+class Ops(HasClientState[Driver]):
     """The server's ops, from arrays or Tensors to a NumPy array."""
 
     abs = _like(OpMethods.abs)

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, BinaryIO
 
 from ._http.connection import Request
-from ._lazy.link import Driver, Link, Linked, Storage, driven
-from ._lazy.session import insist
-from ._lazy.tasks import Slow, Task
+from ._lazy.session import send_with_retries
+from ._lazy.state import ClientState, Driver, HasClientState, RemoteStorage, blocking_or_async
+from ._lazy.tasks import BlockingCall, Task
 from ._tensor.calls import read
 from ._tensor.signatures import Operand
 from ._tensor.storing import values_as
@@ -33,7 +33,7 @@ _CHUNK_BYTES = 2**20
 class WeightSet(Mapping[str, Tensor]):
     """The read-only tensors of one version of a set, by name."""
 
-    def __init__(self, link: Link, name: str, described: Message, device: str) -> None:
+    def __init__(self, state: ClientState, name: str, described: Message, device: str) -> None:
         self._name = name
         # The SHA-256 of the file, in hexadecimal.
         self.version: str = described["version"]
@@ -41,7 +41,7 @@ class WeightSet(Mapping[str, Tensor]):
         for key, fields in described["tensors"].items():
             layout = Layout.row_major(tuple(fields["shape"]))
             reference = {"weight": f"{name}/{key}", "version": self.version}
-            storage = Storage(link, device, layout, layout.numel(), reference)
+            storage = RemoteStorage(state, device, layout, layout.numel(), reference)
             self._tensors[key] = Tensor(View(parse_dtype(fields["dtype"]), layout, storage))
 
     def __getitem__(self, key: str) -> Tensor:
@@ -63,16 +63,16 @@ class WeightSet(Mapping[str, Tensor]):
         return f"<weight set {self._name!r}: {len(self)} tensors, version {self.version[:12]}>"
 
 
-class Weights(Linked[Driver]):
+class Weights(HasClientState[Driver]):
     """The weight sets on the server, which outlast sessions and restarts."""
 
-    @driven
+    @blocking_or_async
     def open(self, set: str) -> Task[WeightSet]:
         """The set's tensors. Once it is replaced, using them raises `ConflictError`."""
-        described = yield from insist(Request("GET", _route(set)))
+        described = yield from send_with_retries(Request("GET", _route(set)))
         return (yield from self._opened(set, described))
 
-    @driven
+    @blocking_or_async
     def push(
         self,
         set: str,
@@ -93,19 +93,19 @@ class Weights(Linked[Driver]):
         if isinstance(path, Mapping):
             with tempfile.TemporaryDirectory(prefix="teletensor-") as folder:
                 saved = os.path.join(folder, "tensors")
-                yield from _save(self._link, path, saved)
-                described, _ = yield from push_file(self._link, set, saved, report)
+                yield from _save(self._state, path, saved)
+                described, _ = yield from push_file(self._state, set, saved, report)
         else:
-            described, _ = yield from push_file(self._link, set, path, report)
+            described, _ = yield from push_file(self._state, set, path, report)
         return (yield from self._opened(set, described))
 
     def _opened(self, name: str, described: Message) -> Task[WeightSet]:
-        session = self._link.session
-        facts = session.facts or (yield from session.learn_facts())
-        return WeightSet(self._link, name, described, facts.default_device)
+        session = self._state.session
+        server_info = session.server_info or (yield from session.fetch_server_info())
+        return WeightSet(self._state, name, described, server_info.default_device)
 
 
-def _save(link: Link, tensors: Mapping[str, Operand], path: str) -> Task[None]:
+def _save(state: ClientState, tensors: Mapping[str, Operand], path: str) -> Task[None]:
     """One tensor at a time. With the widest elements first, each lies aligned."""
     views: dict[str, View[Any]] = {}
     for name, value in tensors.items():
@@ -116,13 +116,13 @@ def _save(link: Link, tensors: Mapping[str, Operand], path: str) -> Task[None]:
     with open(path, "wb") as file:
         file.write(make_header({name: (views[name].dtype, views[name].shape) for name in names}))
         for view in map(views.__getitem__, names):
-            is_resident = isinstance(view.storage, Storage)
-            (array,) = (yield from read(link, [view])) if is_resident else [as_array(view)]
-            yield Slow(functools.partial(file.write, array.ravel().view("uint8").data))
+            is_resident = isinstance(view.storage, RemoteStorage)
+            (array,) = (yield from read(state, [view])) if is_resident else [as_array(view)]
+            yield BlockingCall(functools.partial(file.write, array.ravel().view("uint8").data))
 
 
 def push_file(
-    link: Link, name: str, path: str | os.PathLike[str], progress: Progress
+    state: ClientState, name: str, path: str | os.PathLike[str], progress: Progress
 ) -> Task[tuple[Message, bool]]:
     """The set's description, and whether the file had to be sent."""
     route = _route(name)
@@ -133,17 +133,19 @@ def push_file(
         except Error as error:
             error.prefix(os.fspath(path))
             raise
-        digest: bytes = yield Slow(lambda: _sha256(_Chunks(file, size, "Checking", progress)))
+        digest: bytes = yield BlockingCall(
+            lambda: _sha256(_Chunks(file, size, "Checking", progress))
+        )
         try:
-            described = yield from insist(Request("GET", route))
+            described = yield from send_with_retries(Request("GET", route))
         except (NotFoundError, ServerError):
             # The second is a damaged file, which a push mends.
             described = {}
         if described.get("version") == digest.hex():
             return described, False
-        if link.session.ledger.queue:
+        if state.session.queue.steps:
             # Queued steps come earlier in the program, and may use the version that is replaced.
-            yield from link.session.flush()
+            yield from state.session.flush()
         headers = (
             (b"content-type", b"application/octet-stream"),
             (b"content-digest", b"sha-256=:%s:" % base64.b64encode(digest)),

@@ -169,7 +169,7 @@ def test_a_waiting_clients_renewals_take_no_place_in_the_queue(gate, gated, pool
         waiting = pool.submit(client.ones(2**20).sin().amax().item)
         eventually(lambda: "sin" in gate.started())
         for _ in range(2):
-            client._link.block_on(client._link.session.renew())
+            client._state.block_on(client._state.session.renew())
         assert queued(http) == 1
         gate.open()
         assert waiting.result() == pytest.approx(np.sin(1))

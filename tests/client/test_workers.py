@@ -20,7 +20,7 @@ client, kept = tt.connect(), []
 def hold(_=None, client=client, kept=kept):
     kept.append(client.ones(2))
     client.sync()
-    os.write(1, dict(client._link.session.lease.headers)[b"x-session-id"] + b"\\n")
+    os.write(1, dict(client._state.session.lease.headers)[b"x-session-id"] + b"\\n")
 
 def hold_and_drop(_=None):
     hold(client=tt.connect(), kept=[])

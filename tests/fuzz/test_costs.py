@@ -10,7 +10,7 @@ import pytest
 import teletensor as tt
 from support.wire import assert_error, spread
 from teletensor.spec.errors import unknown
-from teletensor.spec.numbers import Listed
+from teletensor.spec.numbers import NumberList
 from teletensor.spec.ops import OPS, declare
 from teletensor.spec.outline import outline_json
 from teletensor_service.engine import Limits
@@ -51,10 +51,12 @@ def test_few_of_many_names_are_compared_in_full():
 def test_a_float_that_does_not_fit_is_found_without_rounding_each_alone(place):
     values = [math.nan] * place + [1e300] * (4096 - place)
     with (
-        mock.patch.object(Listed, "_floats", autospec=True, side_effect=Listed._floats) as rounded,
+        mock.patch.object(
+            NumberList, "_floats", autospec=True, side_effect=NumberList._floats
+        ) as rounded,
         pytest.raises(tt.ArgumentError, match=rf"1e\+300 at \[{place}\] does not fit float32"),
     ):
-        Listed.parse(values).to_array(tt.float32)
+        NumberList.parse(values).to_array(tt.float32)
     assert rounded.call_count == 13
 
 

@@ -9,7 +9,7 @@ from .servers import HTTPX_OPTIONS
 
 
 def session_id(client):
-    return dict(client._link.session.lease.headers)[b"x-session-id"].decode()
+    return dict(client._state.session.lease.headers)[b"x-session-id"].decode()
 
 
 def report(server, id):

@@ -88,7 +88,7 @@ def test_the_server_keeps_nothing_of_a_finished_window(server, http):
         window = np.pad(recordings()[1].samples, (RATE, 26 * RATE))
         for _ in model.stream(np.tile(window, 2)):
             client.sync()
-            headers = client._link.session.lease.headers
+            headers = client._state.session.lease.headers
             held.append(http.get("/session", headers=headers).json()["bytes"])
     # One window's encoder output alone is 2.3 MB.
     assert len(held) >= 2

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .._lazy.link import Remote, Storage
+from .._lazy.state import RemoteStorage, RemoteView
 from .._tensor.calls import Handle
 from .._tensor.storing import store
 from ..spec.dtypes import is_float
@@ -95,7 +95,11 @@ def _saved(value: Any, out: "Tensor") -> tuple[Any, int]:
         return value, 0
     home = out._view.storage
     # An array may change before it is needed.
-    view: Remote = value if type(value.storage) is Storage else store(home.link, value, home.device)
+    view: RemoteView = (
+        value
+        if type(value.storage) is RemoteStorage
+        else store(home.client_state, value, home.device)
+    )
     return type(out)(view)._sharing(Root(view.layout)), view.storage.version
 
 

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 def beside(like: "Tensor", elements: Array, layout: Layout) -> "Tensor":
     """A new tensor on the same device."""
     storage = like._view.storage
-    return type(like)(store(storage.link, View(elements.dtype, layout, elements), storage.device))
+    return type(like)(
+        store(storage.client_state, View(elements.dtype, layout, elements), storage.device)
+    )
 
 
 def filled(like: "Tensor", shape: Shape, value: float) -> "Tensor":

@@ -21,7 +21,7 @@ from ..spec.errors import ArgumentError, Error, TransportError, from_reply
 from . import keepalive
 from .address import Trust, Verify, find_proxy, find_trust, join, parse_url
 from .backoff import Backoff
-from .transport import LeanTransport, Reply
+from .transport import Reply, SocketTransport
 
 Headers = tuple[tuple[bytes, bytes], ...]
 
@@ -196,12 +196,12 @@ class Connection:
 class BlockingConnection(Connection):
     _trace = staticmethod(keepalive.keepalive_trace)
 
-    def _new_sender(self) -> LeanTransport | httpx.Client:
+    def _new_sender(self) -> SocketTransport | httpx.Client:
         base = self._base
         if base.scheme == "https" or base.userinfo or self._proxy:
             client: httpx.Client = self._new_httpx(httpx.Client, httpx.HTTPTransport)
             return client
-        return LeanTransport(base.host, base.port or 80)
+        return SocketTransport(base.host, base.port or 80)
 
     def send(self, request: Request) -> Message:
         reply = self._send_once(request)
@@ -215,7 +215,7 @@ class BlockingConnection(Connection):
     def _send_once(self, request: Request) -> Reply:
         headers, chunks, timeout = prepared = self._prepare(request)
         try:
-            if type(self._sender) is LeanTransport:
+            if type(self._sender) is SocketTransport:
                 target = self._target_of(request.path)
                 fields = b"\r\n".join(map(b": ".join, headers))
                 head = b"%s %s HTTP/1.1\r\n%s\r\n\r\n" % (request.method.encode(), target, fields)

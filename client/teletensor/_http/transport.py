@@ -40,7 +40,7 @@ class Reply(NamedTuple):
     headers: Mapping[bytes, bytes]
 
 
-class LeanTransport:
+class SocketTransport:
     """Talks to one address. Threads may share it: a socket serves one request at a time."""
 
     def __init__(self, host: str, port: int) -> None:

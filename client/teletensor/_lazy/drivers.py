@@ -9,21 +9,21 @@ from typing import Any
 
 from .._http.connection import AsyncConnection, BlockingConnection, Request
 from ..spec.errors import Error
-from .session import Session
-from .tasks import Exclusive, Slow, Task, Value
+from .session import ClientSession
+from .tasks import BlockingCall, Exclusive, Task, Value
 
 # How long the keeper waits while there is no lease, which is far less than any lease lasts.
 _IDLE_SECONDS = 0.1
 
 
-def _renewal_seconds(session: Session) -> float:
+def _renewal_seconds(session: ClientSession) -> float:
     lease = session.lease
     return _IDLE_SECONDS if lease is None else lease.renewal_seconds
 
 
 class BlockingDriver:
     def __init__(
-        self, connection: BlockingConnection, session: Session, on_open: Callable[[], None]
+        self, connection: BlockingConnection, session: ClientSession, on_open: Callable[[], None]
     ) -> None:
         """`on_open` is called when the client first holds a session in this process."""
         self.connection, self.session, self._on_open = connection, session, on_open
@@ -73,7 +73,7 @@ class BlockingDriver:
         if type(effect) is Exclusive:
             with self._turn:
                 return self.run(effect.task)
-        if type(effect) is Slow:
+        if type(effect) is BlockingCall:
             return effect.function()
         if self._keeper is None:
             self._on_open()
@@ -92,7 +92,7 @@ class BlockingDriver:
 
 
 class AsyncDriver:
-    def __init__(self, connection: AsyncConnection, session: Session) -> None:
+    def __init__(self, connection: AsyncConnection, session: ClientSession) -> None:
         self.connection, self.session = connection, session
         self._is_abandoned = False
         self.reset()
@@ -151,7 +151,7 @@ class AsyncDriver:
         if type(effect) is Exclusive:
             async with self._turn:
                 return await self.run(effect.task)
-        if type(effect) is Slow:
+        if type(effect) is BlockingCall:
             return await asyncio.to_thread(effect.function)
         if self._keeper is None or self._keeper.done():
             self._keeper = asyncio.create_task(self._keep())

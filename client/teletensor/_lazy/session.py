@@ -14,9 +14,9 @@ from ..spec.codec import Message
 from ..spec.errors import Error, SessionGoneError, TooLargeError, TransportError, from_reply
 from ..spec.names import AFTER_SEQ_HEADER, SESSION_HEADER
 from ..spec.outline import BYTES_PER_ITEM
-from .ledger import Batch, Ledger
-from .steps import Caller, Failure, Record, fail_users_of_its_set, trace_failures
-from .tasks import Exclusive, KeepLease, Slow, Task, Value
+from .step_queue import Batch, StepQueue
+from .steps import Caller, Failure, StorageRecord, fail_users_of_its_set, trace_failures
+from .tasks import BlockingCall, Exclusive, StartRenewals, Task, Value
 
 # Seconds between the attempts at a request whose connection broke.
 _RETRY_PAUSES = (0.05, 0.5)
@@ -33,7 +33,7 @@ _MAX_BATCH_DATA_BYTES = 8 * 2**20
 _CLOSED = "the client is closed, and its tensors have ended with it"
 
 
-class Facts(NamedTuple):
+class ServerInfo(NamedTuple):
     """What tensors need to know of the server without asking it."""
 
     default_device: str
@@ -59,13 +59,13 @@ class Lease:
 class Read(NamedTuple):
     reference: Message
     # None for a weight.
-    record: Record | None
+    record: StorageRecord | None
 
 
-class Session:
+class ClientSession:
     def __init__(self) -> None:
-        self.ledger = Ledger()
-        self.facts: Facts | None = None
+        self.queue = StepQueue()
+        self.server_info: ServerInfo | None = None
         self.lease: Lease | None = None
         self._closing: Lease | None = None
         self.is_closed = False
@@ -78,14 +78,16 @@ class Session:
 
     def has_queued(self) -> bool:
         self.check_open()
-        return bool(self.ledger.queue)
+        return bool(self.queue.steps)
 
-    def learn_facts(self, headers: Headers = ()) -> Task[Facts]:
-        info = yield from insist(Request("GET", "/info", headers=headers, is_counted=False))
+    def fetch_server_info(self, headers: Headers = ()) -> Task[ServerInfo]:
+        info = yield from send_with_retries(
+            Request("GET", "/info", headers=headers, is_counted=False)
+        )
         try:
             limits = info["limits"]
             inline_bytes = min(limits["max_body_bytes"], limits["max_body_items"] * BYTES_PER_ITEM)
-            self.facts = Facts(
+            self.server_info = ServerInfo(
                 info["default_device"],
                 tuple(each["device"] for each in info["devices"]),
                 min(_MAX_BATCH_DATA_BYTES, inline_bytes // 2 + 1),
@@ -94,7 +96,7 @@ class Session:
             )
         except (KeyError, TypeError):
             raise TransportError("/info lists no devices; is that a teletensor server?") from None
-        return self.facts
+        return self.server_info
 
     def flush(self) -> Task[None]:
         """Open the session if need be, and run what is queued."""
@@ -102,11 +104,11 @@ class Session:
 
     def sync(self, caller: Caller) -> Task[None]:
         self.check_open()
-        if self.lease is not None or self.ledger.queue:
+        if self.lease is not None or self.queue.steps:
             yield Exclusive(self._leased(lambda lease: self._run_queue(lease, (), always=True)))
-        for failure in self.ledger.unraised():
+        for failure in self.queue.unraised():
             if failure.concerns(caller):
-                raise self.ledger.to_raise(failure)
+                raise self.queue.to_raise(failure)
 
     def read(self, reads: Sequence[Read]) -> Task[list[Any]]:
         """The wire's tensor for each, behind the queued steps."""
@@ -119,16 +121,16 @@ class Session:
         outputs: list[Any] = reply["outputs"]
         return outputs
 
-    def upload(self, record: Record, fields: Message) -> Task[None]:
+    def upload(self, record: StorageRecord, fields: Message) -> Task[None]:
         """Store a tensor now, so that its memory need not be copied."""
 
         def put(lease: Lease) -> Task[None]:
-            if self.ledger.dead or lease.unsettled is not None:
+            if self.queue.dead or lease.unsettled is not None:
                 yield from self._run_queue(lease, ())
             # After Ctrl-C or a broken connection the upload may still be on its way. With this
             # header, it cannot undo a later batch that frees the tensor or writes to it.
             headers = (*lease.headers, (AFTER_SEQ_HEADER, b"%d" % lease.seq))
-            yield from insist(Request("PUT", f"/tensors/{record.id}", fields, headers))
+            yield from send_with_retries(Request("PUT", f"/tensors/{record.id}", fields, headers))
             record.is_resident = True
 
         yield Exclusive(self._leased(put))
@@ -138,7 +140,7 @@ class Session:
         lease = self.lease
         if lease is None or lease.has_ended:
             return
-        body, seconds = {"free": self.ledger.unused_ids()}, max(lease.renewal_seconds, 1)
+        body, seconds = {"free": self.queue.unused_ids()}, max(lease.renewal_seconds, 1)
         request = Request("POST", "/run", body, lease.headers, timeout=seconds, is_counted=False)
         if lease.unsettled is not None:
             # It would wait behind that batch, and take up a place in the server's queue.
@@ -152,8 +154,8 @@ class Session:
         """A second call, as from a SIGTERM handler, finishes what the first has not."""
         lease = self._closing = self.lease or self._closing
         self.is_closed, self.lease = True, None
-        unraised = [str(each.error()) for each in self.ledger.unraised() if each.caller]
-        self.ledger.lose_all(_CLOSED)
+        unraised = [str(each.error()) for each in self.queue.unraised() if each.caller]
+        self.queue.lose_all(_CLOSED)
         if lease is not None and not lease.has_ended:
             with contextlib.suppress(Error):
                 yield Request("DELETE", "/session", None, lease.headers, timeout=_CLOSE_SECONDS)
@@ -166,7 +168,7 @@ class Session:
     def leave_to_parent(self) -> None:
         """In a forked child."""
         self.lease = self._closing = None
-        self.ledger.lose_all(
+        self.queue.lose_all(
             "this tensor belongs to the parent process; after a fork, make it again. "
             "The client and its weights go on working"
         )
@@ -174,7 +176,7 @@ class Session:
     def _raise_if_spoiled(self, reads: Sequence[Read]) -> None:
         for _, record in reads:
             if record is not None and record.failure is not None:
-                raise self.ledger.to_raise(record.failure)
+                raise self.queue.to_raise(record.failure)
 
     def _leased(self, work: Callable[[Lease], Task[Value]]) -> Task[Value]:
         """Do the work in the current session, or in a new one if that has ended."""
@@ -186,7 +188,7 @@ class Session:
                 if lease is not None and lease.has_ended:
                     self._abandon(lease)
                 lease = self.lease or (yield from self._take_lease())
-                yield KeepLease()
+                yield StartRenewals()
                 return (yield from work(lease))
             except SessionGoneError:
                 self.check_open()
@@ -199,15 +201,17 @@ class Session:
     def _abandon(self, lease: Lease) -> None:
         if lease.unsettled is not None and lease.unsettled[0].is_answered:
             self._settle(lease)
-        self.ledger.lose_resident()
+        self.queue.lose_resident()
         self.lease = None
 
     def _take_lease(self) -> Task[Lease]:
         # A private server ends a session with the process whose number its id starts with.
         headers = ((SESSION_HEADER, f"{os.getpid()}-{secrets.token_hex(16)}".encode()),)
-        reply = yield from insist(Request("POST", "/session", None, headers, is_counted=False))
+        reply = yield from send_with_retries(
+            Request("POST", "/session", None, headers, is_counted=False)
+        )
         # With the session's header, a proxy asks the server that has the session.
-        yield from self.learn_facts(headers)
+        yield from self.fetch_server_info(headers)
         self.check_open()
         self.lease = lease = Lease(headers, reply["lease_seconds"])
         return lease
@@ -218,10 +222,10 @@ class Session:
         """Settle every step that is queued by now. The reads ride on the last batch."""
         if lease.unsettled is not None:
             yield from self._send(lease, [])
-        remaining, self._max_load = len(self.ledger.queue), self._usual_load
+        remaining, self._max_load = len(self.queue.steps), self._usual_load
         while True:
             self.check_open()
-            batch = self.ledger.next_batch(self._max_load)
+            batch = self.queue.next_batch(self._max_load)
             is_last = len(batch.steps) >= remaining
             wanted = is_last and not any(_spoiled(each.record, batch) for each in reads)
             fetch = [each.reference for each in reads] if wanted else []
@@ -240,7 +244,7 @@ class Session:
         if not batch.is_answered:
             body = {"seq": seq if batch.is_numbered else None, "fetch": fetch, **batch.request()}
             try:
-                reply = yield from insist(Request("POST", "/run", body, lease.headers))
+                reply = yield from send_with_retries(Request("POST", "/run", body, lease.headers))
             except Error as error:
                 if not self._can_do_without(batch, error):
                     raise
@@ -258,7 +262,7 @@ class Session:
     def _settle(self, lease: Lease) -> None:
         assert lease.unsettled is not None
         batch, lease.seq = lease.unsettled
-        self.ledger.settle(batch)
+        self.queue.settle(batch)
         lease.unsettled = None
 
     def _can_do_without(self, batch: Batch, refusal: Error) -> bool:
@@ -280,11 +284,11 @@ class Session:
         return True
 
 
-def _spoiled(record: Record | None, batch: Batch) -> Failure | None:
+def _spoiled(record: StorageRecord | None, batch: Batch) -> Failure | None:
     return None if record is None else record.failure or batch.spoiled.get(record)
 
 
-def insist(request: Request) -> Task[Any]:
+def send_with_retries(request: Request) -> Task[Any]:
     """A request that does no harm twice, sent again if its connection breaks."""
     for pause in _RETRY_PAUSES:
         try:
@@ -292,5 +296,5 @@ def insist(request: Request) -> Task[Any]:
         except TransportError as error:
             if error.__cause__ is None or is_timeout(error.__cause__):
                 raise
-        yield Slow(functools.partial(time.sleep, pause))
+        yield BlockingCall(functools.partial(time.sleep, pause))
     return (yield request)

@@ -44,7 +44,7 @@ class Failure:
         return not own.is_alive() if isinstance(own, threading.Thread) else bool(own.done())
 
 
-class Record(weakref.ref[Any]):
+class StorageRecord(weakref.ref[Any]):
     """What the session knows of a storage. It refers weakly to what the user's tensors hold.
 
     Steps hold records, so an intermediate result is freed by the batch that makes it.
@@ -66,8 +66,8 @@ class Step:
     def __init__(
         self,
         fields: Message,
-        reads: list[Record],
-        out: Record,
+        reads: list[StorageRecord],
+        out: StorageRecord,
         load: float,
         site: tuple[str, int],
         caller: Caller,
@@ -100,10 +100,10 @@ def _weight_sets(step: Step) -> set[tuple[str, str]]:
     return {(w["weight"].partition("/")[0], w["version"]) for w in weights if "weight" in w}
 
 
-def trace_failures(steps: Iterable[Step]) -> tuple[list[Step], dict[Record, Failure]]:
+def trace_failures(steps: Iterable[Step]) -> tuple[list[Step], dict[StorageRecord, Failure]]:
     """The steps that nothing spoils, and the first cause for each storage that the rest spoil."""
     sound: list[Step] = []
-    spoiled: dict[Record, Failure] = {}
+    spoiled: dict[StorageRecord, Failure] = {}
     for step in steps:
         failure = None
         for record in step.reads:

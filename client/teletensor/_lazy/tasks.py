@@ -12,7 +12,7 @@ from .._http.connection import Request
 Value = TypeVar("Value")
 
 
-class Slow(NamedTuple):
+class BlockingCall(NamedTuple):
     """A call that would hold an event loop up."""
 
     function: Callable[[], Any]
@@ -24,9 +24,9 @@ class Exclusive(NamedTuple):
     task: "Task[Any]"
 
 
-class KeepLease:
+class StartRenewals:
     """From now on, renew the session's lease in the background."""
 
 
-Effect = Request | Slow | Exclusive | KeepLease
+Effect = Request | BlockingCall | Exclusive | StartRenewals
 Task: TypeAlias = Generator[Effect, Any, Value]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._arrays import from_reply, natural_dtype, to_dtype, to_operand
-from .._lazy.link import Link, Remote, Storage, reference_to
 from .._lazy.session import Read
-from .._lazy.steps import Record, Step
+from .._lazy.state import ClientState, RemoteStorage, RemoteView, reference_to
+from .._lazy.steps import Step, StorageRecord
 from .._lazy.tasks import Task
 from ..spec.codec import Message
 from ..spec.dtypes import NAMES, Array
@@ -34,7 +34,7 @@ class Handle:
 
     __slots__ = ("_leaf", "_root", "_view")
 
-    def __init__(self, view: Remote) -> None:
+    def __init__(self, view: RemoteView) -> None:
         self._view = view
         # The tape's: what it shares with its views, if not its storage's, and its own leaf.
         self._root: Any = None
@@ -86,16 +86,16 @@ def scalar_to_wire(value: Any) -> Any:
 
 
 def enqueue(
-    call: Call, device: object, link: Link | None = None, *, borrow: bool = False
-) -> Remote:
+    call: Call, device: object, state: ClientState | None = None, *, borrow: bool = False
+) -> RemoteView:
     """Queue the call, and return what it will make or write to.
 
-    `link` is needed only if no operand is resident. With `borrow`, arrays are not copied, so the
+    `state` is needed only if no operand is resident. With `borrow`, arrays are not copied, so the
     result is right only if it is read before they change.
     """
     op, arguments, plan = call
     args: Message = {}
-    reads: list[Record] = []
+    reads: list[StorageRecord] = []
     inline: list[str] = []
     home = None
     for name, value in arguments.items():
@@ -103,81 +103,83 @@ def enqueue(
             args[name] = value if type(value) is float else scalar_to_wire(value)
             continue
         storage = value.storage
-        if type(storage) is not Storage:
+        if type(storage) is not RemoteStorage:
             # The tensors of a list go by their order here.
             args[name] = None
             inline.append(name)
             continue
-        if link is not None and storage.link is not link:
+        if state is not None and storage.client_state is not state:
             raise _other_client(f"{op.name}: {name}")
-        link, args[name] = storage.link, reference_to(value)
+        state, args[name] = storage.client_state, reference_to(value)
         if storage.record is not None:
             if home is not None and storage.device != home:
                 raise device_mismatch(op.name, name, storage.device, home)
             home = storage.device
             reads.append(storage.record)
-    if link is None:
+    if state is None:
         raise ArgumentError(
             f"{op.name}: no operand is a Tensor; make one with client.tensor, or call client.ops"
         )
-    session, fields = link.session, {"op": op.name, "args": args}
+    session, fields = state.session, {"op": op.name, "args": args}
     if session.is_closed:
         session.check_open()
     if home is None or device is not None:
-        fields["device"] = named = link.find_device(device)
+        fields["device"] = named = state.find_device(device)
         if home not in (None, named) and op is not copy:
             raise device_mismatch(op.name, "device", named, home or named)
         home = named
     out = _target(op, arguments) if op.in_place else None
-    facts = session.facts or link.facts()
-    load = 1 / facts.batch_steps + plan.cost / facts.batch_work
+    server_info = session.server_info or state.server_info()
+    load = 1 / server_info.batch_steps + plan.cost / server_info.batch_work
     # They must outlive the queueing of the step.
     uploads = []
     for name in inline:
         view = arguments[name]
-        if view.storage.nbytes > UPLOADED_ABOVE_BYTES and link.can_block and not borrow:
-            uploads.append(uploaded := upload(link, view, home))
+        if view.storage.nbytes > UPLOADED_ABOVE_BYTES and state.can_block and not borrow:
+            uploads.append(uploaded := upload(state, view, home))
             args[name] = uploaded.storage.reference
             assert uploaded.storage.record is not None
             reads.append(uploaded.storage.record)
         else:
             elements = view.storage if borrow else view.storage.copy()
             args[name] = tensor_fields(View(view.dtype, view.layout, elements))
-            load += elements.nbytes / facts.batch_bytes
-    fields["args"], ledger = op.regrouped(args), session.ledger
-    if ledger.load + load > 1 and ledger.queue:
-        link.driver.run_soon(session.flush)
+            load += elements.nbytes / server_info.batch_bytes
+    fields["args"], queue = op.regrouped(args), session.queue
+    if queue.load + load > 1 and queue.steps:
+        state.driver.run_soon(session.flush)
     if out is None:
-        out = View(plan.result.dtype, plan.layout, Storage(link, home, plan.layout, plan.size))
+        out = View(
+            plan.result.dtype, plan.layout, RemoteStorage(state, home, plan.layout, plan.size)
+        )
         fields["store"] = out.storage.reference["id"]
     else:
         out.storage.version += 1
     assert out.storage.record is not None
-    ledger.add_step(Step(fields, reads, out.storage.record, load, _users_line(), link.caller()))
+    queue.add_step(Step(fields, reads, out.storage.record, load, _users_line(), state.caller()))
     return out
 
 
-def upload(link: Link, view: HostView, device: str) -> Remote:
-    storage = Storage(link, device, view.layout, view.storage.size)
+def upload(state: ClientState, view: HostView, device: str) -> RemoteView:
+    storage = RemoteStorage(state, device, view.layout, view.storage.size)
     assert storage.record is not None
-    link.block_on(link.session.upload(storage.record, {"device": device, **tensor_fields(view)}))
+    state.block_on(state.session.upload(storage.record, {"device": device, **tensor_fields(view)}))
     return View(view.dtype, view.layout, storage)
 
 
-def read(link: Link, views: Sequence[Remote]) -> Task[list[Array]]:
+def read(state: ClientState, views: Sequence[RemoteView]) -> Task[list[Array]]:
     """The logical elements of each, in one request."""
-    if any(view.storage.link is not link for view in views):
+    if any(view.storage.client_state is not state for view in views):
         raise _other_client("fetch: a tensor")
     reads = [Read(reference_to(view), view.storage.record) for view in views]
-    arrays = [from_reply(each) for each in (yield from link.session.read(reads))] if reads else []
+    arrays = [from_reply(each) for each in (yield from state.session.read(reads))] if reads else []
     # They share the reply's memory, all of which a small one would keep alive.
     half = sum([each.nbytes for each in arrays]) // 2
     return [each if each.nbytes >= half else each.copy() for each in arrays]
 
 
-def _target(op: Op, arguments: dict[str, Any]) -> Remote:
-    target: Remote = arguments[op.data_names[0]]
-    if type(target.storage) is not Storage:
+def _target(op: Op, arguments: dict[str, Any]) -> RemoteView:
+    target: RemoteView = arguments[op.data_names[0]]
+    if type(target.storage) is not RemoteStorage:
         raise ArgumentError(f"{op.name}: can write only to a Tensor; client.ops writes to arrays")
     if target.storage.record is None:
         raise read_only_weight(op.name)

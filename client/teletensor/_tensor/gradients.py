@@ -47,7 +47,7 @@ class Gradients(Operators):
         if not requires_grad and not self.is_leaf:
             raise ArgumentError("an op or a view has made this tensor; use detach()")
         if requires_grad != self.requires_grad:
-            view.storage.link.has_gradients = True
+            view.storage.client_state.has_gradients = True
             self._leaf = self._leaf or Leaf()
             self._leaf.is_marked = requires_grad
             self._own_root().node = self._leaf if requires_grad else None
@@ -109,7 +109,9 @@ class Gradients(Operators):
 
     def _like(self: Any, values: Operand) -> Any:
         storage = self._view.storage
-        return type(self)(store(storage.link, values_as(values, self.dtype), storage.device))
+        return type(self)(
+            store(storage.client_state, values_as(values, self.dtype), storage.device)
+        )
 
     def _check_alike(self, what: str, other: object) -> None:
         if not isinstance(other, Handle):
@@ -117,7 +119,10 @@ class Gradients(Operators):
         own, theirs = self._view, other._view
         if theirs.shape != own.shape:
             raise ShapeError(f"{what} must be {list(own.shape)}; got {list(theirs.shape)}")
-        if (theirs.storage.link, theirs.storage.device) != (own.storage.link, own.storage.device):
+        if (theirs.storage.client_state, theirs.storage.device) != (
+            own.storage.client_state,
+            own.storage.device,
+        ):
             raise DeviceError(
                 f"{what} must be on this tensor's client and device", "device_mismatch"
             )

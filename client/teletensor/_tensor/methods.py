@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from .._gradients.recording import edges_of, needs_recording, record, write
 from .._gradients.tape import is_enabled, no_grad
-from .._lazy.link import Remote
+from .._lazy.state import RemoteView
 from ..spec.dtypes import DType
 from ..spec.ops import Op
 from ..spec.ops import copy as copy_ops
@@ -27,7 +27,7 @@ def described(function: Function, op: Op, *before: inspect.Parameter) -> Functio
     return function
 
 
-def method_for(op: Op, wrap: Callable[[Remote], Any]) -> Callable[..., Handle]:
+def method_for(op: Op, wrap: Callable[[RemoteView], Any]) -> Callable[..., Handle]:
     first = op.data_names[0]
 
     def method(*args: Any, device: object = None, **kwargs: Any) -> Any:
@@ -39,7 +39,11 @@ def method_for(op: Op, wrap: Callable[[Remote], Any]) -> Callable[..., Handle]:
             return given[first]
         view = enqueue(call, device)
         out = wrap(view)
-        if view.storage.link.has_gradients and is_enabled.get() and (edges := edges_of(op, given)):
+        if (
+            view.storage.client_state.has_gradients
+            and is_enabled.get()
+            and (edges := edges_of(op, given))
+        ):
             record(call, edges, out)
         return out
 
@@ -51,7 +55,7 @@ def _write(op: Op, given: dict[str, Any], device: object = None) -> Any:
     if op is copy_ops.copy_:
         _cast_src(given)
     call = bind(op, given)
-    has_gradients = isinstance(target, Handle) and target._view.storage.link.has_gradients
+    has_gradients = isinstance(target, Handle) and target._view.storage.client_state.has_gradients
     if has_gradients and is_enabled.get() and needs_recording(op, original):
         return write(op, original, _copy_unrecorded)
     enqueue(call, device)

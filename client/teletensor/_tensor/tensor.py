@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arrays import to_numpy, to_view
 from .._gradients.tape import CutOff, is_enabled
-from .._lazy.link import Linked
+from .._lazy.state import HasClientState
 from ..spec.dtypes import NAMES, Array, DType, bfloat16, float16, float32
 from ..spec.errors import ArgumentError, DTypeError, ShapeError
 from ..spec.layout import Layout, Shape, View, as_array
@@ -23,7 +23,7 @@ from .storing import store, values_as
 
 Sizes = int | Sequence[int]
 # "cpu", "cuda", "cuda:N", or another client.
-Place = str | Linked[Any]
+Place = str | HasClientState[Any]
 
 _DLPACK_CPU = (1, 0)
 
@@ -102,7 +102,9 @@ class Tensor(Gradients):
     def _under(self, layout: Layout) -> "Tensor":
         storage = self._view.storage
         view = Tensor(View(self._view.dtype, layout, storage))
-        is_cut_off = storage.link.has_gradients and not is_enabled.get() and self.requires_grad
+        is_cut_off = (
+            storage.client_state.has_gradients and not is_enabled.get() and self.requires_grad
+        )
         view._root = CutOff(layout) if is_cut_off else self._root
         return view
 
@@ -191,8 +193,8 @@ class Tensor(Gradients):
 
     def numpy(self) -> Array:
         """A writable, row-major copy of the elements."""
-        link = self._view.storage.link
-        return link.block_on(read(link, [self._view]))[0]
+        state = self._view.storage.client_state
+        return state.block_on(read(state, [self._view]))[0]
 
     def tolist(self) -> Any:
         return self.numpy().tolist()
@@ -238,7 +240,7 @@ class Tensor(Gradients):
 
     def __str__(self) -> str:
         """The values. An async client's tensor cannot read them, and gives its `repr`."""
-        if not self._view.storage.link.can_block:
+        if not self._view.storage.client_state.can_block:
             return repr(self)
         return values_text(self._view.layout, lambda layout: self._under(layout).numpy())
 
@@ -287,12 +289,12 @@ class Tensor(Gradients):
 
     def to_device(self, device: Place) -> "Tensor":
         """On another device, or on another client's default device."""
-        link = self._view.storage.link
-        if isinstance(device, Linked):
-            if device._link is link:
+        state = self._view.storage.client_state
+        if isinstance(device, HasClientState):
+            if device._state is state:
                 return self
-            return Tensor(store(device._link, to_view(self.numpy()), None))
-        if link.find_device(device) == self.device:
+            return Tensor(store(device._state, to_view(self.numpy()), None))
+        if state.find_device(device) == self.device:
             return self
         return self.copy(device=device)  # type: ignore[call-arg]
 
@@ -302,9 +304,11 @@ class Tensor(Gradients):
         """`to_device`, `to_dtype` or both. Another tensor stands for its device and its dtype."""
         for target in targets:
             if isinstance(target, Tensor):
-                link = target._view.storage.link
-                return self.to(Linked(link)).to(target.device, target.dtype)
-            is_device = isinstance(target, Linked) or str(target).startswith(("cpu", "cuda"))
+                state = target._view.storage.client_state
+                return self.to(HasClientState(state)).to(target.device, target.dtype)
+            is_device = isinstance(target, HasClientState) or str(target).startswith(
+                ("cpu", "cuda")
+            )
             device, dtype = (target, dtype) if is_device else (device, target)
         cast = self if dtype is None else self.to_dtype(dtype)
         return cast if device is None else cast.to_device(device)

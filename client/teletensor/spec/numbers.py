@@ -50,7 +50,7 @@ def parse_integer(value: object) -> int:
     raise ArgumentError(f"expected an integer; got {shown(value)}")
 
 
-class Listed(NamedTuple):
+class NumberList(NamedTuple):
     """A nested list of numbers, flattened, before it has a dtype."""
 
     shape: Shape
@@ -58,7 +58,7 @@ class Listed(NamedTuple):
     kinds: set[type]
 
     @classmethod
-    def parse(cls, nested: object) -> "Listed":
+    def parse(cls, nested: object) -> "NumberList":
         shape: list[int] = []
         level: Sequence[Any] = [nested]
         while True:
@@ -93,10 +93,10 @@ class Listed(NamedTuple):
             f"which holds {holds}"
         )
 
-    def truncated(self) -> "Listed":
+    def truncated(self) -> "NumberList":
         """With each float rounded toward zero, unless that would hide a loss of precision."""
         values = [int(each) if abs(each) < _EXACT_FLOATS else each for each in self.values]
-        return Listed(self.shape, values, set(map(type, values)))
+        return NumberList(self.shape, values, set(map(type, values)))
 
     def _converted(self, dtype: DType) -> Array | None:
         return self._floats(dtype) if is_float(dtype) else self._integers(dtype)

@@ -10,7 +10,7 @@ from . import base64
 from .dtypes import NAMES, Array, DType, bool_, parse_dtype
 from .errors import ArgumentError, Error, LayoutError, shown, unknown
 from .layout import MAX_COUNT, MAX_RANK, HostView, Layout, Shape, View, check_shape
-from .numbers import Listed, parse_integer
+from .numbers import NumberList, parse_integer
 
 FIELDS = ("dtype", "shape", "strides", "offset", "data")
 
@@ -24,7 +24,7 @@ def parse_tensor(fields: Mapping[str, Any]) -> HostView:
         if fields.get(name) is None:
             raise ArgumentError(f"the tensor has no {name!r}")
     dtype, data, has_layout = parse_dtype(fields["dtype"]), fields["data"], gives_layout(fields)
-    listed = Listed.parse(data) if isinstance(data, list) else None
+    listed = NumberList.parse(data) if isinstance(data, list) else None
     if fields.get("shape") is not None:
         shape = parse_shape(fields["shape"])
     elif listed is not None and not has_layout:

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 from ..dtypes import Array, promote
 from ..errors import ArgumentError, ShapeError
 from ..layout import Layout, check_shape
-from ..numbers import Listed
+from ..numbers import NumberList
 from .declare import op
 from .kinds import Dim, Dims, Operand, Operands, Scalar, choice, dimension
 from .plans import Result
@@ -143,7 +143,7 @@ def pad(
     check_shape(whole.shape)
     runs = [list(_runs(*each, mode)) for each in dims]
     if mode == "constant":
-        fill = Listed((), [value or 0], {type(value or 0)}).to_array(input.dtype)
+        fill = NumberList((), [value or 0], {type(value or 0)}).to_array(input.dtype)
         return Result(input.dtype, whole.shape, Assembly(_framed(input.layout, whole, runs), fill))
     pieces = [_copied(input.layout, whole, each) for each in itertools.product(*runs)]
     return Result(input.dtype, whole.shape, Assembly(pieces))

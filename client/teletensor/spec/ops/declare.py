@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 from ..dtypes import ALL, NAMES, DType, bool_, float32, is_float
 from ..errors import ArgumentError, DTypeError, Error, NotFoundError, shown, unknown
 from ..layout import HostView, Layout, View
-from ..numbers import Listed, parse_number
+from ..numbers import NumberList, parse_number
 from ..tensors import parse_tensor
 from .kinds import Kind, parse_element
 from .plans import Plan, Result, measured
@@ -47,12 +47,12 @@ _plans: dict[tuple[Any, ...], Plan] = {}
 
 
 def from_wire(kind: Kind, value: object) -> object:
-    """A tensor object becomes a `View`, and a nested list a `Listed`."""
+    """A tensor object becomes a `View`, and a nested list a `NumberList`."""
     if kind.takes_tensor:
         if isinstance(value, dict):
             return parse_tensor(value)
         if isinstance(value, list):
-            return Listed.parse(value)
+            return NumberList.parse(value)
     return value
 
 
@@ -99,11 +99,11 @@ class Op:
         self,
         given: Mapping[str, Any],
         convert: Callable[[Kind, Any], Any] = from_wire,
-        list_dtype: Callable[[list[Listed]], DType] = lambda lists: float32,
+        list_dtype: Callable[[list[NumberList]], DType] = lambda lists: float32,
     ) -> Call:
         """Check the arguments.
 
-        `convert` turns the caller's tensors into a `View` or a `Listed`, and its other values into
+        `convert` turns the caller's tensors into a `View` or a `NumberList`, and its other values into
         the wire's. `list_dtype` chooses the dtype of the data operands when all are bare lists.
         """
         try:
@@ -140,7 +140,7 @@ class Op:
         self,
         given: Mapping[str, Any],
         convert: Callable[[Kind, Any], Any],
-        list_dtype: Callable[[list[Listed]], DType],
+        list_dtype: Callable[[list[NumberList]], DType],
     ) -> tuple[dict[str, Any], tuple[Any, ...]]:
         """The arguments, and all of them that a plan depends on."""
         arguments: dict[str, Any] = {}
@@ -160,7 +160,7 @@ class Op:
             if not (takes_any_number and (type(value) is float or type(value) is int)):
                 try:
                     value = convert(kind, value)
-                    if type(value) is not View and type(value) is not Listed:
+                    if type(value) is not View and type(value) is not NumberList:
                         value = kind.parse_plain(value)
                 except Error as error:
                     error.prefix(spelled)
@@ -171,7 +171,7 @@ class Op:
             elif type(value) is float:
                 # As numbers, 1.0 equals 1, -0.0 equals 0.0, and NaN equals nothing.
                 key += name, _pack_float(value)
-            elif type(value) is Listed:
+            elif type(value) is NumberList:
                 has_lists = True
             else:
                 key += name, type(value), value
@@ -182,14 +182,16 @@ class Op:
         return arguments, tuple(key)
 
     def _type_lists(
-        self, arguments: dict[str, Any], list_dtype: Callable[[list[Listed]], DType]
+        self, arguments: dict[str, Any], list_dtype: Callable[[list[NumberList]], DType]
     ) -> Iterator[tuple[str, HostView]]:
         kinds = {name: self._by_any_name[name][1] for name in self.operand_names(arguments)}
         data = [arguments.get(name) for name, kind in kinds.items() if kind.list_dtype is None]
         typed = [operand.dtype for operand in data if type(operand) is View]
-        usual = typed[0] if typed else list_dtype([each for each in data if type(each) is Listed])
+        usual = (
+            typed[0] if typed else list_dtype([each for each in data if type(each) is NumberList])
+        )
         for name, listed in arguments.items():
-            if type(listed) is not Listed:
+            if type(listed) is not NumberList:
                 continue
             dtype = kinds[name].list_dtype
             if dtype is None or (dtype is bool_ and float in listed.kinds):

@@ -9,13 +9,13 @@ import itertools
 
 from ..spec.codec import Message
 from ..spec.errors import Error, SessionGoneError
-from .steps import Failure, Record, Step, trace_failures
+from .steps import Failure, Step, StorageRecord, trace_failures
 
 
 class Batch:
     """The front of the queue, which is sent as it is until the server's answer is known."""
 
-    def __init__(self, steps: list[Step], later: list[Step], dead: list[Record]) -> None:
+    def __init__(self, steps: list[Step], later: list[Step], dead: list[StorageRecord]) -> None:
         self.steps = steps
         self.sent, self.spoiled = trace_failures(steps)
         self.dead = dead
@@ -29,7 +29,9 @@ class Batch:
         return {"free": [record.id for record in self.freed], "steps": steps}
 
 
-def _split_by_use(dead: list[Record], steps: list[Step]) -> tuple[list[Record], list[Record]]:
+def _split_by_use(
+    dead: list[StorageRecord], steps: list[Step]
+) -> tuple[list[StorageRecord], list[StorageRecord]]:
     """Those that none of the steps uses, and the rest."""
     if not steps:
         return dead, []
@@ -37,33 +39,33 @@ def _split_by_use(dead: list[Record], steps: list[Step]) -> tuple[list[Record], 
     return [each for each in dead if each not in used], [each for each in dead if each in used]
 
 
-class Ledger:
+class StepQueue:
     def __init__(self) -> None:
-        self.queue: list[Step] = []
+        self.steps: list[Step] = []
         # The sum of the queue's loads. Threads may race on it: it only decides when to send.
         self.load = 0.0
-        self.dead: list[Record] = []
+        self.dead: list[StorageRecord] = []
         # A weak reference calls back only if it is itself alive.
-        self._records: set[Record] = set()
+        self._records: set[StorageRecord] = set()
         self._numbers = itertools.count()
         # Oldest first.
         self._unraised: dict[Failure, None] = {}
 
-    def add_storage(self, held: object) -> Record:
+    def add_storage(self, held: object) -> StorageRecord:
         """A record that joins `dead` when `held` dies."""
         # A finalizer written in Python could swallow a Ctrl-C, and lose the free.
-        record = Record(held, self.dead.append)
+        record = StorageRecord(held, self.dead.append)
         record.id, record.failure, record.is_resident = f"t{next(self._numbers)}", None, False
         self._records.add(record)
         return record
 
     def add_step(self, step: Step) -> None:
-        self.queue.append(step)
+        self.steps.append(step)
         self.load += step.load
 
     def next_batch(self, max_load: float) -> Batch:
         # In this order: a storage cannot die before the steps that use it are queued.
-        dead, queued = self.dead[:], self.queue[:]
+        dead, queued = self.dead[:], self.steps[:]
         count = len(queued)
         if sum([step.load for step in queued]) > max_load:
             loads = itertools.accumulate(step.load for step in queued)
@@ -72,7 +74,7 @@ class Ledger:
 
     def unused_ids(self) -> list[str]:
         """Those that can be freed at any time, outside a batch."""
-        dead, queued = self.dead[:], self.queue[:]
+        dead, queued = self.dead[:], self.steps[:]
         return [record.id for record in _split_by_use(dead, queued)[0]]
 
     def settle(self, batch: Batch) -> None:
@@ -82,11 +84,11 @@ class Ledger:
             record.failure = record.failure or failure
             self._note(failure)
         self._records.difference_update(batch.freed)
-        if batch.steps and self.queue[:1] == batch.steps[:1]:
-            del self.queue[: len(batch.steps)]
+        if batch.steps and self.steps[:1] == batch.steps[:1]:
+            del self.steps[: len(batch.steps)]
         if self.dead[: len(batch.dead)] == batch.dead:
             self.dead[: len(batch.dead)] = batch.still_used
-        self.load = sum([step.load for step in self.queue[:]])
+        self.load = sum([step.load for step in self.steps[:]])
 
     def lose_resident(self) -> None:
         """The server's session has ended. Steps that need nothing from it can run in the next."""
@@ -107,7 +109,7 @@ class Ledger:
         failure.was_raised = True
         for record in self._records.copy():
             record.failure = failure
-        self.queue, self.load, self._records, self._unraised = [], 0.0, set(), {}
+        self.steps, self.load, self._records, self._unraised = [], 0.0, set(), {}
         self.dead = []
 
     def to_raise(self, failure: Failure) -> Error:

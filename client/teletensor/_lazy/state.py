@@ -13,8 +13,8 @@ from ..spec.errors import ArgumentError, DeviceError
 from ..spec.layout import Layout, View
 from ..spec.placement import parse_device
 from .drivers import AsyncDriver, BlockingDriver
-from .session import Facts, Session
-from .steps import Record, current_task, current_thread
+from .session import ClientSession, ServerInfo
+from .steps import StorageRecord, current_task, current_thread
 from .tasks import Task, Value
 from .workers import call_at_worker_exit
 
@@ -22,9 +22,9 @@ from .workers import call_at_worker_exit
 _drivers: "weakref.WeakSet[BlockingDriver | AsyncDriver]" = weakref.WeakSet()
 
 
-class Link:
+class ClientState:
     def __init__(self, connection: BlockingConnection | AsyncConnection) -> None:
-        self.session = Session()
+        self.session = ClientSession()
         self.driver: BlockingDriver | AsyncDriver
         if isinstance(connection, BlockingConnection):
             self.driver = BlockingDriver(connection, self.session, _close_all_with_worker)
@@ -44,34 +44,34 @@ class Link:
             )
         return self.driver.run(task)
 
-    def facts(self) -> Facts:
+    def server_info(self) -> ServerInfo:
         session = self.session
         if session.lease is None:
             session.check_open()
             if self.can_block:
                 self.block_on(session.flush())
-        if session.facts is None:
+        if session.server_info is None:
             raise ArgumentError("enter the client first: `async with tt.connect_async() as client`")
-        return session.facts
+        return session.server_info
 
     def find_device(self, name: object) -> str:
         """The device that `name` stands for; the server's default for None."""
-        facts = self.facts()
-        device = facts.default_device if name is None else parse_device(str(name))
-        if device not in facts.devices:
-            present = ", ".join(facts.devices)
+        server_info = self.server_info()
+        device = server_info.default_device if name is None else parse_device(str(name))
+        if device not in server_info.devices:
+            present = ", ".join(server_info.devices)
             raise DeviceError(f"device {name} is unavailable; the server has {present}")
         return device
 
 
-class Storage:
+class RemoteStorage:
     """Elements on the server. It frees them when the last tensor that holds it dies."""
 
     __slots__ = (
         "__weakref__",
+        "client_state",
         "device",
         "layout",
-        "link",
         "record",
         "reference",
         "root",
@@ -80,26 +80,31 @@ class Storage:
     )
 
     def __init__(
-        self, link: Link, device: str, layout: Layout, size: int, weight: Message | None = None
+        self,
+        state: ClientState,
+        device: str,
+        layout: Layout,
+        size: int,
+        weight: Message | None = None,
     ) -> None:
-        self.link, self.device, self.size = link, device, size
+        self.client_state, self.device, self.size = state, device, size
         # The one that the server applies to a bare reference.
         self.layout = layout
-        self.record: Record | None = None
+        self.record: StorageRecord | None = None
         # For the tape: how often it has been written, and the root that a write has given it.
         self.version = 0
         self.root: Any = None
         if weight is None:
-            self.record = link.session.ledger.add_storage(self)
+            self.record = state.session.queue.add_storage(self)
             self.reference: Message = {"id": self.record.id}
         else:
             self.reference = weight
 
 
-Remote = View[Storage]
+RemoteView = View[RemoteStorage]
 
 
-def reference_to(view: Remote) -> Message:
+def reference_to(view: RemoteView) -> Message:
     storage, layout = view.storage, view.layout
     if layout is storage.layout:
         return storage.reference
@@ -135,27 +140,29 @@ Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned", covariant=True)
 
 
-class Linked(Generic[Driver]):
-    def __init__(self, link: Link) -> None:
-        self._link = link
+class HasClientState(Generic[Driver]):
+    def __init__(self, state: ClientState) -> None:
+        self._state = state
 
 
-class Driven(Protocol[Parameters, Returned]):
+class BlockingOrAsync(Protocol[Parameters, Returned]):
     @overload
     def __get__(
-        self, instance: Linked[BlockingDriver], owner: Any
+        self, instance: HasClientState[BlockingDriver], owner: Any
     ) -> Callable[Parameters, Returned]: ...
     @overload
     def __get__(
-        self, instance: Linked[AsyncDriver], owner: Any
+        self, instance: HasClientState[AsyncDriver], owner: Any
     ) -> Callable[Parameters, Coroutine[Any, Any, Returned]]: ...
 
 
-def driven(
+def blocking_or_async(
     make_task: Callable[Concatenate[Any, Parameters], Task[Value]],
-) -> Driven[Parameters, Value]:
+) -> BlockingOrAsync[Parameters, Value]:
     @functools.wraps(make_task)
-    def method(self: Linked[Any], /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
-        return self._link.driver.run(make_task(self, *args, **kwargs))
+    def method(
+        self: HasClientState[Any], /, *args: Parameters.args, **kwargs: Parameters.kwargs
+    ) -> Any:
+        return self._state.driver.run(make_task(self, *args, **kwargs))
 
-    return cast(Driven[Parameters, Value], method)
+    return cast(BlockingOrAsync[Parameters, Value], method)
