@@ -51,14 +51,14 @@ def main() -> None:
     """teletensor, a tensor service."""
 
 
-def _url_option(usual: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    described = "The server. Its key is read from TELETENSOR_API_KEY."
+def _url_option(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    help_text = "The server. Its key is read from TELETENSOR_API_KEY."
     return click.option(
-        "--url", envvar="TELETENSOR_URL", show_envvar=True, show_default=usual, help=described
+        "--url", envvar="TELETENSOR_URL", show_envvar=True, show_default=default, help=help_text
     )
 
 
-# `connect` reads the variable itself, so that its errors can name it.
+# No `envvar`: `connect` reads TELETENSOR_CA_FILE itself, so that its errors can name it.
 _ca_file_option = click.option(
     "--ca-file",
     type=click.Path(exists=True, dir_okay=False),
@@ -108,12 +108,12 @@ def push(name: str, file: str, url: str | None, ca_file: str | None) -> None:
     try:
         with connect(url, verify=ca_file or True) as client, _ProgressBars() as bars:
             state = client._state
-            described, was_sent = state.block_on(push_file(state, name, file, bars.show))
+            description, was_sent = state.block_on(push_file(state, name, file, bars.show))
     except (Error, OSError) as error:
         raise click.ClickException(str(error)) from None
     outcome = "stored" if was_sent else "already on the server"
-    count = len(described["tensors"])
-    click.echo(f"{name}: {outcome}; tensors: {count}; version: {described['version']}")
+    count = len(description["tensors"])
+    click.echo(f"{name}: {outcome}; tensors: {count}; version: {description['version']}")
 
 
 @main.command()
@@ -160,7 +160,7 @@ def transcribe(
 
 
 def _private_client() -> Client:
-    """Its server keeps weights where `serve` does, so that the next run finds them."""
+    """Start a private server. It stores weights where `serve` does, for the next run to find."""
     if not has_server():
         raise click.ClickException(f"without --url or TELETENSOR_URL, `transcribe` {NEEDS_SERVER}")
     click.echo("Starting a private server; its first start compiles kernels.", err=True)

@@ -51,7 +51,7 @@ class _Client(HasClientState[Driver]):
         dtype: DTypeLike | None = None,
         device: str | None = None,
     ) -> Tensor:
-        """Only the one value is sent. Its dtype is the default: bool, int64 or float32."""
+        """A tensor filled with one value, which sets the default dtype: bool, int64 or float32."""
         if isinstance(dtype, int):
             raise ArgumentError(f"give the shape as one tuple, such as ({shape}, {dtype})")
         value = values_as(fill_value, None if dtype is None else to_dtype(dtype))
@@ -154,7 +154,7 @@ class AsyncClient(_Client[AsyncDriver]):
 
 
 def _range(start: Any, end: Any, step: Any) -> Array:
-    """In int64 or float64."""
+    """The values of `arange`: int64 if all three numbers are integers, else float64."""
     numbers = [each.item() if isinstance(each, np.generic) else each for each in (start, end, step)]
     is_finite = all(isinstance(each, int | float) and abs(each) < 2**63 for each in numbers)
     if not is_finite or step == 0 or (end < start if step > 0 else end > start):

@@ -15,7 +15,7 @@ from .spec.errors import ArgumentError, shown
 _DEFAULT_URL = "http://127.0.0.1:8000"
 _DEFAULT_TIMEOUT_SECONDS = 300.0
 _CONNECT_SECONDS = 10.0
-# poll() counts milliseconds in 32 bits.
+# A longer timeout counts as none, since poll() takes milliseconds in 32 bits.
 _LONGEST_SOCKET_SECONDS = 2e6
 
 _Connection = TypeVar("_Connection", BlockingConnection, AsyncConnection)

@@ -32,7 +32,7 @@ def report(info: Message) -> str:
     ]
     parts = (
         f"teletensor {info['version']}, protocol {info['protocol_version']}",
-        _table([("Device", "Name", *_DEVICE_SIZES), *devices], words=2),
+        _table([("Device", "Name", *_DEVICE_SIZES), *devices], text_columns=2),
         _table([(f"Owner {use['owner']}", "Now", "Limit"), *used]),
         _table([("Limit", "Value"), *others]),
     )
@@ -46,10 +46,10 @@ def _size(count: int) -> str:
     return f"{count} B"
 
 
-def _table(rows: Sequence[Sequence[str]], words: int = 1) -> str:
-    """The first `words` columns stand to the left, and the numbers after them to the right."""
+def _table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
+    """Aligned columns: the first `text_columns` to the left, and the numbers to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
-        "  ".join(f"{cell:{'<>'[n >= words]}{widths[n]}}" for n, cell in enumerate(row))
+        "  ".join(f"{cell:{'<>'[n >= text_columns]}{widths[n]}}" for n, cell in enumerate(row))
         for row in rows
     )

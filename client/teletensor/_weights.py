@@ -23,7 +23,7 @@ from .spec.layout import Layout, View, as_array
 from .spec.names import parse_name
 from .spec.safetensors import make_header, parse_header
 
-# Called with what is being done, how many bytes it has been done to, and the file's size.
+# Called with the stage, such as "Sending", the bytes done in it so far, and the file's size.
 Progress = Callable[[str, int, int], None]
 SENDING = "Sending"
 
@@ -33,12 +33,12 @@ _CHUNK_BYTES = 2**20
 class WeightSet(Mapping[str, Tensor]):
     """The read-only tensors of one version of a set, by name."""
 
-    def __init__(self, state: ClientState, name: str, described: Message, device: str) -> None:
+    def __init__(self, state: ClientState, name: str, description: Message, device: str) -> None:
         self._name = name
         # The SHA-256 of the file, in hexadecimal.
-        self.version: str = described["version"]
+        self.version: str = description["version"]
         self._tensors: dict[str, Tensor] = {}
-        for key, fields in described["tensors"].items():
+        for key, fields in description["tensors"].items():
             layout = Layout.row_major(tuple(fields["shape"]))
             reference = {"weight": f"{name}/{key}", "version": self.version}
             storage = RemoteStorage(state, device, layout, layout.numel(), reference)
@@ -69,8 +69,8 @@ class Weights(HasClientState[Driver]):
     @blocking_or_async
     def open(self, set: str) -> Task[WeightSet]:
         """The set's tensors. Once it is replaced, using them raises `ConflictError`."""
-        described = yield from send_with_retries(Request("GET", _route(set)))
-        return (yield from self._opened(set, described))
+        description = yield from send_with_retries(Request("GET", _route(set)))
+        return (yield from self._weight_set(set, description))
 
     @blocking_or_async
     def push(
@@ -94,19 +94,19 @@ class Weights(HasClientState[Driver]):
             with tempfile.TemporaryDirectory(prefix="teletensor-") as folder:
                 saved = os.path.join(folder, "tensors")
                 yield from _save(self._state, path, saved)
-                described, _ = yield from push_file(self._state, set, saved, report)
+                description, _ = yield from push_file(self._state, set, saved, report)
         else:
-            described, _ = yield from push_file(self._state, set, path, report)
-        return (yield from self._opened(set, described))
+            description, _ = yield from push_file(self._state, set, path, report)
+        return (yield from self._weight_set(set, description))
 
-    def _opened(self, name: str, described: Message) -> Task[WeightSet]:
+    def _weight_set(self, name: str, description: Message) -> Task[WeightSet]:
         session = self._state.session
         server_info = session.server_info or (yield from session.fetch_server_info())
-        return WeightSet(self._state, name, described, server_info.default_device)
+        return WeightSet(self._state, name, description, server_info.default_device)
 
 
 def _save(state: ClientState, tensors: Mapping[str, Operand], path: str) -> Task[None]:
-    """One tensor at a time. With the widest elements first, each lies aligned."""
+    """Write a safetensors file a tensor at a time, widest dtype first so that all are aligned."""
     views: dict[str, View[Any]] = {}
     for name, value in tensors.items():
         if not isinstance(name, str) or name == "__metadata__":
@@ -134,15 +134,15 @@ def push_file(
             error.prefix(os.fspath(path))
             raise
         digest: bytes = yield BlockingCall(
-            lambda: _sha256(_Chunks(file, size, "Checking", progress))
+            lambda: _sha256(_FileChunks(file, size, "Checking", progress))
         )
         try:
-            described = yield from send_with_retries(Request("GET", route))
+            description = yield from send_with_retries(Request("GET", route))
         except (NotFoundError, ServerError):
-            # The second is a damaged file, which a push mends.
-            described = {}
-        if described.get("version") == digest.hex():
-            return described, False
+            # ServerError means that the stored file is damaged, which a push repairs.
+            description = {}
+        if description.get("version") == digest.hex():
+            return description, False
         if state.session.queue.steps:
             # Queued steps come earlier in the program, and may use the version that is replaced.
             yield from state.session.flush()
@@ -150,12 +150,12 @@ def push_file(
             (b"content-type", b"application/octet-stream"),
             (b"content-digest", b"sha-256=:%s:" % base64.b64encode(digest)),
         )
-        body = Body(size, _Chunks(file, size, SENDING, progress))
+        body = Body(size, _FileChunks(file, size, SENDING, progress))
         return (yield Request("PUT", route, body, headers)), True
 
 
-class _Chunks:
-    """A file's bytes, from the start each time."""
+class _FileChunks:
+    """A file's bytes in chunks. Each iteration starts at the first byte, so it can be resent."""
 
     def __init__(self, file: BinaryIO, size: int, stage: str, progress: Progress) -> None:
         self._file, self._size, self._stage, self._progress = file, size, stage, progress
@@ -171,7 +171,7 @@ class _Chunks:
             self._progress(self._stage, done, self._size)
 
 
-def _sha256(chunks: _Chunks) -> bytes:
+def _sha256(chunks: _FileChunks) -> bytes:
     digest = hashlib.sha256()
     for chunk in chunks:
         digest.update(chunk)

@@ -91,7 +91,7 @@ def test_past_the_queues_depth_clients_are_told_to_wait_and_do(gate, gated, pool
     assert_error(refused, 429, "overloaded", "--max-queue")
     assert refused.headers["retry-after"] == "1"
     assert http.post("/ops/neg", json={"input": [1]}).status_code == 200
-    impatient = mock.patch("teletensor._http.backoff._LONGEST_PATIENCE_SECONDS", 1)
+    impatient = mock.patch("teletensor._http.backoff._MAX_WAIT_SECONDS", 1)
     with impatient, pytest.raises(tt.OverloadedError):
         tt.connect(gated.url, api_key="a").ops.neg(np.broadcast_to(1.0, 2**20))
 

@@ -1,1 +1,1 @@
-"""Requests to one server, blocking or awaited."""
+"""HTTP requests to one server, blocking or async."""

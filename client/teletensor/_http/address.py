@@ -1,4 +1,4 @@
-"""The server's URL, the proxy that leads to it, and the certificates that vouch for it.
+"""The server's URL, the proxy that leads to it, and the CAs that verify it.
 
 The environment is read here and not by httpx, which fails on any malformed setting, even one that
 does not concern this server, and does not say which variable held it.
@@ -17,20 +17,20 @@ from ..spec.errors import ArgumentError
 
 Verify = bool | str | os.PathLike[str] | ssl.SSLContext
 
-# The first that is set applies. httpx reads the last two.
+# The first of these variables that is set applies. The last two are OpenSSL's, as in httpx.
 _CA_VARIABLES = ("TELETENSOR_CA_FILE", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
 class Proxy(NamedTuple):
     url: httpx.URL
-    # Where it is set, for messages. They must not show the URL, which may hold a password.
+    # The variable that names the proxy. Errors show this, since the URL may hold a password.
     source: str
 
 
-class Trust(NamedTuple):
-    # httpx's `verify`.
+class TrustedCAs(NamedTuple):
+    # The value for httpx's `verify` argument.
     verify: bool | ssl.SSLContext
-    # Which certificates those are, for messages.
+    # Where the certificates come from, for error messages.
     source: str
 
 
@@ -47,7 +47,7 @@ def parse_url(url: str) -> httpx.URL:
 def _parse(text: str) -> httpx.URL:
     text = text.strip()
     url = httpx.URL(text if "://" in text else f"http://{text}")
-    # The resolver would raise this for an empty or overlong label, but only at the first request.
+    # Raises UnicodeError for an empty or overlong label now, as the resolver would later.
     url.raw_host.decode().encode("idna")
     return url
 
@@ -66,7 +66,7 @@ def find_proxy(url: httpx.URL) -> Proxy | None:
         return None
     proxies = urllib.request.getproxies()
     scheme = next((each for each in (url.scheme, "all") if proxies.get(each)), None)
-    if scheme is None or _is_exempt(url, proxies.get("no", "")):
+    if scheme is None or _matches_no_proxy(url, proxies.get("no", "")):
         return None
     names = (name for name in (f"{scheme}_proxy", f"{scheme.upper()}_PROXY") if name in os.environ)
     source = next(names, "the system's settings")
@@ -94,7 +94,7 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _is_exempt(url: httpx.URL, no_proxy: str) -> bool:
+def _matches_no_proxy(url: httpx.URL, no_proxy: str) -> bool:
     netloc = url.netloc.decode()
     # urllib misses three spellings: `*` within a list, IPv6 without brackets, and a scheme.
     entries = {
@@ -104,27 +104,27 @@ def _is_exempt(url: httpx.URL, no_proxy: str) -> bool:
     return bool(entries & {"*", url.host, netloc} or urllib.request.proxy_bypass(netloc))
 
 
-def find_trust(url: httpx.URL, verify: Verify) -> Trust:
+def find_trusted_cas(url: httpx.URL, verify: Verify) -> TrustedCAs:
     if isinstance(verify, str | os.PathLike):
         return _load_certificates(verify, os.fspath(verify))
     if verify is not True:
-        return Trust(verify, "the SSLContext given as `verify`")
+        return TrustedCAs(verify, "the SSLContext given as `verify`")
     if url.scheme != "https":
         # Nothing will be verified, so a bad variable must not matter.
-        return Trust(False, "")
+        return TrustedCAs(False, "")
     variable = next(filter(os.environ.get, _CA_VARIABLES), None)
     if variable is None:
-        return Trust(True, "the public CAs")
+        return TrustedCAs(True, "the public CAs")
     source = f"{variable}={os.environ[variable]}"
     return _load_certificates(os.environ[variable], source, is_folder=variable == "SSL_CERT_DIR")
 
 
 def _load_certificates(
     path: str | os.PathLike[str], source: str, *, is_folder: bool = False
-) -> Trust:
+) -> TrustedCAs:
     file, folder = (None, path) if is_folder else (path, None)
     try:
-        return Trust(ssl.create_default_context(cafile=file, capath=folder), source)
+        return TrustedCAs(ssl.create_default_context(cafile=file, capath=folder), source)
     except OSError as error:
         cause = "it holds none in PEM format" if isinstance(error, ssl.SSLError) else error
         raise ArgumentError(f"cannot read certificates from {source}: {cause}") from None

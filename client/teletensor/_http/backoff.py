@@ -1,20 +1,20 @@
-"""How long to wait for a server that is busy. It has done nothing of a request that it refused."""
+"""Exponential backoff for a busy server. A refused request has not run, so it may be resent."""
 
 import random
 import time
 
 from .transport import Reply
 
-_LONGEST_PATIENCE_SECONDS = 60.0
+_MAX_WAIT_SECONDS = 60.0
 _FIRST_STEP_SECONDS = 0.25
 _LONGEST_STEP_SECONDS = 8.0
-# The module's own generator may be seeded by the user, and alike in every client.
+# Not `random`'s global generator, which users may seed alike in every process.
 _jitter = random.SystemRandom()
 
 
 class Backoff:
     def __init__(self, timeout: float | None) -> None:
-        self._patience = min(timeout or _LONGEST_PATIENCE_SECONDS, _LONGEST_PATIENCE_SECONDS)
+        self._max_wait = min(timeout or _MAX_WAIT_SECONDS, _MAX_WAIT_SECONDS)
         self._first_refusal: float | None = None
         self._step = _FIRST_STEP_SECONDS
 
@@ -29,4 +29,4 @@ class Backoff:
         # Clients that were refused together must not come back together.
         seconds = float(retry_after) + self._step * _jitter.uniform(0.5, 1)
         self._step = min(2 * self._step, _LONGEST_STEP_SECONDS)
-        return seconds if now + seconds <= self._first_refusal + self._patience else None
+        return seconds if now + seconds <= self._first_refusal + self._max_wait else None

@@ -19,7 +19,7 @@ from ..spec.buffers import take_end_aligned
 from ..spec.codec import JSON, MSGPACK, Body, Buffer, Message
 from ..spec.errors import ArgumentError, Error, TransportError, from_reply
 from . import keepalive
-from .address import Trust, Verify, find_proxy, find_trust, join, parse_url
+from .address import TrustedCAs, Verify, find_proxy, find_trusted_cas, join, parse_url
 from .backoff import Backoff
 from .transport import Reply, SocketTransport
 
@@ -31,17 +31,18 @@ _MSGPACK = MSGPACK.media_type.encode()
 class Request(NamedTuple):
     method: str
     path: str
-    # A message goes as msgpack. The chunks of a `Body` may be read twice.
+    # A message is sent as msgpack. A `Body` must be iterable again, for a retry.
     body: Message | Body | None = None
     headers: Headers = ()
-    # In place of the connection's own, in seconds.
+    # Seconds; overrides the connection's timeout.
     timeout: float | None = None
+    # Whether it adds to `Stats.requests`.
     is_counted: bool = True
 
 
 @dataclass
 class Stats:
-    # Those that take out or renew a session's lease are left out.
+    # Requests sent, apart from those that open a session or renew its lease.
     requests: int = 0
 
 
@@ -57,14 +58,14 @@ class _Stream(httpx.SyncByteStream, httpx.AsyncByteStream):
             for chunk in self._chunks:
                 yield chunk
             return
-        # Anything else may read a file.
+        # Any other iterable may read a file, which must not block the event loop.
         chunks = iter(self._chunks)
         while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
             yield chunk
 
 
 class Connection:
-    """All that does not depend on how the caller waits."""
+    """The base of the blocking and async connections: headers, encoding and errors."""
 
     # httpx's `trace` hook, which must be async for an async client.
     _trace: Any
@@ -96,29 +97,31 @@ class Connection:
             self._headers += ((b"authorization", f"Bearer {api_key}".encode()),)
         # The caller's own httpx client comes with its own proxy and certificates.
         self._proxy = None if http else find_proxy(base)
-        self._trust = Trust(True, "those of `http`") if http else find_trust(base, verify)
-        self._owns_sender, self._process = http is None, os.getpid()
-        self._sender: Any = http or self._new_sender()
+        self._trusted_cas = (
+            TrustedCAs(True, "those of `http`") if http else find_trusted_cas(base, verify)
+        )
+        self._owns_client, self._pid = http is None, os.getpid()
+        self._client: Any = http or self._new_client()
 
-    def _new_sender(self) -> Any:
+    def _new_client(self) -> Any:
         raise NotImplementedError
 
     def _new_httpx(self, client: Any, transport: Any) -> Any:
         proxy = self._proxy and self._proxy.url
         # Given a transport, a client does not look for proxies in the environment.
-        return client(transport=transport(verify=self._trust.verify, proxy=proxy))
+        return client(transport=transport(verify=self._trusted_cas.verify, proxy=proxy))
 
     def _prepare(self, request: Request) -> tuple[Headers, Iterable[Buffer], httpx.Timeout]:
-        if self._closed or getattr(self._sender, "is_closed", False):
+        if self._closed or getattr(self._client, "is_closed", False):
             raise TransportError("the client is closed")
-        if self._process != os.getpid():
-            if not self._owns_sender:
+        if self._pid != os.getpid():
+            if not self._owns_client:
                 raise TransportError(
                     "your httpx client's connections belong to the parent process; "
                     "after a fork, connect again with a new one"
                 )
             # The sockets are the parent's. Dropping our copies leaves its connections open.
-            self._sender, self._process = self._new_sender(), os.getpid()
+            self._client, self._pid = self._new_client(), os.getpid()
         self.stats.requests += request.is_counted
         headers, body = self._headers + request.headers, request.body
         if isinstance(body, dict):
@@ -128,14 +131,14 @@ class Connection:
         timeout = self._timeout if request.timeout is None else httpx.Timeout(request.timeout)
         return headers, body.chunks if body else (), timeout
 
-    def _for_httpx(
+    def _httpx_request(
         self, request: Request, headers: Headers, chunks: Iterable[Buffer], timeout: httpx.Timeout
     ) -> httpx.Request:
-        # Building it with the client brings in that client's own headers and cookies.
-        built = self._sender.build_request(
+        # `build_request` adds the httpx client's own headers and cookies.
+        built = self._client.build_request(
             request.method, self._url_of(request.path), headers=headers, timeout=timeout
         )
-        if self._owns_sender:
+        if self._owns_client:
             built.extensions["trace"] = self._trace
         return httpx.Request(
             built.method,
@@ -145,7 +148,7 @@ class Connection:
             extensions=built.extensions,
         )
 
-    def _no_reply(self, error: Exception) -> TransportError:
+    def _transport_error(self, error: Exception) -> TransportError:
         cause, os_error = str(error) or type(error).__name__, _os_error_behind(error)
         if is_timeout(error):
             cause = "timed out; connect(timeout=...) sets how long to wait"
@@ -153,8 +156,8 @@ class Connection:
             cause = "the connection is dead: the host has stopped answering, or the network is down"
         elif isinstance(os_error, ssl.SSLCertVerificationError):
             cause += (
-                f"; it was checked against {self._trust.source}. To trust a private CA, give its "
-                "file as --ca-file, TELETENSOR_CA_FILE or connect(verify=...)"
+                f"; it was checked against {self._trusted_cas.source}. To trust a private CA, "
+                "give its file as --ca-file, TELETENSOR_CA_FILE or connect(verify=...)"
             )
         elif self._proxy is None and ("refused" in cause or "attempts failed" in cause):
             cause += "; is `teletensor serve` running there?"
@@ -164,7 +167,7 @@ class Connection:
     def _backoff(self, request: Request) -> Backoff:
         return Backoff(self._timeout.read if request.timeout is None else request.timeout)
 
-    def _read(self, request: Request, reply: Reply) -> Message:
+    def _decode_reply(self, request: Request, reply: Reply) -> Message:
         status, content_type, content, headers = reply
         try:
             message = (MSGPACK if b"msgpack" in content_type else JSON).decode(content)
@@ -196,7 +199,7 @@ class Connection:
 class BlockingConnection(Connection):
     _trace = staticmethod(keepalive.keepalive_trace)
 
-    def _new_sender(self) -> SocketTransport | httpx.Client:
+    def _new_client(self) -> SocketTransport | httpx.Client:
         base = self._base
         if base.scheme == "https" or base.userinfo or self._proxy:
             client: httpx.Client = self._new_httpx(httpx.Client, httpx.HTTPTransport)
@@ -210,37 +213,37 @@ class BlockingConnection(Connection):
             while (seconds := backoff.pause_after(reply)) is not None:
                 time.sleep(seconds)
                 reply = self._send_once(request)
-        return self._read(request, reply)
+        return self._decode_reply(request, reply)
 
     def _send_once(self, request: Request) -> Reply:
         headers, chunks, timeout = prepared = self._prepare(request)
         try:
-            if type(self._sender) is SocketTransport:
+            if type(self._client) is SocketTransport:
                 target = self._target_of(request.path)
                 fields = b"\r\n".join(map(b": ".join, headers))
                 head = b"%s %s HTTP/1.1\r\n%s\r\n\r\n" % (request.method.encode(), target, fields)
-                reply = self._sender.send(head, chunks, timeout.connect, timeout.read)
+                reply = self._client.send(head, chunks, timeout.connect, timeout.read)
             else:
-                response = self._sender.send(self._for_httpx(request, *prepared), stream=True)
+                response = self._client.send(self._httpx_request(request, *prepared), stream=True)
                 try:
-                    reply = _joined(response, list(response.iter_bytes()))
+                    reply = _to_reply(response, list(response.iter_bytes()))
                 finally:
                     response.close()
         except _network_errors() as error:
-            raise self._no_reply(error) from error
+            raise self._transport_error(error) from error
         return reply
 
     def close(self) -> None:
         self._closed = True
-        if self._owns_sender:
-            self._sender.close()
+        if self._owns_client:
+            self._client.close()
 
 
 class AsyncConnection(Connection):
     _trace = staticmethod(keepalive.async_keepalive_trace)
     _loop: asyncio.AbstractEventLoop | None = None
 
-    def _new_sender(self) -> Any:
+    def _new_client(self) -> Any:
         return self._new_httpx(httpx.AsyncClient, httpx.AsyncHTTPTransport)
 
     async def send(self, request: Request) -> Message:
@@ -248,12 +251,12 @@ class AsyncConnection(Connection):
         while (seconds := backoff.pause_after(reply)) is not None:
             await asyncio.sleep(seconds)
             reply = await self._send_once(request)
-        return self._read(request, reply)
+        return self._decode_reply(request, reply)
 
     async def _send_once(self, request: Request) -> Reply:
-        """If this is cancelled, the exchange goes on: httpx would lose its connection for good."""
-        self._join_running_loop()
-        built = self._for_httpx(request, *self._prepare(request))
+        """Shielded from cancellation, which would make httpx lose a pooled connection for good."""
+        self._bind_to_running_loop()
+        built = self._httpx_request(request, *self._prepare(request))
         self._exchanges.add(exchange := asyncio.create_task(self._exchange(built)))
         exchange.add_done_callback(self._forget)
         try:
@@ -264,28 +267,28 @@ class AsyncConnection(Connection):
                 raise
             raise TransportError("the client is closed") from None
         except _network_errors() as error:
-            raise self._no_reply(error) from error
+            raise self._transport_error(error) from error
         return reply
 
     async def close(self) -> None:
-        self._join_running_loop()
+        self._bind_to_running_loop()
         self._closed = True
         for exchange in self._exchanges:
             exchange.cancel()
-        if self._owns_sender:
-            await self._sender.aclose()
+        if self._owns_client:
+            await self._client.aclose()
 
-    def _join_running_loop(self) -> None:
-        """Connections end with the loop that they were opened on."""
+    def _bind_to_running_loop(self) -> None:
+        """Make a new httpx client if the event loop has changed: sockets belong to one loop."""
         if self._loop is not (loop := asyncio.get_running_loop()):
-            if self._loop is not None and self._owns_sender:
-                self._sender = self._new_sender()
+            if self._loop is not None and self._owns_client:
+                self._client = self._new_client()
             self._loop, self._exchanges = loop, set[asyncio.Task[Reply]]()
 
     async def _exchange(self, request: httpx.Request) -> Reply:
-        response = await self._sender.send(request, stream=True)
+        response = await self._client.send(request, stream=True)
         try:
-            return _joined(response, [part async for part in response.aiter_bytes()])
+            return _to_reply(response, [part async for part in response.aiter_bytes()])
         finally:
             await response.aclose()
 
@@ -318,14 +321,14 @@ def _os_error_behind(error: BaseException | None) -> OSError | None:
 
 
 def _redirect_target(url: httpx.URL, location: bytes) -> str:
-    """Without a password or a query, which on a sign-in page is long and may hold a token."""
+    """A redirect's URL, without its password or its query, which may hold a sign-in token."""
     text = location.decode(errors="replace")
     with contextlib.suppress(httpx.InvalidURL, ValueError):
         text = str(url.join(text).copy_with(userinfo=b""))
     return text.partition("?")[0][:200]
 
 
-def _joined(response: httpx.Response, parts: list[bytes]) -> Reply:
+def _to_reply(response: httpx.Response, parts: list[bytes]) -> Reply:
     content, filled = take_end_aligned(sum(map(len, parts))).data, 0
     for part in parts:
         content[filled : filled + len(part)] = part

@@ -1,4 +1,4 @@
-"""Noticing a peer that has gone without a word: a dead host, or a NAT that forgot the connection.
+"""TCP keepalive, to notice a dead host or a NAT that has forgotten the connection.
 
 The kernel does the work, so a request pays nothing. A busy server's kernel still answers the
 probes, so a long op is left to run, and the probes keep a NAT's entry alive meanwhile.
@@ -11,7 +11,7 @@ from typing import Any
 # An idle connection is not reused after this long, which is also httpx's default.
 IDLE_SECONDS = 5.0
 PROBE_SECONDS = 10
-# As long as the server, by default, waits for a client that takes nothing of its reply.
+# This matches how long the server, by default, waits for a client that stops reading a reply.
 DEAD_AFTER_SECONDS = 60
 
 
@@ -29,13 +29,13 @@ def enable_keepalive(connection: socket.socket) -> None:
     with contextlib.suppress(OSError):
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in options.items():
-        # Each system lacks some of them.
+        # No operating system has all of these options.
         with contextlib.suppress(AttributeError, OSError):
             connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 def keepalive_trace(event: str, info: dict[str, Any]) -> None:
-    """httpx's `trace` hook. Its `socket_options` do not reach a connection through a proxy."""
+    """A `trace` hook that enables keepalive. httpx ignores `socket_options` with a proxy."""
     if event.endswith(".connect_tcp.complete"):
         enable_keepalive(info["return_value"].get_extra_info("socket"))
 

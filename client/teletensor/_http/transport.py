@@ -1,4 +1,4 @@
-"""A lean transport for plain HTTP/1.1: pooled sockets, and no copies of large bodies.
+"""A socket transport for plain HTTP/1.1: pooled sockets, and no copies of large bodies.
 
 httpx costs several times a small op's whole round trip, and copies a large body repeatedly.
 """
@@ -24,7 +24,7 @@ _MAX_HEAD_BYTES = 256 * 1024
 _MAX_IDLE_SOCKETS = 32
 # poll needs no file descriptor of its own, but Windows lacks it.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
-# Our own server's usual head, which needs no parser.
+# The status line and headers of our own server's 200 replies. A match skips the HTTP parser.
 _match_usual_head = re.compile(
     rb"HTTP/1\.1 200 OK\r\ndate: [^\r]*\r\n"
     rb"content-type: ([^\r]*)\r\ncontent-length: ([0-9]{1,18})\r\n"
@@ -45,22 +45,26 @@ class SocketTransport:
 
     def __init__(self, host: str, port: int) -> None:
         self._address = host, port
-        # Each with the time of its last reply, newest last. That is by the wall clock, since the
-        # monotonic one stops while a laptop sleeps.
+        # Idle sockets with the time of their last reply, newest last. The time is the wall clock's,
+        # since the monotonic clock stops while a laptop sleeps.
         self._idle: deque[tuple[socket.socket, float]] = deque()
 
     def send(
-        self, head: bytes, body: Iterable[Buffer], connect: float | None, silence: float | None
+        self,
+        head: bytes,
+        body: Iterable[Buffer],
+        connect_seconds: float | None,
+        read_seconds: float | None,
     ) -> Reply:
-        """`body` may be read twice. The timeouts are in seconds. Raises OSError."""
+        """Send a request, reading `body` again if it has to be resent. Raises OSError."""
         try:
             # The server may have closed an idle socket since; then a new one gets the request.
             if (idle := self._take_idle()) is not None:
                 try:
-                    return self._exchange(idle, head, body, silence)
+                    return self._exchange(idle, head, body, read_seconds)
                 except _NoReplyError:
                     pass
-            return self._exchange(self._connect(connect), head, body, silence)
+            return self._exchange(self._connect(connect_seconds), head, body, read_seconds)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             raise OSError(f"the reply is not HTTP: {error}") from error
 
@@ -72,7 +76,7 @@ class SocketTransport:
         self.close()
 
     def _take_idle(self) -> socket.socket | None:
-        """Closes those that have been idle for so long that a NAT may have forgotten them."""
+        """The newest idle socket. Any that a NAT may have forgotten by now is closed instead."""
         try:
             while True:
                 connection, idle_since = self._idle.pop()
@@ -101,7 +105,7 @@ class SocketTransport:
             except ConnectionError:
                 # A server that refuses a body may reply, or hang up, before it has all been sent.
                 sent = False
-            reply = _Reader(connection)
+            reply = _ReplyReader(connection)
             content = reply.read()
             reusable = sent and reply.keeps_alive and len(self._idle) < _MAX_IDLE_SOCKETS
         finally:
@@ -133,7 +137,7 @@ def _send(connection: socket.socket, head: bytes, body: Iterable[Buffer]) -> boo
 
 
 def _send_unless_answered(connection: socket.socket, rest: memoryview) -> bool:
-    """Unlike sendall's, the timeout starts again with each byte that leaves."""
+    """Like `sendall`, but False once a reply arrives, and each write restarts the timeout."""
     with _Selector() as selector:
         selector.register(connection, selectors.EVENT_READ | selectors.EVENT_WRITE)
         while rest:
@@ -150,7 +154,7 @@ def _send_unless_answered(connection: socket.socket, rest: memoryview) -> bool:
     return True
 
 
-class _Reader:
+class _ReplyReader:
     """Reads one reply. A body of known length bypasses the parser, straight into its buffer."""
 
     def __init__(self, connection: socket.socket) -> None:
@@ -170,7 +174,7 @@ class _Reader:
             raise _NoReplyError("the server closed the connection without replying")
         if usual := _match_usual_head(received):
             self.status, self.content_type, self.keeps_alive = 200, usual[1], True
-            return self._read_known(received[usual.end() :], int(usual[2]))
+            return self._read_sized_body(received[usual.end() :], int(usual[2]))
         parser = httptools.HttpResponseParser(self)
         while self.status < 200:
             self._complete = False
@@ -182,7 +186,7 @@ class _Reader:
             received, self.status = received[end + 4 :], parser.get_status_code()
         self.keeps_alive = parser.should_keep_alive()
         if self._length is not None:
-            return self._read_known(received, self._length)
+            return self._read_sized_body(received, self._length)
         parser.feed_data(received)
         while not self._complete:
             if self._chunked:
@@ -193,7 +197,7 @@ class _Reader:
                 break
         return b"".join(self._parts)
 
-    def _read_known(self, received: bytes, length: int) -> Buffer:
+    def _read_sized_body(self, received: bytes, length: int) -> Buffer:
         if len(received) >= length:
             self.keeps_alive &= len(received) == length
             return received[:length]

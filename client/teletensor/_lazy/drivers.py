@@ -1,4 +1,4 @@
-"""The two ways to carry a task out: blocking, and awaiting."""
+"""The drivers, which run a task's effects: one blocks, and one awaits."""
 
 import asyncio
 import contextlib
@@ -12,13 +12,13 @@ from ..spec.errors import Error
 from .session import ClientSession
 from .tasks import BlockingCall, Exclusive, Task, Value
 
-# How long the keeper waits while there is no lease, which is far less than any lease lasts.
-_IDLE_SECONDS = 0.1
+# How often the renewer looks for a lease while there is none. Every lease lasts far longer.
+_POLL_SECONDS = 0.1
 
 
 def _renewal_seconds(session: ClientSession) -> float:
     lease = session.lease
-    return _IDLE_SECONDS if lease is None else lease.renewal_seconds
+    return _POLL_SECONDS if lease is None else lease.renewal_seconds
 
 
 class BlockingDriver:
@@ -30,10 +30,10 @@ class BlockingDriver:
         self.reset()
 
     def reset(self) -> None:
-        """Also for a forked child, which has none of its parent's threads but all their locks."""
-        self._turn = threading.Lock()
-        self._keeper: threading.Thread | None = None
-        # Unlike an Event, a SimpleQueue takes no lock that a finalizer could meet again.
+        """Start afresh. A forked child must: it inherits held locks, but not their threads."""
+        self._lock = threading.Lock()
+        self._renewer: threading.Thread | None = None
+        # A finalizer puts to this. An Event could deadlock there, but SimpleQueue.put is reentrant.
         self._stop: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def run(self, task: Task[Value]) -> Value:
@@ -64,24 +64,26 @@ class BlockingDriver:
             self.connection.close()
 
     def close_soon(self) -> None:
-        """For a finalizer: no I/O, and no lock."""
+        """Have the renewer close the session. Safe in a finalizer: no I/O, and no lock."""
         self._stop.put(None)
 
     def _perform(self, effect: object) -> Any:
         if type(effect) is Request:
             return self.connection.send(effect)
         if type(effect) is Exclusive:
-            with self._turn:
+            with self._lock:
                 return self.run(effect.task)
         if type(effect) is BlockingCall:
             return effect.function()
-        if self._keeper is None:
+        if self._renewer is None:
             self._on_open()
-            keeper = threading.Thread(target=self._keep, name="teletensor-lease", daemon=True)
-            keeper.start()
-            self._keeper = keeper
+            renewer = threading.Thread(
+                target=self._renew_until_closed, name="teletensor-lease", daemon=True
+            )
+            renewer.start()
+            self._renewer = renewer
 
-    def _keep(self) -> None:
+    def _renew_until_closed(self) -> None:
         while not self.session.is_closed:
             try:
                 self._stop.get(timeout=_renewal_seconds(self.session))
@@ -98,14 +100,14 @@ class AsyncDriver:
         self.reset()
 
     def reset(self) -> None:
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._keeper: asyncio.Task[None] | None = None
+        self._renewer: asyncio.Task[None] | None = None
         self._background: asyncio.Task[None] | None = None
 
     async def run(self, task: Task[Value]) -> Value:
         if self._loop is not (loop := asyncio.get_running_loop()):
-            self._loop, self._turn = loop, asyncio.Lock()
+            self._loop, self._lock = loop, asyncio.Lock()
         resume: Callable[[Any], Any] = task.send
         outcome: Any = None
         try:
@@ -122,7 +124,7 @@ class AsyncDriver:
             outcome = None
 
     def run_soon(self, make_task: Callable[[], Task[None]]) -> None:
-        """At the caller's next await. Whatever goes wrong is met again by the next read."""
+        """Run a task in the background. Its error is dropped, since the next read meets it too."""
 
         async def quietly() -> None:
             with contextlib.suppress(Error):
@@ -134,7 +136,7 @@ class AsyncDriver:
                 self._background = loop.create_task(quietly())
 
     async def close(self) -> None:
-        for task in (self._keeper, self._background):
+        for task in (self._renewer, self._background):
             if task is not None and task is not asyncio.current_task():
                 task.cancel()
         try:
@@ -149,14 +151,14 @@ class AsyncDriver:
         if type(effect) is Request:
             return await self.connection.send(effect)
         if type(effect) is Exclusive:
-            async with self._turn:
+            async with self._lock:
                 return await self.run(effect.task)
         if type(effect) is BlockingCall:
             return await asyncio.to_thread(effect.function)
-        if self._keeper is None or self._keeper.done():
-            self._keeper = asyncio.create_task(self._keep())
+        if self._renewer is None or self._renewer.done():
+            self._renewer = asyncio.create_task(self._renew_until_closed())
 
-    async def _keep(self) -> None:
+    async def _renew_until_closed(self) -> None:
         while not self._is_abandoned:
             await asyncio.sleep(_renewal_seconds(self.session))
             await self.run(self.session.renew())

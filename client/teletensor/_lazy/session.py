@@ -15,41 +15,42 @@ from ..spec.errors import Error, SessionGoneError, TooLargeError, TransportError
 from ..spec.names import AFTER_SEQ_HEADER, SESSION_HEADER
 from ..spec.outline import BYTES_PER_ITEM
 from .step_queue import Batch, StepQueue
-from .steps import Caller, Failure, StorageRecord, fail_users_of_its_set, trace_failures
+from .steps import Caller, Failure, StorageRecord, fail_steps_with_same_weights, propagate_failures
 from .tasks import BlockingCall, Exclusive, StartRenewals, Task, Value
 
 # Seconds between the attempts at a request whose connection broke.
 _RETRY_PAUSES = (0.05, 0.5)
 _RENEWALS_PER_LEASE = 4
-# Renewals also carry an idle client's frees.
+# Renewals also carry an idle client's frees, so they are this frequent even with a long lease.
 _LONGEST_RENEWAL_SECONDS = 15.0
-# The lease ends a session that the server cannot be told to close.
+# How long `close` waits for the server. After that, the session ends when its lease runs out.
 _CLOSE_SECONDS = 3.0
-# Threads can overshoot a full queue a little, which should not cost a second request.
+# The queue is sent at a load of 1. Threads can overshoot that a little, and still fit one batch.
 _MAX_BATCH_LOAD = 1.25
-# The work is some tens of seconds on a few CPU cores.
+# Work is in multiply-adds; this much takes some tens of seconds on a few CPU cores.
 _MAX_BATCH_STEPS, _MAX_BATCH_WORK = 4096, 1e12
 _MAX_BATCH_DATA_BYTES = 8 * 2**20
 _CLOSED = "the client is closed, and its tensors have ended with it"
 
 
 class ServerInfo(NamedTuple):
-    """What tensors need to know of the server without asking it."""
+    """The parts of `GET /info` that queueing an op needs, fetched once for each session."""
 
     default_device: str
     devices: tuple[str, ...]
-    # Each of these fills a batch: inline data, steps and work.
+    # A batch is full at this many bytes of inline data, steps, or multiply-adds.
     batch_bytes: int
     batch_steps: float
     batch_work: float
 
 
 class Lease:
-    """One session on the server."""
+    """One session on the server. A client opens another if the server ends this one."""
 
     def __init__(self, headers: Headers, seconds: float) -> None:
         self.headers = headers
         self.renewal_seconds = min(seconds / _RENEWALS_PER_LEASE, _LONGEST_RENEWAL_SECONDS)
+        # The number of the latest batch that is known to have run.
         self.seq = 0
         self.has_ended = False
         # The batch that the server may or may not have run, and its number.
@@ -57,8 +58,10 @@ class Lease:
 
 
 class Read(NamedTuple):
+    """A tensor to fetch from the server."""
+
     reference: Message
-    # None for a weight.
+    # None for a weight, which belongs to no session.
     record: StorageRecord | None
 
 
@@ -69,8 +72,9 @@ class ClientSession:
         self.lease: Lease | None = None
         self._closing: Lease | None = None
         self.is_closed = False
-        # For every batch, and for those of the current flush.
-        self._usual_load = self._max_load = _MAX_BATCH_LOAD
+        # The most load in one batch. A refusal as too large halves `_max_load` for the current
+        # flush; if a proxy refused, `_default_max_load` keeps the lower limit for later flushes.
+        self._default_max_load = self._max_load = _MAX_BATCH_LOAD
 
     def check_open(self) -> None:
         if self.is_closed:
@@ -100,20 +104,20 @@ class ClientSession:
 
     def flush(self) -> Task[None]:
         """Open the session if need be, and run what is queued."""
-        yield Exclusive(self._leased(lambda lease: self._run_queue(lease, ())))
+        yield Exclusive(self._with_lease(lambda lease: self._run_queue(lease, ())))
 
     def sync(self, caller: Caller) -> Task[None]:
         self.check_open()
         if self.lease is not None or self.queue.steps:
-            yield Exclusive(self._leased(lambda lease: self._run_queue(lease, (), always=True)))
+            yield Exclusive(self._with_lease(lambda lease: self._run_queue(lease, (), always=True)))
         for failure in self.queue.unraised():
-            if failure.concerns(caller):
-                raise self.queue.to_raise(failure)
+            if failure.is_raised_by(caller):
+                raise self.queue.mark_raised(failure)
 
     def read(self, reads: Sequence[Read]) -> Task[list[Any]]:
-        """The wire's tensor for each, behind the queued steps."""
+        """Run the queued steps, then fetch the tensors, as wire objects."""
         self._raise_if_spoiled(reads)
-        reply = yield Exclusive(self._leased(lambda lease: self._run_queue(lease, reads)))
+        reply = yield Exclusive(self._with_lease(lambda lease: self._run_queue(lease, reads)))
         self._raise_if_spoiled(reads)
         for each in reply["errors"]:
             if each["step"] is None:
@@ -122,7 +126,7 @@ class ClientSession:
         return outputs
 
     def upload(self, record: StorageRecord, fields: Message) -> Task[None]:
-        """Store a tensor now, so that its memory need not be copied."""
+        """Upload a tensor now. Queueing it would need a copy of the caller's memory."""
 
         def put(lease: Lease) -> Task[None]:
             if self.queue.dead or lease.unsettled is not None:
@@ -133,17 +137,20 @@ class ClientSession:
             yield from send_with_retries(Request("PUT", f"/tensors/{record.id}", fields, headers))
             record.is_resident = True
 
-        yield Exclusive(self._leased(put))
+        yield Exclusive(self._with_lease(put))
 
     def renew(self) -> Task[None]:
-        """Needs no turn and changes nothing here: the next batch frees the same ids again."""
+        """Renew the lease, and free dead storages.
+
+        It leaves the queue as it is, so it needs no lock: the next batch frees the same ids again.
+        """
         lease = self.lease
         if lease is None or lease.has_ended:
             return
         body, seconds = {"free": self.queue.unused_ids()}, max(lease.renewal_seconds, 1)
         request = Request("POST", "/run", body, lease.headers, timeout=seconds, is_counted=False)
         if lease.unsettled is not None:
-            # It would wait behind that batch, and take up a place in the server's queue.
+            # A /run would wait behind the unsettled batch, and take a place in the server's queue.
             request = request._replace(method="GET", path="/info", body=None)
         try:
             yield request
@@ -151,11 +158,11 @@ class ClientSession:
             lease.has_ended |= isinstance(error, SessionGoneError)
 
     def close(self) -> Task[None]:
-        """A second call, as from a SIGTERM handler, finishes what the first has not."""
+        """End the session. A second call, as from a SIGTERM handler, finishes a first one."""
         lease = self._closing = self.lease or self._closing
         self.is_closed, self.lease = True, None
         unraised = [str(each.error()) for each in self.queue.unraised() if each.caller]
-        self.queue.lose_all(_CLOSED)
+        self.queue.fail_all(_CLOSED)
         if lease is not None and not lease.has_ended:
             with contextlib.suppress(Error):
                 yield Request("DELETE", "/session", None, lease.headers, timeout=_CLOSE_SECONDS)
@@ -165,10 +172,10 @@ class ClientSession:
             message = f"a teletensor op failed unnoticed{others}: {unraised[0]}"
             warnings.warn(message, stacklevel=1)
 
-    def leave_to_parent(self) -> None:
-        """In a forked child."""
+    def detach_after_fork(self) -> None:
+        """In a forked child, forget the parent's session and tensors without ending them."""
         self.lease = self._closing = None
-        self.queue.lose_all(
+        self.queue.fail_all(
             "this tensor belongs to the parent process; after a fork, make it again. "
             "The client and its weights go on working"
         )
@@ -176,35 +183,35 @@ class ClientSession:
     def _raise_if_spoiled(self, reads: Sequence[Read]) -> None:
         for _, record in reads:
             if record is not None and record.failure is not None:
-                raise self.queue.to_raise(record.failure)
+                raise self.queue.mark_raised(record.failure)
 
-    def _leased(self, work: Callable[[Lease], Task[Value]]) -> Task[Value]:
+    def _with_lease(self, work: Callable[[Lease], Task[Value]]) -> Task[Value]:
         """Do the work in the current session, or in a new one if that has ended."""
-        has_renewed = False
+        has_reopened = False
         while True:
             self.check_open()
             lease = self.lease
             try:
                 if lease is not None and lease.has_ended:
                     self._abandon(lease)
-                lease = self.lease or (yield from self._take_lease())
+                lease = self.lease or (yield from self._open_session())
                 yield StartRenewals()
                 return (yield from work(lease))
             except SessionGoneError:
                 self.check_open()
                 if lease is not None:
                     lease.has_ended = True
-                if has_renewed:
+                if has_reopened:
                     raise
-                has_renewed = True
+                has_reopened = True
 
     def _abandon(self, lease: Lease) -> None:
         if lease.unsettled is not None and lease.unsettled[0].is_answered:
             self._settle(lease)
-        self.queue.lose_resident()
+        self.queue.fail_resident()
         self.lease = None
 
-    def _take_lease(self) -> Task[Lease]:
+    def _open_session(self) -> Task[Lease]:
         # A private server ends a session with the process whose number its id starts with.
         headers = ((SESSION_HEADER, f"{os.getpid()}-{secrets.token_hex(16)}".encode()),)
         reply = yield from send_with_retries(
@@ -219,10 +226,13 @@ class ClientSession:
     def _run_queue(
         self, lease: Lease, reads: Sequence[Read], *, always: bool = False
     ) -> Task[Message]:
-        """Settle every step that is queued by now. The reads ride on the last batch."""
+        """Send and settle every step that is queued by now. The last batch also fetches `reads`.
+
+        With `always`, a request is made even if there is nothing to send.
+        """
         if lease.unsettled is not None:
             yield from self._send(lease, [])
-        remaining, self._max_load = len(self.queue.steps), self._usual_load
+        remaining, self._max_load = len(self.queue.steps), self._default_max_load
         while True:
             self.check_open()
             batch = self.queue.next_batch(self._max_load)
@@ -246,7 +256,7 @@ class ClientSession:
             try:
                 reply = yield from send_with_retries(Request("POST", "/run", body, lease.headers))
             except Error as error:
-                if not self._can_do_without(batch, error):
+                if not self._recover_from_refusal(batch, error):
                     raise
                 lease.unsettled = None
                 return None
@@ -254,7 +264,7 @@ class ClientSession:
             for each in failed:
                 batch.sent[each["step"]].fail(from_reply(None, each["code"], each["error"]))
             if failed:
-                batch.spoiled = trace_failures(batch.steps)[1]
+                batch.spoiled = propagate_failures(batch.steps)[1]
             batch.is_answered = True
         self._settle(lease)
         return reply
@@ -265,13 +275,16 @@ class ClientSession:
         self.queue.settle(batch)
         lease.unsettled = None
 
-    def _can_do_without(self, batch: Batch, refusal: Error) -> bool:
-        """Act on a refusal that proves that the batch has not run, and that is its own fault."""
+    def _recover_from_refusal(self, batch: Batch, refusal: Error) -> bool:
+        """Fail the step that the server refused, or halve a batch that was too large.
+
+        True if so: the batch has not run, and the queue can be sent again. False for other errors.
+        """
         step = refusal._fields.get("step")
         if isinstance(step, int):
             batch.sent[step].fail(refusal)
             if refusal.code in ("weights_changed", "unknown_weight"):
-                fail_users_of_its_set(batch.sent[step], batch.sent)
+                fail_steps_with_same_weights(batch.sent[step], batch.sent)
         elif not isinstance(refusal, TooLargeError) or "fetch" in refusal._fields or not batch.sent:
             return False
         elif len(batch.sent) == 1:
@@ -279,8 +292,8 @@ class ClientSession:
         else:
             self._max_load = sum(each.load for each in batch.sent) / 2
             if not refusal._fields:
-                # A proxy's limit, of which /info knows nothing.
-                self._usual_load = self._max_load
+                # A 413 that is not in our format is a proxy's, whose limit /info does not give.
+                self._default_max_load = self._max_load
         return True
 
 
@@ -289,7 +302,7 @@ def _spoiled(record: StorageRecord | None, batch: Batch) -> Failure | None:
 
 
 def send_with_retries(request: Request) -> Task[Any]:
-    """A request that does no harm twice, sent again if its connection breaks."""
+    """Send an idempotent request, and send it again if its connection breaks."""
     for pause in _RETRY_PAUSES:
         try:
             return (yield request)

@@ -23,6 +23,8 @@ _drivers: "weakref.WeakSet[BlockingDriver | AsyncDriver]" = weakref.WeakSet()
 
 
 class ClientState:
+    """A client's session and driver. Tensors hold this, so they may outlive the `Client`."""
+
     def __init__(self, connection: BlockingConnection | AsyncConnection) -> None:
         self.session = ClientSession()
         self.driver: BlockingDriver | AsyncDriver
@@ -31,7 +33,7 @@ class ClientState:
         else:
             self.driver = AsyncDriver(connection, self.session)
         self.can_block = isinstance(self.driver, BlockingDriver)
-        # Until a tensor asks for them, no call looks for gradients.
+        # False until some tensor requires gradients, so that other programs skip autograd's checks.
         self.has_gradients = False
         self.caller = current_thread if self.can_block else current_task
         weakref.finalize(self, self.driver.close_soon).atexit = False
@@ -65,7 +67,7 @@ class ClientState:
 
 
 class RemoteStorage:
-    """Elements on the server. It frees them when the last tensor that holds it dies."""
+    """A buffer on the server, which is freed when the last tensor that views it dies."""
 
     __slots__ = (
         "__weakref__",
@@ -88,10 +90,10 @@ class RemoteStorage:
         weight: Message | None = None,
     ) -> None:
         self.client_state, self.device, self.size = state, device, size
-        # The one that the server applies to a bare reference.
+        # The layout that the server assumes for a reference that gives none.
         self.layout = layout
         self.record: StorageRecord | None = None
-        # For the tape: how often it has been written, and the root that a write has given it.
+        # For autograd: a count of in-place writes, and the tape's root for what was last written.
         self.version = 0
         self.root: Any = None
         if weight is None:
@@ -114,12 +116,12 @@ def reference_to(view: RemoteView) -> Message:
 def _after_fork() -> None:
     for driver in _drivers:
         driver.reset()
-        driver.session.leave_to_parent()
+        driver.session.detach_after_fork()
 
 
 @atexit.register
 def _close_all() -> None:
-    """So that a script's tensors do not hold the server's memory until their lease ends."""
+    """Close every blocking client, so that its tensors are freed before their lease ends."""
     for driver in list(_drivers):
         if isinstance(driver, BlockingDriver):
             driver.close()
@@ -133,19 +135,21 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-# One definition of a method, which blocks or is awaited as its object's driver does.
-
 Driver = TypeVar("Driver", BlockingDriver, AsyncDriver)
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned", covariant=True)
 
 
 class HasClientState(Generic[Driver]):
+    """The base of the clients and of their `ops` and `weights`, typed by their driver."""
+
     def __init__(self, state: ClientState) -> None:
         self._state = state
 
 
 class BlockingOrAsync(Protocol[Parameters, Returned]):
+    """The type of a method that blocks on a `Client`, and is awaited on an `AsyncClient`."""
+
     @overload
     def __get__(
         self, instance: HasClientState[BlockingDriver], owner: Any
@@ -159,6 +163,8 @@ class BlockingOrAsync(Protocol[Parameters, Returned]):
 def blocking_or_async(
     make_task: Callable[Concatenate[Any, Parameters], Task[Value]],
 ) -> BlockingOrAsync[Parameters, Value]:
+    """Turn a method that returns a task into one that runs it on the client's driver."""
+
     @functools.wraps(make_task)
     def method(
         self: HasClientState[Any], /, *args: Parameters.args, **kwargs: Parameters.kwargs

@@ -1,26 +1,28 @@
-"""The queue, the storages and the failures of one client. No I/O, and no lock.
+"""The queued steps, the storages and the failures of one client. No I/O, and no lock.
 
-Any thread may `add` a step or a storage, and any finalizer may add to `dead`: each is one atomic
-append. The rest belongs to one exclusive task at a time. That task can be dropped between any two
-bytecodes, so a step stays in the queue until its batch is settled, and settling may be repeated.
+Any thread may add a step or a storage, and any finalizer may add to `dead`: each is one atomic
+append. All else is done under the session's lock, by one task at a time. Ctrl-C can drop that task
+between any two bytecodes. So a step stays queued until its batch is settled, which means that the
+server's answer is applied here, and settling a batch twice does no harm.
 """
 
 import itertools
 
 from ..spec.codec import Message
 from ..spec.errors import Error, SessionGoneError
-from .steps import Failure, Step, StorageRecord, trace_failures
+from .steps import Failure, Step, StorageRecord, propagate_failures
 
 
 class Batch:
-    """The front of the queue, which is sent as it is until the server's answer is known."""
+    """The steps and frees of one `POST /run`. It is resent unchanged until the server answers."""
 
     def __init__(self, steps: list[Step], later: list[Step], dead: list[StorageRecord]) -> None:
         self.steps = steps
-        self.sent, self.spoiled = trace_failures(steps)
+        # Steps that a failure has already spoiled are not sent.
+        self.sent, self.spoiled = propagate_failures(steps)
         self.dead = dead
         self.freed, self.still_used = _split_by_use(dead, later)
-        # A numbered batch runs once, and makes the server refuse any upload sent before it.
+        # A batch with a `seq` runs once, and makes the server refuse any upload sent before it.
         self.is_numbered = bool(self.sent or self.freed)
         self.is_answered = False
 
@@ -32,7 +34,7 @@ class Batch:
 def _split_by_use(
     dead: list[StorageRecord], steps: list[Step]
 ) -> tuple[list[StorageRecord], list[StorageRecord]]:
-    """Those that none of the steps uses, and the rest."""
+    """The dead storages that none of the steps uses, and those that some step does."""
     if not steps:
         return dead, []
     used = {record for step in steps for record in (step.out, *step.reads)}
@@ -42,19 +44,20 @@ def _split_by_use(
 class StepQueue:
     def __init__(self) -> None:
         self.steps: list[Step] = []
-        # The sum of the queue's loads. Threads may race on it: it only decides when to send.
+        # The sum of the steps' loads. Threads may race on it: it only decides when to send.
         self.load = 0.0
+        # Storages that no tensor holds any more, and that the server has yet to free.
         self.dead: list[StorageRecord] = []
-        # A weak reference calls back only if it is itself alive.
+        # Keeps each record alive, since a weak reference that has died calls no callback.
         self._records: set[StorageRecord] = set()
         self._numbers = itertools.count()
-        # Oldest first.
+        # Failures that no call has raised yet, as an ordered set, oldest first.
         self._unraised: dict[Failure, None] = {}
 
-    def add_storage(self, held: object) -> StorageRecord:
-        """A record that joins `dead` when `held` dies."""
+    def add_storage(self, storage: object) -> StorageRecord:
+        """A new record, which is appended to `dead` when `storage` is collected."""
         # A finalizer written in Python could swallow a Ctrl-C, and lose the free.
-        record = StorageRecord(held, self.dead.append)
+        record = StorageRecord(storage, self.dead.append)
         record.id, record.failure, record.is_resident = f"t{next(self._numbers)}", None, False
         self._records.add(record)
         return record
@@ -64,7 +67,7 @@ class StepQueue:
         self.load += step.load
 
     def next_batch(self, max_load: float) -> Batch:
-        # In this order: a storage cannot die before the steps that use it are queued.
+        # Copy `dead` first: every step that uses a dead storage was queued before it died.
         dead, queued = self.dead[:], self.steps[:]
         count = len(queued)
         if sum([step.load for step in queued]) > max_load:
@@ -73,16 +76,17 @@ class StepQueue:
         return Batch(queued[:count], queued[count:], dead)
 
     def unused_ids(self) -> list[str]:
-        """Those that can be freed at any time, outside a batch."""
+        """The ids of dead storages that no queued step uses, so any request may free them."""
         dead, queued = self.dead[:], self.steps[:]
         return [record.id for record in _split_by_use(dead, queued)[0]]
 
     def settle(self, batch: Batch) -> None:
+        """Record an answered batch's outcome, and take its steps and frees off the queue."""
         for step in batch.steps:
             step.out.is_resident = True
         for record, failure in batch.spoiled.items():
             record.failure = record.failure or failure
-            self._note(failure)
+            self._add_unraised(failure)
         self._records.difference_update(batch.freed)
         if batch.steps and self.steps[:1] == batch.steps[:1]:
             del self.steps[: len(batch.steps)]
@@ -90,8 +94,8 @@ class StepQueue:
             self.dead[: len(batch.dead)] = batch.still_used
         self.load = sum([step.load for step in self.steps[:]])
 
-    def lose_resident(self) -> None:
-        """The server's session has ended. Steps that need nothing from it can run in the next."""
+    def fail_resident(self) -> None:
+        """Spoil the storages of a session that has ended. Other steps can run in the next one."""
         failure = Failure(
             SessionGoneError(
                 "this tensor ended with its session: the server restarted, or the lease ran out. "
@@ -101,10 +105,10 @@ class StepQueue:
         for record in self._records.copy():
             if record.is_resident and record.failure is None:
                 if record() is not None:
-                    self._note(failure)
+                    self._add_unraised(failure)
                 record.failure = failure
 
-    def lose_all(self, cause: str) -> None:
+    def fail_all(self, cause: str) -> None:
         failure = Failure(SessionGoneError(cause))
         failure.was_raised = True
         for record in self._records.copy():
@@ -112,7 +116,7 @@ class StepQueue:
         self.steps, self.load, self._records, self._unraised = [], 0.0, set(), {}
         self.dead = []
 
-    def to_raise(self, failure: Failure) -> Error:
+    def mark_raised(self, failure: Failure) -> Error:
         failure.was_raised = True
         self._unraised.pop(failure, None)
         return failure.error()
@@ -120,6 +124,6 @@ class StepQueue:
     def unraised(self) -> list[Failure]:
         return list(self._unraised.copy())
 
-    def _note(self, failure: Failure) -> None:
+    def _add_unraised(self, failure: Failure) -> None:
         if not failure.was_raised:
             self._unraised[failure] = None

@@ -9,7 +9,8 @@ from typing import Any
 from ..spec.codec import Message
 from ..spec.errors import Error, from_reply
 
-# A thread or an asyncio task. A strong reference would keep the tensors of a task's result alive.
+# The thread or asyncio task that queued a step. A strong reference would keep
+# the tensors of a finished task's result alive.
 Caller = weakref.ref[Any]
 
 
@@ -25,19 +26,23 @@ def current_task() -> Caller:
 
 
 class Failure:
-    """Why a storage is spoiled. Each reader gets a new exception, with its own traceback."""
+    """A failed step's error, held until someone reads a storage that the step has spoiled.
+
+    A storage is spoiled if the step that makes or writes it fails, or reads a spoiled storage.
+    Each reader gets a new exception, with its own traceback.
+    """
 
     def __init__(self, error: Error, caller: Caller | None = None) -> None:
         self._reply = error.status, error.code, str(error)
-        # The one that queued the step; None for a failure that concerns them all.
+        # Who queued the step. None if no one step is at fault, as when the session has ended.
         self.caller = caller
         self.was_raised = False
 
     def error(self) -> Error:
         return from_reply(*self._reply)
 
-    def concerns(self, caller: Caller) -> bool:
-        """Once its own caller has ended, any other may hear of it."""
+    def is_raised_by(self, caller: Caller) -> bool:
+        """Whether this caller's `sync` raises it: it queued the step, or whoever did has ended."""
         own = None if self.caller is None else self.caller()
         if own is None or own is caller():
             return True
@@ -45,9 +50,10 @@ class Failure:
 
 
 class StorageRecord(weakref.ref[Any]):
-    """What the session knows of a storage. It refers weakly to what the user's tensors hold.
+    """The session's record of one `RemoteStorage`, and a weak reference to it.
 
-    Steps hold records, so an intermediate result is freed by the batch that makes it.
+    Steps hold records and not storages, so an intermediate result can die while it is still queued,
+    and be freed by the batch that makes it.
     """
 
     __slots__ = ("failure", "id", "is_resident")
@@ -56,11 +62,13 @@ class StorageRecord(weakref.ref[Any]):
 
     id: str
     failure: Failure | None
-    # Whether the server has it, so that it ends with the server's session.
+    # Whether the storage exists on the server yet. If so, it is lost when the session there ends.
     is_resident: bool
 
 
 class Step:
+    """One queued op: its wire `fields`, the storages that it reads, and the one it writes."""
+
     __slots__ = ("caller", "failure", "fields", "load", "out", "reads", "site")
 
     def __init__(
@@ -73,9 +81,9 @@ class Step:
         caller: Caller,
     ) -> None:
         self.fields, self.reads, self.out = fields, reads, out
-        # Its share of a full batch.
+        # The fraction of a batch that the step fills, summed over steps, work and inline bytes.
         self.load = load
-        # The user's file and line.
+        # The file and line of the user's call, for error messages.
         self.site = site
         self.caller = caller
         self.failure: Failure | None = None
@@ -86,8 +94,11 @@ class Step:
         self.failure = Failure(error, self.caller)
 
 
-def fail_users_of_its_set(refused: Step, steps: Iterable[Step]) -> None:
-    """Its weight set is gone. The server would refuse the others one request at a time."""
+def fail_steps_with_same_weights(refused: Step, steps: Iterable[Step]) -> None:
+    """Fail the steps that use the replaced or deleted weight set that `refused` uses.
+
+    The server would otherwise refuse them one request at a time.
+    """
     if len(gone := _weight_sets(refused)) == 1:
         for step in steps:
             if gone <= _weight_sets(step):
@@ -100,9 +111,9 @@ def _weight_sets(step: Step) -> set[tuple[str, str]]:
     return {(w["weight"].partition("/")[0], w["version"]) for w in weights if "weight" in w}
 
 
-def trace_failures(steps: Iterable[Step]) -> tuple[list[Step], dict[StorageRecord, Failure]]:
-    """The steps that nothing spoils, and the first cause for each storage that the rest spoil."""
-    sound: list[Step] = []
+def propagate_failures(steps: Iterable[Step]) -> tuple[list[Step], dict[StorageRecord, Failure]]:
+    """The steps that can run, and the first failure of each storage that the others spoil."""
+    runnable: list[Step] = []
     spoiled: dict[StorageRecord, Failure] = {}
     for step in steps:
         failure = None
@@ -110,7 +121,7 @@ def trace_failures(steps: Iterable[Step]) -> tuple[list[Step], dict[StorageRecor
             failure = failure or record.failure or spoiled.get(record)
         failure = failure or step.failure
         if failure is None:
-            sound.append(step)
+            runnable.append(step)
         else:
             spoiled.setdefault(step.out, failure)
-    return sound, spoiled
+    return runnable, spoiled

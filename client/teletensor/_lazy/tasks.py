@@ -1,7 +1,8 @@
 """The client's logic is written once, as generators that yield what to wait for.
 
-A driver carries each effect out, blocking or awaiting, and sends the result back in or throws the
-`Error`. On Ctrl-C or a cancellation it drops the generator, so no task may rely on cleaning up.
+Such a generator is a task, and what it yields is an effect. A driver performs each effect, blocking
+or awaiting, and sends the result back in or throws the `Error` in.
+On Ctrl-C or a cancellation it drops the generator, so no task may rely on cleaning up.
 """
 
 from collections.abc import Callable, Generator
@@ -13,19 +14,19 @@ Value = TypeVar("Value")
 
 
 class BlockingCall(NamedTuple):
-    """A call that would hold an event loop up."""
+    """A call that would stall an event loop, so the async driver runs it on a thread."""
 
     function: Callable[[], Any]
 
 
 class Exclusive(NamedTuple):
-    """A task that runs while no other exclusive one does."""
+    """A task to run under the session's lock, so that batches go one at a time."""
 
     task: "Task[Any]"
 
 
 class StartRenewals:
-    """From now on, renew the session's lease in the background."""
+    """Start renewing the session's lease in the background, unless that has begun."""
 
 
 Effect = Request | BlockingCall | Exclusive | StartRenewals

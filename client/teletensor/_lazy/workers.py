@@ -21,7 +21,7 @@ _sigterm: "_SigtermHandler | None" = None
 
 
 def call_at_worker_exit(close: Callable[[], None]) -> None:
-    """Does nothing outside a worker. It may be called again, and only the first `close` counts."""
+    """In a worker, call `close` when it ends or gets SIGTERM. Only the first call registers."""
     global _is_registered, _sigterm
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing is None:
@@ -63,7 +63,7 @@ def _add_finalizer(close: Callable[[], None]) -> None:
 
 
 def _other_threads() -> list[threading.Thread]:
-    """Those that the process waits for before it exits."""
+    """The other threads that the process waits for before it exits."""
     own = threading.current_thread(), threading.main_thread()
     return [each for each in threading.enumerate() if not each.daemon and each not in own]
 

@@ -25,8 +25,8 @@ from .outline import (
 Buffer = bytes | memoryview
 Message = dict[str, Any]
 
-# Stands in for large data while a message is encoded. It is never sent, so no data can hold it.
-_MARK = os.urandom(16)
+# Replaces a large array during encoding. It is random and never sent, so no data holds it.
+_PLACEHOLDER = os.urandom(16)
 _MAX_MSGPACK_BYTES = 2**32 - 1
 # The fields that hold lists of tensors, and how many objects deep a tensor lies at most.
 _TENSOR_LISTS = frozenset({"steps", "fetch", "outputs", "tensors", "inputs"})
@@ -34,34 +34,37 @@ _DEEPEST_TENSOR = 4
 
 
 class Body(NamedTuple):
+    """An HTTP body in pieces, with its total size in bytes."""
+
     size: int
     chunks: Iterable[Buffer]
 
 
 class Codec(NamedTuple):
     media_type: str
-    # Takes the most items that are worth counting.
+    # Cuts the large tensor data out of a body and counts the items left, up to the given number.
     outline: Callable[[Buffer, float], Outline]
+    # Parses an outline's text, and puts the data that was cut out back in its place.
     parse: Callable[[Buffer, dict[Any, memoryview]], Message]
     # NumPy arrays in the message become binary data, and must not change until it is sent.
     encode: Callable[[Message], Body]
 
     def decoded_bytes(self, data: dict[Any, memoryview]) -> int:
-        """The memory that an outline's data takes beside the body, once it is used."""
+        """Bytes that an outline's data takes once decoded. msgpack's is used in place."""
         return sum(map(len, data.values())) * 3 // 4 if self is JSON else 0
 
     def decode(self, body: Buffer) -> Message:
-        """For a body that is small, or trusted."""
+        """Outline and parse a body with no limit on its items, so it must be small or trusted."""
         if len(body) < CUT_FROM_BYTES:
             return self.parse(body, {})
         text, data, _ = self.outline(body, math.inf)
         return self.parse(text, data)
 
 
-def _outline_json(body: Buffer, most_items: float) -> Outline:
+def _outline_json(body: Buffer, max_items: float) -> Outline:
     if json.detect_encoding(bytes(body[:4])).startswith("utf-8"):
-        return outline_json(body, most_items)
-    items = max(outline_json(body, most_items).items, len(body) // BYTES_PER_ITEM)
+        return outline_json(body, max_items)
+    items = max(outline_json(body, max_items).items, len(body) // BYTES_PER_ITEM)
     return Outline(body, {}, items)
 
 
@@ -80,8 +83,8 @@ def _parse_json(text: Buffer, data: dict[Any, memoryview]) -> Message:
         hint = "; for msgpack, send Content-Type: application/msgpack" if looks_binary else ""
         raise _malformed("JSON", text, error, hint) from None
     if data:
-        _put_back(message, data, _DEEPEST_TENSOR)
-    return _checked(message)
+        _restore_data(message, data, _DEEPEST_TENSOR)
+    return _require_object(message)
 
 
 def _parse_float(text: str) -> float | str:
@@ -90,34 +93,34 @@ def _parse_float(text: str) -> float | str:
     return number if math.isfinite(number) else text
 
 
-def _put_back(fields: object, data: dict[Any, memoryview], depth: int) -> None:
-    """Each piece goes back once, so that a forged stand-in cannot multiply it."""
+def _restore_data(fields: object, data: dict[Any, memoryview], depth: int) -> None:
+    """Replace each placeholder by its data, once only, so that a forged one cannot multiply it."""
     if type(fields) is not dict or not depth:
         return
     for name, value in fields.items():
         if type(value) is dict:
-            _put_back(value, data, depth - 1)
+            _restore_data(value, data, depth - 1)
         elif type(value) is list and name in _TENSOR_LISTS:
             for each in value:
-                _put_back(each, data, depth - 1)
+                _restore_data(each, data, depth - 1)
         elif type(value) is str and name == "data" and value in data:
             fields[name] = base64.JsonString(data.pop(value))
 
 
 def _parse_msgpack(text: Buffer, data: dict[Any, memoryview]) -> Message:
-    def put_back(code: int, content: memoryview) -> object:
+    def restore_data(code: int, content: memoryview) -> object:
         if code == STAND_IN_TYPE and bytes(content) in data:
             return data.pop(bytes(content))
         return msgspec.msgpack.Ext(code, bytes(content))
 
     try:
-        message = msgspec.msgpack.decode(text, ext_hook=put_back if data else None)
+        message = msgspec.msgpack.decode(text, ext_hook=restore_data if data else None)
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise _malformed("msgpack", text, error) from None
-    return _checked(message)
+    return _require_object(message)
 
 
-def _checked(message: object) -> Message:
+def _require_object(message: object) -> Message:
     if not isinstance(message, dict):
         raise ArgumentError("the body must be an object of named arguments", "malformed_request")
     return message
@@ -133,15 +136,15 @@ def _split(encode: Callable[..., bytes], message: Message) -> tuple[list[bytes],
     """The encoded message, cut open at each large array, and the bytes of those arrays."""
     large: list[memoryview] = []
 
-    def stand_in(array: Array) -> memoryview | msgspec.Raw:
+    def set_aside_if_large(array: Array) -> memoryview | msgspec.Raw:
         data = array.view(np.uint8).data
         if len(data) < CUT_FROM_BYTES:
             return data
         large.append(data)
-        return msgspec.Raw(_MARK)
+        return msgspec.Raw(_PLACEHOLDER)
 
-    encoded = encode(message, enc_hook=stand_in)
-    return (encoded.split(_MARK) if large else [encoded]), large
+    encoded = encode(message, enc_hook=set_aside_if_large)
+    return (encoded.split(_PLACEHOLDER) if large else [encoded]), large
 
 
 def _encode_json(message: Message) -> Body:

@@ -1,4 +1,4 @@
-"""Numbers and nested lists of numbers, as requests spell them and as replies do."""
+"""Numbers and nested lists of numbers, parsed from requests and written in replies."""
 
 import math
 import re
@@ -14,7 +14,7 @@ from .layout import MAX_RANK, Shape
 
 Number = int | float
 
-# Reading an integer takes time by the square of its length. float64 ends at 309 digits.
+# Parsing an integer takes time quadratic in its digits. The largest float64 has 309.
 MAX_DIGITS = 640
 _INTEGER = re.compile(rf"[+-]?[0-9]{{1,{MAX_DIGITS}}}")
 _FLOAT = re.compile(
@@ -22,8 +22,8 @@ _FLOAT = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _LISTS = (list, tuple)
-# From here on, a float may already be a rounded integer.
-_EXACT_FLOATS = 2**53
+# A float of this magnitude or more may be an integer that was rounded.
+_EXACT_FLOAT_LIMIT = 2**53
 
 
 def parse_number(value: object) -> Number:
@@ -45,7 +45,7 @@ def parse_integer(value: object) -> int:
     if isinstance(value, str) and _INTEGER.fullmatch(value):
         return int(value)
     number = float(value) if isinstance(value, str) and _FLOAT.fullmatch(value) else value
-    if type(number) is float and number.is_integer() and abs(number) < _EXACT_FLOATS:
+    if type(number) is float and number.is_integer() and abs(number) < _EXACT_FLOAT_LIMIT:
         return int(number)
     raise ArgumentError(f"expected an integer; got {shown(value)}")
 
@@ -83,7 +83,7 @@ class NumberList(NamedTuple):
         if array is not None:
             return array
         low, high = RANGES[dtype]
-        index = self._first_misfit(dtype)
+        index = self._first_out_of_range(dtype)
         holds = f"{low:g} to {high:g}" if is_float(dtype) else f"the integers {low} to {high}"
         value = self.values[index]
         if isinstance(value, float) and low <= value <= high and value.is_integer():
@@ -95,14 +95,14 @@ class NumberList(NamedTuple):
 
     def truncated(self) -> "NumberList":
         """With each float rounded toward zero, unless that would hide a loss of precision."""
-        values = [int(each) if abs(each) < _EXACT_FLOATS else each for each in self.values]
+        values = [int(each) if abs(each) < _EXACT_FLOAT_LIMIT else each for each in self.values]
         return NumberList(self.shape, values, set(map(type, values)))
 
     def _converted(self, dtype: DType) -> Array | None:
         return self._floats(dtype) if is_float(dtype) else self._integers(dtype)
 
-    def _first_misfit(self, dtype: DType) -> int:
-        """By halving, since to round each float alone takes microseconds."""
+    def _first_out_of_range(self, dtype: DType) -> int:
+        """Index of the first value that does not fit. Bisects: each try takes microseconds."""
         start, end = 0, len(self.values)
         while end - start > 1:
             middle = (start + end) // 2
@@ -151,9 +151,9 @@ def to_list(array: Array, *, strict_json: bool) -> Any:
 
 
 def _fits(value: Number, dtype: DType) -> bool:
-    """For an integer dtype."""
+    """Whether an integer dtype holds the value exactly."""
     low, high = RANGES[dtype]
-    if isinstance(value, float) and not (value.is_integer() and abs(value) < _EXACT_FLOATS):
+    if isinstance(value, float) and not (value.is_integer() and abs(value) < _EXACT_FLOAT_LIMIT):
         return False
     return low <= value <= high
 

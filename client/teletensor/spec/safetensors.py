@@ -1,4 +1,4 @@
-"""The header of a safetensors file. Its own library hides the offsets that mapping needs."""
+"""The header of a safetensors file. The safetensors library hides the offsets that mmap needs."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -11,11 +11,11 @@ from .errors import ArgumentError, DTypeError, Error, TooLargeError, shown
 from .layout import Shape, check_shape
 
 _LENGTH_BYTES = 8
-_SPELLED = {bool_: "BOOL", bfloat16: "BF16"}
+_DTYPE_NAMES = {bool_: "BOOL", bfloat16: "BF16"}
 # The format's own limit.
 _MAX_HEADER_BYTES = 100_000_000
-# Room for about 100,000 tensors. Reading a header holds the GIL.
-_LONGEST_READ_BYTES = 2**24
+# Our lower limit, since parsing a header holds the GIL. It has room for about 100,000 tensors.
+_MAX_PARSED_HEADER_BYTES = 2**24
 # Files that people mistake for weights, by their first bytes.
 _OTHER_FORMATS = {
     (b"version ",): "a Git LFS pointer, not the file that it stands for; run `git lfs pull`",
@@ -49,16 +49,16 @@ def parse_header(read: Callable[[int], bytes], file_bytes: int) -> dict[str, Ent
     header_bytes = int.from_bytes(start, "little")
     data_start = _LENGTH_BYTES + header_bytes
     if header_bytes > _MAX_HEADER_BYTES or file_bytes < _LENGTH_BYTES:
-        for signatures, described in _OTHER_FORMATS.items():
+        for signatures, description in _OTHER_FORMATS.items():
             if start.startswith(signatures):
-                raise _invalid(f"it looks like {described}")
+                raise _invalid(f"it looks like {description}")
         raise _invalid("it does not start with the length of a header")
     if data_start > file_bytes:
         raise _invalid(f"it is truncated, to {file_bytes} bytes, inside its header")
-    if header_bytes > _LONGEST_READ_BYTES:
+    if header_bytes > _MAX_PARSED_HEADER_BYTES:
         raise TooLargeError(
             f"the file's header has {header_bytes} bytes, above the limit of "
-            f"{_LONGEST_READ_BYTES}; split its tensors into several sets"
+            f"{_MAX_PARSED_HEADER_BYTES}; split its tensors into several sets"
         )
     try:
         header = msgspec.json.decode(read(header_bytes), type=dict[str, msgspec.Raw])
@@ -79,12 +79,12 @@ def parse_header(read: Callable[[int], bytes], file_bytes: int) -> dict[str, Ent
 
 
 def make_header(tensors: Mapping[str, tuple[DType, Shape]]) -> bytes:
-    """The start of a file whose tensors follow in this order."""
+    """The header, with its length in front, of a file whose tensors follow in this order."""
     header, end = {}, 0
     for name, (dtype, shape) in tensors.items():
         start, end = end, end + math.prod(shape) * dtype.itemsize
-        spelled = _SPELLED.get(dtype) or f"{dtype.kind.upper()}{8 * dtype.itemsize}"
-        header[name] = _Fields(spelled, shape, (start, end))
+        dtype_name = _DTYPE_NAMES.get(dtype) or f"{dtype.kind.upper()}{8 * dtype.itemsize}"
+        header[name] = _Fields(dtype_name, shape, (start, end))
     text = msgspec.json.encode(header)
     text += b" " * (-len(text) % _LENGTH_BYTES)
     return len(text).to_bytes(_LENGTH_BYTES, "little") + text

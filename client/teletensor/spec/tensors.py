@@ -24,16 +24,16 @@ def parse_tensor(fields: Mapping[str, Any]) -> HostView:
         if fields.get(name) is None:
             raise ArgumentError(f"the tensor has no {name!r}")
     dtype, data, has_layout = parse_dtype(fields["dtype"]), fields["data"], gives_layout(fields)
-    listed = NumberList.parse(data) if isinstance(data, list) else None
+    numbers = NumberList.parse(data) if isinstance(data, list) else None
     if fields.get("shape") is not None:
         shape = parse_shape(fields["shape"])
-    elif listed is not None and not has_layout:
-        shape = listed.shape
+    elif numbers is not None and not has_layout:
+        shape = numbers.shape
     else:
         raise ArgumentError("the tensor has no 'shape', which only plain nested lists may omit")
-    if listed is not None and not has_layout:
-        _check_nesting(listed.shape, shape)
-    storage = _elements(data, dtype) if listed is None else listed.to_array(dtype)
+    if numbers is not None and not has_layout:
+        _check_nesting(numbers.shape, shape)
+    storage = _binary_elements(data, dtype) if numbers is None else numbers.to_array(dtype)
     if has_layout:
         return View(dtype, parse_layout(shape, fields, storage.size), storage)
     if storage.size != math.prod(shape):
@@ -52,7 +52,7 @@ def gives_layout(fields: object) -> bool:
 
 
 def parse_shape(sizes: object) -> Shape:
-    shape = _counts("shape", sizes)
+    shape = _parse_counts("shape", sizes)
     check_shape(shape)
     return shape
 
@@ -60,11 +60,11 @@ def parse_shape(sizes: object) -> Shape:
 def parse_layout(shape: Shape, fields: Mapping[str, Any], count: int) -> Layout:
     """The layout that `strides` and `offset` give, in a storage of `count` elements."""
     strides, offset = fields.get("strides"), fields.get("offset")
-    offset = 0 if offset is None else _count("offset", offset)
+    offset = 0 if offset is None else _parse_count("offset", offset)
     if strides is None:
         layout = Layout.row_major(shape, offset)
     else:
-        layout = Layout(shape, _counts("strides", strides), offset)
+        layout = Layout(shape, _parse_counts("strides", strides), offset)
     layout.check_within(count)
     return layout
 
@@ -79,7 +79,7 @@ def tensor_fields(view: HostView, *, with_layout: bool = False) -> dict[str, Any
     return fields
 
 
-def _elements(data: object, dtype: DType) -> Array:
+def _binary_elements(data: object, dtype: DType) -> Array:
     if isinstance(data, memoryview | bytes):
         raw = np.frombuffer(data, np.uint8)
         if not raw.flags.writeable:
@@ -106,18 +106,18 @@ def _check_nesting(nesting: Shape, shape: Shape) -> None:
         raise LayoutError(f"data is nested as {list(nesting)} but shape is {list(shape)}")
 
 
-def _counts(name: str, values: object) -> Shape:
+def _parse_counts(name: str, values: object) -> Shape:
     if not isinstance(values, list):
         raise ArgumentError(f"{name} must be a list of integers; got {shown(values)}")
     if len(values) > MAX_RANK:
         raise LayoutError(f"a tensor has at most {MAX_RANK} dimensions; {name} has {len(values)}")
     for value in values:
         if type(value) is not int or not -MAX_COUNT <= value <= MAX_COUNT:
-            return tuple([_count(name, value) for value in values])
+            return tuple([_parse_count(name, value) for value in values])
     return tuple(values)
 
 
-def _count(name: str, value: object) -> int:
+def _parse_count(name: str, value: object) -> int:
     try:
         count = parse_integer(value)
     except Error as error:

@@ -103,8 +103,8 @@ class Op:
     ) -> Call:
         """Check the arguments.
 
-        `convert` turns the caller's tensors into a `View` or a `NumberList`, and its other values into
-        the wire's. `list_dtype` chooses the dtype of the data operands when all are bare lists.
+        `convert` turns the caller's tensors into a `View` or a `NumberList`, and its other values
+        into the wire's. `list_dtype` chooses the data operands' dtype when all are bare lists.
         """
         try:
             arguments, key = self._parse(given, convert, list_dtype)
