@@ -96,7 +96,7 @@ class _SigtermHandler:
         signal.signal(signal.SIGTERM, self)
 
     def __call__(self, number: int, frame: Any) -> None:
-        if signal.getsignal(signal.SIGTERM) is not self:
+        if not self._is_installed():
             # The program's own handler is calling its predecessor, and decides when to exit.
             return
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -106,19 +106,22 @@ class _SigtermHandler:
             signal.raise_signal(signal.SIGTERM)
 
     def uninstall(self) -> None:
-        if signal.getsignal(signal.SIGTERM) is self:
+        if self._is_installed():
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if (wakeup_fd := signal.set_wakeup_fd(-1)) != self._writer:
             signal.set_wakeup_fd(wakeup_fd)
         os.close(self._reader)
         os.close(self._writer)
 
+    def _is_installed(self) -> bool:
+        return signal.getsignal(signal.SIGTERM) is self
+
     def _watch(self) -> None:
         while numbers := os.read(self._reader, 64):
-            if signal.SIGTERM in numbers and signal.getsignal(signal.SIGTERM) is self:
+            if signal.SIGTERM in numbers and self._is_installed():
                 # The handler uninstalls itself as it starts.
                 time.sleep(0.2)
-                if signal.getsignal(signal.SIGTERM) is self:
+                if self._is_installed():
                     try:
                         self._close_in_time()
                     finally:
