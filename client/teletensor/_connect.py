@@ -9,13 +9,13 @@ import httpx
 from ._client import AsyncClient, Client
 from ._http.address import Verify
 from ._http.connection import AsyncConnection, BlockingConnection
-from ._lazy.link import Link
+from ._lazy.state import ClientState
 from .spec.errors import ArgumentError, shown
 
 _DEFAULT_URL = "http://127.0.0.1:8000"
 _DEFAULT_TIMEOUT_SECONDS = 300.0
 _CONNECT_SECONDS = 10.0
-# poll() counts milliseconds in 32 bits.
+# A longer timeout counts as none, since poll() takes milliseconds in 32 bits.
 _LONGEST_SOCKET_SECONDS = 2e6
 
 _Connection = TypeVar("_Connection", BlockingConnection, AsyncConnection)
@@ -37,12 +37,13 @@ def connect(
 
     `url` defaults to the base URL of `http`, then TELETENSOR_URL, then http://127.0.0.1:8000.
     `api_key` defaults to TELETENSOR_API_KEY. `timeout` is how many seconds the server may stay
-    silent: 300 or that of `http` by default, and None for no limit. `verify` is False, a CA file
-    or an SSLContext. `http` is your own httpx client, which carries every request and stays open.
+    silent: 300 or that of `http` by default, and None for no limit. `verify` is False, an
+    SSLContext, or a CA file to trust for this server alone, which defaults to TELETENSOR_CA_FILE.
+    `http` is your own httpx client, which carries every request and stays open.
     """
     if not isinstance(http, httpx.Client | None):
         raise ArgumentError(f"http must be an httpx.Client; got {type(http).__name__}")
-    return Client(Link(_connection(BlockingConnection, url, api_key, timeout, verify, http)))
+    return Client(ClientState(_connection(BlockingConnection, url, api_key, timeout, verify, http)))
 
 
 def connect_async(
@@ -56,7 +57,9 @@ def connect_async(
     """As `connect`, for asyncio. Enter the result with `async with`, or await it."""
     if not isinstance(http, httpx.AsyncClient | None):
         raise ArgumentError(f"http must be an httpx.AsyncClient; got {type(http).__name__}")
-    return AsyncClient(Link(_connection(AsyncConnection, url, api_key, timeout, verify, http)))
+    return AsyncClient(
+        ClientState(_connection(AsyncConnection, url, api_key, timeout, verify, http))
+    )
 
 
 def _connection(
