@@ -40,7 +40,7 @@ def runner(
 ) -> Callable[[], Array]:
     """A call as the server makes it once the body is decoded: checks, allocation and kernel."""
     request = {**{name: to_view(array) for name, array in tensors.items()}, **scalars}
-    return lambda: as_array(engine.run(engine.prepare(OPS[op], request)))
+    return lambda: as_array(engine.call(OPS[op], request)[0])
 
 
 def process_mib(pid: int, field: str = "VmRSS") -> float:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from teletensor.spec.ops import OPS
-from teletensor_service.serve import serve
+from teletensor_service.commands.serve import serve
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

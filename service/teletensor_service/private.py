@@ -11,7 +11,7 @@ import threading
 
 import click
 
-from .serve import serve
+from .commands.serve import serve
 
 
 def main() -> None:

@@ -17,8 +17,8 @@ import teletensor as tt
 from support.patience import PATIENCE_SECONDS
 from support.servers import Server
 from support.wire import assert_error, spread
-from teletensor_service.api.access import Access
-from teletensor_service.api.keys import Keys
+from teletensor_service.api.access.policy import Access
+from teletensor_service.api.access.keys import Keys
 
 PAGE = "https://app.example"
 CLAMP = {"input": [-1, 1], "min": 0}
@@ -225,7 +225,7 @@ def test_names_and_origins_are_allowed_by_flag():
 def test_an_unsafe_start_is_refused(flags, words):
     from click.testing import CliRunner
 
-    from teletensor_service.serve import serve
+    from teletensor_service.commands.serve import serve
 
     result = CliRunner().invoke(serve, ["--port", "0", *flags])
     assert result.exit_code in (1, 2)

@@ -18,7 +18,7 @@ from support.gated import Gate
 from support.servers import Server
 from support.sessions import eventually
 from support.wire import assert_error, spread
-from teletensor_service.api.protocol import Protocol
+from teletensor_service.api.server.protocol import Protocol
 from teletensor_service.engine import Limits
 
 QUEUE = 4

@@ -8,7 +8,7 @@ import pytest
 from support.engines import make_engine
 from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops.declare import from_wire
-from teletensor_service.engine.storage import Storage
+from teletensor_service.engine.memory.storage import Storage
 
 
 @pytest.mark.parametrize("is_stored", [True, False], ids=["stored", "inline"])

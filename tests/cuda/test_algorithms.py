@@ -21,7 +21,7 @@ from teletensor_service.backends.cuda import attention, conv_plan, matmul
 from teletensor_service.backends.cuda.compiler import KERNEL_FOLDER
 from teletensor_service.backends.cuda.structs import divisor
 from teletensor_service.engine import Limits
-from teletensor_service.engine.storage import Storage
+from teletensor_service.engine.memory.storage import Storage
 from teletensor_service.selftest.workloads import CONVS
 
 ATTENTION = "scaled_dot_product_attention"

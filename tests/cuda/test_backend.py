@@ -21,7 +21,7 @@ from teletensor_service.backends.cuda import faults, staging
 from teletensor_service.backends.cuda.compiler import Compiler
 from teletensor_service.engine.batch import Batch
 from teletensor_service.engine.references import References
-from teletensor_service.engine.sessions import Session
+from teletensor_service.engine.stores.sessions import Session
 
 MIB = 2**20
 emulated = pytest.mark.only_on("emulated")

@@ -12,7 +12,7 @@ import yaml
 
 from support.deployment import DEPLOY, KEY, ROOT, run, tool
 from support.dockerfile import stages
-from teletensor_service.serve import serve
+from teletensor_service.commands.serve import serve
 
 pytestmark = pytest.mark.deploy
 

@@ -17,7 +17,7 @@ from teletensor.spec.ops import OPS
 from teletensor.spec.ops.elementwise import ELEMENTWISE
 from teletensor_service.engine import Limits
 from teletensor_service.engine.references import References
-from teletensor_service.engine.storage import Storage, stored_bytes
+from teletensor_service.engine.memory.storage import Storage, stored_bytes
 
 STORED = 2**18
 # The elementwise ops share one kernel, and the others' geometries differ.

@@ -40,9 +40,9 @@ def _fatal(function: Callable[..., Any], survived: int) -> Callable[..., Any]:
 
 
 def main() -> None:
-    from teletensor_service.serve import serve
+    from teletensor_service.commands.serve import serve
 
-    for slow in ("numba", "teletensor_service.api.server", "teletensor_service.backends.cpu"):
+    for slow in ("numba", "teletensor_service.api.server.main", "teletensor_service.backends.cpu"):
         importlib.import_module(slow)
     uploads.os, uploads.fcntl = _os, _fcntl
     for stage, (holder, name, survived) in STAGES.items():

@@ -10,22 +10,22 @@ from pathlib import Path
 
 if __name__ == "__main__":
     from teletensor._cli import main
-    from teletensor_service.engine import Engine
+    from teletensor_service.engine import job
 
-    folder, launch = Path(sys.argv.pop(1)), Engine.launch
+    folder, run_node = Path(sys.argv.pop(1)), job.run_node
 
-    def gated_launch(self, job):
+    def gated_run_node(node, *how):
         with (folder / "started").open("a") as started:
-            print(job.op.name, file=started)
-        while job.op.name == "sin" and (folder / "shut").exists():
+            print(node.op.name, file=started)
+        while node.op.name == "sin" and (folder / "shut").exists():
             time.sleep(0.01)
-        if job.op.name == "tanh":
+        if node.op.name == "tanh":
             time.sleep(0.03)
-        if job.op.name == "cos":
+        if node.op.name == "cos":
             raise RuntimeError("a planted fault")
-        return launch(self, job)
+        return (yield from run_node(node, *how))
 
-    Engine.launch = gated_launch
+    job.run_node = gated_run_node
     main()
 
 

@@ -12,10 +12,10 @@ from teletensor.spec.codec import Body
 from teletensor.spec.errors import Error
 from teletensor.spec.ops import OPS
 
-from . import compute_routes, openapi, server_routes, session_routes, v2, weight_routes
-from .errors import handle_exception
-from .exchange import Exchange, route
-from .metrics import MEDIA_TYPE, Metrics
+from .http.errors import handle_exception
+from .http.exchange import Exchange, route
+from .observe.metrics import MEDIA_TYPE, Metrics
+from .routes import compute, info, openapi, sessions, v2, weights
 from .service import Service
 
 
@@ -43,34 +43,34 @@ def _routes(service: Service, metrics: Metrics) -> list[Route]:
         return Body(len(text), [text])
 
     return [
-        route(service, "/run", POST=compute_routes.post_run),
-        route(service, "/ops/{op}", POST=compute_routes.post_op),
+        route(service, "/run", POST=compute.post_run),
+        route(service, "/ops/{op}", POST=compute.post_op),
         route(
             service,
             "/tensors/{id:path}",
-            PUT=session_routes.put_tensor,
-            GET=session_routes.get_tensor,
-            DELETE=session_routes.delete_tensor,
+            PUT=sessions.put_tensor,
+            GET=sessions.get_tensor,
+            DELETE=sessions.delete_tensor,
         ),
-        route(service, "/tensors", GET=session_routes.list_tensors),
+        route(service, "/tensors", GET=sessions.list_tensors),
         route(
             service,
             "/session",
             post_opens_session=True,
-            POST=session_routes.open_session,
-            GET=session_routes.report_session,
-            DELETE=session_routes.close_session,
+            POST=sessions.open_session,
+            GET=sessions.report_session,
+            DELETE=sessions.close_session,
         ),
         route(
             service,
             "/weights/{set:path}",
-            PUT=weight_routes.put_set,
-            GET=weight_routes.describe_set,
-            DELETE=weight_routes.delete_set,
+            PUT=weights.put_set,
+            GET=weights.describe_set,
+            DELETE=weights.delete_set,
         ),
-        route(service, "/weights", GET=weight_routes.list_sets),
-        route(service, "/ops", GET=server_routes.list_ops),
-        route(service, "/info", GET=server_routes.info),
+        route(service, "/weights", GET=weights.list_sets),
+        route(service, "/ops", GET=info.list_ops),
+        route(service, "/info", GET=info.describe_server),
         route(service, "/metrics", GET=scrape),
         *v2.routes(service),
     ]
@@ -94,6 +94,6 @@ def create_app(service: Service, metrics: Metrics) -> FastAPI:
         for path in ("/run", "/ops/{op}", "/v2/models/{model}/infer")
         for name in OPS
     }
-    server_routes.add_health(app, service)
-    server_routes.add_docs(app)
+    info.add_health(app, service)
+    info.add_docs(app)
     return app

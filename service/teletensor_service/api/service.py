@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from ..engine import Engine
-from ..engine.executor import Executor
-from ..engine.quotas import Quotas
-from ..engine.sessions import Sessions
-from ..engine.weights import WeightStore
+from ..engine.memory.quotas import Quotas
+from ..engine.scheduling.executor import Executor
+from ..engine.stores.sessions import Sessions
+from ..engine.stores.weights import WeightStore
 
 
 @dataclass(slots=True)

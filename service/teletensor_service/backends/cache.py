@@ -35,7 +35,7 @@ def usable_folder(preferred: Path, name: str) -> Path | None:
     return found
 
 
-def kept(folder: Path | None, name: str, make: Callable[[], bytes]) -> bytes:
+def load_or_compile(folder: Path | None, name: str, make: Callable[[], bytes]) -> bytes:
     """What `make` returns, from the folder if it is there. Processes may share the folder."""
     if folder is None:
         return make()

@@ -1,196 +1,182 @@
 """A batch: steps, then fetches, then frees. Checking it changes nothing."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from teletensor.spec.errors import ArgumentError, ConflictError, Error, shown, unknown
+from teletensor.spec.graph import Graph, Node
 from teletensor.spec.layout import HostView
 from teletensor.spec.names import parse_name
 from teletensor.spec.numbers import parse_integer
 from teletensor.spec.ops import Op, find_op
 
-from ..backends import Backend
-from .dispatcher import Key
-from .doubts import Doubts
-from .engine import Engine, Job
+from ..backends.protocol import Deadline
+from .engine import Engine
+from .execution import read_back
 from .failures import Failure
-from .footprint import reserve_fetches, reserve_steps
-from .quotas import Hold
+from .job import Job, Outputs
+from .memory.storage import Operand, Resident
 from .references import References
-from .sessions import Session, session_gone
+from .stores.sessions import Session
 
 _FIELDS = ("steps", "fetch", "free", "seq")
 _STEP_FIELDS = ("op", "args", "store", "device")
 _STEP_FIELD_SET = frozenset(_STEP_FIELDS)
-# What a step costs before its kernel starts, in the kernels' inner-loop steps.
-_WORK_PER_STEP = 1024
 # `max_steps` bounds the memory of the usual steps. A list's tensors may be as short as `[]`.
 _USUAL_OPERANDS, _ITEMS_PER_TENSOR = 4, 32
 
-Report = dict[str, Any]
-# The fetched tensors, with None for each that is spoiled, and the errors.
-Outcome = tuple[list[HostView | None], list[Report]]
 
-
-def parse_store(op: Op, id: object) -> str:
+def parse_store(op: Op, store: object) -> list[str]:
+    """An id for each of the op's results, or none."""
+    if store is None:
+        return []
     if op.in_place:
         raise ArgumentError(f"{op.name}: an in-place op makes no new tensor to store")
-    return parse_name("store", id)
+    if not op.result_names:
+        return [parse_name("store", store)]
+    ids = [parse_name("store", each) for each in store] if type(store) is list else []
+    if not len(ids) == len(set(ids)) == len(op.result_names):
+        raise ArgumentError(
+            f"{op.name}: store must be a list of different ids, one for each of "
+            f"{', '.join(op.result_names)}; got {shown(store)}"
+        )
+    return ids
 
 
-class Batch:
-    """Make it and run it within one turn of the session."""
+class Batch(Job):
+    """A job that goes on after a step has failed, and whose names change before it starts."""
+
+    noun = "batch"
+    session: Session
 
     def __init__(
         self, engine: Engine, session: Session, references: References, request: Mapping[str, Any]
     ) -> None:
-        self._engine, self._session, self._references = engine, session, references
         references.stored, references.planned = session.tensors, {}
         for name in request:
             if name not in _FIELDS:
                 raise ArgumentError(unknown("field", name, _FIELDS))
-        self._seq = _parse_seq(session, request.get("seq"))
-        self._repeats = self._seq == session.seq
-        self.keys: set[Key] = set()
-        self.work, self.is_prompt, self._listed_tensors = 0, True, 0
-        self._cost = 0
-        self._steps = self._check("step", [] if self._repeats else _listed(request, "steps"))
-        self.fetches = self._check("fetch", _listed(request, "fetch"))
-        self._frees = {parse_name("an id to free", id) for id in _listed(request, "free")}
-        engine.limits.check("max_batch_work", self._cost, "the batch")
+        self.seq = _parse_seq(session, request.get("seq"))
+        self._repeats = self.seq == session.seq
+        nodes = _check_steps(engine, references, [] if self._repeats else _listed(request, "steps"))
+        # Any further node copies a tensor that is fetched, but is not row-major.
+        self._step_count = len(nodes)
+        self._fetch_numbers: dict[int, int] = {}
+        outputs = self._check_fetches(engine, references, _listed(request, "fetch"), nodes)
+        frees = {parse_name("an id to free", id) for id in _listed(request, "free")}
+        engine.limits.check("max_batch_work", sum(each.meta.cost for each in nodes), "the batch")
+        planned, references.planned = references.planned, {}
+        stores = {id: view for id, view in planned.items() if id not in frees}
+        super().__init__(Graph((), nodes, outputs), session, stores)
+        self.frees = frees
+        # As the reply has them.
+        self.errors: list[dict[str, Any]] = []
+
+    def origin(self, node: int) -> dict[str, int]:
+        return {"step": node} if node < self._step_count else {"fetch": self._fetch_numbers[node]}
+
+    def output_origin(self, output: int) -> dict[str, int]:
+        return {"fetch": output}
+
+    def dropped(self) -> list[Resident]:
+        tensors = self.session.tensors
+        return [tensors[id] for id in {*self.frees, *self.stores} if id in tensors]
 
     def changes_session(self) -> bool:
-        writes = (job.op.in_place and job.out.storage in job.storages() for job in self._steps)
-        return bool(self._seq or self._frees or self._references.planned) or any(writes)
+        return bool(self.seq) or super().changes_session()
 
-    def reserve(self, hold: Hold) -> None:
-        """The last check: that there is room for its peak, and for what it leaves."""
-        tensors, planned = self._session.tensors, self._references.planned
-        kept = planned.keys() - self._frees
-        if new := len(kept) - len(kept & tensors.keys()):
-            count = hold.account.tensors + new - len(self._frees & tensors.keys())
-            self._engine.limits.check("max_tensors", count, "after this batch, the owner")
-        if self._seq and self._steps:
-            # Only the errors that its other sessions keep can take an owner past its limit.
-            hold.check_stored("the errors that its sessions keep", self._session.error_bytes)
-        dropped = (tensors[id] for id in self._frees.union(planned) if id in tensors)
-        reserve_steps(hold, self._steps, self.fetches, [planned[id] for id in kept], dropped)
-        reserve_fetches(hold, self.fetches)
+    def keeps_errors(self) -> bool:
+        return bool(self.seq and self._step_count)
 
-    def run(self, should_pause: Callable[[], bool]) -> Generator[int, None, Outcome]:
-        """Pauses between steps when asked to, with the devices at rest, to yield the next work."""
-        session = self._session
-        # From here on only its jobs refer to a freed or replaced storage, which therefore goes
-        # with the last of them.
-        self._apply_names()
+    def compute(self, deadline: Deadline) -> Iterator[int]:
+        session, failures = self.session, dict[int, Failure]()
+        self._change_names()
         errors = session.errors if self._repeats else []
-        if self._seq is not None:
-            session.seq, session.errors = self._seq, errors
+        if self.seq is not None:
+            session.seq, session.errors = self.seq, errors
         try:
-            yield from self._run_steps(errors, should_pause)
+            yield from self._run_nodes(deadline, failures)
         finally:
-            session.count_errors()
-        return self._fetch(errors)
-
-    def _apply_names(self) -> None:
-        session, planned = self._session, self._references.planned
-        for id in planned.keys() - self._frees:
-            session.store(id, planned[id])
-        for id in self._frees & session.tensors.keys():
-            session.free(id)
-        planned.clear()
-
-    def _run_steps(self, errors: list[Report], should_pause: Callable[[], bool]) -> Iterator[int]:
-        """The devices are waited for once, at the end, unless a step fails or it pauses."""
-        session, launch = self._session, self._engine.launch
-        doubts, busy = Doubts(), set[Backend]()
-
-        def report(failures: Mapping[int, Failure]) -> None:
-            errors.extend(
+            errors += (
                 {"step": step, "error": failure.message, "code": failure.code}
                 for step, failure in failures.items()
+                if step < self._step_count
             )
+            session.count_errors()
+        self.errors = errors.copy()
 
-        for number in range(len(self._steps)):
-            if number and should_pause():
-                report(doubts.settle(busy))
-                yield self._steps[0].meta.work
-            if session.is_closed:
-                raise session_gone(session.id)
-            job = self._steps.popleft()
-            busy.add(job.out.storage.backend)
-            try:
-                verdict = launch(job)
-            except Exception as cause:
-                own = Failure.of(cause)
-            else:
-                if verdict is not None or doubts:
-                    doubts.note(number, job, verdict)
-                continue
-            if doubts:
-                # What this step read may have been nonsense, which is then the first cause.
-                report(doubts.settle(busy))
-            failure = next((each.failure for each in job.storages() if each.failure), own)
-            job.out.storage.spoil(failure)
-            report({number: failure})
-        report(doubts.settle(busy))
-        if doubts.lost is not None:
-            raise doubts.lost.error()
-
-    def _fetch(self, errors: list[Report]) -> Outcome:
+    def read_outputs(self) -> Outputs:
         """A fetch gets an error of its own unless a step's already gives the cause."""
         outputs: list[HostView | None] = []
-        reported, errors = {(each["code"], each["error"]) for each in errors}, errors.copy()
-        for number, job in enumerate(self.fetches):
+        reported = {(each["code"], each["error"]) for each in self.errors}
+        for number, output in enumerate(self.outputs):
             try:
-                outputs.append(self._engine.read(job))
+                outputs.append(read_back(output, is_shared=True))
             except Exception as cause:
                 outputs.append(None)
                 code, message = failure = Failure.of(cause)
                 if failure not in reported:
-                    errors.append({"step": None, "fetch": number, "error": message, "code": code})
-        return outputs, errors
+                    error = {"step": None, "fetch": number, "error": message, "code": code}
+                    self.errors.append(error)
+        return outputs
 
-    def _check(self, part: str, items: list[Any]) -> deque[Job]:
-        self._engine.limits.check("max_steps", len(items), f"the batch's list {part!r}")
-        jobs: deque[Job] = deque()
-        prepare = self._prepare_step if part == "step" else self._prepare_fetch
-        try:
-            for item in items:
-                job = prepare(item)
-                self.keys.update(job.keys)
-                self.work += job.meta.work + _WORK_PER_STEP
-                self._cost += job.meta.cost
-                self.is_prompt &= job.is_prompt()
-                jobs.append(job)
-        except Error as error:
-            error._fields = {part: len(jobs)}
-            raise
-        return jobs
+    def _change_names(self) -> None:
+        """From now on only the nodes refer to a freed or replaced storage."""
+        for id, view in self.stores.items():
+            self.session.store(id, view)
+        for id in self.frees:
+            self.session.free(id)
 
-    def _prepare_step(self, step: object) -> Job:
-        if type(step) is not dict or type(step.get("op")) is not str:
-            raise ArgumentError(f"a step must be an object that names its 'op'; got {shown(step)}")
-        if not _STEP_FIELD_SET.issuperset(step):
-            stray = next(name for name in step if name not in _STEP_FIELD_SET)
-            raise ArgumentError(unknown("step field", stray, _STEP_FIELDS))
-        op, arguments, store = find_op(step["op"]), step.get("args"), step.get("store")
-        if type(arguments) is not dict:
-            raise ArgumentError(f"args must be an object of arguments; got {shown(arguments)}")
-        references = self._references
-        job = self._engine.prepare(op, arguments, step.get("device"), references.convert)
-        if len(job.operands) > _USUAL_OPERANDS:
-            self._listed_tensors += len(job.operands)
-            what = f"with {_ITEMS_PER_TENSOR} for each tensor of a list, the batch"
-            items = self._listed_tensors * _ITEMS_PER_TENSOR
-            self._engine.limits.check("max_body_items", items, what)
-        if store is not None:
-            references.planned[parse_store(op, store)] = job.out
-        return job
+    def _check_fetches(
+        self, engine: Engine, references: References, fetches: list[Any], nodes: list[Node]
+    ) -> list[Operand]:
+        engine.limits.check("max_steps", len(fetches), "the batch's list 'fetch'")
+        outputs: list[Operand] = []
+        for number, tensor in enumerate(fetches):
+            try:
+                copies, output = engine.check_fetch(tensor, references.convert)
+            except Error as error:
+                error._fields = {"fetch": number}
+                raise
+            if copies:
+                self._fetch_numbers[len(nodes)] = number
+                nodes += copies
+            outputs.append(output)
+        return outputs
 
-    def _prepare_fetch(self, tensor: object) -> Job:
-        return self._engine.prepare_read(tensor, self._references.convert)
+
+def _check_steps(engine: Engine, references: References, steps: list[Any]) -> list[Node]:
+    """Each stored result is added to `references.planned`, where later steps find it."""
+    engine.limits.check("max_steps", len(steps), "the batch's list 'step'")
+    nodes: list[Node] = []
+    listed_tensors = 0
+    try:
+        for step in steps:
+            op, arguments = _parse_step(step)
+            node = engine.check(op, arguments, step.get("device"), references.convert)
+            if len(node.operands) > _USUAL_OPERANDS:
+                listed_tensors += len(node.operands)
+                what = f"with {_ITEMS_PER_TENSOR} for each tensor of a list, the batch"
+                engine.limits.check("max_body_items", listed_tensors * _ITEMS_PER_TENSOR, what)
+            ids = parse_store(op, step.get("store"))
+            references.planned.update(zip(ids, node.results, strict=False))
+            nodes.append(node)
+    except Error as error:
+        error._fields = {"step": len(nodes)}
+        raise
+    return nodes
+
+
+def _parse_step(step: object) -> tuple[Op, dict[str, Any]]:
+    if type(step) is not dict or type(step.get("op")) is not str:
+        raise ArgumentError(f"a step must be an object that names its 'op'; got {shown(step)}")
+    if not _STEP_FIELD_SET.issuperset(step):
+        stray = next(name for name in step if name not in _STEP_FIELD_SET)
+        raise ArgumentError(unknown("step field", stray, _STEP_FIELDS))
+    op, arguments = find_op(step["op"]), step.get("args")
+    if type(arguments) is not dict:
+        raise ArgumentError(f"args must be an object of arguments; got {shown(arguments)}")
+    return op, arguments
 
 
 def _listed(request: Mapping[str, Any], name: str) -> list[Any]:

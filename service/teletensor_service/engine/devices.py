@@ -7,7 +7,7 @@ from pathlib import Path
 from teletensor.spec.errors import DeviceError
 from teletensor.spec.placement import parse_device
 
-from ..backends import Backend
+from ..backends.protocol import Backend
 
 # The same as in pyproject.toml, which cannot enforce it on a server that runs from a checkout.
 OLDEST_NUMBA = (0, 68)

@@ -1,92 +1,50 @@
-"""From an op's arguments to its result: check everything, then allocate, then run."""
+"""The way in: `check` makes a graph's node of each call, and `run` runs the graph for a request."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
-from teletensor.spec.dtypes import Array, float32
-from teletensor.spec.errors import Error
-from teletensor.spec.layout import HostView, Layout, View
+from teletensor.spec.graph import Graph, Node
+from teletensor.spec.layout import HostView, View
 from teletensor.spec.ops import Call, Op
 from teletensor.spec.ops.copy import copy
 from teletensor.spec.ops.declare import from_wire
 from teletensor.spec.ops.kinds import Kind
-from teletensor.spec.placement import device_mismatch, read_only_weight
+from teletensor.spec.placement import place, read_only_weight
 
-from ..backends import Backend, Verdict
+from ..backends.protocol import NEVER, Backend, Compilation
+from ..planner.cache import CachedPlan, PlanCache
 from .devices import Devices
-from .dispatcher import Dispatcher, Key
-from .failures import Failure
+from .execution import read_back, run_node
+from .footprint import reserve_memory
+from .job import Job, Outputs
 from .limits import Limits
-from .storage import Operand, Resident, Storage, Weight, stored_bytes
+from .memory.storage import Operand, Resident, Storage, Weight, flat
+from .scheduling.context import RequestContext
+from .scheduling.flow import Flow, Work, needs_worker
 
-
-class Job:
-    """A call that is within the limits and has a device."""
-
-    __slots__ = ("backend", "keys", "meta", "op", "operands", "out")
-
-    def __init__(
-        self, call: Call, operands: list[Operand | None], backend: Backend, out: Resident
-    ) -> None:
-        self.op, _, self.meta = call
-        # One for each parameter that takes a tensor; None where it got none.
-        self.operands = operands
-        self.backend = backend
-        # What the job makes, or writes to.
-        self.out = out
-        # The kernels that it may need, its own first.
-        dtype = self.meta.result.kernel_dtype or self.meta.result.dtype
-        self.keys: tuple[Key, ...] = ((self.op.name, backend.device, dtype),)
-        if self.op.in_place:
-            self.keys += ((copy.name, backend.device, out.dtype),)
-
-    def storages(self) -> list[Storage]:
-        """Those of the session that it reads."""
-        return [each.storage for each in self.operands if each and type(each.storage) is Storage]
-
-    def is_prompt(self) -> bool:
-        """False if it may wait behind a device's queue, however small it is."""
-        return self.backend.is_host and self.out.storage.backend.is_host
-
-    def scratch_bytes(self) -> int:
-        """Of the host's memory."""
-        return self.meta.scratch_bytes if self.backend.is_host else 0
-
-    def read_bytes(self) -> int:
-        """The host memory that `Engine.read` allocates."""
-        is_lent = not self.keys and self.backend.is_host and not _is_sliver(self.operands[0])
-        return 0 if is_lent else stored_bytes(self.out)
+Convert = Callable[[Kind, Any], Any]
 
 
 class Engine:
     def __init__(self, devices: Devices, limits: Limits) -> None:
-        self.devices, self.limits = devices, limits
-        self.dispatcher = Dispatcher(devices.backends.values())
+        self.devices, self.limits, self._plans = devices, limits, PlanCache()
 
-    def warm_up(self) -> None:
-        """Build every float32 kernel, so that no float32 request waits for a compiler."""
-        for key in self.float32_keys():
-            self.dispatcher.kernel(key)
-
-    def float32_keys(self) -> list[Key]:
-        """Those of the default device and the CPU. A further GPU is left alone until it is used."""
-        warm = self.devices.default.device, "cpu"
-        return [key for key in self.dispatcher.registered() if key[2] == float32 and key[1] in warm]
-
-    def prepare(
+    def check(
         self,
         op: Op,
         arguments: Mapping[str, Any],
         device: object = None,
-        convert: Callable[[Kind, Any], Any] = from_wire,
-    ) -> Job:
-        """Check a call. `convert` is `Op.bind`'s, and finds the tensors that references name."""
-        named = None if device is None else self.devices.find(device)
+        convert: Convert = from_wire,
+    ) -> Node:
+        """A call that is within the limits. Its new results have storages, which are still empty.
+
+        `convert` is `Op.bind`'s, and finds the tensors that references name.
+        """
+        devices, limits = self.devices, self.limits
+        named = None if device is None else devices.find(device).device
         _, parsed, meta = call = op.bind(arguments, convert)
-        limits = self.limits
         if (
             meta.largest_bytes > limits.max_tensor_bytes
             or meta.work > limits.max_work
@@ -94,123 +52,80 @@ class Engine:
         ):
             self._check_limits(call)
         operands: list[Operand | None] = []
-        home = None
+        homes = {}
         for name in op.operand_names(parsed):
             operand = parsed.get(name)
             if type(operand) is not View:
-                operands.append(None)
-                continue
+                operand = None
+            elif type(operand.storage) is Storage:
+                homes[name] = operand.storage.backend.device
             operands.append(operand)
-            if type(operand.storage) is Storage:
-                if home is not None and home is not operand.storage.backend:
-                    raise device_mismatch(
-                        op.name, name, operand.storage.backend.device, home.device
-                    )
-                home = operand.storage.backend
-        backend = home or named or self.devices.default
-        if named is not None and named is not backend and op is not copy:
-            raise device_mismatch(op.name, "device", named.device, backend.device)
+        computes_on, results_on = place(op.name, homes, named, devices.default.device)
+        backend = devices.backends[results_on]
         if op.in_place:
-            out = _target(op, parsed[op.data_names[0]], backend)
+            results = [_target(op, parsed[op.data_names[0]], backend)]
         else:
-            out = View(
-                meta.result.dtype,
-                meta.outputs[0].layout,
-                Storage(named or backend, meta.outputs[0].size),
-            )
-        return Job(call, operands, backend, out)
+            results = [
+                View(dtype, layout, Storage(backend, size)) for dtype, layout, size in meta.outputs
+            ]
+        return Node(op, meta, operands, results, computes_on)
 
-    def execute(self, job: Job) -> None:
-        """Fill `job.out`, and wait for that."""
-        verdict = self.launch(job)
-        job.out.storage.backend.synchronize()
-        if verdict is not None and verdict.error is not None:
-            raise Failure.in_op(job.op.name, verdict.error).error()
+    def check_fetch(self, tensor: object, convert: Convert) -> tuple[list[Node], Operand]:
+        """The row-major view to read back for a tensor, after the node that copies it, if any."""
+        node = self.check(copy, {"input": tensor}, None, convert)
+        (view,) = node.operands
+        assert view is not None
+        return ([], view) if view.layout.is_row_major() else ([node], node.results[0])
 
-    def launch(self, job: Job) -> Verdict | None:
-        """Have the device fill `job.out`. A spoiled operand raises its first cause."""
-        backend, out, meta = job.backend, job.out, job.meta
-        operands: list[View[Any] | None] = []
-        for each in job.operands:
-            if each is None:
-                operands.append(None)
-            elif isinstance(each.storage, np.ndarray):
-                operands.append(View(each.dtype, each.layout, backend.upload(each.storage)))
-            else:
-                operands.append(View(each.dtype, each.layout, each.storage.on(backend)))
-        try:
-            kernel = self.dispatcher.kernel(job.keys[0])
-            if check := getattr(kernel, "check", None):
-                check(*operands, meta.result.params)
-            if job.op.in_place:
-                written = self._clear_to_write(job, operands)
-            else:
-                written = View(
-                    out.dtype, out.layout, backend.allocate(out.dtype, meta.outputs[0].size)
-                )
-            verdict = kernel(written, *operands, meta.result.params)
-        except Error as error:
-            error.prefix(job.op.name)
-            raise
-        storage = out.storage
-        if storage.backend is backend:
-            storage.data = written.storage
-        else:
-            storage.data = storage.backend.upload(
-                backend.download(written.storage, 0, meta.outputs[0].size)
-            )
-        return verdict
+    def run(self, job: Job, context: RequestContext, reply_work: int = 0) -> Flow[Outputs]:
+        """Plan, reserve, compile, and compute. Nothing changes before the last of these.
 
-    def run(self, job: Job) -> HostView:
-        """The result on the host. That of an in-place op is its first operand, storage and all."""
-        self.execute(job)
-        out = job.out
-        return View(out.dtype, out.layout, out.storage.download(0, out.storage.size))
+        `reply_work` is what the caller will spend on the outputs, on the same thread.
+        """
+        job.plan(self._plan)
+        reserve_memory(job, context.reservation)
+        for compilation in job.uncompiled():
+            yield functools.partial(context.executor.compile, compilation)
+        if needs_worker(context, work := job.work + reply_work, job.is_on_host):
+            yield Work(work)
+        can_be_dropped = context.is_queued and not job.changes_session()
+        if can_be_dropped:
+            context.drop_if_client_left()
+        for work in job.compute(context.executor.deadline()):
+            yield Work(work)
+            if can_be_dropped:
+                context.drop_if_client_left()
+        return job.read_outputs()
 
-    def prepare_read(self, tensor: object, convert: Callable[[Kind, Any], Any]) -> Job:
-        """Check a tensor for `read`."""
-        job = self.prepare(copy, {"input": tensor}, None, convert)
-        if _lies_packed(job):
-            job.keys = ()
-        return job
+    def call(self, op: Op, arguments: Mapping[str, Any], device: object = None) -> list[HostView]:
+        """Run one op on this thread, with no quota. An in-place op gives its whole storage back."""
+        node = self.check(op, arguments, device)
+        job = Job(Graph((), [node], ()))
+        job.plan(self._plan)
+        for _ in job.compute(NEVER):
+            pass
+        return [
+            View(each.dtype, each.layout, read_back(flat(each)).storage) for each in node.results
+        ]
 
-    def read(self, job: Job) -> HostView:
-        """The logical elements, row-major, which no later write changes."""
-        (view,) = job.operands
-        if view is None or job.keys:
-            return self.run(job)
-        storage, (low, high) = view.storage, view.layout.span()
-        elements: Array
-        if isinstance(storage, Storage):
-            elements = storage.download(low, high)
-            if job.backend.is_host:
-                elements = elements.copy() if _is_sliver(view) else storage.lend(elements)
-        elif isinstance(storage, Weight):
-            elements = storage.elements[low:high]
-        else:
-            elements = storage[low:high].copy() if _is_sliver(view) else storage[low:high]
-        return View(view.dtype, job.meta.outputs[0].layout, elements)
+    def launch(self, node: Node) -> None:
+        """Queue a node on its device, and do not wait for it. It serves to time a GPU."""
+        for _ in run_node(node, self._plan(node), NEVER):
+            pass
 
-    def _clear_to_write(self, job: Job, operands: list[View[Any] | None]) -> View[Any]:
-        """The first operand, once neither a reply nor another operand would see it change."""
-        target, storage = operands[0], job.out.storage
-        assert target is not None
-        if storage.is_lent():
-            whole = View(target.dtype, Layout.row_major((storage.size,)), storage.data)
-            target.storage = self._copied(job, whole).storage
-            storage.replace(target.storage)
-        for index, other in enumerate(operands[1:], 1):
-            if other is not None and other.storage is target.storage:
-                (low, high), (other_low, other_high) = target.layout.span(), other.layout.span()
-                if low < other_high and other_low < high:
-                    operands[index] = self._copied(job, other)
-        return target
+    def float32_compilations(self) -> list[Compilation]:
+        """Those of the default device and the CPU. A further GPU is left alone until it is used."""
+        warm = self.devices.default.device, "cpu"
+        backends = (each for each in self.devices.backends.values() if each.device in warm)
+        return [each for backend in backends for each in backend.float32_compilations()]
 
-    def _copied(self, job: Job, view: View[Any]) -> View[Any]:
-        storage = job.backend.allocate(view.dtype, view.layout.numel())
-        copied = View(view.dtype, Layout.row_major(view.shape), storage)
-        self.dispatcher.kernel(job.keys[1])(copied, view, None)
-        return copied
+    def warm_up(self) -> None:
+        for compilation in self.float32_compilations():
+            compilation.run()
+
+    def _plan(self, node: Node) -> CachedPlan:
+        assert node.device is not None
+        return self._plans.plan(node, self.devices.backends[node.device])
 
     def _check_limits(self, call: Call) -> None:
         # A kernel may have to lay a broadcast operand out in full. Weights have their own limit.
@@ -228,18 +143,6 @@ class Engine:
         self.limits.check("max_tensor_bytes", interim_bytes, f"{name}: the padded tensor")
         self.limits.check("max_rank", meta.largest_rank, f"{name}: a tensor")
         self.limits.check("max_work", meta.work, f"{name}: this call")
-
-
-def _lies_packed(job: Job) -> bool:
-    (view,) = job.operands
-    return view is not None and view.layout.is_row_major()
-
-
-def _is_sliver(view: Operand | None) -> bool:
-    """A reply that borrowed it would keep its whole storage alive, and count only its own size."""
-    if view is None or type(view.storage) is Weight:
-        return False
-    return 2 * view.layout.numel() < view.storage.size
 
 
 def _target(op: Op, first: View[Any], backend: Backend) -> Resident:

@@ -1,109 +1,129 @@
-"""Reserving the memory of a batch, in which each storage goes after its last use."""
+"""Reserving a job's memory: its results, each until its last use, its arenas, and its reply."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 from teletensor.spec.errors import OutOfMemoryError, TooLargeError
+from teletensor.spec.graph import last_uses
 from teletensor.spec.outline import CUT_FROM_BYTES
 
-from .engine import Job
+from .execution import read_back_bytes
+from .job import Job
 from .limits import above
-from .quotas import HOST, UNCOUNTED_BYTES, Hold
-from .storage import Resident, Storage, stored_bytes
+from .memory.quotas import HOST, UNCOUNTED_BYTES, Reservation
+from .memory.storage import Resident, Storage, stored_bytes, stored_operands
+from .stores.sessions import Session
 
-# A batch that allocates no more than this in all is not worth finding the peak of.
+# A job that allocates no more than this in all is not worth finding the peak of.
 _ROUGH_BYTES = 64 * 2**20
 
 
-def reserve_steps(
-    hold: Hold,
-    steps: Sequence[Job],
-    fetches: Sequence[Job],
-    stored: Sequence[Resident],
-    dropped: Iterable[Resident],
-) -> None:
-    """`stored` stay in the session. `dropped` are its tensors that the batch frees or replaces."""
+def reserve_memory(job: Job, reservation: Reservation) -> None:
+    """The last check: that there is room for the job's peak, and for what it leaves."""
+    if job.session is not None:
+        _check_session(job, job.session, reservation)
+    _reserve_results(job, reservation)
+    _reserve_arenas(job, reservation)
+    if job.outputs:
+        _reserve_outputs(job, reservation)
+
+
+def _check_session(job: Job, session: Session, reservation: Reservation) -> None:
+    tensors = session.tensors.keys()
+    if new := len(job.stores) - len(job.stores.keys() & tensors):
+        reservation.check_tensors(f"after this {job.noun}", new - len(job.frees & tensors))
+    if job.keeps_errors():
+        # Only the errors that its other sessions keep can take an owner past its limit.
+        reservation.check_stored("the errors that its sessions keep", session.error_bytes)
+
+
+def _reserve_results(job: Job, reservation: Reservation) -> None:
     needs: dict[str, int] = {}
-    scratch = 0
-    for job in steps:
-        device = job.out.storage.backend.device
-        if not job.op.in_place:
-            needs[device] = needs.get(device, 0) + stored_bytes(job.out)
-        if job.meta.scratch_bytes > scratch:
-            scratch = max(scratch, job.scratch_bytes())
+    for node in job.nodes:
+        if not node.op.in_place:
+            for result in node.results:
+                device = result.storage.backend.device
+                needs[device] = needs.get(device, 0) + stored_bytes(result)
     # An owner at its limit may still compute small things that it does not keep.
-    is_uncounted = not stored and sum(needs.values()) <= UNCOUNTED_BYTES
-    if is_uncounted:
+    if not job.stores and sum(needs.values()) <= UNCOUNTED_BYTES:
+        return
+    rooms = {device: reservation.room(device) for device in needs}
+    if any(size > min(_ROUGH_BYTES, rooms[device]) for device, size in needs.items()):
         needs = {}
-    elif any(size > min(_ROUGH_BYTES, hold.room(device)) for device, size in needs.items()):
-        kept = {view.storage for view in stored}.union(*(job.storages() for job in fetches))
-        rooms, needs = {device: hold.room(device) for device in needs}, {}
-        for number, device, growth in _growth_by_step(steps, dropped, kept):
+        for number, device, growth in _growth_by_node(job):
             if growth > max(rooms[device], 0):
-                with _naming("step", number):
-                    hold.add_kept(f"{steps[number].op.name}'s result", growth, device)
+                with _naming(job.origin(number)):
+                    what = f"{job.nodes[number].op.name}'s result"
+                    reservation.reserve_stored(what, growth, device)
             needs[device] = max(needs.get(device, 0), growth)
     for device, size in needs.items():
         if size:
-            hold.add_kept("the batch", size, device)
-    if scratch > max(hold.room(HOST), UNCOUNTED_BYTES):
-        number = next(n for n, job in enumerate(steps) if job.scratch_bytes() == scratch)
-        with _naming("step", number):
-            hold.add(f"{steps[number].op.name}'s working memory", scratch)
-    hold.add("the batch's working memory", scratch)
+            reservation.reserve_stored(f"the {job.noun}", size, device)
 
 
-def reserve_fetches(hold: Hold, fetches: Sequence[Job]) -> None:
-    if fetches:
-        hold.check_backlog("the reply")
+def _reserve_arenas(job: Job, reservation: Reservation) -> None:
+    """One node runs at a time, so each device needs only its largest arena."""
+    largest: dict[str, tuple[int, int]] = {}
+    for number, plan in enumerate(job.plans):
+        size = plan.arena_bytes
+        if size > UNCOUNTED_BYTES and size > largest.get(plan.backend.device, (0, 0))[0]:
+            largest[plan.backend.device] = size, number
+    for device, (size, number) in largest.items():
+        with _naming(job.origin(number)):
+            what = f"{job.nodes[number].op.name}'s working memory"
+            reservation.reserve_stored(what, size, device)
+
+
+def _reserve_outputs(job: Job, reservation: Reservation) -> None:
+    reservation.check_unread_replies("the reply")
     replied = allocated = 0
-    for job in fetches:
-        size = stored_bytes(job.out)
-        is_copied = size < CUT_FROM_BYTES
-        replied, allocated = replied + size, allocated + (size if is_copied else job.read_bytes())
+    for output in job.outputs:
+        size = output.layout.numel() * output.dtype.itemsize
+        # A small tensor is copied into the reply's text.
+        allocated += size if size < CUT_FROM_BYTES else read_back_bytes(output)
+        replied += size
     if replied > UNCOUNTED_BYTES:
-        with _naming("fetch", len(fetches) - 1):
-            if replied > (most := hold.account.pots[HOST].limit):
+        with _naming(job.output_origin(len(job.outputs) - 1)):
+            if replied > (most := reservation.account.budgets[HOST].limit):
                 raise TooLargeError(
                     f"the fetched tensors have {replied} bytes, {above('max_owner_bytes', most)}"
                 )
-            hold.add("the fetched tensors", allocated)
+            reservation.add("the fetched tensors", allocated)
 
 
 @contextlib.contextmanager
-def _naming(part: str, number: int) -> Iterator[None]:
+def _naming(fields: dict[str, int]) -> Iterator[None]:
     """A server that is merely busy is no fault of a step or a fetch."""
     try:
         yield
     except (TooLargeError, OutOfMemoryError) as error:
-        error._fields = {part: number}
+        error._fields = fields
         raise
 
 
-def _growth_by_step(
-    steps: Sequence[Job], dropped: Iterable[Resident], kept: set[Storage]
-) -> Iterator[tuple[int, str, int]]:
-    """For each step that allocates: its number, its device, and that device's growth by then."""
-    last_use = {}
-    for number, job in enumerate(steps):
-        for storage in (job.out.storage, *job.storages()):
-            last_use[storage] = number
+def _growth_by_node(job: Job) -> Iterator[tuple[int, str, int]]:
+    """For each new result: its node's number, its device, and that device's growth by then."""
+    kept = {view.storage for view in job.stores.values()}
+    kept |= {each.storage for each in job.outputs if type(each.storage) is Storage}
+    last_use = last_uses(
+        [*(each.storage for each in node.results), *stored_operands(node)] for node in job.nodes
+    )
     growth: dict[str, int] = {}
-    # By the step after which they go; -1 for those that no step uses.
+    # By the node after which they go; -1 for those that no node uses.
     released: dict[int, list[Resident]] = {}
 
     def release_later(view: Resident) -> None:
         if view.storage not in kept:
             released.setdefault(last_use.get(view.storage, -1), []).append(view)
 
-    for view in dropped:
+    for view in job.dropped():
         release_later(view)
-    for number, job in enumerate(steps):
+    for number, node in enumerate(job.nodes):
         for view in released.pop(number - 1, ()):
             device = view.storage.backend.device
             growth[device] = growth.get(device, 0) - stored_bytes(view)
-        if not job.op.in_place:
-            device = job.out.storage.backend.device
-            growth[device] = growth.get(device, 0) + stored_bytes(job.out)
-            release_later(job.out)
+        for result in () if node.op.in_place else node.results:
+            device = result.storage.backend.device
+            growth[device] = growth.get(device, 0) + stored_bytes(result)
+            release_later(result)
             yield number, device, growth[device]

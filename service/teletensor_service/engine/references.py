@@ -1,7 +1,8 @@
 """From `{"id": ...}` and `{"weight": ...}` to the tensors that they name."""
 
-from collections.abc import Mapping
-from typing import Any
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from teletensor.spec.dtypes import NAMES, parse_dtype
 from teletensor.spec.errors import (
@@ -21,16 +22,20 @@ from teletensor.spec.tensors import gives_layout, parse_layout, parse_shape
 
 from .failures import Failure
 from .limits import Limits
-from .storage import Resident
-from .weights import WeightSet, WeightStore
+from .memory.storage import Resident
+from .scheduling.context import RequestContext
+from .scheduling.flow import Flow
+from .stores.weights import WeightSet, WeightStore
+
+Value = TypeVar("Value")
 
 _VIEW_FIELDS = ("dtype", "shape", "strides", "offset")
 _ID_FIELDS = ("id", *_VIEW_FIELDS)
 _WEIGHT_FIELDS = ("weight", "version", *_VIEW_FIELDS)
 
 
-class SetNotLoaded(Exception):
-    """Loading takes long. Call `References.load` where that does no harm, and check again."""
+class _SetNotLoaded(Exception):
+    """A check has met a weight set, which takes too long to load on the spot."""
 
 
 def names_an_id(value: object) -> bool:
@@ -66,7 +71,16 @@ class References:
         # Results of the request's own steps, which hide what is `stored`.
         self.planned: dict[str, Resident] = {}
 
-    def load(self, set_name: str) -> None:
+    def checked(self, context: RequestContext, check: Callable[[], Value]) -> Flow[Value]:
+        """`check()`, once the weight sets that it names are loaded."""
+        while True:
+            try:
+                return check()
+            except _SetNotLoaded as missing:
+                (name,) = missing.args
+            yield functools.partial(context.run_blocking, self._load, name)
+
+    def _load(self, set_name: str) -> None:
         """A failure is kept for the step that names the set."""
         try:
             self._sets[set_name] = self._weights.load(self._owner, set_name)
@@ -103,7 +117,7 @@ class References:
         if set_name not in self._sets:
             loaded = self._weights.if_loaded(self._owner, set_name)
             if loaded is None:
-                raise SetNotLoaded(set_name)
+                raise _SetNotLoaded(set_name)
             self._sets[set_name] = loaded
         found = self._sets[set_name]
         if isinstance(found, Failure):

@@ -8,9 +8,9 @@ from teletensor.spec.errors import Error
 from teletensor.spec.ops import OPS
 from teletensor.spec.placement import parse_device
 
+from ..commands.settings import cache_dir_setting, setting
 from ..engine import Engine, Limits
 from ..engine.devices import Devices
-from ..settings import cache_dir_setting, setting
 from .checks import check_op
 from .runner import Runner
 from .timing import print_times

@@ -1,6 +1,7 @@
 """Calling ops on one device, in process, with operands that are already there."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,38 +11,39 @@ from teletensor.spec.dtypes import Array, DType
 from teletensor.spec.layout import Layout, View, as_array
 from teletensor.spec.ops import OPS
 
-from ..backends import Backend
-from ..engine import Engine, Job
-from ..engine.storage import Resident, Storage
+from ..backends.protocol import Backend
+from ..engine import Engine
+from ..engine.memory.storage import Resident, Storage
 
 
 class Runner:
     def __init__(self, engine: Engine, backend: Backend) -> None:
         self.engine, self.backend = engine, backend
 
-    def prepare(self, op: str, **arguments: Any) -> Callable[[], Job]:
-        """Uploads the arrays, each a view of a row-major one. The result checks a call on them."""
+    def launcher(self, op: str, **arguments: Any) -> Callable[[], None]:
+        """Uploads the arrays. The result checks a call on them, and queues it on the device."""
         resident = {name: self._uploaded(value) for name, value in arguments.items()}
-        return lambda: self.engine.prepare(OPS[op], resident)
+        return lambda: self.engine.launch(self.engine.check(OPS[op], resident, self.backend.device))
 
-    def run(self, op: str, **arguments: Any) -> Array:
-        return as_array(self.engine.run(self.prepare(op, **arguments)()))
+    def run(self, op: str, **arguments: Any) -> Any:
+        """Each array is a view of a row-major one. An op with several results gives a tuple."""
+        resident = {name: self._uploaded(value) for name, value in arguments.items()}
+        results = tuple(map(as_array, self.engine.call(OPS[op], resident, self.backend.device)))
+        return results if OPS[op].result_names else results[0]
 
     def algorithms(self, op: str, dtype: DType) -> tuple[str, ...]:
         """Those that a kernel lets us choose from."""
-        return getattr(self._kernel(op, dtype), "algorithms", ())
+        kernel = self.backend.target.kernels.get(op)
+        return () if kernel is None else kernel.algorithms(dtype)
 
     @contextlib.contextmanager
     def preferring(self, op: str, dtype: DType, algorithm: str) -> Iterator[None]:
-        kernel = self._kernel(op, dtype)
-        usual, kernel.algorithms = kernel.algorithms, (algorithm,)
+        usual = self.backend.target
+        self.backend.target = dataclasses.replace(usual, algorithm=algorithm)
         try:
             yield
         finally:
-            kernel.algorithms = usual
-
-    def _kernel(self, op: str, dtype: DType) -> Any:
-        return self.engine.dispatcher.kernel((op, self.backend.device, dtype))
+            self.backend.target = usual
 
     def _uploaded(self, value: object) -> object:
         if isinstance(value, list):

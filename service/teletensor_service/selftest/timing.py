@@ -163,8 +163,7 @@ def _heading(runner: Runner, peer: _PyTorch, name: str, *more: str) -> None:
 def _ours(runner: Runner, name: str, op: str, exact: Array, **arguments: Any) -> Contender:
     if problem := too_far(runner.run(op, **arguments), exact):
         raise click.ClickException(f"{name}: {problem}")
-    prepare = runner.prepare(op, **arguments)
-    return Contender(lambda: runner.engine.launch(prepare()), runner.backend.synchronize)
+    return Contender(runner.launcher(op, **arguments), runner.backend.synchronize)
 
 
 def _row(name: str, *cells: str | float | None) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from teletensor.spec.dtypes import FLOATS, NAMES, DType, float64
 
-from ..cache import kept
+from ..cache import load_or_compile
 
 KERNEL_FOLDER = Path(__file__).parent / "kernels"
 # The floats that are summed in float32, whose kernels come in more sizes.
@@ -65,7 +65,7 @@ class Compiler:
 
     def code(self, program: Program) -> bytes:
         name = f"{program.file}-{NAMES[program.dtype]}-{self._target}"
-        return kept(
+        return load_or_compile(
             self._folder, name, lambda: compile_program(self._nvrtc, program, self._target)[0]
         )
 

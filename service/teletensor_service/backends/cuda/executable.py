@@ -32,7 +32,9 @@ class CudaExecutable:
     ) -> Generator[None, None, Sequence[DeferredError]]:
         # The arena's slot is -1. An arena of no bytes has a null pointer, which nothing reads.
         bases = [each.pointer for each in storages]
-        bases.append(self._gpu.allocate(uint8, self._arena_bytes).pointer if self._arena_bytes else None)
+        bases.append(
+            self._gpu.allocate(uint8, self._arena_bytes).pointer if self._arena_bytes else None
+        )
         errors: list[DeferredError] = []
         for number, (call, places, values) in enumerate(self._calls):
             if number and deadline.has_passed():

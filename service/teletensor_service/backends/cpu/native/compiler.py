@@ -25,7 +25,7 @@ from numba.extending import register_jitable
 from teletensor.spec import ops
 from teletensor.spec.dtypes import NAMES, DType, int64
 
-from ...cache import kept, usable_folder
+from ...cache import load_or_compile, usable_folder
 from . import jit
 from .pointers import Pointer, PointerType
 from .target import CPU_FEATURES, CPU_NAME, VECTOR_UNIT
@@ -91,7 +91,7 @@ def compile_c_function(function: Callable[..., Any], signature: Any, name: str) 
         return b"%s\0%s" % (compiled.native_name.encode(), code)
 
     digest = hashlib.sha256(repr((str(signature), _identity(function))).encode()).hexdigest()
-    entry = kept(_cache_folder, f"{name}-{digest[:16]}.code", symbol_and_code)
+    entry = load_or_compile(_cache_folder, f"{name}-{digest[:16]}.code", symbol_and_code)
     symbol, _, code = entry.partition(b"\0")
     # Making the context tells LLVM where Numba's C helpers are, which the code refers to.
     _ = cpu_target.target_context

@@ -46,7 +46,10 @@ def attention(
     # The keys are split into ranges only to fill the GPU, which bounds the ranges' memory.
     seen = min(a.keys, a.queries) if a.is_causal else a.keys
     ranges, size = split_terms(seen, room * b.target.processors // blocks, side)
-    queries, keys, values = a.per_query(query.layout, a.width), *map(a.per_key, (key.layout, value.layout))
+    queries, keys, values = (
+        a.per_query(query.layout, a.width),
+        *map(a.per_key, (key.layout, value.layout)),
+    )
     masks = a.per_query(mask.layout if mask else Layout((), ()), a.keys)
     fields = struct(
         samples(queries, keys, values, masks),
@@ -61,5 +64,10 @@ def attention(
     pointers = out, partials, query, key, value, mask
     b.launch(Function(program, algorithm, threads), (blocks, ranges), pointers, fields, a.scale)
     if partials:
-        merge, grid = Function(program, "merge_ranges", BLOCK_THREADS), ceil_div(outputs, BLOCK_THREADS)
-        b.launch(merge, (grid,), (out, partials), outputs, columns, ranges, DTYPE_NUMBERS[out.dtype])
+        merge, grid = (
+            Function(program, "merge_ranges", BLOCK_THREADS),
+            ceil_div(outputs, BLOCK_THREADS),
+        )
+        b.launch(
+            merge, (grid,), (out, partials), outputs, columns, ranges, DTYPE_NUMBERS[out.dtype]
+        )

@@ -25,7 +25,10 @@ def clamp(
         input = b.copy(result, input)
     name, operands = "by_numbers", list[Tensor | None]([input])
     if low or high:
-        name, operands = "by_tensors", [input, *(each and b.cast(each, dtype) for each in (low, high))]
+        name, operands = (
+            "by_tensors",
+            [input, *(each and b.cast(each, dtype) for each in (low, high))],
+        )
     layouts = (each and each.layout for each in operands)
     walk = walk_over(PACK_BYTES // dtype.itemsize, result.layout, *layouts)
     launch_walk(b, _PROGRAMS[dtype], name, walk, (result, *operands), by_value(numbers))

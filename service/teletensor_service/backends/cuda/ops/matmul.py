@@ -93,9 +93,14 @@ def _multiply(b: Builder, out: Tensor, left: Tensor, right: Tensor, bias: Tensor
     if ranges > 1:
         partials = b.temporary(BITS[max(dtype.itemsize, uint32.itemsize)], (ranges, outputs))
     pointers = result, partials, *((right, left) if chosen.is_swapped else (left, right)), bias
-    b.launch(Function(program, chosen.algorithm, BLOCK_THREADS), chosen.grid, pointers, chosen.struct)
+    b.launch(
+        Function(program, chosen.algorithm, BLOCK_THREADS), chosen.grid, pointers, chosen.struct
+    )
     if partials:
-        finish, blocks = Function(program, "finish", BLOCK_THREADS), ceil_div(outputs, BLOCK_THREADS)
+        finish, blocks = (
+            Function(program, "finish", BLOCK_THREADS),
+            ceil_div(outputs, BLOCK_THREADS),
+        )
         b.launch(finish, (blocks,), (result, partials), outputs, ranges)
     if result is not out:
         b.copy(out, result)

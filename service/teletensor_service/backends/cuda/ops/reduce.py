@@ -34,7 +34,9 @@ class _Pass(NamedTuple):
     struct: Array
 
 
-def _pass(b: Builder, input: Layout, dims: Shape, counts_terms: bool, can_slice: bool = True) -> _Pass:
+def _pass(
+    b: Builder, input: Layout, dims: Shape, counts_terms: bool, can_slice: bool = True
+) -> _Pass:
     """Unless their indices are wanted, the terms are taken in the order that they lie in."""
     length, processors = math.prod(input.shape[dim] for dim in dims), b.target.processors
     if not length:

@@ -13,7 +13,9 @@ from ..registry import KERNELS
 from .algorithms import ALGORITHMS, GENERAL, Steps, choose_launch
 
 # Sums that wrap have the same bits, signed or not.
-_PROGRAMS = programs("conv.cu", NUMBERS, lambda each: each if is_float(each) else BITS[each.itemsize])
+_PROGRAMS = programs(
+    "conv.cu", NUMBERS, lambda each: each if is_float(each) else BITS[each.itemsize]
+)
 _FINISH_THREADS = 256
 
 
@@ -34,9 +36,17 @@ def conv1d(
     if chosen.slices > 1 or len(chosen.launch_terms) > 1:
         sum_bits = BITS[max(out.dtype.itemsize, uint32.itemsize)]
         partials = b.temporary(sum_bits, (chosen.slices, outputs))
-    function, grid = Function(program, chosen.algorithm, chosen.threads), (chosen.blocks, chosen.slices)
+    function, grid = (
+        Function(program, chosen.algorithm, chosen.threads),
+        (chosen.blocks, chosen.slices),
+    )
     for first in chosen.launch_terms:
-        b.launch(function, grid, (out, partials, input, kernel, bias), chosen.conv, chosen.grid, first)
+        b.launch(
+            function, grid, (out, partials, input, kernel, bias), chosen.conv, chosen.grid, first
+        )
     if partials:
-        finish, blocks = Function(program, "finish", _FINISH_THREADS), ceil_div(outputs, _FINISH_THREADS)
+        finish, blocks = (
+            Function(program, "finish", _FINISH_THREADS),
+            ceil_div(outputs, _FINISH_THREADS),
+        )
         b.launch(finish, (blocks,), (out, partials), outputs, chosen.slices)

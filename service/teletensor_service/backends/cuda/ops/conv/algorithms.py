@@ -87,7 +87,9 @@ class ConvLaunch(NamedTuple):
     grid: Array
 
 
-def choose_launch(g: ConvGeometry, steps: Steps, algorithms: tuple[str, ...], processors: int) -> ConvLaunch:
+def choose_launch(
+    g: ConvGeometry, steps: Steps, algorithms: tuple[str, ...], processors: int
+) -> ConvLaunch:
     """With the cheapest of `algorithms` that can run it, else a general one."""
     outputs = g.batch * g.groups * g.out_channels * g.out_length
     usable = [each for each in algorithms if _can_run(each, g, steps, outputs)]

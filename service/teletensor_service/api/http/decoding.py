@@ -1,0 +1,37 @@
+"""From a request's body to its message."""
+
+import gc
+
+from teletensor.spec.codec import Buffer, Codec, Message
+from teletensor.spec.outline import CUT_FROM_BYTES
+
+from ...engine.memory.quotas import UNCOUNTED_BYTES
+from .exchange import Exchange
+
+_WORK_PER_BODY_BYTE = 4
+# A Python number in a list, and then in an array.
+_BYTES_PER_ITEM = 56
+
+
+def decoding_work(body: Buffer) -> int | None:
+    """It is None for a body that is small enough to decode on the event loop."""
+    return len(body) * _WORK_PER_BODY_BYTE if len(body) > CUT_FROM_BYTES else None
+
+
+def decode(exchange: Exchange, codec: Codec, body: Buffer) -> Message:
+    """The message, if its objects and its decoded data are within the limits."""
+    limits = exchange.limits
+    if len(body) < CUT_FROM_BYTES and len(body) <= limits.max_body_items:
+        return codec.parse(body, {})
+    text, data, items = codec.outline(body, limits.max_body_items)
+    what = "binary and base64 data aside, the request body, as far as it was read,"
+    limits.check("max_body_items", items, what)
+    reservation = exchange.context.reservation
+    add = reservation.add if len(body) > UNCOUNTED_BYTES else reservation.add_small
+    add("the decoded body", items * _BYTES_PER_ITEM + codec.decoded_bytes(data))
+    # Collections would walk millions of new lists again and again, and all under the GIL.
+    gc.disable()
+    try:
+        return codec.parse(text, data)
+    finally:
+        gc.enable()

@@ -1,0 +1,1 @@
+"""What is recorded of each request, and the metrics and the log that show it."""

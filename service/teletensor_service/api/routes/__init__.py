@@ -1,0 +1,1 @@
+"""The routes' handlers. `app.py` has the table of paths."""

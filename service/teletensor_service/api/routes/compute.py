@@ -1,0 +1,82 @@
+"""`POST /ops/{op}` and `POST /run`."""
+
+from teletensor.spec.codec import Body, Buffer, Codec, Message
+from teletensor.spec.graph import Graph, Node
+from teletensor.spec.layout import View
+from teletensor.spec.ops import Op, find_op
+from teletensor.spec.tensors import gives_layout
+
+from ...engine import Job
+from ...engine.batch import Batch, parse_store
+from ...engine.memory.storage import flat
+from ...engine.references import names_an_id, reference_to
+from ...engine.scheduling.flow import Flow, drive
+from ...engine.stores.sessions import Session
+from ..http.decoding import decode, decoding_work
+from ..http.exchange import Exchange
+from ..http.listing import replied_fields, reserve_lists
+
+
+async def post_op(exchange: Exchange) -> Body:
+    op = find_op(exchange.path["op"])
+    exchange.record.op, codec = op.name, exchange.request_codec()
+    body = await exchange.body()
+    return await drive(exchange.context, _run_op(exchange, op, codec, body), decoding_work(body))
+
+
+def _run_op(exchange: Exchange, op: Op, codec: Codec, body: Buffer) -> Flow[Body]:
+    engine, context, arguments = (
+        exchange.service.engine,
+        exchange.context,
+        decode(exchange, codec, body),
+    )
+    device, ids = arguments.pop("device", None), parse_store(op, arguments.pop("store", None))
+    references, session = exchange.references(), None
+    if ids or any(map(names_an_id, arguments.values())):
+        session = yield context.lock_session
+        references.stored = session.tensors
+    node = yield from references.checked(
+        context, lambda: engine.check(op, arguments, device, references.convert)
+    )
+    target = arguments[op.data_names[0]] if op.in_place else {}
+    if ids or names_an_id(target):
+        stores = dict(zip(ids, node.results, strict=False))
+        yield from engine.run(Job(Graph((), [node], ()), session, stores), context)
+        outputs = [*map(reference_to, ids or [target["id"]], node.results)]
+    else:
+        outputs = yield from _run_and_read(exchange, node, session, gives_layout(target))
+    reply = {"outputs": outputs} if op.result_names else {"output": outputs[0]}
+    return exchange.reply_codec.encode(reply)
+
+
+def _run_and_read(
+    exchange: Exchange, node: Node, session: Session | None, with_layout: bool
+) -> Flow[list[Message]]:
+    """`with_layout` is for an in-place op, which replies with the layout that was sent."""
+    wanted = [*map(flat, node.results)] if with_layout else node.results
+    listing = reserve_lists(exchange, [each.shape for each in wanted]) if exchange.as_lists else 0
+    job = Job(Graph((), [node], wanted), session)
+    views = yield from exchange.service.engine.run(job, exchange.context, listing)
+    if with_layout:
+        views = [view and View(view.dtype, node.results[0].layout, view.storage) for view in views]
+    return [replied_fields(exchange, view, with_layout=with_layout) for view in views if view]
+
+
+async def post_run(exchange: Exchange) -> Body:
+    codec, body = exchange.request_codec(), await exchange.body()
+    flow = _run_batch(exchange, await exchange.context.lock_session(), codec, body)
+    return await drive(exchange.context, flow, decoding_work(body))
+
+
+def _run_batch(exchange: Exchange, session: Session, codec: Codec, body: Buffer) -> Flow[Body]:
+    engine, context = exchange.service.engine, exchange.context
+    request, references = decode(exchange, codec, body), exchange.references()
+    batch = yield from references.checked(
+        context, lambda: Batch(engine, session, references, request)
+    )
+    shapes = (each.shape for each in batch.outputs)
+    listing = reserve_lists(exchange, shapes) if exchange.as_lists else 0
+    views = yield from engine.run(batch, context, listing)
+    outputs = [view and replied_fields(exchange, view) for view in views]
+    # With the tensors last, a client can place the reply so that the last of them is aligned.
+    return exchange.reply_codec.encode({"errors": batch.errors, "outputs": outputs})

@@ -1,0 +1,78 @@
+"""`GET /ops` and the ops' part of the OpenAPI document, both from the declarations."""
+
+from teletensor.spec.dtypes import NAMES
+from teletensor.spec.ops import OPS, Op
+from teletensor.spec.ops.declare import Parameter
+
+from .components import DEVICE, FORMAT, NAME, SESSION, Json, component, request_body, responses
+
+
+def describe_ops(devices: list[str]) -> list[Json]:
+    """Every op runs on every device."""
+    return [
+        {
+            "name": op.name,
+            "description": op.doc,
+            "arguments": [_describe_parameter(op, each) for each in op.parameters.values()],
+            "in_place": op.in_place,
+            "dtypes": [NAMES[dtype] for dtype in op.dtypes],
+            "devices": sorted(devices),
+        }
+        for op in OPS.values()
+    ]
+
+
+def _describe_parameter(op: Op, parameter: Parameter) -> Json:
+    name, kind, required, default = parameter
+    described = {
+        "name": name,
+        "kind": kind.name,
+        "required": required,
+        "aliases": op.aliases_of(name),
+    }
+    return described if required else {**described, "default": default}
+
+
+def op_paths() -> Json:
+    return {f"/ops/{op.name}": {"post": _operation(op)} for op in OPS.values()}
+
+
+def _operation(op: Op) -> Json:
+    properties, required = {}, []
+    for name, kind, is_required, default in op.parameters.values():
+        forms = [component("Operand")] if kind.takes_tensor else []
+        if kind.is_many:
+            forms = [{"type": "array", "items": forms[0], "minItems": 1}]
+        schema: Json = {"anyOf": forms + [kind.schema] * (kind.schema is not None)}
+        if not is_required:
+            schema = {"anyOf": [*schema["anyOf"], {"type": "null"}], "default": default}
+        properties[name] = schema
+        aliases = op.aliases_of(name)
+        properties |= {
+            alias: {**schema, "description": f"The same as `{name}`."} for alias in aliases
+        }
+        if is_required:
+            required.append({"anyOf": [{"required": [each]} for each in (name, *aliases)]})
+    if op.result_names:
+        count, results = len(op.result_names), " and ".join(op.result_names)
+        ids = {"type": "array", "items": NAME, "minItems": count, "maxItems": count}
+        properties["store"] = {**ids, "description": f"Keep {results} on the server, as these ids."}
+    elif not op.in_place:
+        properties["store"] = {**NAME, "description": "Keep the result on the server, as this id."}
+    body = {
+        "type": "object",
+        "properties": {**properties, "device": DEVICE},
+        "additionalProperties": False,
+        "allOf": required,
+    }
+    return {
+        "operationId": op.name,
+        "tags": ["ops"],
+        "summary": op.doc.partition("\n")[0],
+        "description": op.doc,
+        "parameters": [FORMAT, SESSION],
+        "requestBody": request_body(body, op.example),
+        "responses": responses(
+            component("Replies" if op.result_names else "Reply"), 400, 404, 409, 413, 415, 507
+        ),
+    }

@@ -1,0 +1,71 @@
+"""The routes of the Open Inference Protocol."""
+
+from teletensor.spec.ops import OPS
+
+from ..v2.models import DATATYPES, MODEL_VERSION
+from .components import COUNT, TEXT, Json, list_of, object_of, operation, request_body
+
+_MODEL = {
+    "name": "model",
+    "in": "path",
+    "required": True,
+    "description": "An op.",
+    "schema": {"type": "string", "enum": list(OPS)},
+    "example": "clamp",
+}
+_VERSION = {
+    "name": "version",
+    "in": "path",
+    "required": True,
+    "schema": {"type": "string", "enum": [MODEL_VERSION]},
+    "example": MODEL_VERSION,
+}
+_TENSOR = object_of(name=TEXT, datatype={"enum": list(DATATYPES.values())}, shape=list_of(COUNT))
+_FILLED = {
+    **_TENSOR,
+    "properties": {**_TENSOR["properties"], "data": list_of({}), "parameters": object_of()},
+}
+_INFER = request_body(
+    {
+        "type": "object",
+        "additionalProperties": False,
+        "properties": {
+            "id": TEXT,
+            "model_name": TEXT,
+            "model_version": TEXT,
+            "parameters": object_of(),
+            "inputs": list_of(_FILLED),
+            "outputs": list_of(object_of(name=TEXT)),
+        },
+    },
+    {
+        "inputs": [{"name": "input", "datatype": "FP32", "shape": [3], "data": [-2.5, 0.5, 7]}],
+        "parameters": {"min": 0, "max": 6},
+    },
+) | {"description": "JSON, which binary tensors may follow: see Inference-Header-Content-Length."}
+_ROUTES = {
+    "": ("Describe a model.", object_of(name=TEXT, inputs=list_of(_TENSOR))),
+    "/config": ("Give a model's configuration.", object_of(name=TEXT)),
+    "/ready": ("200 if the model is ready.", object_of(name=TEXT)),
+}
+
+
+def _model_paths(path: str, *parameters: Json) -> Json:
+    reply = object_of(model_name=TEXT, outputs=list_of(_FILLED))
+    errors = (400, 404, 413, 415, 507)
+    infer = operation("v2", "Run an op.", reply, *parameters, errors=errors, requestBody=_INFER)
+    infer["responses"]["200"]["content"]["application/octet-stream"] = {}
+    return {f"{path}/infer": {"post": infer}} | {
+        path + suffix: {"get": operation("v2", summary, described, *parameters, errors=(404,))}
+        for suffix, (summary, described) in _ROUTES.items()
+    }
+
+
+PATHS = {
+    "/v2": {"get": operation("v2", "Describe the server.", object_of(name=TEXT, version=TEXT))},
+    "/v2/repository/index": {
+        "post": operation("v2", "List the models.", list_of(object_of(name=TEXT, state=TEXT)))
+    },
+    **_model_paths("/v2/models/{model}", _MODEL),
+    **_model_paths("/v2/models/{model}/versions/{version}", _MODEL, _VERSION),
+}

@@ -1,0 +1,147 @@
+"""From an inference request to an op's arguments, as `/ops` takes them."""
+
+import re
+from typing import Any, NamedTuple
+
+from teletensor.spec.codec import JSON, Message
+from teletensor.spec.errors import ArgumentError, shown, unknown
+from teletensor.spec.ops import Op
+
+from .models import DATATYPES, output_names
+
+_REQUEST_FIELDS = {"id": str, "parameters": dict, "inputs": list, "outputs": list}
+# KServe's client repeats the model in the body. As on KServe's server, the URL decides.
+_REQUEST_FIELDS |= {"model_name": str, "model_version": str}
+_INPUT_FIELDS = {"name": str, "datatype": str, "shape": list, "parameters": dict, "data": list}
+_OUTPUT_FIELDS = {"name": str, "parameters": dict}
+_KIND_NAMES = {
+    str: "a string",
+    dict: "an object",
+    list: "a list",
+    int: "an integer",
+    bool: "a bool",
+}
+# For a scheduler, of which there is none.
+_RESERVED = ("sequence_id", "sequence_start", "sequence_end", "priority", "timeout")
+_LONGEST_LISTED = 2048
+_LONGEST_ID = 1024
+
+
+class Inference(NamedTuple):
+    id: str | None
+    arguments: Message
+    # For each output that is wanted, in the reply's order, whether it is wanted as binary data.
+    outputs: dict[str, bool]
+
+
+def parse_request(op: Op, message: Message, binary: memoryview) -> Inference:
+    """`binary` is what follows the JSON: the inputs that give a size, in their order."""
+    request = _fields("the request", message, _REQUEST_FIELDS)
+    if len(request.get("id", "")) > _LONGEST_ID:
+        raise ArgumentError(f"the request's id may have at most {_LONGEST_ID} characters")
+    parameters = dict(request.get("parameters", {}))
+    outputs = _wanted_outputs(op, parameters.pop("binary_data_output", False), request)
+    arguments: Message = {
+        name: _argument(op, name, value)
+        for name, value in parameters.items()
+        if name not in _RESERVED
+    }
+    listed = next((name for name in op.tensor_names if op.parameters[name].kind.is_many), None)
+    given_as_parameter = listed in arguments
+    for each in request.get("inputs", ()):
+        name, tensor, binary = _input(each, binary)
+        if listed and not given_as_parameter and re.fullmatch(rf"{listed}(\[\d+\])?", name):
+            tensors = arguments.setdefault(listed, [])
+            if name not in (listed, f"{listed}[{len(tensors)}]"):
+                raise ArgumentError(f"expected {listed}[{len(tensors)}] next; got {shown(name)}")
+            tensors.append(tensor)
+        elif op.aliases.get(name, name) not in op.tensor_names:
+            raise ArgumentError(f"{op.name}: {_unknown_input(op, name)}")
+        elif arguments.setdefault(name, tensor) is not tensor:
+            raise ArgumentError(f"{op.name}: {name!r} is given twice")
+    if len(binary):
+        raise _malformed(f"{len(binary)} bytes follow the last binary input")
+    return Inference(request.get("id"), arguments, outputs)
+
+
+def _unknown_input(op: Op, name: str) -> str:
+    if name in op.parameters:
+        return f"{name!r} is no tensor; send it in the request's parameters"
+    return unknown("input", name, [*op.tensor_names, *op.aliases])
+
+
+def _wanted_outputs(op: Op, usually: object, request: Message) -> dict[str, bool]:
+    """A request that names no output wants them all."""
+    chosen = _fields("the request", {"binary_data_output": usually}, {"binary_data_output": bool})
+    is_binary: bool = chosen.get("binary_data_output", False)
+    names, wanted = output_names(op), dict[str, bool]()
+    for each in request.get("outputs", ()):
+        output = _fields("an output", each, _OUTPUT_FIELDS, "name")
+        if (name := output["name"]) not in names:
+            raise ArgumentError(unknown("output", name, names))
+        options = _fields(
+            "an output's parameters", output.get("parameters", {}), {"binary_data": bool}
+        )
+        wanted[name] = options.get("binary_data", wanted.get(name, is_binary))
+    return wanted or dict.fromkeys(names, is_binary)
+
+
+def _argument(op: Op, name: str, value: object) -> object:
+    """The protocol's parameters are numbers, bools and strings, so strings stand for the rest."""
+    parameter = op.parameters.get(op.aliases.get(name, name))
+    if parameter is None or type(value) is not str:
+        return value
+    if parameter.kind.takes_tensor and "/" in value:
+        return {"weight": value}
+    if value.startswith("[") and len(value) < _LONGEST_LISTED:
+        try:
+            return JSON.decode(b'{"list": %s}' % value.encode(errors="replace"))["list"]
+        except ArgumentError:
+            raise ArgumentError(f"{op.name}: {name}: {shown(value)} is not a JSON list") from None
+    return value
+
+
+def _input(given: object, binary: memoryview) -> tuple[str, Message, memoryview]:
+    """Its name, its tensor object, and the binary data after its own."""
+    fields = _fields("an input", given, _INPUT_FIELDS, "name", "datatype", "shape")
+    what = f"the input {shown(fields['name'])}"
+    if fields["datatype"] not in DATATYPES.values():
+        known = ", ".join(DATATYPES.values())
+        raise ArgumentError(f"{what} has the datatype {shown(fields['datatype'])}; use {known}")
+    options = _fields(
+        f"{what}'s parameters", fields.get("parameters", {}), {"binary_data_size": int}
+    )
+    size = options.get("binary_data_size")
+    if (size is None) == ("data" not in fields):
+        raise ArgumentError(f"{what} needs either 'data' or the parameter 'binary_data_size'")
+    if size is not None and not 0 <= size <= len(binary):
+        raise _malformed(
+            f"{what} has a binary_data_size of {shown(size)}, but {len(binary)} bytes are left "
+            "after the JSON, whose length Inference-Header-Content-Length gives"
+        )
+    data = fields["data"] if size is None else binary[:size]
+    tensor = {"dtype": fields["datatype"], "shape": fields["shape"], "data": data}
+    return fields["name"], tensor, binary[size or 0 :]
+
+
+def _fields(what: str, given: object, kinds: dict[str, Any], *required: str) -> Message:
+    """Those that are not null, each of its kind."""
+    if type(given) is not dict:
+        raise ArgumentError(f"{what} must be an object; got {shown(given)}")
+    fields = {name: value for name, value in given.items() if value is not None}
+    for name, value in fields.items():
+        if name not in kinds:
+            raise ArgumentError(f"in {what}: {unknown('field', name, kinds)}")
+        if kinds[name] is int and type(value) is float and value.is_integer():
+            fields[name] = int(value)
+        elif type(value) is not kinds[name]:
+            kind = _KIND_NAMES[kinds[name]]
+            raise ArgumentError(f"in {what}: {name!r} must be {kind}; got {shown(value)}")
+    for name in required:
+        if name not in fields:
+            raise ArgumentError(f"{what} has no {name!r}")
+    return fields
+
+
+def _malformed(message: str) -> ArgumentError:
+    return ArgumentError(message, "malformed_request")

@@ -1,0 +1,147 @@
+"""Running the application under uvicorn."""
+
+import asyncio
+import contextlib
+import functools
+import gc
+import os
+import signal
+import socket
+import ssl
+import sys
+import time
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import uvicorn
+import uvloop
+
+from teletensor.spec.errors import Error
+from teletensor.spec.numbers import MAX_DIGITS
+
+from ..access.gate import Gate, Observer
+from ..access.policy import Access
+from ..app import create_app
+from ..observe.metrics import Metrics
+from ..observe.request_log import RequestLog
+from ..service import Service
+from .protocol import KEEP_ALIVE_SECONDS, Protocol
+
+_LONGEST_SWEEP_SECONDS = 5
+_LONGEST_IDLE_SECONDS = 15
+_STALL_CHECK_SECONDS = 0.25
+# A batch makes about ten objects a step, and none of them is in a cycle.
+_OBJECTS_PER_COLLECTION = 20_000
+# A request takes the GIL from a busy worker several times over, and waits this long each time.
+_SWITCH_SECONDS = 0.001
+
+
+class _Server(uvicorn.Server):
+    """It listens for as long as work is in flight, so that it can say that it is not ready."""
+
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if self._service.is_stopping and sig == signal.SIGINT:
+            # A normal exit would wait for the work that is in flight.
+            os._exit(1)
+        self._service.is_stopping = True
+
+    async def on_tick(self, counter: int) -> bool:
+        service = self._service
+        self.should_exit = service.is_stopping and not service.in_flight
+        return await super().on_tick(counter)
+
+
+def run(
+    service: Service,
+    access: Access,
+    listener: socket.socket,
+    tls: ssl.SSLContext | None,
+    log_requests: str,
+    on_ready: Callable[[], None],
+) -> None:
+    """Serve until a signal. Health answers while the kernels compile, and ops wait for them."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    sys.set_int_max_str_digits(MAX_DIGITS)
+    metrics = Metrics(service)
+    log = None if log_requests == "off" else RequestLog(as_json=log_requests == "json")
+    observers: list[Observer] = [each.observe for each in (metrics, log) if each is not None]
+    protocol: Any = functools.partial(Protocol, limits=service.engine.limits)
+    config = uvicorn.Config(
+        Gate(create_app(service, metrics), service, access, observers),
+        http=protocol,
+        ws="none",
+        lifespan="off",
+        log_level="error",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+    )
+    config.load()
+    config.ssl = tls
+    server = _Server(config, service)
+
+    async def serve() -> None:
+        async with asyncio.TaskGroup() as tasks:
+            chores = [
+                tasks.create_task(_warm_up(service, on_ready)),
+                tasks.create_task(_tidy_up(service)),
+                tasks.create_task(_give_memory_back(service)),
+                tasks.create_task(_end_stalled(server.server_state.connections)),
+            ]
+            await server.serve([listener])
+            for task in chores:
+                task.cancel()
+
+    uvloop.run(serve())
+    if log is not None:
+        log.close()
+
+
+async def _warm_up(service: Service, on_ready: Callable[[], None]) -> None:
+    engine = service.engine
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    gc.enable()
+    for compilation in engine.float32_compilations():
+        await service.executor.compile(compilation)
+    # The compiler leaves many objects behind, which each full collection would walk again.
+    gc.freeze()
+    service.is_warm = True
+    on_ready()
+
+
+async def _tidy_up(service: Service) -> None:
+    while True:
+        await asyncio.sleep(min(service.sessions.lease_seconds / 4, _LONGEST_SWEEP_SECONDS))
+        service.sessions.close_expired()
+        with contextlib.suppress(OSError):
+            await service.executor.run_blocking(service.weights.tidy_up)
+
+
+async def _give_memory_back(service: Service) -> None:
+    """After a session has ended, or the worker has fallen idle."""
+    sessions, executor = service.sessions, service.executor
+    closed = jobs = jobs_when_given = 0
+    while True:
+        await asyncio.sleep(min(sessions.lease_seconds / 4, _LONGEST_IDLE_SECONDS))
+        has_fallen_idle = jobs_when_given != jobs == executor.job_count
+        if has_fallen_idle or closed != sessions.closed_count:
+            closed = sessions.closed_count
+            with contextlib.suppress(Error):
+                await executor.run(service.engine.devices.give_memory_back)
+            jobs_when_given = executor.job_count
+        jobs = executor.job_count
+
+
+async def _end_stalled(connections: set[Any]) -> None:
+    while True:
+        await asyncio.sleep(_STALL_CHECK_SECONDS)
+        now = time.monotonic()
+        for connection in list(connections):
+            connection.end_if_stalled(now)

@@ -1,0 +1,178 @@
+"""`teletensor serve`."""
+
+import contextlib
+import dataclasses
+import gc
+import json
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from teletensor.spec import VERSION
+from teletensor.spec.errors import Error
+from teletensor.spec.ops import OPS
+
+from ..api.access.keys import Keys
+from ..api.access.policy import Access
+from ..api.server.listening import allow_files, is_local, listen, load_tls
+from ..api.service import Service
+from ..engine import Engine, Limits
+from ..engine.devices import Devices
+from ..engine.limits import flag_of
+from ..engine.memory.quotas import Quotas
+from ..engine.stores.sessions import Sessions
+from ..engine.stores.weights import WeightStore, default_data_dir
+from .settings import cache_dir_setting, parse_origin, parse_seconds, parse_size, setting
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _limit_settings(command: Callable[..., None]) -> Callable[..., None]:
+    for limit in reversed(dataclasses.fields(Limits)):
+        most = limit.metadata.get("most")
+        command = setting(
+            flag_of(limit.name),
+            type=click.IntRange(1, most) if most else parse_size,
+            metavar="SIZE" if limit.name.endswith("bytes") else "N",
+            default=limit.default,
+            show_default=limit.metadata.get("usual", True),
+            help=limit.metadata["meaning"],
+        )(command)
+    return command
+
+
+@click.command()
+@setting("--host", default="127.0.0.1", help="The address to listen on.")
+@setting("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes any free port.")
+@setting(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"], case_sensitive=False),
+    default="auto",
+    help="Where ops run unless a request names a device.",
+)
+@setting(
+    "--threads",
+    type=click.IntRange(1, 1024),
+    show_default="the CPUs that the process may use",
+    help="Threads for each op.",
+)
+@cache_dir_setting
+@setting(
+    "--data-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=default_data_dir,
+    show_default="~/.local/share/teletensor",
+    help="Where weight sets are kept.",
+)
+@setting("--api-key", multiple=True, metavar="[OWNER:]SECRET", help="A key; may be repeated.")
+@setting("--api-key-file", type=_FILE, help="A file with one key on each line.")
+@setting("--allow-anonymous", is_flag=True, help="Listen beyond loopback with no keys.")
+@setting(
+    "--allow-origin",
+    multiple=True,
+    type=parse_origin,
+    metavar="URL",
+    help="A web origin whose pages may call the server, or *; may be repeated.",
+)
+@setting(
+    "--allow-host",
+    multiple=True,
+    metavar="NAME",
+    help="A host name that the server answers to, or *; may be repeated.",
+)
+@setting("--tls-cert", type=_FILE, help="Serve HTTPS with this PEM certificate chain.")
+@setting("--tls-key", type=_FILE, help="Its private key, if that is a file of its own.")
+@setting(
+    "--log-requests",
+    type=click.Choice(["off", "text", "json"], case_sensitive=False),
+    default="off",
+    help="Print one line for each request.",
+)
+@setting(
+    "--lease-seconds",
+    type=parse_seconds,
+    metavar="SECONDS",
+    default=120,
+    help="How long a session outlives its last request.",
+)
+@setting("--require-session", is_flag=True, help="Refuse tensors that belong to no session.")
+@setting(
+    "--stuck-seconds",
+    type=parse_seconds,
+    metavar="SECONDS",
+    default=900,
+    help="How long one op may run before health fails.",
+)
+@_limit_settings
+@setting(
+    "--max-device-bytes",
+    type=parse_size,
+    metavar="SIZE",
+    show_default="90% of its memory",
+    help="The most that tensors may take on each GPU.",
+)
+def serve(**flags: Any) -> None:
+    """Serve tensor ops over HTTP."""
+    started = time.monotonic()
+    # Until the server takes the signal over. A container's first process would ignore it.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        keys = Keys(flags["api_key"], flags["api_key_file"])
+        tls = load_tls(flags["tls_cert"], flags["tls_key"])
+        listener = listen(flags["host"], flags["port"], bool(keys) or flags["allow_anonymous"])
+        # Imports make many objects and little garbage. Warming up turns it on again.
+        gc.disable()
+        service = _service(flags, keys.owners)
+    except Error as error:
+        raise click.ClickException(str(error)) from None
+    allow_files(service.engine.limits.max_connections)
+    access = Access(keys, flags["allow_origin"], flags["allow_host"], is_local=is_local(listener))
+    _greet(listener, service.engine.devices, keys, "https" if tls else "http")
+    # Imported here, so that --help need not wait for FastAPI.
+    from ..api.server.main import run
+
+    def on_ready() -> None:
+        click.echo(f"Ready after {time.monotonic() - started:.1f} s.")
+
+    with contextlib.suppress(KeyboardInterrupt):
+        run(service, access, listener, tls, flags["log_requests"], on_ready)
+
+
+def _service(flags: dict[str, Any], owners: list[str]) -> Service:
+    cache_dir, data_dir = flags["cache_dir"].expanduser(), flags["data_dir"].expanduser().absolute()
+    devices = Devices(flags["device"], cache_dir, flags["threads"], flags["max_device_bytes"])
+    limits = Limits(**{each.name: flags[each.name] for each in dataclasses.fields(Limits)})
+    quotas = Quotas(devices, limits, owners)
+    sessions = Sessions(
+        quotas,
+        flags["lease_seconds"],
+        require_id=flags["require_session"],
+        # Set for a private server.
+        is_abandoned=click.get_current_context().obj,
+    )
+    weights = WeightStore(data_dir, limits)
+    return Service(Engine(devices, limits), quotas, sessions, weights, flags["stuck_seconds"])
+
+
+def _greet(listener: socket.socket, devices: Devices, keys: Keys, scheme: str) -> None:
+    host, port = listener.getsockname()[:2]
+    reachable = "localhost" if host in ("0.0.0.0", "::") else host
+    url, local_url = (f"{scheme}://{f'[{h}]' if ':' in h else h}:{port}" for h in (host, reachable))
+    click.echo(f"teletensor {VERSION} is listening on {url} (API docs at /docs)")
+    click.echo(f"Device: {devices.default.summary()}. Why: {devices.reason}.")
+    if devices.why_no_cpu:
+        click.echo(f"Warning: there is no cpu device: {devices.why_no_cpu}.", err=True)
+    if not keys and not is_local(listener):
+        click.echo(
+            "Warning: there are no keys; anyone who can reach this port can use it.", err=True
+        )
+    example = json.dumps(OPS["conv1d"].example)
+    key = " -H 'Authorization: Bearer SECRET'" if keys else ""
+    click.echo(f"Try: curl '{local_url}/ops/conv1d?format=list'{key} -d '{example}'")
+    click.echo("Preparing kernels; the first start compiles them.")

@@ -1,0 +1,71 @@
+"""Running one node on real storages, and reading a tensor back to the host."""
+
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import numpy as np
+
+from teletensor.spec.errors import Error
+from teletensor.spec.graph import Node
+from teletensor.spec.layout import HostView, Layout, View
+
+from ..backends.protocol import Deadline, DeferredError
+from ..planner.cache import CachedPlan
+from .memory.storage import Operand, Storage, Weight
+
+
+def run_node(
+    node: Node, plan: CachedPlan, deadline: Deadline
+) -> Generator[None, None, Sequence[DeferredError]]:
+    """Fill the node's results, as `Executable.run` does. A spoiled operand raises its first cause."""
+    backend, slots = plan.backend, []
+    if node.op.in_place:
+        node.results[0].storage.unshare()
+    for operand in node.operands:
+        if operand is not None:
+            storage = operand.storage
+            is_inline = isinstance(storage, np.ndarray)
+            slots.append(backend.upload(storage) if is_inline else storage.on(backend))
+    try:
+        if node.op.in_place:
+            written = slots[:1]
+        else:
+            written = [backend.allocate(each.dtype, each.storage.size) for each in node.results]
+            slots += written
+        errors = yield from (plan.executable or plan.link()).run(slots, deadline)
+    except Error as error:
+        error.prefix(node.op.name)
+        raise
+    for result, data in zip(node.results, written, strict=True):
+        home = result.storage.backend
+        if home is not backend:
+            data = home.upload(backend.download(data, 0, result.storage.size))
+        result.storage.data = data
+    return errors
+
+
+def read_back(view: Operand, *, is_shared: bool = False) -> HostView:
+    """The elements of a row-major view. If `is_shared`, later writes to it will not change them."""
+    storage, layout = view.storage, view.layout
+    low, high = layout.span()
+    if isinstance(storage, Storage):
+        elements = storage.download(low, high)
+        if is_shared and storage.backend.is_host:
+            elements = elements.copy() if _is_sliver(view) else storage.lend(elements)
+    elif isinstance(storage, Weight):
+        elements = storage.elements[low:high]
+    else:
+        elements = storage[low:high].copy() if _is_sliver(view) else storage[low:high]
+    return View(view.dtype, Layout.row_major(layout.shape), elements)
+
+
+def read_back_bytes(view: Operand) -> int:
+    """The host memory that `read_back` allocates."""
+    is_on_host = type(view.storage) is not Storage or view.storage.backend.is_host
+    is_lent = is_on_host and not _is_sliver(view)
+    return 0 if is_lent else view.layout.numel() * view.dtype.itemsize
+
+
+def _is_sliver(view: View[Any]) -> bool:
+    """A reply that borrowed it would keep its whole storage alive, and count only its own size."""
+    return type(view.storage) is not Weight and 2 * view.layout.numel() < view.storage.size

@@ -1,0 +1,1 @@
+"""Storages, and the quotas that bound them."""

@@ -1,0 +1,81 @@
+"""The storages that outlive a request: those of a session's tensors, and of weights."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from teletensor.spec.dtypes import Array
+from teletensor.spec.graph import Node
+from teletensor.spec.layout import Layout, View
+
+from ...backends.protocol import Backend
+from ..failures import Failure
+
+
+class Storage:
+    """Elements on one device. It exists from the moment its step is checked, but empty."""
+
+    __slots__ = ("__weakref__", "_loans", "backend", "data", "failure", "size")
+
+    def __init__(self, backend: Backend, size: int, data: Any = None) -> None:
+        self.backend, self.size, self.data = backend, size, data
+        self.failure: Failure | None = None
+        self._loans: tuple[weakref.ref[Array], ...] = ()
+
+    def on(self, backend: Backend) -> Any:
+        if self.failure is not None:
+            raise self.failure.error()
+        return self.data
+
+    def spoil(self, failure: Failure) -> None:
+        self.failure, self.data = self.failure or failure, None
+
+    def download(self, start: int, stop: int) -> Array:
+        return self.backend.download(self.on(self.backend), start, stop)
+
+    def lend(self, elements: Array) -> Array:
+        """`elements` may share our memory. It is lent until nothing refers to the result."""
+        # NumPy makes views refer to the array that owns the memory, unless a buffer lies between.
+        loan = np.frombuffer(elements.view(np.uint8).data, elements.dtype)
+        self._loans = (*(each for each in self._loans if each() is not None), weakref.ref(loan))
+        return loan
+
+    def unshare(self) -> None:
+        """Before a write. If the memory is lent, move to a copy, and leave it to its borrowers."""
+        if self.data is not None and any(loan() is not None for loan in self._loans):
+            copied = self.backend.allocate(self.data.dtype, self.size)
+            copied[:] = self.data
+            self.data, self._loans = copied, ()
+
+
+class Weight:
+    """Read-only elements in a mapped file, which each device loads when it first uses them."""
+
+    __slots__ = ("elements", "size")
+
+    def __init__(self, elements: Array) -> None:
+        self.elements, self.size = elements, elements.size
+
+    def on(self, backend: Backend) -> Any:
+        return backend.upload_constant(self.elements)
+
+
+Resident = View[Storage]
+# An inline operand's storage is a host array.
+Operand = View[Storage | Weight | Array]
+
+
+def stored_bytes(view: View[Any]) -> int:
+    size: int = view.storage.size * view.dtype.itemsize
+    return size
+
+
+def flat(view: Resident) -> Resident:
+    """All of the view's storage, as a vector."""
+    return View(view.dtype, Layout.row_major((view.storage.size,)), view.storage)
+
+
+def stored_operands(node: Node) -> list[Storage]:
+    """The storages that the node reads, but for inline tensors and weights."""
+    return [each.storage for each in node.operands if each and type(each.storage) is Storage]

@@ -1,0 +1,1 @@
+"""What outlives a request: sessions' tensors in memory, and weight sets on disk."""

@@ -1,0 +1,146 @@
+"""Sessions: whose tensors are whose, and for how long."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Any
+
+from teletensor.spec.errors import ArgumentError, SessionGoneError
+
+from ..memory.quotas import HOST, Account, Quotas
+from ..memory.storage import Resident, stored_bytes
+
+DEFAULT_OWNER = "default"
+_BYTES_PER_ERROR = 300
+
+
+class Session:
+    def __init__(self, id: str | None) -> None:
+        """`id` is None for an owner's default session."""
+        self.id = id
+        # A request holds it for as long as it uses the fields below.
+        self.lock = asyncio.Lock()
+        # Change it only through `store` and `free`.
+        self.tensors: dict[str, Resident] = {}
+        # What its owner's account has yet to learn: bytes by device, and the number of tensors.
+        self.growth: dict[str, int] = {}
+        self.booked_tensors = 0
+        # The latest numbered batch, and its steps' errors.
+        self.seq = 0
+        self.errors: list[dict[str, Any]] = []
+        self.error_bytes, self.is_closed = 0, False
+        self.renew()
+
+    def renew(self) -> None:
+        self.renewed_at = time.monotonic()
+
+    def stored_bytes(self) -> int:
+        return sum(map(stored_bytes, self.tensors.values()))
+
+    def store(self, id: str, view: Resident) -> None:
+        self.free(id)
+        self.tensors[id], device = view, view.storage.backend.device
+        self.growth[device] = self.growth.get(device, 0) + stored_bytes(view)
+
+    def free(self, id: str) -> None:
+        if view := self.tensors.pop(id, None):
+            device = view.storage.backend.device
+            self.growth[device] = self.growth.get(device, 0) - stored_bytes(view)
+
+    def count_errors(self) -> None:
+        """They are kept like tensors, and a batch can have thousands."""
+        if self.errors or self.error_bytes:
+            size = sum(_BYTES_PER_ERROR + len(each["error"]) for each in self.errors)
+            self.growth[HOST] = self.growth.get(HOST, 0) + size - self.error_bytes
+            self.error_bytes = size
+
+    def free_all(self) -> None:
+        self.errors = []
+        self.count_errors()
+        for id in list(self.tensors):
+            self.free(id)
+
+
+def session_gone(id: str | None) -> SessionGoneError:
+    return SessionGoneError(
+        f"there is no session {id!r}: it was closed, its lease ran out, or the server restarted; "
+        "POST /session opens one"
+    )
+
+
+class Sessions:
+    """Used from the event loop only."""
+
+    def __init__(
+        self,
+        quotas: Quotas,
+        lease_seconds: float,
+        *,
+        require_id: bool = False,
+        is_abandoned: Callable[[str], bool] | None = None,
+    ) -> None:
+        """`is_abandoned` may know from a session's id that its client has ended."""
+        self._is_abandoned = is_abandoned or (lambda id: False)
+        self._quotas, self.lease_seconds, self._require_id = quotas, lease_seconds, require_id
+        self._leased: dict[tuple[str, str], Session] = {}
+        self._defaults: dict[str, Session] = {}
+        self.closed_count = 0
+
+    def open(self, owner: str, id: str) -> Session:
+        try:
+            return self.find(owner, id)
+        except SessionGoneError:
+            account, limits = self._quotas.accounts[owner], self._quotas.limits
+        if account.sessions >= limits.max_sessions:
+            self.close_expired()
+        limits.check("max_sessions", account.sessions + 1, "with this one, the owner")
+        account.sessions += 1
+        session = self._leased[owner, id] = Session(id)
+        return session
+
+    def find(self, owner: str, id: str) -> Session:
+        """The session, with its lease renewed."""
+        session = self._leased.get((owner, id))
+        if session is None or self._has_expired(session):
+            self.close(owner, id)
+            raise session_gone(id)
+        session.renew()
+        return session
+
+    def default(self, owner: str) -> Session:
+        if self._require_id:
+            raise ArgumentError(
+                "this server keeps tensors only in sessions (--require-session); "
+                "open one with POST /session, and send its id as X-Session-Id"
+            )
+        if owner not in self._defaults:
+            self._defaults[owner] = Session(None)
+        return self._defaults[owner]
+
+    def close(self, owner: str, id: str) -> None:
+        """It does not wait for the session's lock: a job that is running stops when it next pauses."""
+        if session := self._leased.pop((owner, id), None):
+            account = self._quotas.accounts[owner]
+            session.is_closed = True
+            account.sessions -= 1
+            self.closed_count += 1
+            if not session.lock.locked():
+                self.book(account, session)
+
+    def book(self, account: Account, session: Session) -> None:
+        """Before unlocking a session. One that was closed meanwhile loses its tensors now."""
+        if session.is_closed:
+            session.free_all()
+        if session.growth:
+            gained = len(session.tensors) - session.booked_tensors
+            self._quotas.book(account, session.growth, gained)
+            session.growth, session.booked_tensors = {}, len(session.tensors)
+
+    def close_expired(self) -> None:
+        for (owner, id), session in list(self._leased.items()):
+            if self._has_expired(session) or self._is_abandoned(id):
+                self.close(owner, id)
+
+    def _has_expired(self, session: Session) -> bool:
+        is_late = time.monotonic() - session.renewed_at > self.lease_seconds
+        return is_late and not session.lock.locked()

@@ -1,0 +1,79 @@
+"""How a failure spreads: a step fails with the first cause among its operands, else with its own.
+
+A GPU checks values itself, and answers late. Waiting for it after each op would leave it idle, so
+later steps run on whatever it wrote, and are spoiled afterwards if need be. Nothing may read the
+results of such unconfirmed steps back before `settle`.
+"""
+
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from teletensor.spec.graph import Node
+
+from ..backends.protocol import Backend, DeferredError
+from .failures import Failure
+from .memory.storage import Storage, stored_operands
+
+
+class _Step(NamedTuple):
+    number: int
+    op: str
+    # For each operand that is or may be spoiled, its failure or the unconfirmed step that wrote it.
+    causes: list[Failure | int]
+    own: Failure | Sequence[DeferredError]
+    # These are weak, so that a freed storage still goes after its last use.
+    results: list[weakref.ref[Storage]]
+
+
+class UnconfirmedSteps(list[_Step]):
+    __slots__ = ("_last_writers", "failures", "lost")
+
+    def __init__(self, failures: dict[int, Failure]) -> None:
+        """`failures` is filled in by step number, in order."""
+        self.failures = failures
+        self._last_writers: weakref.WeakKeyDictionary[Storage, int] | None = None
+        # It is set once a device has failed to answer.
+        self.lost: Failure | None = None
+
+    def note(self, number: int, node: Node, own: Failure | Sequence[DeferredError]) -> None:
+        """After a step has been launched."""
+        if self._last_writers is None:
+            self._last_writers = weakref.WeakKeyDictionary()
+        writers = self._last_writers
+        found = (each.failure or writers.get(each) for each in stored_operands(node))
+        causes = [each for each in found if each is not None]
+        if causes or own:
+            writers.update({each.storage: number for each in node.results})
+            results = [weakref.ref(each.storage) for each in node.results]
+            self.append(_Step(number, node.op.name, causes, own, results))
+
+    def fail(self, number: int, node: Node, own: Failure, busy: Iterable[Backend]) -> None:
+        """What the step read may have been nonsense, which is then the first cause."""
+        to_wait_for = busy if self else ()
+        self.note(number, node, own)
+        self.settle(to_wait_for)
+
+    def settle(self, busy: Iterable[Backend]) -> None:
+        """Wait for the devices, and spoil the results of the steps that have failed."""
+        try:
+            for backend in busy:
+                backend.synchronize()
+        except Exception as cause:
+            self.lost = Failure.of(cause)
+        for step in self:
+            if failure := self.lost or self._first_cause(step):
+                self.failures[step.number] = failure
+                for result in step.results:
+                    if storage := result():
+                        storage.spoil(failure)
+        self.clear()
+        self._last_writers = None
+
+    def _first_cause(self, step: _Step) -> Failure | None:
+        for cause in step.causes:
+            if failure := cause if isinstance(cause, Failure) else self.failures.get(cause):
+                return failure
+        if isinstance(step.own, Failure):
+            return step.own
+        return next((Failure.in_op(step.op, each.error) for each in step.own if each.error), None)
