@@ -1,0 +1,158 @@
+"""Describes the installed teletensor as plain data, through its public interfaces alone.
+
+`freeze.py` calls these functions on the release, and the tests call them on today's code.
+"""
+
+import functools
+import importlib
+import inspect
+import re
+import subprocess
+import sys
+
+import httpx
+import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
+
+import teletensor as tt
+
+MODULES = ["teletensor", "teletensor.optim", "teletensor.models.whisper"]
+
+
+def python_objects(client, async_client):
+    """The modules, and one of each object that they hand out. `client` needs the set `tiny`."""
+    tensor = client.ones((2, 2))
+    whisper = importlib.import_module("teletensor.models.whisper")
+    return {name: importlib.import_module(name) for name in MODULES} | {
+        "AdamW()": tt.optim.AdamW([tensor]),
+        "async_client": async_client,
+        "async_client.ops": async_client.ops,
+        "async_client.weights": async_client.weights,
+        "client": client,
+        "client.ops": client.ops,
+        "client.stats": client.stats,
+        "client.weights": client.weights,
+        "Error()": tt.Error("message"),
+        "no_grad()": tt.no_grad(),
+        "SGD()": tt.optim.SGD([tensor]),
+        "tensor": tensor,
+        "Transcript()": whisper.Transcript(text="", tokens=(), language="en", start=0, end=0),
+        "weight_set": client.weights.open("tiny"),
+        "Whisper": whisper.Whisper,
+    }
+
+
+def describe_member(owner, name):
+    """What a program can rely on. It is empty where only the name counts."""
+    value = getattr(owner, name)
+    if isinstance(value, np.dtype):
+        return {"dtype": value.name}
+    if name.startswith("__") and callable(value):
+        # Every object has some of these, such as `__eq__` and `__lt__`.
+        return {"is_own": getattr(type(owner), name) is not getattr(object, name, None)}
+    # Programs get their clients and tensors from functions, and never construct them.
+    if not callable(value) or name in ("AsyncClient", "Client", "Tensor"):
+        return {}
+    described = {"parameters": parameters(value)}
+    if inspect.isclass(value) and issubclass(value, tt.Error):
+        bases = [each.__name__ for each in value.__mro__[1:] if each not in Exception.__mro__]
+        described |= {"bases": bases, "code": value.code}
+    return described
+
+
+def parameters(function):
+    """As they are written in a `def`, such as `["input", "min=None", "*", "device=None"]`."""
+    written = []
+    for each in inspect.signature(function).parameters.values():
+        text = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "") + each.name
+        if each.kind == each.KEYWORD_ONLY and not any(p.startswith("*") for p in written):
+            written.append("*")
+        if each.default is not each.empty:
+            is_plain = isinstance(each.default, int | float | str | tuple | list | None)
+            text += f"={each.default!r}" if is_plain else "=..."
+        written.append(text)
+    return written
+
+
+@functools.cache
+def command_help(*command):
+    arguments = [sys.executable, "-m", "teletensor", *command, "--help"]
+    return subprocess.run(arguments, capture_output=True, text=True, check=True).stdout
+
+
+def commands():
+    return re.findall(r"^  (\w+)", command_help().partition("\nCommands:")[2], re.MULTILINE)
+
+
+def flags(*command):
+    """By flag, what `--help` shows of its `variable`, its `default` and its `choices`."""
+    options = command_help(*command).partition("\nOptions:")[2].partition("\nCommands:")[0]
+    patterns = {
+        "variable": r"env var: (\w+)",
+        # One in parentheses is a description, whose wording may change.
+        "default": r"default: ([^(;\]][^;\]]*)",
+        "choices": r"^\S+ \[(\w+(?:\|\w+)+)\]",
+    }
+    found = {}
+    for entry in re.split(r"\n  (?=-)", options)[1:]:
+        # Click may break a line after a hyphen.
+        text = " ".join(re.sub(r"-\n +", "-", entry).split())
+        matches = {field: re.search(pattern, text) for field, pattern in patterns.items()}
+        shown = {field: match[1] for field, match in matches.items() if match}
+        if "choices" in shown:
+            shown["choices"] = shown["choices"].split("|")
+        found[re.search(r"--[\w-]+", text)[0]] = shown
+    return found
+
+
+def ops(http):
+    return {op.pop("name"): op for op in http.get("/ops").json()["ops"]}
+
+
+def run_example(http, op, example):
+    reply = http.post(f"/ops/{op}?format=list", json=example)
+    assert reply.status_code == 200, reply.text
+    return reply.json()["output"]
+
+
+def field_names(value, path=""):
+    """The path of every field in a JSON reply, such as `.devices[].name`."""
+    if isinstance(value, list):
+        return {name for each in value for name in field_names(each, f"{path}[]")}
+    if isinstance(value, dict):
+        return {name for key, each in value.items() for name in field_names(each, f"{path}.{key}")}
+    return {path}
+
+
+def _metric_families(http):
+    # A counter with labels has no sample until something is counted.
+    http.get("/info")
+    return list(text_string_to_metric_families(http.get("/metrics").text))
+
+
+def metrics(http):
+    """The type and the labels of each of our own series."""
+    return {
+        sample.name: {"type": family.type, "labels": sorted(sample.labels)}
+        for family in _metric_families(http)
+        for sample in family.samples
+        if family.name.startswith("teletensor_")
+    }
+
+
+def error_codes(http):
+    (errors,) = [each for each in _metric_families(http) if each.name == "teletensor_errors"]
+    return [sample.labels["code"] for sample in errors.samples]
+
+
+def raised_for(code):
+    """What the client raises when a server replies with `code`."""
+    status = tt.Error("", code).status
+    body = {"error": "message", "code": code}
+    transport = httpx.MockTransport(lambda request: httpx.Response(status, json=body))
+    # The client waits for a busy server for as long as its timeout.
+    with httpx.Client(transport=transport) as http, tt.connect(http=http, timeout=0.01) as client:
+        try:
+            client.info()
+        except tt.Error as error:
+            return error
