@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import platform
 import re
 import secrets
 import subprocess
@@ -14,10 +15,16 @@ from ._connect import connect
 from ._lazy.link import Link
 from .spec.errors import ServerError, TransportError
 
-NEEDS_SERVER = (
-    "needs the server, and only the client is installed. Run "
-    "`pip uninstall teletensor-client`, then `pip install .` in a clone of teletensor."
-)
+# The server's libraries have no wheels for these.
+if sys.platform == "win32":
+    _REMEDY = (
+        "The server does not run on Windows: start one in WSL or elsewhere, and connect to it."
+    )
+elif sys.platform == "darwin" and platform.machine() == "x86_64":
+    _REMEDY = "The server does not run on Intel Macs: start one elsewhere, and connect to it."
+else:
+    _REMEDY = "Run `pip install .` in a clone of teletensor, or connect to a server elsewhere."
+NEEDS_SERVER = f"needs the server, and only the client is installed. {_REMEDY}"
 # A debugger's pause must not end the session; the server ends with its owner in any case.
 _LEASE_SECONDS = 10**9
 _NOT_INHERITED = ("TELETENSOR_API_KEY_FILE", "TELETENSOR_TLS_CERT", "TELETENSOR_TLS_KEY")

@@ -91,3 +91,29 @@ def test_the_server_dies_with_a_killed_owner_whose_child_lives_on():
 def test_a_server_that_cannot_start_says_why():
     with pytest.raises(tt.TransportError, match=r"did not start.*tpu"):
         tt.local(device="tpu")
+
+
+WITHOUT_THE_SERVER = """
+import importlib, platform, sys, teletensor._local
+sys.modules["teletensor_service"] = None
+sys.platform, platform.machine = sys.argv[1], lambda: sys.argv[2]
+importlib.reload(teletensor._local).local()
+"""
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "advice"),
+    [
+        ("linux", "x86_64", "`pip install .`"),
+        ("darwin", "arm64", "`pip install .`"),
+        ("darwin", "x86_64", "does not run on Intel Macs"),
+        ("win32", "AMD64", "does not run on Windows"),
+    ],
+)
+def test_the_client_alone_advises_only_what_works_on_its_platform(system, machine, advice):
+    command = [sys.executable, "-c", WITHOUT_THE_SERVER, system, machine]
+    message = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()[-1]
+    assert "ServerError: tt.local() needs the server" in message
+    assert advice in message
+    assert ("pip" in message) == ("pip" in advice)
+    assert "uninstall" not in message

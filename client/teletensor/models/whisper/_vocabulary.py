@@ -16,7 +16,9 @@ class Vocabulary:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._name, path = checkpoint.name, checkpoint.require("tokenizer.json")
         try:
-            self._tokenizer = Tokenizer.from_file(str(path))
+            loaded = Tokenizer.from_file(str(path))
+            # From tokenizers 1.0 on, only a compiled tokenizer looks tokens up and decodes.
+            self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded
         except Exception as error:  # The library raises nothing narrower.
             raise tt.ArgumentError(f"{path} is not a tokenizer: {error}") from None
         rules = checkpoint.config | checkpoint.read_json("generation_config.json")
