@@ -1,68 +1,117 @@
-# Each target sets up what it needs. ARGS goes to the command: make serve ARGS="--port 9000"
-PYTHON ?= python3
+# Each target sets up what it needs. `make help` prints the comments that start with ##.
+PYTHON ?=
 ARGS ?=
 
 # Without bytecode, every start of the server compiles its libraries' sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-PINS = pyproject.toml constraints.txt
-INSTALL = -m pip install --quiet --no-compile --constraint constraints.txt
-packages = $(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+.PHONY: serve demo gpu-kit help clean
+
+## Use
+
+serve: .venv/server-installed ## Serve on http://127.0.0.1:8000
+	.venv/bin/teletensor serve $(ARGS)
+
+# The shell reads AUDIO from its environment, so the path may hold spaces and quotes.
+demo: .venv/whisper-installed ## Transcribe a recording: make demo AUDIO=talk.wav
+	@.venv/bin/teletensor transcribe $(ARGS) -- "$${AUDIO:?name a recording, as in make demo AUDIO=talk.wav}"
+
+gpu-kit: .venv/created ## Put what an offline GPU host lacks into .gpu-kit
+	.venv/bin/python tools/gpu_kit.py $(ARGS)
+
+help: ## Print this list
+	@echo 'make TARGET [ARGS="options for its command"] [PYTHON=python3.12]'
+	@awk -F ':.*## ' '/^## / { print "\n" substr($$0, 4) } \
+		/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
+
+clean: ## Delete the environments, the caches and what was built
+	rm -rf .venv .venv-peers .venv-triton .cache .gpu-kit dist
+
+## Test
+
+SUITES = test test-peers test-cuda test-targets test-tiles test-install test-deploy
 PYTEST = -m pytest --numprocesses 2 --dist worksteal
-# The peers have an environment of their own, so that `make test` proves that we need none of them.
-PEERS = torch transformers onnx onnxruntime threadpoolctl
 # Besides the GPU's own tests, those that hold for every device.
 GPU_TESTS = tests/cuda tests/kernels tests/test_selftest.py tests/client/test_programs.py \
 	tests/api/test_errors.py tests/api/test_reported.py tests/client/test_gradients.py
 
 # Workers share the cores, so the idle threads of NumPy and PyTorch must not spin.
-test test-peers test-tiles test-cuda test-gpu: export OMP_WAIT_POLICY = passive
-test test-peers test-tiles test-cuda test-gpu: export OPENBLAS_NUM_THREADS = 1
+$(SUITES) test-gpu: export OMP_WAIT_POLICY = passive
+$(SUITES) test-gpu: export OPENBLAS_NUM_THREADS = 1
 
-.PHONY: serve demo test test-peers test-tiles test-cuda test-gpu lint reference bench clean
+.PHONY: $(SUITES) test-all test-gpu fuzz soak
 
-serve: .venv/server-installed
-	.venv/bin/teletensor serve $(ARGS)
-
-# The shell reads AUDIO from its environment, so the path may hold spaces and quotes.
-demo: .venv/whisper-installed
-	@.venv/bin/teletensor transcribe $(ARGS) -- "$${AUDIO:?name a recording, as in make demo AUDIO=talk.wav}"
-
-test: .venv/dev-installed
+test: .venv/dev-installed ## The kernels, the server, the client and the docs; needs no PyTorch
 	.venv/bin/python $(PYTEST) $(ARGS)
 
-test-peers: .venv-peers/installed
+test-peers: .venv-peers/installed ## Compare with PyTorch and transformers
 	.venv-peers/bin/python $(PYTEST) -m peers $(ARGS)
 
-test-tiles: .venv-peers/installed
+test-cuda: .venv-peers/cuda-installed ## Compile the CUDA kernels for sm_90, and run them on the emulator
+	.venv-peers/bin/python $(PYTEST) -m "not targets" --device emulated $(GPU_TESTS) $(ARGS)
+
+test-targets: .venv-peers/cuda-installed ## Compile the CUDA kernels for sm_75 and sm_80
+	.venv-peers/bin/python $(PYTEST) -m targets --device emulated tests/cuda $(ARGS)
+
+test-tiles: .venv-peers/installed ## The CPU kernels with the tile sizes of AVX-512 and NEON
 	.venv-peers/bin/python $(PYTEST) -m tiles $(ARGS)
 
-test-cuda: .venv-peers/cuda-installed
-	.venv-peers/bin/python $(PYTEST) -m "" --device emulated $(GPU_TESTS) $(ARGS)
+test-install: .venv/dev-installed ## Each way to install, with and without the pinned versions
+	.venv/bin/python $(PYTEST) -m install tests/install $(ARGS)
 
-test-gpu: .venv-peers/cuda-installed
-	.venv-peers/bin/python $(PYTEST) -m "" --device cuda $(GPU_TESTS) $(ARGS)
+# One process, since the tests share servers.
+test-deploy: .venv/deploy-installed ## The image, the manifests and HAProxy; run .ci/deploy-tools first
+	.venv/bin/python -m pytest -m deploy tests/deploy $(ARGS)
 
-reference: .venv/server-installed
-	.venv/bin/python tools/op_reference.py > docs/reference.md
+test-all: lint $(SUITES) ## lint, and all the tests above
 
-lint: .venv/dev-installed
+test-gpu: .venv-peers/cuda-installed ## The tests of test-cuda, on this machine's GPU
+	.venv-peers/bin/python $(PYTEST) -m "not targets" --device cuda $(GPU_TESTS) $(ARGS)
+
+fuzz: .venv/atheris-installed ## Fuzz the parsers for ten minutes
+	.venv/bin/python tools/fuzz.py $(ARGS)
+
+soak: .venv/dev-installed ## Ten minutes of mixed load on loopback
+	PYTHONPATH=tests .venv/bin/python -m soak $(ARGS)
+
+## Develop
+
+.PHONY: lint reference bench bench-wire
+
+lint: .venv/dev-installed ## ruff, mypy and import-linter
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+reference: .venv/server-installed ## Write docs/reference.md from the ops' declarations
+	.venv/bin/python tools/op_reference.py > docs/reference.md
+
 # These two variables can halve NumPy's sgemm rate, which the tables compare with.
-bench: .venv-peers/installed
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-peers/bin/python benchmarks/run.py $(ARGS)
+BENCH_ENV = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-clean:
-	rm -rf .venv .venv-peers .venv-triton .cache dist
+bench: .venv-peers/installed ## Time the kernels beside PyTorch and ONNX Runtime
+	$(BENCH_ENV) .venv-peers/bin/python benchmarks/run.py $(ARGS)
 
-.venv/bin/pip:
-	$(PYTHON) -m venv .venv
+bench-wire: .venv-peers/wire-installed .venv-triton/installed ## Time round trips beside Triton
+	cd benchmarks && $(BENCH_ENV) "$(CURDIR)/.venv-peers/bin/python" -m wire $(ARGS)
 
-.venv/server-installed: $(PINS) | .venv/bin/pip
+# The environments. Each target below is a file that records a finished step.
+
+PINS = pyproject.toml constraints.txt
+PIP_INSTALL = -m pip install --quiet --no-compile
+INSTALL = $(PIP_INSTALL) --constraint constraints.txt
+# The peers have an environment of their own, so that `make test` proves that we need none of them.
+PEERS = torch transformers onnx onnxruntime threadpoolctl
+site_packages = $(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+
+.PHONY: always
+
+# The script leaves the file alone while .venv is usable, so nothing is installed again.
+.venv/created: always
+	@sh tools/create_venv.sh "$(PYTHON)"
+
+.venv/server-installed: $(PINS) .venv/created
 	.venv/bin/python $(INSTALL) --editable .
 	touch $@
 
@@ -70,14 +119,23 @@ clean:
 	.venv/bin/python $(INSTALL) --editable '.[whisper]'
 	touch $@
 
-.venv/dev-installed: $(PINS) | .venv/bin/pip
+.venv/dev-installed: $(PINS) .venv/created
 	.venv/bin/python $(INSTALL) --editable '.[dev]'
 	touch .venv/server-installed .venv/whisper-installed $@
 
+.venv/deploy-installed: .venv/dev-installed tests/deploy/requirements.txt
+	.venv/bin/python $(INSTALL) --requirement tests/deploy/requirements.txt
+	touch $@
+
+# It has wheels for few platforms, so the dev extra leaves it out.
+.venv/atheris-installed: .venv/dev-installed
+	.venv/bin/python $(INSTALL) atheris
+	touch $@
+
 # It holds only what .venv lacks, and finds the rest there.
 .venv-peers/installed: .venv/dev-installed
-	$(PYTHON) -m venv --without-pip .venv-peers
-	$(call packages,.venv) > "$$($(call packages,.venv-peers))/shared.pth"
+	.venv/bin/python -m venv --without-pip .venv-peers
+	$(call site_packages,.venv) > "$$($(call site_packages,.venv-peers))/shared.pth"
 	.venv-peers/bin/python $(INSTALL) --editable '.[dev]' $(PEERS)
 	touch $@
 
@@ -85,41 +143,13 @@ clean:
 	.venv-peers/bin/python $(INSTALL) --editable '.[cuda]'
 	touch $@
 
-.PHONY: bench-wire
-
-# Many processes import PyTorch, which is slow unless they may keep its bytecode.
-bench-wire: .venv-peers/wire-installed .venv-triton/installed
-	cd benchmarks && env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECODE \
-		"$(CURDIR)/.venv-peers/bin/python" -m wire $(ARGS)
-
 .venv-peers/wire-installed: .venv-peers/installed
 	.venv-peers/bin/python $(INSTALL) 'tritonclient[http]' matplotlib
 	touch $@
 
 # Triton's Python backend needs NumPy 1.x. The wheel's other dependencies serve only its proxy.
-.venv-triton/installed: $(PINS)
-	$(PYTHON) -m venv .venv-triton
+.venv-triton/installed: $(PINS) .venv/created
+	.venv/bin/python -m venv .venv-triton
 	.venv-triton/bin/python $(INSTALL) torch
-	.venv-triton/bin/python -m pip install --quiet --no-compile --no-deps nvidia-pytriton==0.7.0 numpy==1.26.4
-.PHONY: fuzz soak
-
-fuzz: .venv/atheris-installed
-	.venv/bin/python tools/fuzz.py $(ARGS)
-
-soak: .venv/dev-installed
-	PYTHONPATH=tests .venv/bin/python -m soak $(ARGS)
-
-# It has wheels for few platforms, so the dev extra leaves it out.
-.venv/atheris-installed: .venv/dev-installed
-	.venv/bin/python $(INSTALL) atheris
-	touch $@
-
-.PHONY: test-deploy
-
-# .ci/deploy-tools installs the programs that this needs. One process, since the tests share servers.
-test-deploy: .venv/deploy-installed
-	.venv/bin/python -m pytest -m deploy tests/deploy $(ARGS)
-
-.venv/deploy-installed: .venv/dev-installed tests/deploy/requirements.txt
-	.venv/bin/python $(INSTALL) --requirement tests/deploy/requirements.txt
+	.venv-triton/bin/python $(PIP_INSTALL) --no-deps nvidia-pytriton==0.7.0 numpy==1.26.4
 	touch $@

@@ -15,6 +15,7 @@ from teletensor_service.backends.cuda.registry import KERNELS, Context
 nvrtc = cupy.cuda.nvrtc
 # CUDA's sine and cosine keep an array there, which they use only for a huge angle.
 SINE_STACK_BYTES = 40
+TARGETS = ["sm_90", *(pytest.param(name, marks=pytest.mark.targets) for name in ("sm_75", "sm_80"))]
 
 
 def wanted_kernels():
@@ -29,7 +30,7 @@ def wanted_kernels():
 WANTED = wanted_kernels()
 
 
-@pytest.mark.parametrize("target", ["sm_75", "sm_80", "sm_90"])
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("program", WANTED, ids=lambda each: f"{each.file}-{each.dtype}")
 def test_each_kernel_compiles_cleanly_and_keeps_to_its_registers(program, target):
     code, log = compile_program(nvrtc, program, target, "--ptxas-options=-v")

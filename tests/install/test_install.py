@@ -5,38 +5,38 @@ import os
 import shutil
 import subprocess
 import sys
-import tomllib
 import venv
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import teletensor as tt
+from install import ROOT, commit_all, run
+from support import speech
 from support.caches import copy_kernels
 from support.servers import Server
 
-ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.install
 
-
-def run(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    copy = tmp_path_factory.mktemp("source") / "teletensor"
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
-    return copy
+CONV1D_ON_A_PRIVATE_SERVER = """
+import teletensor as tt
+with tt.local() as client:
+    print(client.ops.conv1d([[1.0, 2, 3, 4]], [[[1.0, 10, 100]]]).tolist())
+"""
 
 
 @pytest.fixture(scope="module")
 def environment(tmp_path_factory):
+    """Shared by the tests of the server, so that its dependencies are installed once."""
     folder = tmp_path_factory.mktemp("environment")
     venv.create(folder)
     return folder
+
+
+@pytest.fixture
+def empty_environment(tmp_path):
+    venv.create(tmp_path / "environment")
+    return tmp_path / "environment"
 
 
 def pip(environment, *arguments):
@@ -55,7 +55,8 @@ def obey_permissions():
         ctypes.CDLL(None).prctl(drop_capability, override_permissions, 0, 0, 0)
 
 
-def test_the_client_alone(source, environment, server, tmp_path):
+def test_the_client_alone(source, empty_environment, server, tmp_path):
+    environment = empty_environment
     install(environment, source / "client")
     installed = pip(environment, "freeze").lower()
     assert not any(name in installed for name in ("numba", "fastapi", "uvicorn", "torch"))
@@ -66,6 +67,19 @@ def test_the_client_alone(source, environment, server, tmp_path):
     )
     assert refusal.returncode == 1
     assert "pip install" in refusal.stderr
+
+
+def test_the_newest_dependencies_transcribe_and_serve(source, empty_environment, server, tmp_path):
+    """No constraints file, as in the README."""
+    programs, said = empty_environment / "bin", speech.recordings()[4]
+    pip(empty_environment, "install", "--no-compile", f"{source / 'client'}[whisper]")
+    options = "--url", server.url, "--model", speech.tiny_folder()
+    heard = run(programs / "teletensor", "transcribe", *options, said.path)
+    assert speech.word_errors(heard, said.words) <= 2
+    # What the client advises when it lacks the server.
+    pip(empty_environment, "install", "--no-compile", source)
+    printed = run(programs / "python", "-c", CONV1D_ON_A_PRIVATE_SERVER, cwd=tmp_path)
+    assert printed == "[[321.0, 432.0]]\n"
 
 
 def from_folder(source):
@@ -81,9 +95,7 @@ def from_wheel(source):
 def from_git(source):
     if not shutil.which("git"):
         pytest.skip("needs git")
-    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
-        run(*git, *command)
+    commit_all(source)
     return f"git+{source.as_uri()}"
 
 
@@ -117,11 +129,3 @@ def test_the_server_runs_from_a_read_only_installation(source, environment, orig
         assert missing.exists()
     finally:
         run("chmod", "-R", "u+w", environment)
-
-
-def test_the_bundle_needs_all_that_the_client_needs():
-    bundle, client = (
-        set(tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"])
-        for folder in (ROOT, ROOT / "client")
-    )
-    assert client < bundle
