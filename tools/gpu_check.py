@@ -1,0 +1,151 @@
+"""Check teletensor on an offline GPU host, from a checkout that holds `make gpu-kit`'s .gpu-kit/.
+
+It takes under eight minutes, and exits with 1 unless every part passes. To add a part, add a line
+to `parts`.
+"""
+
+import argparse
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from gpu_kit import KIT, RECORDING, ROOT
+
+TOTAL_SECONDS = 470
+# The emulator compiles with g++, and runs a kernel's threads one at a time.
+EMULATOR_SLOWDOWN = 10
+# Each holds a CUDA context.
+MAX_TEST_PROCESSES = 8
+PRINT_VERSIONS = """
+import sys, importlib.metadata
+print("Python", sys.version)
+for each in sorted(importlib.metadata.distributions(), key=lambda each: each.name):
+    if each.name.startswith(("cupy", "numba", "numpy", "nvidia-cuda-nvrtc", "torch")):
+        print(each.name, each.version)
+"""
+
+
+class Part(NamedTuple):
+    name: str
+    # Its own time limit. With None it is optional: it gets the time that is left, and may run out
+    # of it or lack its program without failing the check.
+    seconds: float | None
+    command: Sequence[str | Path]
+
+
+def parts(site: Path, is_emulated: bool) -> list[Part]:
+    """Most important first. Their limits add up to less than the total, so none starves another."""
+    python = sys.executable
+    teletensor = [python, "-m", "emulator" if is_emulated else "teletensor"]
+    selftest = [*teletensor, "selftest", "--device=cuda"]
+    install = [python, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps"]
+    pytest = [
+        *(python, "-m", "pytest", "-q", "--tb=short", "-p", "xdist.plugin", "--dist=worksteal"),
+        f"--numprocesses={min(len(os.sched_getaffinity(0)), MAX_TEST_PROCESSES)}",
+        f"--device={'emulated' if is_emulated else 'cuda'}",
+        # These need no GPU, and the first need Numba.
+        *("--ignore-glob=*_cpu.py", "--ignore-glob=*/test_compile.py"),
+        "--ignore-glob=*/test_emulator.py",
+    ]
+    sanitizer = ["compute-sanitizer", "--error-exitcode=1", "--report-api-errors=no"]
+    return [
+        Part("kit", 15, [*install, f"--target={site}", *sorted(KIT.glob("*.whl"))]),
+        Part("versions", 5, [python, "-c", PRINT_VERSIONS]),
+        Part("conv1d", 110, [python, "tools/gpu_conv1d.py", KIT / RECORDING, *teletensor]),
+        Part("selftest", 100, [*selftest, "--only=checks"]),
+        Part("kernel tests", 120, [*pytest, "tests/kernels", "tests/cuda"]),
+        Part("timings", 110, [*selftest, "--only=times"]),
+        *(
+            []
+            if is_emulated
+            else [Part("sanitizer", None, [*sanitizer, *selftest, "--only=checks"])]
+        ),
+    ]
+
+
+def declare_entry_points(site: Path) -> None:
+    """`teletensor` finds its subcommands through entry points, which a bare checkout lacks."""
+    groups = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]
+    (folder := site / "teletensor-0.dist-info").mkdir()
+    (folder / "METADATA").write_text("Name: teletensor\nVersion: 0\n")
+    with open(folder / "entry_points.txt", "w") as file:
+        for group, entries in groups.items():
+            print(f"[{group}]", *map(" = ".join, entries.items()), sep="\n", file=file)
+
+
+def environment(site: Path) -> dict[str, str]:
+    path = [site, ROOT / "client", ROOT / "service", ROOT / "tests", os.environ.get("PYTHONPATH")]
+    return {name: value for name, value in os.environ.items() if "TELETENSOR_" not in name} | {
+        "PYTHONPATH": os.pathsep.join(map(str, filter(None, path))),
+        "PYTHONUNBUFFERED": "1",
+        # The tests use this folder too, so no kernel compiles twice.
+        "TELETENSOR_CACHE_DIR": str(ROOT / ".cache" / "kernels"),
+        "TELETENSOR_DATA_DIR": str(site / "data"),
+        # The host's own plugins are unknown.
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }
+
+
+def run(command: Sequence[str | Path], seconds: float, env: dict[str, str], log: TextIO) -> str:
+    """How the command ended. Whatever it started ends with it, so that the GPU is free again."""
+    if not shutil.which(command[0]):
+        return "not installed"
+    streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+    with subprocess.Popen(command, cwd=ROOT, env=env, start_new_session=True, **streams) as process:
+        try:
+            return "failed" if process.wait(seconds) else "passed"
+        except subprocess.TimeoutExpired:
+            return "out of time"
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def check(parts: list[Part], folder: Path, env: dict[str, str], slowdown: float = 1) -> bool:
+    """Run every part, and write the report as they go. Returns whether all is well."""
+    deadline, is_well = time.monotonic() + TOTAL_SECONDS * slowdown, True
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "log.txt", "w") as log, open(folder / "summary.txt", "w") as summary:
+        for part in parts:
+            print(f"\n=== {part.name}", file=log, flush=True)
+            began = time.monotonic()
+            seconds = min((part.seconds or TOTAL_SECONDS) * slowdown, deadline - began)
+            outcome = run(part.command, seconds, env, log)
+            is_well &= outcome == "passed" or (part.seconds is None and outcome != "failed")
+            line = f"{part.name}: {outcome} ({time.monotonic() - began:.0f} s)"
+            for file in (log, summary, sys.stdout):
+                print(line, file=file, flush=True)
+    return is_well
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("report_folder", type=Path, help="gets summary.txt and log.txt")
+    parser.add_argument("--emulator", action="store_true", help="rehearse without a GPU")
+    arguments = parser.parse_args()
+    if not (KIT / RECORDING).exists():
+        sys.exit(f"error: {KIT} is missing; run `make gpu-kit` on a machine with a network")
+    # Exiting in this way ends the running part too.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("error: terminated"))
+    with tempfile.TemporaryDirectory() as name:
+        declare_entry_points(site := Path(name))
+        slowdown = EMULATOR_SLOWDOWN if arguments.emulator else 1
+        chosen = parts(site, arguments.emulator)
+        is_well = check(chosen, arguments.report_folder, environment(site), slowdown)
+    print(
+        f"{'Passed' if is_well else 'FAILED'}. The output is in {arguments.report_folder}/log.txt"
+    )
+    sys.exit(not is_well)
+
+
+if __name__ == "__main__":
+    main()
