@@ -18,7 +18,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from gpu_kit import KIT, RECORDING, ROOT
+from gpu_kit import KIT, PYTHON_VERSION, RECORDING, ROOT
 
 TOTAL_SECONDS = 470
 # The emulator compiles with g++, and runs a kernel's threads one at a time.
@@ -42,34 +42,39 @@ class Part(NamedTuple):
     command: Sequence[str | Path]
 
 
-def parts(site: Path, is_emulated: bool) -> list[Part]:
+def parts(is_emulated: bool) -> list[Part]:
     """Most important first. Their limits add up to less than the total, so none starves another."""
     python = sys.executable
     teletensor = [python, "-m", "emulator" if is_emulated else "teletensor"]
     selftest = [*teletensor, "selftest", "--device=cuda"]
-    install = [python, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps"]
     pytest = [
         *(python, "-m", "pytest", "-q", "--tb=short", "-p", "xdist.plugin", "--dist=worksteal"),
         f"--numprocesses={min(len(os.sched_getaffinity(0)), MAX_TEST_PROCESSES)}",
         f"--device={'emulated' if is_emulated else 'cuda'}",
-        # These need no GPU, and the first need Numba.
-        *("--ignore-glob=*_cpu.py", "--ignore-glob=*/test_compile.py"),
-        "--ignore-glob=*/test_emulator.py",
+        # These run nothing on a GPU, and the CPU's tests cannot be imported without Numba.
+        *(f"--ignore-glob=*{name}.py" for name in ("_cpu", "/test_compile", "/test_emulator")),
     ]
     sanitizer = ["compute-sanitizer", "--error-exitcode=1", "--report-api-errors=no"]
-    return [
-        Part("kit", 15, [*install, f"--target={site}", *sorted(KIT.glob("*.whl"))]),
-        Part("versions", 5, [python, "-c", PRINT_VERSIONS]),
-        Part("conv1d", 110, [python, "tools/gpu_conv1d.py", KIT / RECORDING, *teletensor]),
+    chosen = [
+        Part("versions", 10, [python, "-c", PRINT_VERSIONS]),
+        Part("conv1d", 120, [python, "tools/gpu_conv1d.py", KIT / RECORDING, *teletensor]),
         Part("selftest", 100, [*selftest, "--only=checks"]),
         Part("kernel tests", 120, [*pytest, "tests/kernels", "tests/cuda"]),
         Part("timings", 110, [*selftest, "--only=times"]),
-        *(
-            []
-            if is_emulated
-            else [Part("sanitizer", None, [*sanitizer, *selftest, "--only=checks"])]
-        ),
     ]
+    # The emulator checks every access itself.
+    if not is_emulated:
+        chosen.append(Part("sanitizer", None, [*sanitizer, *selftest, "--only=checks"]))
+    return chosen
+
+
+def unpack_kit(site: Path) -> None:
+    if not (KIT / RECORDING).exists():
+        sys.exit(f"error: {KIT} is missing; run `make gpu-kit` on a machine with a network")
+    if not sys.version.startswith(f"{PYTHON_VERSION}."):
+        sys.exit(f"error: the kit is for Python {PYTHON_VERSION}, not {sys.version.split()[0]}")
+    for wheel in KIT.glob("*.whl"):
+        shutil.unpack_archive(wheel, site, "zip")
 
 
 def declare_entry_points(site: Path) -> None:
@@ -132,14 +137,13 @@ def main() -> None:
     parser.add_argument("report_folder", type=Path, help="gets summary.txt and log.txt")
     parser.add_argument("--emulator", action="store_true", help="rehearse without a GPU")
     arguments = parser.parse_args()
-    if not (KIT / RECORDING).exists():
-        sys.exit(f"error: {KIT} is missing; run `make gpu-kit` on a machine with a network")
     # Exiting in this way ends the running part too.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("error: terminated"))
     with tempfile.TemporaryDirectory() as name:
-        declare_entry_points(site := Path(name))
+        unpack_kit(site := Path(name))
+        declare_entry_points(site)
         slowdown = EMULATOR_SLOWDOWN if arguments.emulator else 1
-        chosen = parts(site, arguments.emulator)
+        chosen = parts(arguments.emulator)
         is_well = check(chosen, arguments.report_folder, environment(site), slowdown)
     print(
         f"{'Passed' if is_well else 'FAILED'}. The output is in {arguments.report_folder}/log.txt"

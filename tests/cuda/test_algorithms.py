@@ -11,6 +11,7 @@ import pytest
 import teletensor as tt
 from support import generate, reference
 from support.convs import FAMILIES, logical, random_case
+from support.cpu_device import needs_cpu_device
 from support.engines import call, make_engine
 from support.reference import assert_close, assert_same, assert_same_bits
 from teletensor.spec.layout import Layout, View, as_array
@@ -196,6 +197,7 @@ def test_counts_beyond_32_bits(engine):
     assert (got[-1] == row.buffer.clip(9)).all()
 
 
+@needs_cpu_device
 @pytest.mark.parametrize("dtype", [tt.float32, tt.bfloat16], ids=str)
 def test_clamp_gives_the_bits_that_the_cpu_gives(engine, dtype):
     bits = np.dtype(f"u{dtype.itemsize}")
