@@ -44,7 +44,7 @@ $(SUITES) test-gpu: export OPENBLAS_NUM_THREADS = 1
 test: .venv/dev-installed ## The kernels, the server, the client and the docs; needs no PyTorch
 	.venv/bin/python $(PYTEST) $(ARGS)
 
-test-peers: .venv-peers/installed ## Compare with PyTorch and transformers
+test-peers: .venv-peers/installed .cache/kserve/installed ## Compare with PyTorch and transformers, and run KServe's client
 	.venv-peers/bin/python $(PYTEST) -m peers $(ARGS)
 
 test-cuda: .venv-peers/cuda-installed ## Compile the CUDA kernels for sm_90, and run them on the emulator
@@ -137,6 +137,11 @@ site_packages = $(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("
 	.venv/bin/python -m venv --without-pip .venv-peers
 	$(call site_packages,.venv) > "$$($(call site_packages,.venv-peers))/shared.pth"
 	.venv-peers/bin/python $(INSTALL) --editable '.[dev]' $(PEERS)
+	touch $@
+
+.cache/kserve/installed: tests/peers/kserve-requirements.txt | .venv/bin/pip
+	rm -rf $(@D)
+	.venv/bin/python -m pip install --quiet --no-compile --no-deps --target $(@D) --requirement $<
 	touch $@
 
 .venv-peers/cuda-installed: .venv-peers/installed
