@@ -139,7 +139,7 @@ site_packages = $(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("
 	.venv-peers/bin/python $(INSTALL) --editable '.[dev]' $(PEERS)
 	touch $@
 
-.cache/kserve/installed: tests/peers/kserve-requirements.txt | .venv/bin/pip
+.cache/kserve/installed: tests/peers/kserve-requirements.txt | .venv/created
 	rm -rf $(@D)
 	.venv/bin/python -m pip install --quiet --no-compile --no-deps --target $(@D) --requirement $<
 	touch $@

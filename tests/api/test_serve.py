@@ -17,7 +17,7 @@ import pytest
 
 import teletensor as tt
 from support import wire
-from support.caches import copy_kernels
+from support.caches import cached_kernel, copy_kernels
 from support.gated import Gate
 from support.patience import PATIENCE_SECONDS
 from support.servers import Server
@@ -112,8 +112,10 @@ def every_float32_path(ops):
     assert ops.copy_(ones(3), np.float32(2)).sum() == 6
 
 
-@pytest.mark.usefixtures("server")
-def test_it_is_ready_once_it_has_its_kernels_and_then_no_float32_request_compiles(tmp_path):
+def test_it_is_ready_once_it_has_its_kernels_and_then_no_float32_request_compiles(server, tmp_path):
+    with tt.connect(server.url) as client:
+        client.ops.conv1d(np.ones((1, 2), np.float16), [[[3]]])
+    for_float16 = cached_kernel("narrow_range_float16").name
     missing = copy_kernels(tmp_path, without="add_indexed_rows_float32")
     with contextlib.ExitStack() as stack:
         with turn_to_compile(missing):
@@ -131,7 +133,7 @@ def test_it_is_ready_once_it_has_its_kernels_and_then_no_float32_request_compile
             every_float32_path(client.ops)
             assert not compiled_files(tmp_path)
             # Nor does one queue behind another dtype's compiling, which here waits for our turn.
-            with turn_to_compile(missing.with_name("narrow_range_float16.code")):
+            with turn_to_compile(missing.with_name(for_float16)):
                 compiling = pool.submit(client.ops.conv1d, np.ones((1, 2), np.float16), [[[3]]])
                 eventually(lambda: compiled_files(tmp_path))
                 assert client.ops.clamp(np.ones(10**5, np.float32), 2)[0] == 2

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import inspect
 import sys
+import types as python
 import typing
 from collections.abc import Callable
 from pathlib import Path
@@ -75,7 +76,7 @@ def parameter_types(function: Callable[..., Any], dtype: DType) -> list[Any]:
 
 
 def compile_c_function(function: Callable[..., None], parameters: list[Any], name: str) -> int:
-    """The address of a C function that returns nothing. `name` must be unique."""
+    """The address of a C function that returns nothing. `name` labels its file in the cache."""
 
     def symbol_and_code() -> bytes:
         compiled = numba.cfunc(types.none(*parameters), **_OPTIONS)(function)
@@ -85,10 +86,22 @@ def compile_c_function(function: Callable[..., None], parameters: list[Any], nam
         _, _, (code, _) = library.serialize_using_object_code()
         return b"%s\0%s" % (compiled.native_name.encode(), code)
 
-    symbol, _, code = kept(_cache_folder, f"{name}.code", symbol_and_code).partition(b"\0")
+    digest = hashlib.sha256(repr((str(parameters), _identity(function))).encode()).hexdigest()
+    entry = kept(_cache_folder, f"{name}-{digest[:16]}.code", symbol_and_code)
+    symbol, _, code = entry.partition(b"\0")
     # Making the context tells LLVM where Numba's C helpers are, which the code refers to.
     _ = cpu_target.target_context
     return jit.load(symbol.decode(), object_code=code)
+
+
+def _identity(value: object) -> object:
+    """What tells two functions of one name apart: their place, their code and what they enclose."""
+    if isinstance(value, python.FunctionType):
+        enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
+        return value.__module__, value.__qualname__, [*map(_identity, (value.__code__, *enclosed))]
+    if isinstance(value, python.CodeType):
+        return value.co_code, value.co_names, [*map(_identity, value.co_consts)]
+    return value
 
 
 def use_cache(preferred: Path) -> None:
