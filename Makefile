@@ -19,7 +19,7 @@ GPU_TESTS = tests/cuda tests/kernels tests/test_selftest.py tests/client/test_pr
 test test-peers test-tiles test-cuda test-gpu: export OMP_WAIT_POLICY = passive
 test test-peers test-tiles test-cuda test-gpu: export OPENBLAS_NUM_THREADS = 1
 
-.PHONY: serve demo test test-peers test-tiles test-cuda test-gpu lint reference bench clean
+.PHONY: serve demo test test-peers test-tiles test-cuda test-gpu lint generate bench clean
 
 serve: .venv/server-installed
 	.venv/bin/teletensor serve $(ARGS)
@@ -43,8 +43,8 @@ test-cuda: .venv-peers/cuda-installed
 test-gpu: .venv-peers/cuda-installed
 	.venv-peers/bin/python $(PYTEST) -m "" --device cuda $(GPU_TESTS) $(ARGS)
 
-reference: .venv/server-installed
-	.venv/bin/python tools/op_reference.py > docs/reference.md
+generate: .venv/server-installed
+	.venv/bin/python tools/generate.py
 
 lint: .venv/dev-installed
 	.venv/bin/ruff check .

@@ -10,10 +10,7 @@ from .spec.dtypes import (
     Array,
     DType,
     bfloat16,
-    bool_,
     convert_into,
-    float32,
-    int64,
     parse_dtype,
     uint8,
 )
@@ -95,14 +92,8 @@ def _is_array(value: Any) -> bool:
     return hasattr(value, "__array__") or hasattr(value, "__dlpack__")
 
 
-def natural_dtype(lists: list[Listed]) -> DType:
-    """bool, int64 or float32, as PyTorch would choose for all these numbers."""
-    kinds = set().union(*(listed.kinds for listed in lists))
-    return float32 if float in kinds or not kinds else int64 if int in kinds else bool_
-
-
 def to_dtype(dtype: Any) -> DType:
-    """From NumPy's dtypes and types, a name, or PyTorch's dtypes."""
+    """The dtype that a NumPy dtype or type, a name, or a PyTorch dtype stands for."""
     if isinstance(dtype, np.dtype | type):
         found = np.dtype(dtype).newbyteorder("=")
         if found not in NAMES:
@@ -112,7 +103,7 @@ def to_dtype(dtype: Any) -> DType:
 
 
 def cast(view: HostView, dtype: DType) -> HostView:
-    """As the op `to_dtype` does. The layout stays, so a broadcast is not laid out."""
+    """Cast as the op `to_dtype` does. The layout stays, so a broadcast is not laid out."""
     if view.dtype == dtype:
         return view
     converted = np.empty(view.storage.size, dtype)
@@ -121,7 +112,7 @@ def cast(view: HostView, dtype: DType) -> HostView:
 
 
 def from_reply(fields: Any) -> Array:
-    """A writable, aligned array."""
+    """A reply's tensor object as a writable, aligned array."""
     try:
         # A newer server may add fields.
         view = parse_tensor({name: fields.get(name) for name in FIELDS})

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from support.engines import make_engine
+from teletensor.spec.declare.op import from_wire
 from teletensor.spec.layout import Layout, View
-from teletensor.spec.ops.declare import from_wire
 from teletensor_service.engine.storage import Storage
 
 

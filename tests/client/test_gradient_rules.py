@@ -4,9 +4,9 @@ import types
 
 import numpy as np
 import pytest
+from teletensor._gradients.rules import RULES
 
 import teletensor as tt
-from teletensor._gradients.rules import RULES
 from teletensor.spec.ops import OPS
 
 MASK = np.array([[True, False, True], [False, False, False], [True, True, False]])

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from safetensors.numpy import save
+from teletensor._gradients.rules import RULES
 
 import teletensor as tt
 from support.reference import DTYPES, assert_same_bits
 from support.sessions import held
-from teletensor._gradients.rules import RULES
 
 
 @pytest.fixture

@@ -14,12 +14,12 @@ from .._lazy.session import Read
 from .._lazy.steps import Record, Step
 from .._lazy.tasks import Task
 from ..spec.codec import Message
+from ..spec.declare.kinds import DTYPE, Kind
 from ..spec.dtypes import NAMES, Array
 from ..spec.errors import ArgumentError, DeviceError
 from ..spec.layout import HostView, View
 from ..spec.ops import Call, Op
 from ..spec.ops.copy import copy
-from ..spec.ops.kinds import DTYPE, Kind
 from ..spec.placement import device_mismatch, read_only_weight
 from ..spec.tensors import tensor_fields
 

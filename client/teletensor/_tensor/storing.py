@@ -2,28 +2,22 @@
 
 from typing import Any
 
-from .._arrays import cast, natural_dtype, to_operand
+from .._arrays import cast, to_operand
 from .._lazy.link import Link, Remote
-from ..spec.dtypes import DType, bool_, float64, is_float
+from ..spec.dtypes import DType
 from ..spec.layout import HostView, Layout, View
-from ..spec.numbers import Listed
+from ..spec.numbers import Listed, natural_dtype
 from ..spec.ops import copy as copy_ops
 from .calls import UPLOADED_ABOVE_BYTES, bind, enqueue, upload
 
 
 def values_as(data: Any, dtype: DType | None) -> HostView:
-    """An array or numbers in this dtype, else their own. Listed numbers are never wrapped."""
+    """An array or a list in this dtype, else in its own. A list's numbers never wrap."""
     operand = to_operand(data)
     if not isinstance(operand, Listed):
         return operand if dtype is None else cast(operand, dtype)
     dtype = natural_dtype([operand]) if dtype is None else dtype
-    if dtype == bool_:
-        elements = operand.to_array(float64) != 0
-    elif float in operand.kinds and not is_float(dtype):
-        elements = operand.truncated().to_array(dtype)
-    else:
-        elements = operand.to_array(dtype)
-    return View(dtype, Layout.row_major(operand.shape), elements)
+    return View(dtype, Layout.row_major(operand.shape), operand.cast(dtype))
 
 
 def store(link: Link, view: HostView, device: object) -> Remote:
@@ -32,4 +26,4 @@ def store(link: Link, view: HostView, device: object) -> Remote:
     if fills_its_storage and view.storage.nbytes > UPLOADED_ABOVE_BYTES and link.can_block:
         packed = View(view.dtype, Layout.row_major(view.shape), view.storage)
         return upload(link, packed, link.find_device(device))
-    return enqueue(bind(copy_ops.copy, {"input": view}), device, link)
+    return enqueue(bind(copy_ops.copy, {"input": view}), device, link)[0]

@@ -1,90 +1,43 @@
 """The `Tensor` class."""
 
 import builtins
-from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn, overload
+from collections.abc import Callable
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from .._arrays import to_numpy, to_view
-from .._gradients.tape import CutOff, is_enabled
 from .._lazy.link import Linked
-from ..spec.dtypes import NAMES, Array, DType, bfloat16, float16, float32
+from ..spec.dtypes import NAMES, Array, bfloat16
 from ..spec.errors import ArgumentError, DTypeError, ShapeError
-from ..spec.layout import Layout, Shape, View, as_array
+from ..spec.layout import HostView, Layout, as_array
 from ..spec.ops import OPS
-from . import views
-from .calls import Handle, read
+from ..spec.value import DTypeLike, Operand, Value
+from .calls import read
+from .functions import function_for
 from .gradients import Gradients
-from .methods import method_for
+from .in_place import InPlace
 from .printing import values_text
-from .signatures import DTypeLike, Operand, OpMethods
 from .storing import store, values_as
 
-Sizes = int | Sequence[int]
 # "cpu", "cuda", "cuda:N", or another client.
 Place = str | Linked[Any]
 
 _DLPACK_CPU = (1, 0)
 
 
-class Tensor(Gradients):
+class Tensor(InPlace, Gradients):
     """A tensor on the server, made by a client. Ops queue, and run at the next read."""
 
     __slots__ = ("__weakref__",)
-    # With an array on its left, an operator is ours and not NumPy's.
-    __array_priority__ = 1000
 
-    # Metadata
+    @staticmethod
+    def _function(op: str) -> Callable[..., Any]:
+        return FUNCTIONS[op]
 
-    @property
-    def shape(self) -> Shape:
-        return self._view.shape
-
-    @property
-    def strides(self) -> Shape:
-        """In elements."""
-        return self._view.layout.strides
-
-    @property
-    def offset(self) -> int:
-        """In elements, from the start of the storage."""
-        return self._view.layout.offset
-
-    @property
-    def dtype(self) -> DType:
-        return self._view.dtype
-
-    @property
-    def device(self) -> str:
-        return self._view.storage.device
-
-    @property
-    def ndim(self) -> int:
-        return self._view.ndim
-
-    @overload
-    def size(self) -> Shape: ...
-    @overload
-    def size(self, dim: int) -> int: ...
-    def size(self, dim: int | None = None) -> Shape | int:
-        if dim is None:
-            return self.shape
-        if not self.shape:
-            raise ShapeError("a tensor of rank 0 has no dimension to measure")
-        return self.shape[views.dimension(self._view.layout, dim)]
-
-    def numel(self) -> int:
-        return self._view.layout.numel()
-
-    def is_contiguous(self) -> bool:
-        """Whether the elements lie row-major, without gaps."""
-        return self._view.layout.is_row_major()
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a tensor of rank 0 has no length")
-        return self.shape[0]
+    def _new(self, elements: HostView) -> Self:
+        storage = self._view.storage
+        return type(self)(store(storage.link, elements, storage.device))
 
     def __repr__(self) -> str:
         is_plain = self.is_contiguous() and not self.offset
@@ -97,84 +50,6 @@ class Tensor(Gradients):
             "a Tensor lives on the server, and cannot be pickled or copied; use numpy() or clone()"
         )
 
-    # Views
-
-    def _under(self, layout: Layout) -> "Tensor":
-        storage = self._view.storage
-        view = Tensor(View(self._view.dtype, layout, storage))
-        is_cut_off = storage.link.has_gradients and not is_enabled.get() and self.requires_grad
-        view._root = CutOff(layout) if is_cut_off else self._root
-        return view
-
-    def t(self) -> "Tensor":
-        """Swap the last two dimensions, if there are two."""
-        return self.transpose(-2, -1) if self.ndim >= 2 else self[...]
-
-    @property
-    def mT(self) -> "Tensor":
-        """The last two dimensions swapped."""
-        if self.ndim < 2:
-            raise ShapeError(f"mT needs two dimensions; got shape {list(self.shape)}")
-        return self.transpose(-2, -1)
-
-    @property
-    def T(self) -> "Tensor":
-        """All dimensions reversed."""
-        return self.permute(range(self.ndim)[::-1])
-
-    def transpose(self, dim0: int, dim1: int) -> "Tensor":
-        return self._under(views.transpose(self._view.layout, dim0, dim1))
-
-    def permute(self, *dims: Sizes) -> "Tensor":
-        return self._under(views.permute(self._view.layout, views.integers("a dimension", dims)))
-
-    def view(self, *shape: Sizes) -> "Tensor":
-        """The same elements in another shape, with at most one -1. It never copies."""
-        return self._under(views.view(self._view.layout, views.integers("a size", shape)))
-
-    def reshape(self, *shape: Sizes) -> "Tensor":
-        """As `view`, but of a copy where the strides allow no view."""
-        sizes = views.resolve_shape(self._view.layout, views.integers("a size", shape))
-        layout = views.reshape(self._view.layout, sizes)
-        return (
-            self.clone()._under(Layout.row_major(sizes)) if layout is None else self._under(layout)
-        )
-
-    def flatten(self, start_dim: int = 0, end_dim: int = -1) -> "Tensor":
-        return self.reshape(views.flattened_shape(self._view.layout, start_dim, end_dim))
-
-    def squeeze(self, dim: Sizes | None = None) -> "Tensor":
-        dims = None if dim is None else views.integers("a dimension", [dim])
-        return self._under(views.squeeze(self._view.layout, dims))
-
-    def unsqueeze(self, dim: int) -> "Tensor":
-        return self._under(views.unsqueeze(self._view.layout, dim))
-
-    def narrow(self, dim: int, start: int, length: int) -> "Tensor":
-        return self._under(views.narrow(self._view.layout, dim, start, length))
-
-    def expand(self, *sizes: Sizes) -> "Tensor":
-        """Repeat dimensions of size 1, and add some in front, with stride 0. -1 keeps a size."""
-        return self._under(views.expand(self._view.layout, views.integers("a size", sizes)))
-
-    def broadcast_to(self, *shape: Sizes) -> "Tensor":
-        return self.expand(*shape)
-
-    def broadcast_left(self, *dims: Sizes) -> "Tensor":
-        """Add dimensions of these sizes in front, with stride 0."""
-        return self.expand(views.integers("a size", dims) + self.shape)
-
-    def as_strided(
-        self, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
-    ) -> "Tensor":
-        """Any layout inside the storage. The offset is this view's own by default."""
-        shape, strides = views.integers("a size", [size]), views.integers("a stride", [stride])
-        offset = self.offset if storage_offset is None else storage_offset
-        return self._under(views.as_strided(self._view.storage.size, shape, strides, offset))
-
-    def __getitem__(self, key: Any) -> "Tensor":
-        return self._under(views.index(self._view.layout, key))
-
     def __setitem__(self, key: Any, value: Operand) -> None:
         target = self[key]
         if not isinstance(value, Tensor):
@@ -184,10 +59,7 @@ class Tensor(Gradients):
             value = value[0, ...]
         target.copy_(value)
 
-    def __iter__(self) -> Iterator["Tensor"]:
-        return map(self.__getitem__, range(len(self)))
-
-    # Logical reads
+    # Reading the elements
 
     def numpy(self) -> Array:
         """A writable, row-major copy of the elements."""
@@ -240,12 +112,12 @@ class Tensor(Gradients):
         """The values. An async client's tensor cannot read them, and gives its `repr`."""
         if not self._view.storage.link.can_block:
             return repr(self)
-        return values_text(self._view.layout, lambda layout: self._under(layout).numpy())
+        return values_text(self._view.layout, lambda layout: self._with_layout(layout).numpy())
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else str(self)
 
-    # Physical access
+    # Reading and writing the whole storage
 
     def copy_from(self, values: Operand) -> "Tensor":
         """Overwrite the whole storage, in storage order, whatever this view shows of it."""
@@ -257,7 +129,7 @@ class Tensor(Gradients):
 
     def copy_into(self, array: Any) -> None:
         """Read the whole storage, in storage order, into an array of as many elements."""
-        target = None if isinstance(array, list | tuple | Handle) else to_numpy(array)
+        target = None if isinstance(array, list | tuple | Value) else to_numpy(array)
         if target is None or not target.flags.writeable:
             raise ArgumentError(
                 f"copy_into: needs a writable array; got this {type(array).__name__}"
@@ -274,27 +146,20 @@ class Tensor(Gradients):
                 f"{caller}: got {count} elements but moves the whole storage, whose physical "
                 f"count is {size}; this view's logical count is {self.numel()}"
             )
-        return self._under(Layout.row_major((size,)))
+        return self._with_layout(Layout.row_major((size,)))
 
-    # Moving
+    # Moving to another device or dtype
 
-    def clone(self) -> "Tensor":
-        """A row-major copy in a storage of its own."""
-        return self.copy()
-
-    def contiguous(self) -> "Tensor":
-        return self if self.is_contiguous() else self.copy()
-
-    def to_device(self, device: Place) -> "Tensor":
-        """On another device, or on another client's default device."""
+    def to_device(self, device: Place) -> Self:
+        """This tensor on another device, or on another client's default device."""
         link = self._view.storage.link
         if isinstance(device, Linked):
             if device._link is link:
                 return self
-            return Tensor(store(device._link, to_view(self.numpy()), None))
+            return type(self)(store(device._link, to_view(self.numpy()), None))
         if link.find_device(device) == self.device:
             return self
-        return self.copy(device=device)  # type: ignore[call-arg]
+        return self.copy(device=device)
 
     def to(
         self, *targets: Any, device: Place | None = None, dtype: DTypeLike | None = None
@@ -309,14 +174,9 @@ class Tensor(Gradients):
         cast = self if dtype is None else self.to_dtype(dtype)
         return cast if device is None else cast.to_device(device)
 
-    def float(self) -> "Tensor":
-        return self.to_dtype(float32)
 
-    def half(self) -> "Tensor":
-        return self.to_dtype(float16)
-
-
-for _op in OPS.values():
-    _method = method_for(_op, Tensor)
-    _takes_list = _op.parameters[_op.tensor_names[0]].kind.is_many
-    setattr(OpMethods, _op.name, staticmethod(_method) if _takes_list else _method)
+# Each op that takes a tensor, as the function `tt.<op>`. The same function is its method.
+FUNCTIONS = {name: function_for(op, Tensor) for name, op in OPS.items() if op.tensor_names}
+for _name, _function in FUNCTIONS.items():
+    if not hasattr(Tensor, _name):
+        setattr(Tensor, _name, staticmethod(_function) if OPS[_name].takes_list else _function)

@@ -8,9 +8,9 @@ constant's storage is a flat NumPy array. Any other has a `size`, and is compare
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from .declare.meta import CallMeta
+from .declare.op import Op
 from .layout import View
-from .ops.declare import Op
-from .ops.meta import CallMeta
 
 Used = TypeVar("Used", bound=Hashable)
 

@@ -6,10 +6,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from .dtypes import Array, DType
-from .errors import LayoutError, ShapeError
+from .errors import IndexOutOfRangeError, LayoutError, ShapeError, shown
 
 Shape = tuple[int, ...]
-Storage = TypeVar("Storage")
+AnyStorage = TypeVar("AnyStorage")
 
 MAX_RANK = 32
 # Any count up to this, times the widest element's 8 bytes, fits a signed 64-bit integer.
@@ -95,12 +95,12 @@ class Layout(NamedTuple):
         return Layout(shape, (0,) * (len(shape) - len(self.shape)) + tuple(kept), self.offset)
 
 
-class View(Generic[Storage]):
+class View(Generic[AnyStorage]):
     """A tensor. Shape rules never look at `storage`; on the host it is a flat NumPy array."""
 
     __slots__ = ("dtype", "layout", "ndim", "shape", "storage")
 
-    def __init__(self, dtype: DType, layout: Layout, storage: Storage) -> None:
+    def __init__(self, dtype: DType, layout: Layout, storage: AnyStorage) -> None:
         self.dtype = dtype
         self.layout = layout
         self.shape = layout.shape
@@ -146,6 +146,16 @@ def check_shape(shape: Shape) -> None:
         raise LayoutError(f"sizes must not be negative; got shape {list(shape)}")
     if math.prod(filter(None, shape)) > MAX_COUNT:
         raise LayoutError(f"the sizes of shape {list(shape)} overflow when multiplied")
+
+
+def dimension(shape: Shape, dim: int, extra: int = 0) -> int:
+    """`dim`, counted from the front. As in PyTorch, rank 0 takes 0 and -1."""
+    rank = max(len(shape) + extra, 1)
+    if not -rank <= dim < rank:
+        raise IndexOutOfRangeError(
+            f"dimension {shown(dim)} is outside [{-rank}, {rank - 1}]; got shape {list(shape)}"
+        )
+    return dim % rank
 
 
 def broadcast_shapes(**shapes: Shape) -> Shape:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .dtypes import NAMES, RANGES, Array, DType, float64, is_float
+from .dtypes import NAMES, RANGES, Array, DType, bool_, float32, float64, int64, is_float
 from .errors import ArgumentError, LayoutError, shown
 from .layout import MAX_RANK, Shape
 
@@ -89,7 +89,14 @@ class Listed(NamedTuple):
             f"which holds {holds}"
         )
 
-    def truncated(self) -> "Listed":
+    def cast(self, dtype: DType) -> Array:
+        """As `to_array`, but floats are truncated to integers, and any number gives a bool."""
+        if dtype == bool_:
+            return np.not_equal(self.to_array(float64), 0)
+        is_truncated = float in self.kinds and not is_float(dtype)
+        return (self._truncated() if is_truncated else self).to_array(dtype)
+
+    def _truncated(self) -> "Listed":
         """With each float rounded toward zero, unless that would hide a loss of precision."""
         values = [int(each) if abs(each) < _EXACT_FLOATS else each for each in self.values]
         return Listed(self.shape, values, set(map(type, values)))
@@ -124,6 +131,12 @@ class Listed(NamedTuple):
         elif values and not (low <= min(values) and max(values) <= high):
             return None
         return np.array(values, dtype)
+
+
+def natural_dtype(lists: list[Listed]) -> DType:
+    """bool, int64 or float32, as PyTorch would choose for all these numbers."""
+    kinds = set().union(*(listed.kinds for listed in lists))
+    return float32 if float in kinds or not kinds else int64 if int in kinds else bool_
 
 
 def position(index: int, shape: Sequence[int]) -> list[int]:

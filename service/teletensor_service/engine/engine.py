@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from teletensor.spec.declare.kinds import Kind
+from teletensor.spec.declare.op import from_wire
 from teletensor.spec.dtypes import Array, float32
 from teletensor.spec.errors import Error
 from teletensor.spec.layout import HostView, Layout, View
 from teletensor.spec.ops import Call, Op
 from teletensor.spec.ops.copy import copy
-from teletensor.spec.ops.declare import from_wire
-from teletensor.spec.ops.kinds import Kind
 from teletensor.spec.placement import device_mismatch, read_only_weight
 
 from ..backends import Backend, Verdict

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from teletensor.spec.declare.kinds import Kind
+from teletensor.spec.declare.op import from_wire
 from teletensor.spec.dtypes import NAMES, parse_dtype
 from teletensor.spec.errors import (
     ArgumentError,
@@ -15,8 +17,6 @@ from teletensor.spec.errors import (
 )
 from teletensor.spec.layout import MAX_RANK, View
 from teletensor.spec.names import parse_name
-from teletensor.spec.ops.declare import from_wire
-from teletensor.spec.ops.kinds import Kind
 from teletensor.spec.tensors import gives_layout, parse_layout, parse_shape
 
 from .failures import Failure

@@ -1,13 +1,28 @@
-"""Every op's declaration. Importing a family declares its ops."""
+"""Every op's declaration, in a file for each family. Importing a family declares its ops."""
 
-from . import assemble, clamp, conv, copy, elementwise, indexing, matmul, normalize, reduce
-from .declare import OPS, Call, Op, find_op
+from ..declare.meta import CallMeta, Result
+from ..declare.op import OPS, Call, Op, find_op
+from . import (
+    assemble,
+    attention,
+    clamp,
+    conv,
+    copy,
+    elementwise,
+    indexing,
+    matmul,
+    normalize,
+    reduce,
+)
 
 __all__ = [
     "OPS",
     "Call",
+    "CallMeta",
     "Op",
+    "Result",
     "assemble",
+    "attention",
     "clamp",
     "conv",
     "copy",

@@ -1,28 +1,30 @@
-"""Ops whose result is put together from pieces of their operands."""
+"""Ops whose result is put together from pieces of their operands, or from one number."""
 
 import functools
 import itertools
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
+from ..declare.kinds import Dim, Dims, DTypeName, Element, Operand, Operands, Scalar, choice
+from ..declare.meta import Result
+from ..declare.op import OPS, op
 from ..dtypes import Array, promote
 from ..errors import ArgumentError, ShapeError
-from ..layout import Layout, check_shape
-from ..numbers import Listed
-from .declare import op
-from .kinds import Dim, Dims, Operand, Operands, Scalar, choice, dimension
-from .meta import Result
+from ..gradients import filled, through_view
+from ..layout import Layout, Shape, View, check_shape, dimension
+from ..numbers import Listed, natural_dtype
+from ..value import Value
 
 _EXAMPLE = {"tensors": [[[1, 2]], [[3, 4]]]}
 # Each padded dimension triples the pieces.
 _MOST_MIRRORED_DIMS = 3
-# Each is a launch of its own.
+# Each piece is a launch of its own, however small it is.
 _WORK_PER_PIECE = 1024
 
 
 class Piece(NamedTuple):
     target: Layout
-    # Which operand it comes from. None for the fill value.
+    # The number of the operand that it comes from. It is None for the fill value.
     operand: int | None
     source: Layout
 
@@ -35,7 +37,7 @@ class Assembly(NamedTuple):
 
 
 def _part(whole: Layout, spans: list[tuple[int, int]], steps: list[int] | None = None) -> Layout:
-    """`spans` has the start and the size in each dimension."""
+    """A block of `whole`. `spans` has its start and its size in each dimension."""
     offset = sum(start * stride for (start, _), stride in zip(spans, whole.strides, strict=True))
     factors = zip(whole.strides, steps or [1] * len(spans), strict=True)
     strides = tuple(stride * step for stride, step in factors)
@@ -74,6 +76,16 @@ def cat(tensors: Operands, dim: Dim = 0) -> Result:
     return _joined(tensors, layouts, at)
 
 
+@cat.gradient()
+def _cat_gradients(grad: Value, dim: int, shapes: dict[str, Shape]) -> dict[str, Value]:
+    parts, start = {}, 0
+    for name, shape in shapes.items():
+        size = 0 if shape == (0,) else shape[dim]
+        parts[name] = grad.narrow(dim, start, size).reshape(shape)
+        start += size
+    return parts
+
+
 @op(example=_EXAMPLE)
 def stack(tensors: Operands, dim: Dim = 0) -> Result:
     """Tensors of one shape, side by side along a new dimension `dim`. Dtypes promote."""
@@ -88,8 +100,26 @@ def stack(tensors: Operands, dim: Dim = 0) -> Result:
     return _joined(tensors, layouts, at)
 
 
+@stack.gradient()
+def _stack_gradients(grad: Value, dim: int, shapes: dict[str, Shape]) -> dict[str, Value]:
+    before = (slice(None),) * dimension(grad.shape, dim)
+    return {name: grad[(*before, number)] for number, name in enumerate(shapes)}
+
+
+@op(example={"size": [2, 3], "fill_value": 1.5})
+def full(size: Dims, fill_value: Element, dtype: DTypeName | None = None) -> Result:
+    """A tensor of shape `size`, with `fill_value` in every element.
+
+    By default the dtype is the number's own: bool, int64 or float32. For an integer dtype a float
+    is truncated toward zero. A number that does not fit is an error.
+    """
+    number = Listed((), [fill_value], {type(fill_value)})
+    dtype = natural_dtype([number]) if dtype is None else dtype
+    return Result(dtype, size, number.cast(dtype))
+
+
 class _Run(NamedTuple):
-    """Along one dimension. `source` is None for the fill value."""
+    """A stretch of the result along one dimension. `source` is None for the fill value."""
 
     target: int
     size: int
@@ -147,6 +177,18 @@ def pad(
         return Result(input.dtype, whole.shape, Assembly(_framed(input.layout, whole, runs), fill))
     pieces = [_copied(input.layout, whole, each) for each in itertools.product(*runs)]
     return Result(input.dtype, whole.shape, Assembly(pieces))
+
+
+@pad.gradient("input")
+def _pad_gradient(grad: Value, pad: Shape, mode: str, shapes: dict[str, Shape]) -> Value:
+    # The call's own pieces address the input's storage. These address a row-major gradient.
+    layout, grad = Layout.row_major(shapes["input"]), grad.clone()
+    assembly: Assembly = OPS["pad"].rule(View(grad.dtype, layout, None), pad, mode).params
+    total = filled(grad, layout.shape, 0)
+    for target, operand, source in assembly.pieces:
+        if operand is not None:
+            total = total + through_view(grad.as_strided(*target), source, layout)
+    return total
 
 
 def _copied(input: Layout, whole: Layout, runs: tuple[_Run, ...]) -> Piece:

@@ -5,16 +5,20 @@ tensor, stands there as the value that never binds.
 """
 
 import math
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
+from ..declare.kinds import Operand, Scalar, ScalarOrOperand
+from ..declare.meta import Result
+from ..declare.op import op
 from ..dtypes import NAMES, NUMBERS, RANGES, Array, DType, is_float, result_type
 from ..errors import ArgumentError, DTypeError, ShapeError, shown
+from ..gradients import widened
 from ..layout import View, broadcast_shapes
 from ..numbers import Number
-from .declare import op
-from .kinds import Operand, Scalar, ScalarOrOperand
-from .meta import Result
+from ..value import Value
 
 _EXAMPLE = [-2.5, 0.5, 7.0]
 
@@ -28,7 +32,8 @@ def clamp(
     Give at least one bound; each is a number or a tensor that broadcasts. NaN in the input or in a
     bound gives NaN, and `min > max` gives `max`. Tensor bounds promote as in PyTorch, and a float
     number with an integer input gives float32. Numbers never wrap: an integer beyond the dtype is
-    ignored if it cannot bind, and is an error otherwise.
+    ignored if it cannot bind, and is an error otherwise. A float beyond a float dtype rounds to
+    infinity.
     """
     if min is None and max is None:
         raise ArgumentError("give at least one of 'min' and 'max'")
@@ -41,6 +46,20 @@ def clamp(
         dtype = result_type([(each.dtype, each.ndim) for each in tensors.values()], numbers)
         shape = broadcast_shapes(**{name: each.shape for name, each in tensors.items()})
     return Result(dtype, shape, _bounds(dtype, low, high))
+
+
+@clamp.gradient()
+def _clamp_gradients(
+    grad: Value, input: Value, min: Any, max: Any, wanted: Iterable[str]
+) -> dict[str, Value]:
+    """Each element's gradient goes to the operand that it came from. At a bound that is `input`."""
+    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    is_chosen: dict[str, Callable[[], Value]] = {
+        "input": lambda: (input >= low) & (input <= high),
+        "min": lambda: (input < low) & (low < high) if max is not None else input < low,
+        "max": lambda: (input > high) | (high < low),
+    }
+    return {name: is_chosen[name]().where_cond(grad, 0) for name in wanted}
 
 
 @op(example={"input": _EXAMPLE, "min": 0, "max": 6}, dtypes=NUMBERS)
@@ -76,6 +95,12 @@ def hardtanh(input: Operand, min_val: Scalar = -1, max_val: Scalar = 1) -> Resul
         raise ArgumentError(f"min_val {shown(min_val)} is above max_val {shown(max_val)}")
     bounds = _bounds(input.dtype, min_val, max_val, names=("min_val", "max_val"))
     return Result(input.dtype, input.shape, bounds)
+
+
+@hardtanh.gradient("input")
+def _hardtanh_gradient(grad: Value, input: Value, min_val: Number, max_val: Number) -> Value:
+    x = widened(input)
+    return ((x <= min_val) | (x >= max_val)).where_cond(0, grad)
 
 
 @op(example={"input": _EXAMPLE, "min_val": -1, "max_val": 1}, dtypes=NUMBERS)

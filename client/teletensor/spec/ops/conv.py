@@ -1,13 +1,13 @@
-"""Convolution."""
+"""Convolution.
+
+conv1d, its transpose and its kernel's gradient are each other's gradients. All three have the
+geometry of the plain convolution as their `params`.
+"""
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from ..dtypes import FLOATS, NUMBERS
-from ..errors import ArgumentError, ShapeError, shown, unknown
-from ..layout import Layout, View, check_shape
-from .declare import op
-from .kinds import (
+from ..declare.kinds import (
     Count,
     Dims,
     Kind,
@@ -18,14 +18,19 @@ from .kinds import (
     list_schema,
     parse_count,
 )
-from .meta import Result, summed_bytes
+from ..declare.meta import Result, summed_bytes
+from ..declare.op import op
+from ..dtypes import FLOATS, NUMBERS
+from ..errors import ArgumentError, ShapeError, shown, unknown
+from ..layout import Layout, View, check_shape
+from ..value import Value
 
 _PADDING_MODES = ("valid", "same", "causal")
-# In conv1d_weight, the samples' own gradients are added up so many elements at a time.
+# conv1d_weight holds at most this many elements of the samples' gradients before it adds them up.
 MOST_PARTIALS = 2**24
-# However short a sample is, each tap of each channel may have to start on it.
+# The work of starting one (channel, tap) on one sample, however short the sample is.
 _START_WORK = 16
-# And it may fill whole blocks of registers, which adds up only where there are very many.
+# Each (channel, tap) past this count is charged one register block, even for a short input.
 _FEW_LINES, _BLOCK_BYTES = 2**14, 4096
 
 
@@ -41,7 +46,7 @@ class ConvGeometry(NamedTuple):
     taps: int
     stride: int
     dilation: int
-    # Zeros before the input. Those after it show only in `out_length`.
+    # The number of zeros before the input. Those after it show only in `out_length`.
     left: int
 
 
@@ -80,7 +85,12 @@ def conv1d(
 
     `input` is `[batch, c_in, length]` or `[c_in, length]`, `kernel` is `[c_out, c_in / groups, k]`
     and `bias` is `[c_out]`. All share one dtype; integers wrap. `padding` adds zeros: a number,
-    `[left, right]`, `"valid"`, `"same"` (extra on the right; stride 1 only) or `"causal"`.
+    `[left, right]`, `"valid"`, `"same"` (extra on the right; stride 1 only) or `"causal"`
+    (`dilation * (k - 1)` on the left). `stride`, `padding` and `dilation` may be lists of one.
+
+    The result's length is `(length + left + right - dilation * (k - 1) - 1) // stride + 1`, which
+    must be at least 1. `batch` and `length` may be 0. A NaN or an infinity reaches exactly the
+    outputs whose taps read it.
     """
     check_same_dtype(input=input, kernel=kernel, bias=bias)
     problem = _shape_problem(input, kernel, bias, groups)
@@ -161,7 +171,7 @@ def conv_transpose1d(
     geometry = ConvGeometry(
         math.prod(lead), groups, *sides, length, short, taps, stride, dilation, left
     )
-    # What is cut off is computed too.
+    # The part of the result that the padding cuts off is computed too.
     depth = (sides[1] * taps // stride + 1) * -(-padded // max(length, 1))
     uncut = math.prod(lead) * channels * padded
     result = Result(input.dtype, (*lead, channels, length), geometry, depth, interim=uncut)
@@ -236,3 +246,61 @@ def _sides(padding: Padding, window: int, stride: int) -> tuple[int, int]:
             raise ArgumentError(f"padding 'same' needs stride 1; got {stride}")
         return (window - 1) // 2, window // 2
     return (window - 1 if padding == "causal" else 0), 0
+
+
+def _unread_tail(geometry: ConvGeometry) -> int:
+    """How far the input goes on past the last window. Below zero, that is padding."""
+    last_read = (geometry.out_length - 1) * geometry.stride + (
+        geometry.taps - 1
+    ) * geometry.dilation
+    return geometry.left + geometry.length - last_read - 1
+
+
+def _options(geometry: ConvGeometry) -> dict[str, Any]:
+    return {
+        "stride": geometry.stride,
+        "padding": [geometry.left, max(-_unread_tail(geometry), 0)],
+        "dilation": geometry.dilation,
+        "groups": geometry.groups,
+    }
+
+
+@conv1d.gradient("input")
+def _conv_input(grad: Value, kernel: Value, params: ConvGeometry) -> Value:
+    tail = max(_unread_tail(params), 0)
+    return grad.conv_transpose1d(kernel, output_padding=tail, **_options(params))
+
+
+@conv1d.gradient("kernel")
+def _conv_kernel(grad: Value, input: Value, params: ConvGeometry) -> Value:
+    if (tail := _unread_tail(params)) > 0:
+        # A transpose's `output_padding` can leave a tail that is long enough for a further window.
+        input = input[..., : max(params.length - tail // params.stride * params.stride, 0)]
+    shape = params.groups * params.out_channels, params.in_channels, params.taps
+    return input.conv1d_weight(shape, grad, **_options(params))
+
+
+@conv1d.gradient("bias")
+@conv_transpose1d.gradient("bias")
+def _bias(grad: Value) -> Value:
+    return grad.sum(-1)
+
+
+@conv_transpose1d.gradient("input")
+def _transpose_input(grad: Value, kernel: Value, params: ConvGeometry) -> Value:
+    return grad.conv1d(kernel, **_options(params))[..., : params.out_length]
+
+
+@conv_transpose1d.gradient("kernel")
+def _transpose_kernel(grad: Value, input: Value, params: ConvGeometry) -> Value:
+    return _conv_kernel(input, grad, params)
+
+
+@conv1d_weight.gradient("input")
+def _weight_input(grad: Value, grad_output: Value, params: ConvGeometry) -> Value:
+    return _conv_input(grad_output, grad, params)
+
+
+@conv1d_weight.gradient("grad_output")
+def _weight_grad_output(grad: Value, input: Value, params: ConvGeometry) -> Value:
+    return _transpose_input(input, grad, params)

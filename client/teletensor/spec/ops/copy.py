@@ -1,11 +1,12 @@
 """Moving elements between layouts and dtypes."""
 
+from ..declare.kinds import DTypeName, Operand
+from ..declare.meta import Result
+from ..declare.op import op
 from ..dtypes import NAMES
 from ..errors import DTypeError, ShapeError
+from ..gradients import unchanged
 from ..layout import broadcast_shapes
-from .declare import op
-from .kinds import DTypeName, Operand
-from .meta import Result
 
 _TRANSPOSED = {"dtype": "int32", "shape": [3, 2], "strides": [1, 3], "data": [1, 2, 3, 4, 5, 6]}
 _COLUMN = {"dtype": "int32", "shape": [2], "strides": [3], "offset": 1, "data": [1, 2, 3, 4, 5, 6]}
@@ -37,7 +38,12 @@ def copy_(input: Operand, src: Operand) -> Result:
 def to_dtype(input: Operand, dtype: DTypeName) -> Result:
     """The logical elements of `input` in another dtype.
 
-    Floats round to the nearest, and are truncated toward zero on their way to an integer dtype.
-    Integers wrap, and whatever is not zero is true.
+    Floats round to the nearest, and reach float16 and bfloat16 through float32. On their way to an
+    integer dtype they are truncated toward zero; the result for NaN, or for a value beyond that
+    dtype, is unspecified. Integers wrap, and whatever is not zero is true.
     """
     return Result(dtype, input.shape)
+
+
+copy.gradient("input")(unchanged)
+to_dtype.gradient("input")(unchanged)

@@ -1,288 +1,398 @@
-"""Ops that compute each element from the operands' elements at the same place.
+"""Ops that compute each element from the operands' elements at the same place."""
 
-Each rule names a formula, which every backend has under that name, and the dtype to compute it in.
-"""
-
-import enum
+import builtins
 import math
-from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
-import numpy as np
+from .. import expr
+from ..declare.formulas import Coefficient, Elementwise, Mask, Promotion, elementwise, formula
+from ..declare.kinds import Scalar, choice
+from ..declare.op import OPS
+from ..dtypes import FLOATS, NUMBERS, DType, is_float
+from ..errors import ArgumentError
+from ..expr import Expr, select
+from ..gradients import filled, unchanged, widened, zeros_like
+from ..value import Value
 
-from ..dtypes import (
-    ALL,
-    FLOATS,
-    HALVES,
-    NAMES,
-    NUMBERS,
-    RANGES,
-    Array,
-    DType,
-    bool_,
-    convert_into,
-    float32,
-    float64,
-    int64,
-    is_float,
-    result_type,
+ARITHMETIC, REAL, SELECTION, COMPARISON, LOGIC = Promotion
+
+# Logic
+
+
+@elementwise(LOGIC)
+def logical_and(input: Expr, other: Expr) -> Expr:
+    """Whether neither `input` nor `other` is zero."""
+    return (input != 0) & (other != 0)
+
+
+@elementwise(LOGIC)
+def logical_or(input: Expr, other: Expr) -> Expr:
+    """Whether `input` or `other` is not zero."""
+    return (input != 0) | (other != 0)
+
+
+@elementwise(LOGIC)
+def logical_xor(input: Expr, other: Expr) -> Expr:
+    """Whether just one of `input` and `other` is zero."""
+    return (input != 0) ^ (other != 0)
+
+
+@elementwise(LOGIC)
+def logical_not(input: Expr) -> Expr:
+    """Whether each element is zero."""
+    return input == 0
+
+
+# Comparisons
+
+
+@elementwise(COMPARISON)
+def eq(input: Expr, other: Expr) -> Expr:
+    """Whether `input` equals `other`."""
+    return input == other
+
+
+@elementwise(COMPARISON)
+def ne(input: Expr, other: Expr) -> Expr:
+    """Whether `input` differs from `other`, as NaN always does."""
+    return input != other
+
+
+@elementwise(COMPARISON)
+def lt(input: Expr, other: Expr) -> Expr:
+    """Whether `input` is less than `other`."""
+    return input < other
+
+
+@elementwise(COMPARISON)
+def le(input: Expr, other: Expr) -> Expr:
+    """Whether `input` is at most `other`."""
+    return input <= other
+
+
+@elementwise(COMPARISON)
+def gt(input: Expr, other: Expr) -> Expr:
+    """Whether `input` is greater than `other`."""
+    return input > other
+
+
+@elementwise(COMPARISON)
+def ge(input: Expr, other: Expr) -> Expr:
+    """Whether `input` is at least `other`."""
+    return input >= other
+
+
+# Selection
+
+
+@elementwise(
+    SELECTION, example={"condition": [True, False, True], "input": [0.25, 1.0, 4.0], "other": 0}
 )
-from ..errors import ArgumentError, DTypeError, shown
-from ..layout import View, broadcast_shapes
-from ..numbers import Number
-from .declare import OPS, op
-from .kinds import Condition, ElementOrOperand, Operand, Scalar, choice
-from .meta import Result
-
-MOST_OPERANDS = 3
+def where(condition: Mask, input: Expr, other: Expr) -> Expr:
+    """`input` where `condition` is true, else `other`."""
+    return select(condition, input, other)
 
 
-class Formula(NamedTuple):
-    name: str
-    # The tensors are cast to it, but for the condition of `where`. The 16-bit floats are then
-    # computed in float32, and rounded once.
-    dtype: DType
-    # One for each of the formula's operands, which counts where that is no tensor. In `dtype`, but
-    # in float32 for the 16-bit floats.
-    numbers: Array
+@elementwise(SELECTION)
+def maximum(input: Expr, other: Expr) -> Expr:
+    """The greater of `input` and `other`. NaN in either gives NaN."""
+    return select((other > input) | (other != other), other, input)
 
 
-class Family(enum.Enum):
-    # The result has the operands' common dtype.
-    ARITHMETIC = enum.auto()
-    # The same, but integers and bools give float32.
-    REAL = enum.auto()
-    # The same, and a number is first rounded to that dtype.
-    SELECTION = enum.auto()
-    # As a selection, but it gives bool, and takes any integer.
-    COMPARISON = enum.auto()
-    # Whatever is not zero is true.
-    LOGIC = enum.auto()
+@elementwise(SELECTION)
+def minimum(input: Expr, other: Expr) -> Expr:
+    """The lesser of `input` and `other`. NaN in either gives NaN."""
+    return select((other < input) | (other != other), other, input)
 
 
-class Row(NamedTuple):
-    family: Family
-    operands: int
-    doc: str
-    dtypes: tuple[DType, ...] = ALL
-    # Instructions for each element, roughly.
-    cost: int = 1
+@maximum.gradient("input")
+@minimum.gradient("other")
+def _gradient_where_input_is_greater(grad: Value, input: Any, other: Any) -> Value:
+    """A tie shares the gradient equally."""
+    shared: Value = (input < other).where_cond(0, (input == other).where_cond(grad / 2, grad))
+    return shared
 
 
-_NAN = " NaN in either gives NaN."
-# The formulas. Those with a docstring are declared as ops here, and the rest by the rules below.
-FORMULAS = {
-    "add": Row(Family.ARITHMETIC, 2, ""),
-    "add_scaled": Row(Family.ARITHMETIC, 3, "", NUMBERS),
-    "sub": Row(Family.ARITHMETIC, 2, "", NUMBERS),
-    "sub_scaled": Row(Family.ARITHMETIC, 3, "", NUMBERS),
-    "mul": Row(Family.ARITHMETIC, 2, "The product of `input` and `other`."),
-    "div": Row(Family.REAL, 2, ""),
-    "div_trunc": Row(Family.ARITHMETIC, 2, "", NUMBERS, 8),
-    "div_floor": Row(Family.ARITHMETIC, 2, "", NUMBERS, 32),
-    "remainder": Row(
-        Family.ARITHMETIC, 2, "What floor division leaves, with the sign of `other`.", NUMBERS, 32
-    ),
-    "pow": Row(Family.ARITHMETIC, 2, "", NUMBERS, 32),
-    "square": Row(Family.ARITHMETIC, 1, "", NUMBERS),
-    "maximum": Row(Family.SELECTION, 2, "The greater of `input` and `other`." + _NAN),
-    "minimum": Row(Family.SELECTION, 2, "The lesser of `input` and `other`." + _NAN),
-    "where": Row(Family.SELECTION, 3, ""),
-    "neg": Row(Family.ARITHMETIC, 1, "Each element with the other sign.", NUMBERS),
-    "abs": Row(Family.ARITHMETIC, 1, "The magnitude of each element.", NUMBERS),
-    "relu": Row(Family.ARITHMETIC, 1, "Zero in place of each negative element.", NUMBERS),
-    "sqrt": Row(Family.REAL, 1, "The square root of each element."),
-    "rsqrt": Row(Family.REAL, 1, "One over the square root of each element."),
-    "exp": Row(Family.REAL, 1, "e to the power of each element.", cost=4),
-    "log": Row(Family.REAL, 1, "The natural logarithm of each element.", cost=16),
-    "sin": Row(Family.REAL, 1, "The sine of each element, in radians.", cost=16),
-    "cos": Row(Family.REAL, 1, "The cosine of each element, in radians.", cost=16),
-    "tanh": Row(Family.REAL, 1, "The hyperbolic tangent of each element.", cost=4),
-    "sigmoid": Row(Family.REAL, 1, "`1 / (1 + exp(-input))`.", cost=4),
-    "silu": Row(Family.REAL, 1, "`input * sigmoid(input)`.", FLOATS, 4),
-    "gelu": Row(Family.REAL, 1, "", FLOATS, 4),
-    "gelu_tanh": Row(Family.REAL, 1, "", FLOATS, 4),
-    "eq": Row(Family.COMPARISON, 2, "Whether `input` equals `other`."),
-    "ne": Row(Family.COMPARISON, 2, "Whether `input` differs from `other`, as NaN always does."),
-    "lt": Row(Family.COMPARISON, 2, "Whether `input` is less than `other`."),
-    "le": Row(Family.COMPARISON, 2, "Whether `input` is at most `other`."),
-    "gt": Row(Family.COMPARISON, 2, "Whether `input` is greater than `other`."),
-    "ge": Row(Family.COMPARISON, 2, "Whether `input` is at least `other`."),
-    "logical_and": Row(Family.LOGIC, 2, "Whether neither `input` nor `other` is zero."),
-    "logical_or": Row(Family.LOGIC, 2, "Whether `input` or `other` is not zero."),
-    "logical_xor": Row(Family.LOGIC, 2, "Whether just one of `input` and `other` is zero."),
-    "logical_not": Row(Family.LOGIC, 1, "Whether each element is zero."),
-}
-_FOR_BOOLS = {"add": "logical_or", "mul": "logical_and"}
-_POWERS = {2: "square", 0.5: "sqrt", -0.5: "rsqrt"}
-_UNARY_EXAMPLE = {"input": [0.25, 1.0, 4.0]}
-_BINARY_EXAMPLE = {**_UNARY_EXAMPLE, "other": [[2], [4]]}
-
-Value = Number | View[Any]
+@maximum.gradient("other")
+@minimum.gradient("input")
+def _gradient_where_other_is_greater(grad: Value, input: Any, other: Any) -> Value:
+    return _gradient_where_input_is_greater(grad, other, input)
 
 
-def computed_dtypes(name: str) -> tuple[DType, ...]:
-    """Those that a backend needs the formula in."""
-    row = FORMULAS[name]
-    if row.family is Family.LOGIC:
-        return (bool_,)
-    if row.family is Family.REAL:
-        return FLOATS
-    return NUMBERS if name in _FOR_BOOLS else row.dtypes
+# Arithmetic
 
 
-def _apply(name: str, **operands: Value) -> Result:
-    """Neither `condition` nor `alpha` has a say in the dtype."""
-    row = FORMULAS[name]
-    tensors = {key: each for key, each in operands.items() if isinstance(each, View)}
-    if not tensors:
-        raise ArgumentError(f"one of {' and '.join(map(repr, operands))} must be a tensor")
-    shape = broadcast_shapes(**{key: each.shape for key, each in tensors.items()})
-    voters = [each for key, each in operands.items() if key not in ("condition", "alpha")]
-    dtype = _computed_dtype(row, voters)
-    if dtype == bool_:
-        name = _FOR_BOOLS.get(name, name)
-    if dtype not in computed_dtypes(name):
-        raise DTypeError(f"it is not defined for {NAMES[dtype]}; cast with to_dtype")
-    numbers = np.zeros(MOST_OPERANDS, float32 if dtype in HALVES else dtype)
-    for index, (key, value) in enumerate(operands.items()):
-        if key not in tensors:
-            numbers[index] = _number(key, value, dtype, row.family)
-    result = bool_ if row.family is Family.COMPARISON else dtype
-    if dtype in HALVES and name in ("mul", "div"):
-        # A factor of rank 0, such as a count or a loss scale, may not fit 16 bits.
-        has_factor = any(not each.ndim and each.dtype != dtype for each in tensors.values())
-        dtype = float32 if has_factor else dtype
-    formula = Formula(name, dtype, numbers)
-    copied = sum(each.layout.numel() for each in tensors.values() if _is_transposed(each))
-    return Result(result, shape, formula, row.cost, dtype, temporary_bytes=copied * dtype.itemsize)
+@elementwise(ARITHMETIC, NUMBERS)
+def neg(input: Expr) -> Expr:
+    """Each element with the other sign."""
+    return -input
 
 
-def _is_transposed(operand: View[Any]) -> bool:
-    strides = operand.layout.strides
-    return 1 in strides and 0 not in strides and strides[-1] != 1
+@elementwise(ARITHMETIC, NUMBERS)
+def abs(input: Expr) -> Expr:
+    """The magnitude of each element."""
+    return builtins.abs(input)
 
 
-def _computed_dtype(row: Row, operands: list[Value]) -> DType:
-    if row.family is Family.LOGIC:
-        return bool_
-    tensors = [(each.dtype, each.ndim) for each in operands if isinstance(each, View)]
-    numbers = [each for each in operands if not isinstance(each, View)]
-    dtype = result_type(tensors, numbers)
-    if is_float(dtype):
-        return dtype
-    if row.family is Family.REAL:
-        return float32
-    low, high = RANGES[dtype]
-    if row.family is Family.COMPARISON and not all(low <= each <= high for each in numbers):
-        fits = dtype.itemsize < int64.itemsize and all(abs(each) < 2**63 for each in numbers)
-        return int64 if fits else float64
-    return dtype
-
-
-def _number(key: str, value: Any, dtype: DType, family: Family) -> Number:
-    if family is Family.LOGIC:
-        return bool(value)
-    low, high = RANGES[dtype]
-    if not is_float(dtype):
-        if isinstance(value, float) or not low <= value <= high:
-            raise ArgumentError(
-                f"{key} {shown(value)} does not fit {NAMES[dtype]}, which holds the integers "
-                f"{low} to {high}"
-            )
-        return int(value)
-    if abs(value) > RANGES[float64][1]:
-        return math.inf if value > 0 else -math.inf
-    is_rounded = family in (Family.SELECTION, Family.COMPARISON) or dtype not in HALVES
-    rounded = np.empty((), dtype if is_rounded else float32)
-    convert_into(rounded, np.array(float(value)))
-    return float(rounded)
-
-
-def _declare(name: str, row: Row) -> None:
-    def unary(input: Operand) -> Result:
-        return _apply(name, input=input)
-
-    def binary(input: ElementOrOperand, other: ElementOrOperand) -> Result:
-        return _apply(name, input=input, other=other)
-
-    rule: Callable[..., Result] = unary if row.operands == 1 else binary
-    rule.__name__, rule.__doc__ = name, row.doc
-    example = _UNARY_EXAMPLE if row.operands == 1 else _BINARY_EXAMPLE
-    op(example=example, dtypes=row.dtypes if row.operands == 1 else ALL)(rule)
-
-
-def _is_one(alpha: Number) -> bool:
-    return type(alpha) is int and alpha == 1
-
-
-@op(example=_BINARY_EXAMPLE)
-def add(input: ElementOrOperand, other: ElementOrOperand, alpha: Scalar = 1) -> Result:
+@elementwise(ARITHMETIC, NUMBERS, for_bools=logical_or)
+def add(input: Expr, other: Expr, alpha: Scalar = 1) -> Expr:
     """`input + alpha * other`."""
-    if _is_one(alpha):
-        return _apply("add", input=input, other=other)
-    return _apply("add_scaled", input=input, other=other, alpha=alpha)
+    return input + other
 
 
-@op(example=_BINARY_EXAMPLE)
-def sub(input: ElementOrOperand, other: ElementOrOperand, alpha: Scalar = 1) -> Result:
+@formula(ARITHMETIC, NUMBERS)
+def add_scaled(input: Expr, other: Expr, alpha: Coefficient) -> Expr:
+    return input + other * alpha
+
+
+@elementwise(ARITHMETIC, NUMBERS)
+def sub(input: Expr, other: Expr, alpha: Scalar = 1) -> Expr:
     """`input - alpha * other`."""
-    if _is_one(alpha):
-        return _apply("sub", input=input, other=other)
-    return _apply("sub_scaled", input=input, other=other, alpha=alpha)
+    return input - other
 
 
-@op(example=_BINARY_EXAMPLE)
+@formula(ARITHMETIC, NUMBERS)
+def sub_scaled(input: Expr, other: Expr, alpha: Coefficient) -> Expr:
+    return input - other * alpha
+
+
+def _is_not_one(alpha: float) -> bool:
+    """1.0 is not, since integers must refuse a float."""
+    return type(alpha) is not int or alpha != 1
+
+
+add.use(add_scaled, alpha=_is_not_one)
+sub.use(sub_scaled, alpha=_is_not_one)
+
+
+@elementwise(ARITHMETIC, NUMBERS, for_bools=logical_and, is_scaling=True)
+def mul(input: Expr, other: Expr) -> Expr:
+    """The product of `input` and `other`."""
+    return input * other
+
+
+@elementwise(REAL, is_scaling=True)
 def div(
-    input: ElementOrOperand,
-    other: ElementOrOperand,
-    rounding_mode: Annotated[str, choice("trunc", "floor")] | None = None,
-) -> Result:
+    input: Expr, other: Expr, rounding_mode: Annotated[str, choice("trunc", "floor")] | None = None
+) -> Expr:
     """`input / other`.
 
     Integers give float32, unless `rounding_mode` is `"trunc"` or `"floor"`. With either, an integer
     divided by zero gives 0.
     """
-    return _apply(f"div_{rounding_mode}" if rounding_mode else "div", input=input, other=other)
+    return input / other
 
 
-@op(example={**_UNARY_EXAMPLE, "exponent": 2})
-def pow(input: ElementOrOperand, exponent: ElementOrOperand) -> Result:
+@formula(ARITHMETIC, NUMBERS)
+def div_trunc(input: Expr, other: Expr) -> Expr:
+    return expr.quotient(input, other)
+
+
+def _rounded_up(rest: Expr, divisor: Expr) -> Expr:
+    """Whether the division toward zero that left this rest has rounded its quotient up."""
+    return (rest != 0) & ((rest < 0) ^ (divisor < 0))
+
+
+@formula(ARITHMETIC, NUMBERS)
+def div_floor(input: Expr, other: Expr) -> Expr:
+    rest = expr.fmod(input, other)
+    if not input.is_float:
+        whole = expr.quotient(input, other)
+        return select(_rounded_up(rest, other), whole - 1, whole)
+    # `input / other` may round up to the next integer. Without its rest, `input` divides evenly.
+    whole, ratio = expr.rint((input - rest) / other), input / other
+    floor = select(_rounded_up(rest, other), whole - 1, whole)
+    signed = select(floor == 0, expr.copysign(floor, ratio), floor)
+    return select(other == 0, ratio, signed).detached()
+
+
+div.use(div_trunc, rounding_mode=lambda mode: mode == "trunc")
+div.use(div_floor, rounding_mode=lambda mode: mode == "floor")
+
+
+@elementwise(ARITHMETIC, NUMBERS)
+def remainder(input: Expr, other: Expr) -> Expr:
+    """What floor division leaves, with the sign of `other`."""
+    rest = expr.fmod(input, other)
+    return select(_rounded_up(rest, other), rest + other, rest)
+
+
+remainder.gradient("input")(unchanged)
+
+
+@remainder.gradient("other")
+def _remainder_other(grad: Value, input: Value | float, other: Value) -> Value:
+    return -grad * (input // other)
+
+
+# Powers and roots
+
+
+@elementwise(REAL)
+def sqrt(input: Expr) -> Expr:
+    """The square root of each element."""
+    return expr.sqrt(input)
+
+
+@elementwise(REAL)
+def rsqrt(input: Expr) -> Expr:
+    """One over the square root of each element."""
+    return 1 / expr.sqrt(input)
+
+
+@rsqrt.gradient("input")
+def _rsqrt_gradient(grad: Value, out: Value) -> Value:
+    return -0.5 * grad * (out * out * out)
+
+
+def _check_exponent(dtype: DType, input: object, exponent: object) -> None:
+    if isinstance(exponent, int) and exponent < 0 and not is_float(dtype):
+        raise ArgumentError(f"integers cannot be raised to the negative power {exponent}")
+
+
+@elementwise(
+    ARITHMETIC, NUMBERS, example={"input": [0.25, 1.0, 4.0], "exponent": 2}, check=_check_exponent
+)
+def pow(input: Expr, exponent: Expr) -> Expr:
     """`input` to the power of `exponent`.
 
     For integers, a negative number as the exponent is an error, and a negative element truncates
     the result toward zero.
     """
-    result = _apply("pow", input=input, exponent=exponent)
-    if isinstance(exponent, View):
-        return result
-    if exponent < 0 and not is_float(result.dtype):
-        raise ArgumentError(f"integers cannot be raised to the negative power {exponent}")
-    return result._replace(params=result.params._replace(name=_POWERS.get(exponent, "pow")))
+    return input**exponent
 
 
-@op(example=_UNARY_EXAMPLE, dtypes=FLOATS)
-def gelu(input: Operand, approximate: Annotated[str, choice("none", "tanh")] = "none") -> Result:
+@formula(ARITHMETIC, NUMBERS)
+def square(input: Expr) -> Expr:
+    return input * input
+
+
+pow.use(square, exponent=lambda exponent: exponent == 2)
+pow.use(sqrt.definition, exponent=lambda exponent: exponent == 0.5)
+pow.use(rsqrt.definition, exponent=lambda exponent: exponent == -0.5)
+
+
+@pow.gradient("input")
+def _pow_input(grad: Value, input: Value, exponent: Value | float) -> Value:
+    """Where the exponent is 0 the gradient is too, even if the base is 0."""
+    if not isinstance(exponent, Value):
+        return grad * (exponent * input ** (exponent - 1)) if exponent else zeros_like(grad)
+    return (exponent == 0).where_cond(0, grad * (exponent * input ** (exponent - 1)))
+
+
+@pow.gradient("exponent")
+def _pow_exponent(grad: Value, input: Value | float, exponent: Value, out: Value) -> Value:
+    base = input.to_dtype(out.dtype) if isinstance(input, Value) else filled(out, (), input)
+    return grad * ((base == 0) & (exponent >= 0)).where_cond(0, out * base.log())
+
+
+# Exponentials and trigonometry
+
+
+@elementwise(REAL)
+def exp(input: Expr) -> Expr:
+    """e to the power of each element."""
+    return expr.exp(input)
+
+
+@elementwise(REAL)
+def log(input: Expr) -> Expr:
+    """The natural logarithm of each element."""
+    return expr.log(input)
+
+
+@elementwise(REAL)
+def sin(input: Expr) -> Expr:
+    """The sine of each element, in radians."""
+    return expr.sin(input)
+
+
+@elementwise(REAL)
+def cos(input: Expr) -> Expr:
+    """The cosine of each element, in radians."""
+    return expr.cos(input)
+
+
+@elementwise(REAL)
+def tanh(input: Expr) -> Expr:
+    """The hyperbolic tangent of each element."""
+    return expr.tanh(input)
+
+
+# Activations
+
+
+@elementwise(ARITHMETIC, NUMBERS)
+def relu(input: Expr) -> Expr:
+    """Zero in place of each negative element."""
+    return select(input < 0, 0, input)
+
+
+@relu.gradient("input")
+def _relu_gradient(grad: Value, out: Value) -> Value:
+    """As in PyTorch, none passes at zero."""
+    return (out <= 0).where_cond(0, grad)
+
+
+@elementwise(REAL)
+def sigmoid(input: Expr) -> Expr:
+    """`1 / (1 + exp(-input))`."""
+    return 1 / (1 + expr.exp(-input))
+
+
+@sigmoid.gradient("input")
+def _sigmoid_gradient(grad: Value, out: Value) -> Value:
+    """The derived one would be NaN where `exp` overflows. So would those of silu and gelu."""
+    return grad * (1 - out) * out
+
+
+@elementwise(REAL, FLOATS)
+def silu(input: Expr) -> Expr:
+    """`input * sigmoid(input)`."""
+    return input / (1 + expr.exp(-input))
+
+
+@silu.gradient("input")
+def _silu_gradient(grad: Value, input: Value) -> Value:
+    gate = widened(input).sigmoid()
+    return grad * gate * (1 + input * (1 - gate))
+
+
+@elementwise(REAL, FLOATS)
+def gelu(input: Expr, approximate: Annotated[str, choice("none", "tanh")] = "none") -> Expr:
     """`input` times the normal distribution's CDF, or with `"tanh"` its usual approximation."""
-    return _apply("gelu" if approximate == "none" else "gelu_tanh", input=input)
+    return input * expr.normal_cdf(input)
 
 
-@op(example={"condition": [True, False, True], **_UNARY_EXAMPLE, "other": 0})
-def where(condition: Condition, input: ElementOrOperand, other: ElementOrOperand) -> Result:
-    """`input` where `condition` is true, else `other`."""
-    if condition.dtype != bool_:
-        raise DTypeError(f"condition must be bool; got {NAMES[condition.dtype]}")
-    return _apply("where", condition=condition, input=input, other=other)
+_GELU_CUBIC, _GELU_FACTOR = 0.044715, 2 * math.sqrt(2 / math.pi)
 
 
-for _name, _row in FORMULAS.items():
-    if _row.doc:
-        _declare(_name, _row)
+@formula(REAL)
+def gelu_tanh(input: Expr) -> Expr:
+    """`(1 + tanh(u)) / 2` is `sigmoid(2 * u)`, which does not cancel far below zero."""
+    return input / (1 + expr.exp(input * (1 + _GELU_CUBIC * input * input) * -_GELU_FACTOR))
 
-ELEMENTWISE = tuple(each for each in OPS.values() if each.rule.__module__ == __name__)
+
+gelu.use(gelu_tanh, approximate=lambda approximate: approximate == "tanh")
 
 
-def formulas_of(name: str) -> list[str]:
-    """Those that the op of this name may ask for."""
-    others = [_FOR_BOOLS[name]] if name in _FOR_BOOLS else [*_POWERS.values()] * (name == "pow")
-    return [each for each in FORMULAS if each == name or each.startswith(f"{name}_")] + others
+@gelu.gradient("input")
+def _gelu_gradient(grad: Value, input: Value, approximate: str) -> Value:
+    x = widened(input)
+    if approximate == "tanh":
+        gate = (_GELU_FACTOR * x * (1 + _GELU_CUBIC * x * x)).sigmoid()
+        return grad * gate * (1 + x * (1 - gate) * _GELU_FACTOR * (1 + 3 * _GELU_CUBIC * x * x))
+    peak = 1 / math.sqrt(2 * math.pi)
+    # gelu(x) / x is the normal CDF. Near zero, where that is 0 / 0, its tangent stands in.
+    cdf = (x.abs() < 1e-5).where_cond(0.5 + peak * x, x.gelu() / x)
+    return grad * (cdf + peak * x * (-0.5 * x * x).exp())
+
+
+@elementwise(REAL, FLOATS)
+def softplus(input: Expr, beta: Coefficient = 1.0, threshold: Coefficient = 20.0) -> Expr:
+    """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above `threshold`."""
+    scaled = input * beta
+    return select(scaled > threshold, input, expr.log1p(expr.exp(scaled)) / beta)
+
+
+ELEMENTWISE = tuple(each for each in OPS.values() if isinstance(each, Elementwise))

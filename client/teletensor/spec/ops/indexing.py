@@ -4,13 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..declare.kinds import Dim, Indices, Operand, Scalar, check_same_dtype
+from ..declare.meta import Result, summed_bytes
+from ..declare.op import op
 from ..dtypes import INTEGERS, NAMES, NUMBERS, int64, is_float
 from ..errors import ArgumentError, DTypeError, IndexOutOfRangeError, ShapeError
-from ..layout import Shape
+from ..gradients import filled, offsets, unchanged
+from ..layout import Layout, Shape, dimension
 from ..numbers import Number
-from .declare import op
-from .kinds import Dim, Indices, Operand, Scalar, check_same_dtype, dimension
-from .meta import Result, summed_bytes
+from ..value import Value
 
 # The size of NumPy's buffers.
 _BUFFERED_PLACES = 8192
@@ -24,6 +26,7 @@ def embedding(ids: Indices, table: Operand) -> Result:
     """Look up one row of `table` for each id, giving `ids.shape + [hidden]`.
 
     `table` is `[vocab, hidden]`. Ids have any integer dtype and any rank, and lie in `[0, vocab)`.
+    Any other, even a negative one, is an error that names the id and its position.
     """
     if ids.dtype not in INTEGERS:
         raise DTypeError(f"ids must be integers; got {NAMES[ids.dtype]}")
@@ -31,6 +34,12 @@ def embedding(ids: Indices, table: Operand) -> Result:
         raise ShapeError(f"table must be [vocab, hidden]; got {list(table.shape)}")
     packed = 0 if ids.layout.is_row_major() else ids.layout.numel() * ids.dtype.itemsize
     return Result(table.dtype, (*ids.shape, table.shape[1]), table="table", temporary_bytes=packed)
+
+
+@embedding.gradient("table")
+def _embedding_gradient(grad: Value, ids: Value, shapes: dict[str, Shape]) -> Value:
+    rows = grad.reshape(ids.numel(), shapes["table"][1])
+    return filled(grad, shapes["table"], 0).index_add(0, ids.flatten(), rows)
 
 
 @op(example={"input": [[1, 2], [3, 4]], "dim": 1, "index": [1, 1, 0]})
@@ -42,6 +51,11 @@ def index_select(input: Operand, dim: Dim, index: Indices) -> Result:
     at, shape = dimension(input.shape, dim), input.shape
     selected = (*shape[:at], index.layout.numel(), *shape[at + 1 :])
     return _picked(input, selected if shape else (), at, index.layout.numel())
+
+
+@index_select.gradient("input")
+def _index_select_gradient(grad: Value, dim: int, index: Value, shapes: dict[str, Shape]) -> Value:
+    return filled(grad, shapes["input"], 0).index_add(dim, index, grad)
 
 
 @op(example={"input": [[1, 2], [3, 4]], "dim": 1, "index": [[1], [0]]})
@@ -60,6 +74,16 @@ def gather(input: Operand, dim: Dim, index: Indices) -> Result:
     count = index.layout.numel()
     others = sum(index.shape) + index.ndim * min(count, _BUFFERED_PLACES)
     return _picked(input, index.shape, at, count + others)
+
+
+@gather.gradient("input")
+def _gather_gradient(grad: Value, index: Value, shapes: dict[str, Shape], params: int) -> Value:
+    """Each element is added to a flat gradient, at the position that it was gathered from."""
+    shape, strides, _ = Layout.row_major(shapes["input"] or (1,))
+    others = tuple(0 if dim == params else step for dim, step in enumerate(strides))
+    places = offsets(grad, index.shape or (1,), others) + index.to_dtype(int64) * strides[params]
+    flat = filled(grad, (math.prod(shape),), 0).index_add(0, places.flatten(), grad.flatten())
+    return flat.view(shapes["input"])
 
 
 def _picked(input: Operand, shape: Shape, dim: int, places: int) -> Result:
@@ -95,6 +119,14 @@ def index_add(
     temporary = (widened + scaled) * wide + index.layout.numel() * int64.itemsize
     result = Result(input.dtype, input.shape, Addition(at, alpha), depth)
     return result._replace(is_summed=True, temporary_bytes=temporary)
+
+
+index_add.gradient("input")(unchanged)
+
+
+@index_add.gradient("source")
+def _index_add_source(grad: Value, dim: int, index: Value, alpha: Number) -> Value:
+    return grad.index_select(dim, index) * alpha
 
 
 def _check_integers(index: Indices) -> None:

@@ -1,17 +1,19 @@
-"""Reducing some dimensions to one value.
+"""Reducing some dimensions to one value, and running sums.
 
-Every rule gives its kernel the reduced dimensions, in order and counted from the front. The
-kernel's dtype is the one to cast the input to.
+A reduction's `params` are the reduced dimensions, in order and counted from the front. The kernel's
+dtype is the one to cast the input to.
 """
 
 import math
 
+from ..composite import composite
+from ..declare.kinds import Dim, Dims, DTypeName, Flag, Operand
+from ..declare.meta import Result, summed_bytes
+from ..declare.op import op
 from ..dtypes import NAMES, NUMBERS, DType, int64, is_float
 from ..errors import ArgumentError, DTypeError, ShapeError
-from ..layout import Shape
-from .declare import op
-from .kinds import Dim, Dims, DTypeName, Flag, Operand, dimension
-from .meta import Result, summed_bytes
+from ..layout import Shape, dimension
+from ..value import Value
 
 _EXAMPLE = {"input": [[1.0, 5.0, 3.0], [4.0, 2.0, 6.0]], "dim": -1}
 # For each element of the result: a sum and a mean, in float64.
@@ -36,6 +38,17 @@ def _reduced(
     return Result(dtype, tuple(kept), reduced, depth, is_summed=True, temporary_bytes=temporary)
 
 
+def _with_reduced_dims(reduced: Value, shape: Shape, dims: Shape) -> Value:
+    """The result or its gradient, as it would be with `keepdim`."""
+    return reduced.reshape([1 if dim in dims else size for dim, size in enumerate(shape)])
+
+
+def _summed_dtype(input: Operand, dtype: DType | None) -> DType:
+    if dtype is not None:
+        return dtype
+    return input.dtype if is_float(input.dtype) else int64
+
+
 @op(example=_EXAMPLE)
 def sum(
     input: Operand, dim: Dims | None = None, keepdim: Flag = False, dtype: DTypeName | None = None
@@ -44,8 +57,12 @@ def sum(
 
     The input is first cast to `dtype`. By default that is int64 for integers and bools.
     """
-    natural = input.dtype if is_float(input.dtype) else int64
-    return _reduced(input, dim, keepdim, natural if dtype is None else dtype)
+    return _reduced(input, dim, keepdim, _summed_dtype(input, dtype))
+
+
+@sum.gradient("input")
+def _sum_gradient(grad: Value, shapes: dict[str, Shape], params: Shape) -> Value:
+    return _with_reduced_dims(grad, shapes["input"], params).expand(shapes["input"])
 
 
 @op(example=_EXAMPLE)
@@ -59,6 +76,11 @@ def mean(
     return _reduced(input, dim, keepdim, dtype)
 
 
+@mean.gradient("input")
+def _mean_gradient(grad: Value, shapes: dict[str, Shape], params: Shape) -> Value:
+    return _sum_gradient(grad / math.prod(shapes["input"][dim] for dim in params), shapes, params)
+
+
 @op(example=_EXAMPLE)
 def amax(input: Operand, dim: Dims | None = None, keepdim: Flag = False) -> Result:
     """The greatest element over `dim`, as for `sum`. Any NaN gives NaN."""
@@ -69,6 +91,20 @@ def amax(input: Operand, dim: Dims | None = None, keepdim: Flag = False) -> Resu
 def amin(input: Operand, dim: Dims | None = None, keepdim: Flag = False) -> Result:
     """The least element over `dim`, as for `sum`. Any NaN gives NaN."""
     return _reduced(input, dim, keepdim, input.dtype, needs_one=True)
+
+
+@amax.gradient("input")
+@amin.gradient("input")
+def _extreme_gradient(grad: Value, input: Value, out: Value, params: Shape) -> Value:
+    """Elements that tie share the gradient equally."""
+    is_tied = input == _with_reduced_dims(out, input.shape, params)
+    return _with_reduced_dims(grad, input.shape, params) / is_tied.sum(params, True) * is_tied
+
+
+@composite(example=_EXAMPLE, results=("min", "max"))
+def aminmax(input: Value, dim: Dim | None = None, keepdim: Flag = False) -> tuple[Value, Value]:
+    """The least and the greatest element over one dimension, or by default over all."""
+    return input.amin(dim, keepdim), input.amax(dim, keepdim)
 
 
 @op(example=_EXAMPLE, dtypes=NUMBERS)
@@ -88,3 +124,19 @@ def argmax(input: Operand, dim: Dim | None = None, keepdim: Flag = False) -> Res
 def argmin(input: Operand, dim: Dim | None = None, keepdim: Flag = False) -> Result:
     """As `argmax`, for the least element."""
     return argmax.rule(input, dim, keepdim)
+
+
+@op(example=_EXAMPLE)
+def cumsum(input: Operand, dim: Dim, dtype: DTypeName | None = None) -> Result:
+    """For each element, the sum of it and all before it along `dim`. Dtypes are as for `sum`."""
+    at = dimension(input.shape, dim)
+    return Result(_summed_dtype(input, dtype), input.shape, at, is_summed=True)
+
+
+@cumsum.gradient("input")
+def _cumsum_gradient(grad: Value, params: int) -> Value:
+    """It is the running sum from the other end."""
+    if not grad.ndim:
+        return grad
+    backward = (*[slice(None)] * params, slice(None, None, -1))
+    return grad[backward].cumsum(params)[backward]

@@ -1,8 +1,8 @@
 """`GET /ops` and the ops' part of the OpenAPI document, both from the declarations."""
 
+from teletensor.spec.declare.op import Parameter
 from teletensor.spec.dtypes import NAMES
 from teletensor.spec.ops import OPS, Op
-from teletensor.spec.ops.declare import Parameter
 
 from ...engine.dispatcher import Dispatcher
 from .components import DEVICE, FORMAT, NAME, SESSION, Json, component, request_body, responses

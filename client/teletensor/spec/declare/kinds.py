@@ -5,20 +5,22 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from ..dtypes import NAMES, DType, bool_, int64, is_float, parse_dtype
-from ..errors import ArgumentError, DTypeError, IndexOutOfRangeError, shown, unknown
+from ..errors import ArgumentError, DTypeError, shown, unknown
 from ..layout import MAX_COUNT, MAX_RANK, Shape, View
 from ..numbers import Number, parse_integer, parse_number
 
 
 @dataclass(frozen=True, eq=False)
 class Kind:
+    """How one argument is parsed, and how the API describes it."""
+
     name: str
-    # Reads a value that is not a tensor. None if the argument is always a tensor.
+    # It parses a value that is not a tensor, and is None if the argument is always a tensor.
     parse: Callable[[Any], Any] | None = None
     # The JSON Schema of what `parse` takes.
     schema: dict[str, Any] | None = None
     takes_tensor: bool = False
-    # The dtype of a bare list. None for a data operand, whose list follows the other operands.
+    # The dtype of a bare list. It is None for a data operand, whose list takes the others' dtype.
     list_dtype: DType | None = None
     # Whether the argument is a list of tensors.
     is_many: bool = False
@@ -68,18 +70,8 @@ def choice(*names: str) -> Kind:
     return Kind("choice", parse, {"enum": list(names)})
 
 
-def dimension(shape: Shape, dim: int, extra: int = 0) -> int:
-    """`dim`, counted from the front. As in PyTorch, rank 0 takes 0 and -1."""
-    rank = max(len(shape) + extra, 1)
-    if not -rank <= dim < rank:
-        raise IndexOutOfRangeError(
-            f"dimension {shown(dim)} is outside [{-rank}, {rank - 1}]; got shape {list(shape)}"
-        )
-    return dim % rank
-
-
 def check_same_dtype(**operands: View[Any] | None) -> None:
-    """The error names the cast to make."""
+    """Raise unless the operands share a dtype. The error names the cast to make."""
     (first, dtype), *others = ((name, each.dtype) for name, each in operands.items() if each)
     for name, other in others:
         if other != dtype:
@@ -97,27 +89,32 @@ def list_schema(items: dict[str, Any], most: int) -> dict[str, Any]:
 
 
 _NUMBER = {"type": ["number", "string"]}
+_INTEGER = {"type": ["integer", "string"]}
+_ELEMENT = {"type": ["number", "boolean", "string"]}
 _STEP = {"anyOf": [count_schema(1), list_schema(count_schema(1), 1)]}
 
-Operand = Annotated[View[Any], Kind("tensor", takes_tensor=True)]
-Indices = Annotated[View[Any], Kind("indices", takes_tensor=True, list_dtype=int64)]
-Scalar = Annotated[Number, Kind("number", parse_number, _NUMBER)]
+TENSOR = Kind("tensor", takes_tensor=True)
+TENSORS = Kind("tensors", takes_tensor=True, is_many=True)
+INDICES = Kind("indices", takes_tensor=True, list_dtype=int64)
+# A bare list is bool, unless it holds a float.
+CONDITION = Kind("condition", takes_tensor=True, list_dtype=bool_)
+NUMBER = Kind("number", parse_number, _NUMBER)
+ELEMENT_OR_TENSOR = Kind("number or tensor", parse_element, _ELEMENT, takes_tensor=True)
+DTYPE = Kind("dtype", parse_dtype, {"type": "string"})
+
+Operand = Annotated[View[Any], TENSOR]
+Indices = Annotated[View[Any], INDICES]
+Scalar = Annotated[Number, NUMBER]
+Element = Annotated[Number, Kind("number", parse_element, _ELEMENT)]
 ScalarOrOperand = Annotated[
     Number | View[Any], Kind("number or tensor", parse_number, _NUMBER, takes_tensor=True)
 ]
 Count = Annotated[int, Kind("integer", lambda value: parse_count(value, 1), count_schema(1))]
 # A count that may also come as a one-element list, as PyTorch's 1-D modules store it.
 Step = Annotated[int, Kind("integer", _parse_step, _STEP)]
-DTYPE = Kind("dtype", parse_dtype, {"type": "string"})
 DTypeName = Annotated[DType, DTYPE]
-_INTEGER = {"type": ["integer", "string"]}
-_ELEMENT = {"type": ["number", "boolean", "string"]}
-ElementOrOperand = Annotated[
-    Number | View[Any], Kind("number or tensor", parse_element, _ELEMENT, takes_tensor=True)
-]
-# A bare list is bool, unless it holds a float.
-Condition = Annotated[View[Any], Kind("condition", takes_tensor=True, list_dtype=bool_)]
-Operands = Annotated[list[View[Any]], Kind("tensors", takes_tensor=True, is_many=True)]
+Condition = Annotated[View[Any], CONDITION]
+Operands = Annotated[list[View[Any]], TENSORS]
 Dim = Annotated[int, Kind("integer", lambda value: parse_count(value, -MAX_COUNT), _INTEGER)]
 Dims = Annotated[
     Shape,

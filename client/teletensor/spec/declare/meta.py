@@ -39,6 +39,8 @@ class Result(NamedTuple):
     least_work: int = 0
     # The dtype and shape of each result after the first.
     others: tuple[tuple[DType, Shape], ...] = ()
+    # The calls that a composite is made of. Its work and its cost are the sums of theirs.
+    parts: tuple["CallMeta", ...] = ()
 
 
 class Output(NamedTuple):
@@ -99,6 +101,10 @@ def measured(result: Result, arguments: dict[str, Any], target: str | None) -> C
                     is_cast = value.dtype != dtype
                     copied += count * (is_widened + is_packed + is_read_first + is_cast)
     cost = work + moved * _MOVING_COST * max(rank - _USUAL_RANK, 1)
+    if result.parts:
+        work = sum(each.work for each in result.parts)
+        cost = sum(each.cost for each in result.parts)
+        rank = max(rank, *(each.largest_rank for each in result.parts))
     scratch = copied * (4 if is_widened else dtype.itemsize)
     if result.temporary_bytes > _UNCOUNTED_COPY:
         scratch += result.temporary_bytes

@@ -6,13 +6,12 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from ..spec.errors import ArgumentError, IndexOutOfRangeError, LayoutError, ShapeError, shown
-from ..spec.layout import Layout, Shape, check_shape
-from ..spec.ops import kinds
-from ..spec.tensors import parse_layout, parse_shape
+from .errors import ArgumentError, IndexOutOfRangeError, LayoutError, ShapeError, shown
+from .layout import Layout, Shape, check_shape, dimension
+from .tensors import parse_layout, parse_shape
 
 # A model takes the same views at every step.
-_remembered = functools.lru_cache(maxsize=512)
+_cached = functools.lru_cache(maxsize=512)
 
 
 def integer(what: str, value: Any) -> int:
@@ -25,7 +24,7 @@ def integer(what: str, value: Any) -> int:
 
 
 def integers(what: str, given: Sequence[Any]) -> Shape:
-    """From `f(2, 3)` or `f((2, 3))`."""
+    """The integers of a call that may be spelled `f(2, 3)` or `f((2, 3))`."""
     if (
         len(given) == 1
         and type(given[0]) is not int
@@ -35,46 +34,46 @@ def integers(what: str, given: Sequence[Any]) -> Shape:
     return tuple([each if type(each) is int else integer(what, each) for each in given])
 
 
-def dimension(layout: Layout, dim: Any, extra: int = 0) -> int:
-    return kinds.dimension(layout.shape, integer("a dimension", dim), extra)
+def dimension_of(layout: Layout, dim: Any, extra: int = 0) -> int:
+    return dimension(layout.shape, integer("a dimension", dim), extra)
 
 
-def _picked(layout: Layout, dims: Sequence[int]) -> Layout:
+def _with_dims(layout: Layout, dims: Sequence[int]) -> Layout:
     shape, strides, offset = layout
     return Layout(tuple([shape[d] for d in dims]), tuple([strides[d] for d in dims]), offset)
 
 
-@_remembered
+@_cached
 def permute(layout: Layout, dims: Shape) -> Layout:
-    order = [dimension(layout, dim) for dim in dims]
+    order = [dimension_of(layout, dim) for dim in dims]
     if sorted(order) != list(range(len(layout.shape))):
         raise ShapeError(
             f"permute: {list(dims)} must name each dimension of {list(layout.shape)} once"
         )
-    return _picked(layout, order)
+    return _with_dims(layout, order)
 
 
 def transpose(layout: Layout, dim0: int, dim1: int) -> Layout:
     return _swapped(layout, integer("a dimension", dim0), integer("a dimension", dim1))
 
 
-@_remembered
+@_cached
 def _swapped(layout: Layout, dim0: int, dim1: int) -> Layout:
-    a, b = dimension(layout, dim0), dimension(layout, dim1)
+    a, b = dimension_of(layout, dim0), dimension_of(layout, dim1)
     order = list(range(len(layout.shape)))
     if a != b:
         order[a], order[b] = b, a
-    return _picked(layout, order)
+    return _with_dims(layout, order)
 
 
 def squeeze(layout: Layout, dims: Shape | None) -> Layout:
     every = range(len(layout.shape))
-    chosen = every if dims is None else [dimension(layout, dim) for dim in dims]
-    return _picked(layout, [d for d in every if layout.shape[d] != 1 or d not in chosen])
+    chosen = every if dims is None else [dimension_of(layout, dim) for dim in dims]
+    return _with_dims(layout, [d for d in every if layout.shape[d] != 1 or d not in chosen])
 
 
 def unsqueeze(layout: Layout, dim: int) -> Layout:
-    (shape, strides, offset), at = layout, dimension(layout, dim, extra=1)
+    (shape, strides, offset), at = layout, dimension_of(layout, dim, extra=1)
     step = shape[at] * strides[at] if at < len(shape) else 1
     grown = Layout((*shape[:at], 1, *shape[at:]), (*strides[:at], step, *strides[at:]), offset)
     check_shape(grown.shape)
@@ -85,7 +84,11 @@ def narrow(layout: Layout, dim: int, start: int, length: int) -> Layout:
     shape, strides, offset = layout
     if not shape:
         raise ShapeError("narrow: a tensor of rank 0 has no dimension to narrow")
-    at, start, length = dimension(layout, dim), integer("start", start), integer("length", length)
+    at, start, length = (
+        dimension_of(layout, dim),
+        integer("start", start),
+        integer("length", length),
+    )
     first = start + shape[at] if start < 0 else start
     if first < 0 or length < 0 or first + length > shape[at]:
         raise IndexOutOfRangeError(
@@ -109,7 +112,7 @@ def expand(layout: Layout, sizes: Shape) -> Layout:
     return layout.broadcast_to(shape)
 
 
-@_remembered
+@_cached
 def resolve_shape(layout: Layout, sizes: Shape) -> Shape:
     """`sizes` with its -1 worked out, if they hold as many elements as the layout does."""
     count, shape = layout.numel(), sizes
@@ -124,13 +127,17 @@ def resolve_shape(layout: Layout, sizes: Shape) -> Shape:
 
 
 def flattened_shape(layout: Layout, start_dim: int, end_dim: int) -> Shape:
-    first, end, shape = dimension(layout, start_dim), dimension(layout, end_dim) + 1, layout.shape
+    first, end, shape = (
+        dimension_of(layout, start_dim),
+        dimension_of(layout, end_dim) + 1,
+        layout.shape,
+    )
     if first >= end:
         raise ShapeError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
     return (*shape[:first], math.prod(shape[first:end]), *shape[end:])
 
 
-@_remembered
+@_cached
 def reshape(layout: Layout, shape: Shape) -> Layout | None:
     """The same elements in the same order under a resolved shape; None if no strides give that."""
     if layout.is_row_major():
@@ -152,7 +159,7 @@ def reshape(layout: Layout, shape: Shape) -> Layout | None:
     return Layout(shape, tuple(reversed(strides)), layout.offset)
 
 
-@_remembered
+@_cached
 def view(layout: Layout, sizes: Shape) -> Layout:
     viewed = reshape(layout, resolve_shape(layout, sizes))
     if viewed is None:
@@ -166,7 +173,7 @@ def as_strided(storage_size: int, shape: Shape, strides: Shape, offset: int) -> 
 
 
 def index(layout: Layout, key: Any) -> Layout:
-    """As NumPy's basic indexing."""
+    """The layout that NumPy's basic indexing gives."""
     items = key if isinstance(key, tuple) else (key,)
     (sizes, steps, offset), dim = layout, 0
     unnamed = len(sizes) - sum([item is not None and item is not ... for item in items])

@@ -1,24 +1,31 @@
-"""Declaring an op: its signature is the schema, its docstring the reference, its body the rule."""
+"""Declaring an op: its signature is the schema, its docstring the reference, its body the rule.
 
+The rule sees dtypes and layouts but no data, and runs on both the client and the server.
+"""
+
+import collections
 import inspect
 import struct
 import typing
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from ..dtypes import ALL, NAMES, DType, bool_, float32, is_float
 from ..errors import ArgumentError, DTypeError, Error, NotFoundError, shown, unknown
 from ..layout import HostView, Layout, View
 from ..numbers import Listed, parse_number
 from ..tensors import parse_tensor
-from .kinds import Kind, parse_element
+from ..value import Value
+from .kinds import TENSOR, TENSORS, Kind, parse_element
 from .meta import CallMeta, Result, measured
 
-# Fields of a request that belong to no op.
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The fields of a request that belong to no op.
 OPTIONS = ("device", "store")
 _MOST_CACHED = 1024
-# Each tensor of a list takes about a kilobyte once it is checked.
-_MOST_KEPT_ARGUMENTS = 32
+# A call with more is not cached, since each tensor of a list takes about a kilobyte.
+_MOST_CACHED_ARGUMENTS = 32
 MOST_LISTED_TENSORS = 2**14
 _pack_float = struct.Struct("d").pack
 # A named tuple's own constructor is a Python function, and takes twice as long.
@@ -42,6 +49,16 @@ class Call(NamedTuple):
     meta: CallMeta
 
 
+class GradientRule(NamedTuple):
+    """A function that is called as `function(grad, *needs)`. See `Op.gradient`."""
+
+    function: Callable[..., Any]
+    needs: tuple[str, ...]
+
+
+# It stands in place of an operand's name, for a rule that gives all the gradients by name.
+ALL_OPERANDS = "*"
+
 # Programs repeat their calls, and a rule costs more than a small kernel.
 _metas: dict[tuple[Any, ...], CallMeta] = {}
 
@@ -57,23 +74,34 @@ def from_wire(kind: Kind, value: object) -> object:
 
 
 class Op:
+    # Whether the first argument is a list of tensors.
+    takes_list = False
+
     def __init__(
         self,
         rule: Callable[..., Result],
         example: dict[str, Any],
-        dtypes: tuple[DType, ...],
-        aliases: Mapping[str, str],
-        result_names: tuple[str, ...],
+        dtypes: tuple[DType, ...] = ALL,
+        aliases: Mapping[str, str] | None = None,
+        result_names: tuple[str, ...] = (),
     ) -> None:
         self.name = rule.__name__
         self.doc = inspect.getdoc(rule) or ""
-        self.rule, self.example, self.dtypes, self.aliases = rule, example, dtypes, aliases
+        self.family = rule.__module__.rpartition(".")[2]
+        self.rule, self.example, self.dtypes = rule, example, dtypes
+        self.aliases = aliases = aliases or {}
         # It is empty for an op with one result, which is not wrapped in a tuple or a list.
         self.result_names = result_names
+        self._result_tuple: Any = result_names and collections.namedtuple(self.name, result_names)
+        # For a composite, this is the function that computes it from other ops.
+        self.decomposition: Callable[..., Any] | None = None
+        self.gradients: dict[str, GradientRule] = {}
         # As in PyTorch, a trailing underscore means that the op writes to its first operand.
         self.in_place = self.name.endswith("_")
         self.parameters = {
-            name: Parameter(name, _kind(each.annotation), each.default is each.empty, each.default)
+            name: Parameter(
+                name, kind_of(each.annotation), each.default is each.empty, each.default
+            )
             for name, each in inspect.signature(rule).parameters.items()
         }
         named = self.parameters | {alias: self.parameters[name] for alias, name in aliases.items()}
@@ -87,12 +115,59 @@ class Op:
             name for name in self.tensor_names if self.parameters[name].kind.list_dtype is None
         ]
 
+    @property
+    def is_composite(self) -> bool:
+        """Whether its `params` are a graph of other ops, so that it needs no kernel."""
+        return self.decomposition is not None
+
+    def gradient(self, operand: str = ALL_OPERANDS) -> Callable[[Function], Function]:
+        """Declare the rule for one operand's gradient, or else one that gives a dict of them all.
+
+        A rule takes `grad`, the gradient for the result, and then any of these, by name:
+
+        - the op's own arguments, with a `Value` for each tensor;
+        - `out`, the result that `grad` belongs to, and any of the op's `result_names`;
+        - `shapes`, the shape of each tensor operand;
+        - `params`, which the op's rule concluded;
+        - `wanted`, the names of the operands that need a gradient.
+
+        The tape saves only what the rules name. It sums what they give over the dimensions that
+        were broadcast, and casts it to the operand's dtype.
+        """
+
+        def declare(function: Function) -> Function:
+            _, *needs = inspect.signature(function).parameters
+            self.gradients[operand] = GradientRule(function, tuple(needs))
+            return function
+
+        return declare
+
+    def gradients_for(self, params: Any) -> Mapping[str, GradientRule]:
+        """The rules for a call that has these `params`."""
+        return self.gradients
+
+    def returned(self, results: list[Any]) -> Any:
+        """What a Python function gives: the only result, or a named tuple of several."""
+        return self._result_tuple(*results) if self.result_names else results[0]
+
+    def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The arguments of a Python call, ready for `bind`."""
+        if len(args) > len(self.parameters):
+            count = len(self.parameters)
+            raise ArgumentError(f"{self.name}: takes {count} arguments; got {len(args)}")
+        given = dict(zip(self.parameters, args))  # noqa: B905 - a keyword doubles the call's cost
+        for name in kwargs:
+            if name in given:
+                raise ArgumentError(f"{self.name}: {name!r} is given both by position and by name")
+            given[name] = kwargs[name]
+        return given
+
     def operand_names(self, arguments: Mapping[str, Any]) -> list[str]:
-        """The arguments that the kernel gets, given or not."""
+        """The names of the arguments that the kernel gets as operands, given or not."""
         return self.tensor_names
 
     def regrouped(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """A call's arguments, or what stands for each, as the signature has them."""
+        """A call's arguments, or a value for each, with the tensors of a list in a list again."""
         return arguments
 
     def aliases_of(self, name: str) -> list[str]:
@@ -116,7 +191,7 @@ class Op:
                 if len(_metas) >= _MOST_CACHED:
                     _metas.clear()
                 meta = self._infer(arguments)
-                if len(arguments) <= _MOST_KEPT_ARGUMENTS:
+                if len(arguments) <= _MOST_CACHED_ARGUMENTS:
                     _metas[key] = meta
         except Error as error:
             error.prefix(self.name)
@@ -205,8 +280,8 @@ class Op:
             yield name, View(dtype, Layout.row_major(listed.shape), storage)
 
 
-class _Numbered(dict[str, tuple[str, Kind, bool]]):
-    """Also knows `tensors[0]` and so on."""
+class _WithItemNames(dict[str, tuple[str, Kind, bool]]):
+    """The parameters by name, which also include `tensors[0]` and so on."""
 
     def __missing__(self, spelled: str) -> tuple[str, Kind, bool]:
         if type(spelled) is not _ItemName:
@@ -215,15 +290,17 @@ class _Numbered(dict[str, tuple[str, Kind, bool]]):
 
 
 class _ItemName(str):
-    """No caller can pass one of these."""
+    """A name such as `tensors[0]`. It has its own type, so that no caller can pass one."""
 
 
 class _ListOp(Op):
     """An op whose first argument is a list of tensors."""
 
+    takes_list = True
+
     def __init__(self, *declaration: Any) -> None:
         super().__init__(*declaration)
-        self._by_any_name = _Numbered(self._by_any_name)
+        self._by_any_name = _WithItemNames(self._by_any_name)
 
     def operand_names(self, arguments: Mapping[str, Any]) -> list[str]:
         return [name for name in arguments if type(name) is _ItemName]
@@ -252,9 +329,12 @@ class _ListOp(Op):
         return super()._parse(others, *how)
 
 
-def _kind(annotation: Any) -> Kind:
-    if typing.get_origin(annotation) is not Annotated:
+def kind_of(annotation: Any) -> Kind:
+    """The kind that an annotation names, which may also allow None."""
+    if type(None) in typing.get_args(annotation):
         annotation, _none = typing.get_args(annotation)
+    if typing.get_origin(annotation) is not Annotated:
+        return {Value: TENSOR, list[Value]: TENSORS}[annotation]
     kind: Kind = annotation.__metadata__[0]
     return kind
 
@@ -269,7 +349,7 @@ def op(
     aliases: Mapping[str, str] | None = None,
     results: tuple[str, ...] = (),
 ) -> Callable[[Callable[..., Result]], Op]:
-    """Declare an op.
+    """Declare a primitive op, for which each backend has a kernel.
 
     `example` is a request body that runs as it stands. `dtypes` are those of the first data
     operand. `aliases` maps further names to those of parameters. `results` names the results, if
@@ -278,8 +358,8 @@ def op(
 
     def declare(rule: Callable[..., Result]) -> Op:
         first, *_ = inspect.signature(rule).parameters.values()
-        kind = _ListOp if _kind(first.annotation).is_many else Op
-        OPS[rule.__name__] = declared = kind(rule, example, dtypes, aliases or {}, results)
+        make = _ListOp if kind_of(first.annotation).is_many else Op
+        OPS[rule.__name__] = declared = make(rule, example, dtypes, aliases, results)
         return declared
 
     return declare

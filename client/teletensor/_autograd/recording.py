@@ -1,56 +1,51 @@
 """Making a node for each call whose operands want gradients."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .._lazy.link import Remote, Storage
-from .._tensor.calls import Handle
-from .._tensor.storing import store
+import numpy as np
+
+from ..spec.declare.op import ALL_OPERANDS
 from ..spec.dtypes import is_float
 from ..spec.errors import ArgumentError
+from ..spec.gradients import check_no_overlap, filled
 from ..spec.layout import Layout, View
 from ..spec.ops import Call, Op
-from .rules import ALL_AT_ONCE, RULES
-from .shapes import check_separate, filled
-from .tape import CutOff, Edge, Leaf, Node, Root, edge_to, root_of
-
-if TYPE_CHECKING:
-    from .._tensor.tensor import Tensor
+from .mode import no_grad
+from .tape import Edge, Leaf, Node, NoGradRoot, Root, Tracked, edge_to, root_of
 
 
 def edges_of(op: Op, given: dict[str, Any]) -> dict[str, Edge]:
-    """Under the names that a call's arguments have."""
+    """An edge to each operand that wants a gradient, under its name in `Call.arguments`."""
     edges = {}
     for spelled, value in given.items():
         name = op.aliases.get(spelled, spelled)
         is_list = isinstance(value, list | tuple) and op.parameters[name].kind.is_many
         for key, each in enumerate(value) if is_list else [(None, value)]:
-            if isinstance(each, Handle) and (edge := edge_to(each)):  # type: ignore[arg-type]
+            if isinstance(each, Tracked) and (edge := edge_to(each)):
                 edges[name if key is None else f"{name}[{key}]"] = edge
     return edges
 
 
-@functools.cache
-def _needs(rule: Callable[..., Any]) -> tuple[str, ...]:
-    """The names of its parameters after `grad`."""
-    return tuple(inspect.signature(rule).parameters)[1:]
-
-
 class _Called(Node):
-    def __init__(self, call: Call, edges: dict[str, Edge], out: "Tensor") -> None:
+    """One result of an op. It keeps only what the op's gradient rules name."""
+
+    def __init__(
+        self, call: Call, edges: dict[str, Edge], out: Tracked, results: list[Tracked]
+    ) -> None:
         super().__init__(edges)
-        self._op, table = call.op, RULES.get(call.op.name, {})
-        self._rules = {name: table[name] for name in (*edges, ALL_AT_ONCE) if name in table}
-        # Only what the rules ask for is kept: tensors with their storage's version, and numbers.
+        self._op = op = call.op
+        rules = op.gradients_for(call.meta.result.params)
+        self._rules = {name: rules[name] for name in (*edges, ALL_OPERANDS) if name in rules}
         self._plain: dict[str, Any] = {}
+        # Each tensor is saved with its storage's version. This is None once they are released.
         self._saved: dict[str, tuple[Any, int]] | None = {}
-        for name in {name for rule in self._rules.values() for name in _needs(rule)}:
-            if name == "out" or name in self._op.tensor_names:
-                self._saved[name] = _saved(
-                    out._view if name == "out" else call.arguments.get(name), out
-                )
+        for name in {name for rule in self._rules.values() for name in rule.needs}:
+            if name == "out":
+                self._saved[name] = _saved(out._view, out)
+            elif name in op.tensor_names:
+                self._saved[name] = _saved(call.arguments.get(name), out)
+            elif name in op.result_names:
+                self._saved[name] = _saved(results[op.result_names.index(name)]._view, out)
             else:
                 self._plain[name] = self._plain_value(call, name)
 
@@ -63,9 +58,9 @@ class _Called(Node):
             return call.meta.result.params
         return call.arguments.get(name, self._op.parameters[name].default)
 
-    def gradients(self, grad: "Tensor") -> dict[str, "Tensor"]:
+    def gradients(self, grad: Tracked) -> dict[str, Tracked]:
         op, known = self._op.name, self._plain.copy()
-        if ALL_AT_ONCE not in self._rules and self._rules.keys() != self.edges.keys():
+        if ALL_OPERANDS not in self._rules and self._rules.keys() != self.edges.keys():
             raise ArgumentError(f"backward: {op} has no gradient; detach() its operands")
         if self._saved is None:
             raise ArgumentError(
@@ -73,16 +68,17 @@ class _Called(Node):
                 "again, or pass retain_graph=True the first time"
             )
         for name, (value, version) in self._saved.items():
-            if isinstance(value, Handle) and value._view.storage.version != version:
+            if isinstance(value, Tracked) and value._view.storage.version != version:
                 raise ArgumentError(
                     f"backward: {op} needs its {'result' if name == 'out' else name}, whose "
                     "storage has since been written in place; write to a clone() instead"
                 )
             known[name] = value
         parts = {
-            key: rule(grad, *map(known.get, _needs(rule))) for key, rule in self._rules.items()
+            key: function(grad, *map(known.get, needs))
+            for key, (function, needs) in self._rules.items()
         }
-        together = parts.get(ALL_AT_ONCE, parts)
+        together = parts.get(ALL_OPERANDS, parts)
         return {name: together[name] for name in self.edges}
 
     def release(self) -> None:
@@ -90,26 +86,31 @@ class _Called(Node):
             self._saved = None
 
 
-def _saved(value: Any, out: "Tensor") -> tuple[Any, int]:
-    if type(value) is not View:
-        return value, 0
-    home = out._view.storage
-    # An array may change before it is needed.
-    view: Remote = value if type(value.storage) is Storage else store(home.link, value, home.device)
-    return type(out)(view)._sharing(Root(view.layout)), view.storage.version
+def _saved(argument: Any, like: Tracked) -> tuple[Any, int]:
+    if type(argument) is not View:
+        return argument, 0
+    # An array is copied, since it may change before the backward pass.
+    is_array = isinstance(argument.storage, np.ndarray)
+    tensor = like._new(argument) if is_array else type(like)(argument)
+    tensor._root = Root(tensor._view.layout)
+    return tensor, tensor._view.storage.version
 
 
-def record(call: Call, edges: dict[str, Edge], out: "Tensor") -> None:
-    if is_float(out.dtype):
-        out._root = Root(out._view.layout, _Called(call, edges, out))
+def record(call: Call, edges: dict[str, Edge], results: list[Any]) -> None:
+    """Give each float result a node. The backward pass adds up what they pass to the operands."""
+    for out in results:
+        if is_float(out.dtype):
+            out._root = Root(out._view.layout, _Called(call, edges, out, results))
 
 
 class _Overwritten(Node):
+    """A write of `src` through a view. The old contents get the gradient everywhere else."""
+
     def __init__(self, edges: dict[str, Edge], view: Layout, root: Layout) -> None:
         super().__init__(edges)
         self._view, self._root = view, root
 
-    def gradients(self, grad: "Tensor") -> dict[str, "Tensor"]:
+    def gradients(self, grad: Tracked) -> dict[str, Tracked]:
         view, root = self._view, self._root
         lows, highs = zip(view.span(), root.span(), strict=True)
         flat = filled(grad, (max(highs) - min(lows),), 0)
@@ -120,37 +121,38 @@ class _Overwritten(Node):
         return {name: parts[name] for name in self.edges}
 
 
-def needs_recording(op: Op, given: dict[str, Any]) -> bool:
-    """For an in-place op."""
-    if isinstance(root_of(given["input"]), CutOff):
+def is_write_recorded(op: Op, given: dict[str, Any]) -> bool:
+    """Whether a gradient passes through this call of an in-place op."""
+    if isinstance(root_of(given["input"]), NoGradRoot):
         raise ArgumentError(
             f"{op.name}: a view that was taken under tt.no_grad() can be written only under it"
         )
     return bool(edges_of(op, given))
 
 
-def write(op: Op, given: dict[str, Any], plain: Callable[..., "Tensor"]) -> "Tensor":
-    """An in-place op that a gradient passes through. `plain(target, src)` only copies."""
-    target: Tensor = given["input"]
+def record_write(op: Op, given: dict[str, Any]) -> Tracked:
+    """Run an in-place op that a gradient passes through."""
+    target: Tracked = given["input"]
     storage, root = target._view.storage, root_of(target)
     if root is not None and isinstance(root.node, Leaf):
         raise ArgumentError(
             f"{op.name}: a tensor that requires_grad_() marked, or a view of it, can be written "
             "only under tt.no_grad()"
         )
-    src = given.get("src")
+    src: Any = given.get("src")
     if op.name != "copy_":
         others = {name: each for name, each in given.items() if name != "input"}
         # The op's rule may need the values that are about to be overwritten.
         src = getattr(target.clone(), op.name.rstrip("_"))(**others)
     root = root or Root(storage.layout)
-    check_separate(root.layout)
+    check_no_overlap(root.layout)
     edges = {}
-    if isinstance(src, Handle) and (edge := edge_to(src)):  # type: ignore[arg-type]
+    if isinstance(src, Tracked) and (edge := edge_to(src)):
         edges["src"] = edge
     if root.node is not None:
         edges["input"] = Edge(root.node, root.layout, root.layout, target.dtype, target.device)
-    plain(target, src)
+    with no_grad():
+        target.copy_(src)
     if is_float(target.dtype) and target.numel():
         root.node = _Overwritten(edges, target._view.layout, root.layout)
         if target._root is None:

@@ -1,0 +1,154 @@
+"""Composite ops: one function of `Value`s, which needs no kernel and no gradient rule.
+
+A composite's rule runs the function on traced values, and gives the graph of the calls that it
+made as its `params`. The server lowers that graph. The client sends the composite as one step,
+unless it needs a gradient, and then runs the same function on its own tensors.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+import numpy as np
+
+from .declare.kinds import Kind
+from .declare.meta import Result
+from .declare.op import OPS, Op, from_wire, op
+from .dtypes import ALL, NAMES, DType
+from .graph import Graph, Node
+from .layout import HostView, Layout, View
+from .value import Value
+
+
+@dataclass(eq=False, slots=True)
+class Placeholder:
+    """The storage of a traced value. It has no elements until the graph runs."""
+
+    size: int
+    # The nodes of its trace so far. It is None once the trace has ended.
+    nodes: list[Node] | None
+    is_input: bool = False
+
+
+class Traced(Value):
+    """A value whose ops are recorded instead of run."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def _function(op: str) -> Callable[..., Any]:
+        return lambda *args, **kwargs: _record(OPS[op], OPS[op].by_name(args, kwargs))
+
+    def _new(self, elements: HostView) -> Self:
+        copied: Self = _record(OPS["copy"], {"input": elements}, self._view.storage.nodes)
+        return copied
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a composite cannot branch on a tensor's elements; use where")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Callable[..., Any]:
+            if name not in OPS:
+                raise AttributeError(f"a composite can use only ops and views; got {name!r}")
+            function = self._function(name)
+            return function if OPS[name].takes_list else functools.partial(function, self)
+
+
+def _as_argument(kind: Kind, value: Any) -> Any:
+    if isinstance(value, Value):
+        return value._view
+    if isinstance(value, np.ndarray):
+        return View(value.dtype, Layout.row_major(value.shape), value.flatten())
+    if isinstance(value, np.dtype):
+        return NAMES[value]
+    return from_wire(kind, list(value) if isinstance(value, tuple) else value)
+
+
+def _record(called: Op, given: dict[str, Any], nodes: list[Node] | None = None) -> Any:
+    """Add a call to the trace of its operands. `nodes` is needed only if none is traced."""
+    _, arguments, meta = called.bind(given, _as_argument)
+    named = map(arguments.get, called.operand_names(arguments))
+    operands: list[Any] = [each if type(each) is View else None for each in named]
+    for each in operands:
+        if each is not None and type(each.storage) is Placeholder:
+            nodes = each.storage.nodes
+    assert nodes is not None
+    if called.in_place:
+        results = [arguments[called.data_names[0]]]
+        if results[0].storage.is_input:
+            raise TypeError(f"{called.name}: a composite may not write to its operands")
+    elif called.name == "to_dtype" and meta.result.dtype == operands[0].dtype:
+        return given["input"]
+    else:
+        results = [View(dtype, at, Placeholder(size, nodes)) for dtype, at, size in meta.outputs]
+    nodes.append(Node(called, meta, operands, results))
+    return called.returned([Traced(each) for each in results])
+
+
+def trace(composite: Op, arguments: dict[str, Any]) -> Graph:
+    """The graph of a composite, for arguments as its rule gets them."""
+    assert composite.decomposition is not None
+    inputs: list[View[Placeholder] | None] = []
+    nodes: list[Node] = []
+
+    def traced(argument: Any) -> Any:
+        if type(argument) is list:
+            return [traced(each) for each in argument]
+        if type(argument) is not View:
+            inputs.append(None)
+            return argument
+        storage = Placeholder(argument.layout.span()[1], nodes, is_input=True)
+        inputs.append(view := View(argument.dtype, argument.layout, storage))
+        return Traced(view)
+
+    parameters = [composite.parameters[name] for name in composite.tensor_names]
+    tensors = {each.name: traced(arguments.get(each.name, each.default)) for each in parameters}
+    returned = composite.decomposition(**arguments | tensors)
+    outputs = [each._view for each in (returned if composite.result_names else [returned])]
+    # A cached graph must not be a reference cycle, which only the collector could free.
+    for view in (*inputs, *(each for node in nodes for each in node.results)):
+        if view is not None:
+            view.storage.nodes = None
+    return Graph(inputs, nodes, outputs)
+
+
+def _summarized(graph: Graph) -> Result:
+    first, *others = graph.outputs
+    sizes = [each.size * each.dtype.itemsize for node in graph.nodes for each in node.meta.outputs]
+    sizes += [node.meta.result.interim * node.meta.result.dtype.itemsize for node in graph.nodes]
+    return Result(
+        first.dtype,
+        first.shape,
+        graph,
+        interim=-(-max(sizes, default=0) // first.dtype.itemsize),
+        others=tuple((each.dtype, each.shape) for each in others),
+        parts=tuple(node.meta for node in graph.nodes),
+    )
+
+
+def composite(
+    *,
+    example: dict[str, Any],
+    dtypes: tuple[DType, ...] = ALL,
+    aliases: Mapping[str, str] | None = None,
+    results: tuple[str, ...] = (),
+) -> Callable[[Callable[..., Value | tuple[Value, ...]]], Op]:
+    """Declare an op as a function of other ops. The arguments are those of `op`.
+
+    A tensor parameter is annotated `Value`, `list[Value]` or `Annotated[Value, kind]`. The function
+    may check and branch on dtypes and shapes, but never on elements. Its gradient is that of its
+    parts, unless it declares rules of its own.
+    """
+
+    def declare(function: Callable[..., Value | tuple[Value, ...]]) -> Op:
+        @functools.wraps(function)
+        def rule(**arguments: Any) -> Result:
+            return _summarized(trace(declared, arguments))
+
+        declared = op(example=example, dtypes=dtypes, aliases=aliases, results=results)(rule)
+        declared.decomposition = function
+        return declared
+
+    return declare

@@ -1,0 +1,171 @@
+"""Write the files that follow from the ops' declarations. `make generate` runs this.
+
+They are the op reference and two type stubs. There are two because `Tensor` inherits the methods,
+and the functions return `Tensor`: one file for both would be an import cycle.
+"""
+
+import itertools
+import json
+import textwrap
+from pathlib import Path
+
+from teletensor.spec.declare.op import Parameter
+from teletensor.spec.dtypes import ALL, FLOATS, NUMBERS
+from teletensor.spec.ops import OPS, Op
+from teletensor.spec.value import Value
+
+ROOT = Path(__file__).parents[1]
+WIDTH = 100
+BY_NAME = sorted(OPS.values(), key=lambda op: op.name)
+
+REFERENCE_HEAD = """\
+# Op reference
+
+Generated from the declarations by `make generate`. [Ops](ops.md) has the rules that they share.
+Each example is a body for `POST /ops/{op}`.
+"""
+FAMILIES = {
+    "conv": "Convolution",
+    "matmul": "Matrix products",
+    "attention": "Attention",
+    "normalize": "Normalising",
+    "reduce": "Reductions",
+    "elementwise": "Elementwise",
+    "clamp": "Clamping",
+    "indexing": "Indexing",
+    "assemble": "Joining, padding and filling",
+    "copy": "Copying",
+}
+DTYPES = {ALL: "", NUMBERS: " Not for bool.", FLOATS: " Only for floats."}
+
+NOTICE = "# Generated from the ops' declarations by `make generate`. Do not edit.\n# fmt: off\n"
+METHODS_HEAD = """
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
+
+from numpy.typing import ArrayLike
+
+Operand: TypeAlias = OpMethods | ArrayLike
+DTypeLike: TypeAlias = Any
+_Result = TypeVar("_Result")
+"""
+FUNCTIONS_HEAD = """
+from collections.abc import Sequence
+
+from ._lazy.link import Driver, Linked, driven
+from ._lazy.tasks import Task
+from ._tensor.tensor import Tensor
+from .spec import methods
+from .spec.dtypes import Array
+from .spec.value import DTypeLike, Operand
+"""
+# The Python type of each kind of argument that takes no tensor.
+TYPES = {
+    "choice": "str",
+    "dtype": "DTypeLike",
+    "flag": "bool",
+    "integer": "int",
+    "integers": "int | Sequence[int]",
+    "number": "float",
+    "padding": "int | str | Sequence[int]",
+}
+
+
+def reference_entry(op: Op) -> str:
+    parameters = [
+        each.name if each.required else f"{each.name}={each.default!r}"
+        for each in op.parameters.values()
+    ]
+    results = f" -> ({', '.join(op.result_names)})" if op.result_names else ""
+    summary, gap, rest = op.doc.partition("\n\n")
+    aliases = "".join(f" `{alias}` also names `{name}`." for alias, name in op.aliases.items())
+    return (
+        f"### {op.name}\n\n`{op.name}({', '.join(parameters)}){results}`\n\n"
+        f"{summary}{DTYPES[op.dtypes]}{gap}{rest}{aliases}\n\n"
+        f"Example: `{json.dumps(op.example)}`\n"
+    )
+
+
+def reference() -> str:
+    parts, ordered = [REFERENCE_HEAD], sorted(BY_NAME, key=lambda op: [*FAMILIES].index(op.family))
+    for family, ops in itertools.groupby(ordered, lambda op: op.family):
+        parts += [f"## {FAMILIES[family]}\n", *map(reference_entry, ops)]
+    return "\n".join(parts)
+
+
+def typed(parameter: Parameter) -> str:
+    name, kind, required, default = parameter
+    if kind.takes_tensor:
+        annotation = "Sequence[Operand]" if kind.is_many else "Operand"
+    else:
+        annotation = TYPES[kind.name]
+    # Some integers may also come in a list of one.
+    if annotation == "int" and '"array"' in json.dumps(kind.schema):
+        annotation = TYPES["integers"]
+    if required:
+        return f"{name}: {annotation}"
+    return f"{name}: {annotation}{' | None' * (default is None)} = {default!r}".replace("'", '"')
+
+
+def definition(op: Op, first: list[str], skipped: int, returned: str, indent: str = "") -> str:
+    """A function that takes `first`, and then the op's parameters but for the first `skipped`."""
+    declared = map(typed, list(op.parameters.values())[skipped:])
+    parameters = [*first, *declared, "*", "device: str | None = None"]
+    head = f"{indent}def {op.name}({', '.join(parameters)}) -> {returned}:"
+    if len(head) > WIDTH:
+        listed = "".join(f"    {each},\n" for each in parameters)
+        head = textwrap.indent(f"def {op.name}(\n{listed}) -> {returned}:", indent)
+    summary, inner = op.doc.partition("\n\n")[0], indent + "    "
+    lines = textwrap.wrap(f'"""{summary}"""', WIDTH, initial_indent=inner, subsequent_indent=inner)
+    return "\n".join([head, *lines, ""])
+
+
+def tuple_name(op: Op) -> str:
+    return op.name.title().replace("_", "")
+
+
+def returned(op: Op, result: str, module: str = "") -> str:
+    return f"{module}{tuple_name(op)}[{result}]" if op.result_names else result
+
+
+def methods_stub() -> str:
+    tuples = [
+        f"class {tuple_name(op)}(NamedTuple, Generic[_Result]):\n"
+        + "".join(f"    {name}: _Result\n" for name in op.result_names)
+        for op in BY_NAME
+        if op.result_names
+    ]
+    methods = [
+        "    @classmethod\n" + definition(op, ["cls"], 0, returned(op, "Self"), "    ")
+        if op.takes_list
+        else definition(op, ["self"], 1, returned(op, "Self"), "    ")
+        for op in BY_NAME
+        if op.tensor_names and op.name not in vars(Value)
+    ]
+    return "\n".join([NOTICE + METHODS_HEAD, *tuples, "class OpMethods:", *methods])
+
+
+def functions_stub() -> str:
+    with_tensors = [op for op in BY_NAME if op.tensor_names]
+    exported = "__all__ = [\n" + "".join(f'    "{op.name}",\n' for op in with_tensors) + "]\n"
+    functions = [definition(op, [], 0, returned(op, "Tensor", "methods.")) for op in with_tensors]
+    on_arrays = [
+        "    @driven\n"
+        + definition(op, ["self"], 0, f"Task[{returned(op, 'Array', 'methods.')}]", "    ")
+        for op in BY_NAME
+    ]
+    head = NOTICE + FUNCTIONS_HEAD
+    return "\n".join([head, exported, *functions, "class Ops(Linked[Driver]):", *on_arrays])
+
+
+def generated() -> dict[Path, str]:
+    return {
+        ROOT / "docs/reference.md": reference(),
+        ROOT / "client/teletensor/spec/methods.pyi": methods_stub(),
+        ROOT / "client/teletensor/_functions.pyi": functions_stub(),
+    }
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        path.write_text(text)
