@@ -7,20 +7,20 @@ from typing import Any, Self
 import numpy as np
 
 from ._arrays import to_dtype
+from ._functions import Ops
 from ._http.connection import Request, Stats
 from ._lazy.drivers import AsyncDriver, BlockingDriver
 from ._lazy.link import Driver, Link, Linked, driven
 from ._lazy.tasks import Task
-from ._ops import Ops
-from ._tensor import views
 from ._tensor.calls import read
-from ._tensor.signatures import DTypeLike, Operand
 from ._tensor.storing import store, values_as
 from ._tensor.tensor import Tensor
 from ._weights import Weights
+from .spec import views
 from .spec.dtypes import Array, float32, float64, int64
 from .spec.errors import ArgumentError, shown
 from .spec.layout import View, check_shape
+from .spec.value import DTypeLike, Operand
 
 
 class _Client(Linked[Driver]):

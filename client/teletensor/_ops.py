@@ -1,78 +1,51 @@
-"""`client.ops`: each declared op as a function that returns an array, in one request."""
+"""The methods of `client.ops`. Each runs an op in one request, and returns arrays."""
 
 import inspect
-from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Protocol, TypeVar, cast, overload
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ._arrays import from_reply, to_numpy
 from ._http.connection import Request
-from ._lazy.drivers import AsyncDriver, BlockingDriver
-from ._lazy.link import Driver, Link, Linked, Remote, Storage, reference_to
+from ._lazy.link import Link, Linked, Storage, reference_to
 from ._lazy.tasks import Task
-from ._tensor.calls import Handle, bind, by_name, enqueue, read, scalar_to_wire
-from ._tensor.methods import described
-from ._tensor.signatures import OpMethods
+from ._tensor.calls import bind, enqueue, read, scalar_to_wire
+from ._tensor.dispatch import described
 from ._tensor.tensor import Tensor
 from .spec.codec import Message
 from .spec.dtypes import Array
-from .spec.errors import ArgumentError, LayoutError, NotFoundError, unknown
+from .spec.errors import ArgumentError, LayoutError
 from .spec.layout import Layout, View
-from .spec.ops import OPS, Call, Op
+from .spec.ops import Call, Op
 from .spec.ops.copy import copy
 from .spec.tensors import tensor_fields
 
-Parameters = ParamSpec("Parameters")
-Returned = TypeVar("Returned", covariant=True)
 
-
-class _Function(Protocol[Parameters, Returned]):
-    @overload
-    def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned: ...
-    @overload
-    def __call__(self, *args: Any, device: str | None, **kwargs: Any) -> Returned: ...
-
-
-class _Method(Protocol[Parameters]):
-    @overload
-    def __get__(
-        self, instance: Linked[BlockingDriver], owner: Any
-    ) -> _Function[Parameters, Array]: ...
-    @overload
-    def __get__(
-        self, instance: Linked[AsyncDriver], owner: Any
-    ) -> _Function[Parameters, Coroutine[Any, Any, Array]]: ...
-
-
-def _like(tensor_method: Callable[Parameters, Tensor]) -> _Method[Parameters]:
-    op = OPS[tensor_method.__name__]
-
+def array_method_for(op: Op) -> Callable[..., Any]:
     def method(self: Linked[Any], /, *args: Any, device: object = None, **kwargs: Any) -> Any:
         link = self._link
-        return link.driver.run(_start(link, op, by_name(op, args, kwargs), device))
+        return link.driver.run(_start(link, op, op.by_name(args, kwargs), device))
 
-    first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
-    return cast(_Method[Parameters], described(method, op, first))
+    return described(method, op, inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY))
 
 
-def _start(link: Link, op: Op, given: dict[str, Any], device: object) -> Task[Array]:
-    """Checks and queues at once, so that an awaited call keeps its place and its line."""
+def _start(link: Link, op: Op, given: dict[str, Any], device: object) -> Task[Any]:
+    """Check and queue the call at once, so that an awaited one keeps its order and its line."""
     call = bind(op, given)
-    first = op.data_names[0]
-    target = _callers_array(op, given[first]) if op.in_place else None
+    target = _callers_array(op, given["input"]) if op.in_place else None
     if not _needs_session(link, call):
-        return _deliver(_call_directly(call, device), target)
-    if op.in_place and not isinstance(given[first], Handle):
+        return _deliver(op, _call_directly(call, device), target)
+    if op.in_place and not isinstance(given["input"], Tensor):
         home = next(each for each in given.values() if isinstance(each, Tensor)).device
-        stand_in = enqueue(bind(copy, {"input": call.arguments[first]}), device or home, link)
-        call = bind(op, {**given, first: stand_in})
-    out = enqueue(call, device, link, borrow=link.can_block and not op.in_place)
-    return _deliver(_read_one(link, out), target)
+        (stand_in,) = enqueue(bind(copy, {"input": call.arguments["input"]}), device or home, link)
+        call = bind(op, {**given, "input": stand_in})
+    results = enqueue(call, device, link, borrow=link.can_block and not op.in_place)
+    return _deliver(op, read(link, results), target)
 
 
 def _needs_session(link: Link, call: Call) -> bool:
-    """Reading weights needs none, unless there are queued steps to run first."""
+    """A call on arrays and weights needs no session, unless queued steps must run first."""
     for value in call.arguments.values():
         if type(value) is View and type(storage := value.storage) is Storage:
             is_own_weight = storage.record is None and storage.link is link
@@ -87,29 +60,27 @@ def _to_wire(value: Any) -> object:
     return reference_to(value) if type(value.storage) is Storage else tensor_fields(value)
 
 
-def _call_directly(call: Call, device: object) -> Task[Array]:
+def _call_directly(call: Call, device: object) -> Task[list[Array]]:
     request: Message = {} if device is None else {"device": str(device)}
     for name, value in call.arguments.items():
         request[name] = _to_wire(value)
     reply = yield Request("POST", f"/ops/{call.op.name}", call.op.regrouped(request))
-    return from_reply(reply.get("output"))
+    if call.op.result_names:
+        return [from_reply(each) for each in reply.get("outputs") or [None]]
+    return [from_reply(reply.get("output"))]
 
 
-def _read_one(link: Link, view: Remote) -> Task[Array]:
-    return (yield from read(link, [view]))[0]
-
-
-def _deliver(task: Task[Array], target: Array | None) -> Task[Array]:
-    result = yield from task
+def _deliver(op: Op, task: Task[list[Array]], target: Array | None) -> Task[Any]:
+    results = yield from task
     if target is None:
-        return result
-    target[...] = result
+        return op.returned(results)
+    target[...] = results[0]
     return target
 
 
 def _callers_array(op: Op, value: Any) -> Array | None:
     """The caller's memory that an in-place op writes to. A list, a number or a Tensor has none."""
-    if isinstance(value, list | tuple | int | float | np.generic | Handle):
+    if isinstance(value, list | tuple | int | float | np.generic | Tensor):
         return None
     array = to_numpy(value)
     if not array.flags.writeable:
@@ -123,78 +94,3 @@ def _callers_array(op: Op, value: Any) -> Array | None:
             error.prefix(op.name)
             raise
     return array
-
-
-class _UnknownOpError(NotFoundError, AttributeError):
-    """Also an AttributeError, so that `hasattr` works."""
-
-
-class Ops(Linked[Driver]):
-    """The server's ops, from arrays or Tensors to a NumPy array."""
-
-    abs = _like(OpMethods.abs)
-    add = _like(OpMethods.add)
-    amax = _like(OpMethods.amax)
-    amin = _like(OpMethods.amin)
-    argmax = _like(OpMethods.argmax)
-    argmin = _like(OpMethods.argmin)
-    cat = _like(OpMethods.cat)
-    clamp = _like(OpMethods.clamp)
-    clamp_ = _like(OpMethods.clamp_)
-    conv1d = _like(OpMethods.conv1d)
-    conv1d_weight = _like(OpMethods.conv1d_weight)
-    conv_transpose1d = _like(OpMethods.conv_transpose1d)
-    copy = _like(OpMethods.copy)
-    copy_ = _like(OpMethods.copy_)
-    cos = _like(OpMethods.cos)
-    div = _like(OpMethods.div)
-    embedding = _like(OpMethods.embedding)
-    eq = _like(OpMethods.eq)
-    exp = _like(OpMethods.exp)
-    gather = _like(OpMethods.gather)
-    ge = _like(OpMethods.ge)
-    gelu = _like(OpMethods.gelu)
-    gt = _like(OpMethods.gt)
-    hardtanh = _like(OpMethods.hardtanh)
-    hardtanh_ = _like(OpMethods.hardtanh_)
-    index_add = _like(OpMethods.index_add)
-    index_select = _like(OpMethods.index_select)
-    layer_norm = _like(OpMethods.layer_norm)
-    le = _like(OpMethods.le)
-    linear = _like(OpMethods.linear)
-    log = _like(OpMethods.log)
-    log_softmax = _like(OpMethods.log_softmax)
-    logical_and = _like(OpMethods.logical_and)
-    logical_not = _like(OpMethods.logical_not)
-    logical_or = _like(OpMethods.logical_or)
-    logical_xor = _like(OpMethods.logical_xor)
-    lt = _like(OpMethods.lt)
-    matmul = _like(OpMethods.matmul)
-    maximum = _like(OpMethods.maximum)
-    mean = _like(OpMethods.mean)
-    minimum = _like(OpMethods.minimum)
-    mul = _like(OpMethods.mul)
-    ne = _like(OpMethods.ne)
-    neg = _like(OpMethods.neg)
-    pad = _like(OpMethods.pad)
-    pow = _like(OpMethods.pow)
-    relu = _like(OpMethods.relu)
-    remainder = _like(OpMethods.remainder)
-    rsqrt = _like(OpMethods.rsqrt)
-    scaled_dot_product_attention = _like(OpMethods.scaled_dot_product_attention)
-    sigmoid = _like(OpMethods.sigmoid)
-    silu = _like(OpMethods.silu)
-    sin = _like(OpMethods.sin)
-    softmax = _like(OpMethods.softmax)
-    sqrt = _like(OpMethods.sqrt)
-    stack = _like(OpMethods.stack)
-    sub = _like(OpMethods.sub)
-    sum = _like(OpMethods.sum)
-    tanh = _like(OpMethods.tanh)
-    to_dtype = _like(OpMethods.to_dtype)
-    where = _like(OpMethods.where)
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> NoReturn:
-            raise _UnknownOpError(unknown("op", name, OPS), "unknown_op")

@@ -4,7 +4,7 @@ import math
 import numbers
 from collections.abc import Iterable
 
-from ._gradients.tape import no_grad
+from ._autograd.mode import no_grad
 from ._tensor.tensor import Tensor
 from .spec.errors import ArgumentError, shown
 
@@ -27,7 +27,7 @@ class _Optimizer:
             )
         self._params = list(dict.fromkeys(self._params))
         _check_range(lr=lr)
-        # It may be changed between steps.
+        # The user may change the learning rate between steps.
         self.lr = lr
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -90,7 +90,7 @@ class AdamW(_Optimizer):
         _check_range(eps=eps, weight_decay=weight_decay)
         _check_range(1, beta1=betas[0], beta2=betas[1])
         self._betas, self._eps, self._weight_decay = betas, eps, weight_decay
-        # The number of steps, and the running means of the gradient and of its square.
+        # Each parameter's count of steps, and the running means of its gradient and its square.
         self._moments: dict[Tensor, tuple[int, Tensor | float, Tensor | float]] = {}
 
     def _update(self, param: Tensor, grad: Tensor) -> None:

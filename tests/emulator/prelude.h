@@ -27,7 +27,8 @@ inline void atomicMin(unsigned long long* to, unsigned long long value) { *to = 
   inline double NAME(double a, double b) { return __builtin_##NAME(a, b); }
 inline namespace math {
 OF_ONE(cos) OF_ONE(erfc) OF_ONE(exp) OF_ONE(fabs) OF_ONE(floor) OF_ONE(log) OF_ONE(sin)
-OF_ONE(sqrt) OF_ONE(tanh) OF_ONE(trunc) OF_TWO(copysign) OF_TWO(fmax) OF_TWO(fmod) OF_TWO(pow)
+OF_ONE(log1p) OF_ONE(rint) OF_ONE(sqrt) OF_ONE(tanh) OF_ONE(trunc)
+OF_TWO(copysign) OF_TWO(fmax) OF_TWO(fmod) OF_TWO(pow)
 }  // namespace math
 
 namespace emulator {

@@ -17,12 +17,9 @@ from .tape import Edge, Leaf, Node, NoGradRoot, Root, Tracked, edge_to, root_of
 def edges_of(op: Op, given: dict[str, Any]) -> dict[str, Edge]:
     """An edge to each operand that wants a gradient, under its name in `Call.arguments`."""
     edges = {}
-    for spelled, value in given.items():
-        name = op.aliases.get(spelled, spelled)
-        is_list = isinstance(value, list | tuple) and op.parameters[name].kind.is_many
-        for key, each in enumerate(value) if is_list else [(None, value)]:
-            if isinstance(each, Tracked) and (edge := edge_to(each)):
-                edges[name if key is None else f"{name}[{key}]"] = edge
+    for name, operand in op.operands_by_name(given).items():
+        if isinstance(operand, Tracked) and (edge := edge_to(operand)):
+            edges[name] = edge
     return edges
 
 

@@ -31,7 +31,7 @@ def _split_by_use(dead: list[Record], steps: list[Step]) -> tuple[list[Record], 
     """Those that none of the steps uses, and the rest."""
     if not steps:
         return dead, []
-    used = {record for step in steps for record in (step.out, *step.reads)}
+    used = {record for step in steps for record in step.writes + step.reads}
     return [each for each in dead if each not in used], [each for each in dead if each in used]
 
 
@@ -75,7 +75,8 @@ class Ledger:
 
     def settle(self, batch: Batch) -> None:
         for step in batch.steps:
-            step.out.is_resident = True
+            for record in step.writes:
+                record.is_resident = True
         for record, failure in batch.spoiled.items():
             record.failure = record.failure or failure
             self._note(failure)

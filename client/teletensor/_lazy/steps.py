@@ -61,18 +61,18 @@ class Record(weakref.ref[Any]):
 
 
 class Step:
-    __slots__ = ("caller", "failure", "fields", "load", "out", "reads", "site")
+    __slots__ = ("caller", "failure", "fields", "load", "reads", "site", "writes")
 
     def __init__(
         self,
         fields: Message,
         reads: list[Record],
-        out: Record,
+        writes: list[Record],
         load: float,
         site: tuple[str, int],
         caller: Caller,
     ) -> None:
-        self.fields, self.reads, self.out = fields, reads, out
+        self.fields, self.reads, self.writes = fields, reads, writes
         # Its share of a full batch.
         self.load = load
         # The user's file and line.
@@ -112,5 +112,6 @@ def trace_failures(steps: Iterable[Step]) -> tuple[list[Step], dict[Record, Fail
         if failure is None:
             sound.append(step)
         else:
-            spoiled.setdefault(step.out, failure)
+            for record in step.writes:
+                spoiled.setdefault(record, failure)
     return sound, spoiled

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import from_reply, natural_dtype, to_dtype, to_operand
+from .._arrays import from_reply, to_dtype, to_operand
 from .._lazy.link import Link, Remote, Storage, reference_to
 from .._lazy.session import Read
 from .._lazy.steps import Record, Step
@@ -18,38 +18,17 @@ from ..spec.declare.kinds import DTYPE, Kind
 from ..spec.dtypes import NAMES, Array
 from ..spec.errors import ArgumentError, DeviceError
 from ..spec.layout import HostView, View
+from ..spec.numbers import natural_dtype
 from ..spec.ops import Call, Op
 from ..spec.ops.copy import copy
 from ..spec.placement import device_mismatch, read_only_weight
 from ..spec.tensors import tensor_fields
+from ..spec.value import Value
 
-# A larger array is uploaded at the call; a smaller one is copied, and rides on the batch.
+# A larger array is uploaded at the call. A smaller one is copied, and sent with the batch.
 UPLOADED_ABOVE_BYTES = 2**20
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-
-
-class Handle:
-    """The base of `Tensor`, which builds on this module."""
-
-    __slots__ = ("_leaf", "_root", "_view")
-
-    def __init__(self, view: Remote) -> None:
-        self._view = view
-        # The tape's: what it shares with its views, if not its storage's, and its own leaf.
-        self._root: Any = None
-        self._leaf: Any = None
-
-
-def by_name(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    if len(args) > len(op.parameters):
-        raise ArgumentError(f"{op.name}: takes {len(op.parameters)} arguments; got {len(args)}")
-    given = dict(zip(op.parameters, args))  # noqa: B905 - a keyword doubles the cost of the call
-    for name in kwargs:
-        if name in given:
-            raise ArgumentError(f"{op.name}: {name!r} is given both by position and by name")
-        given[name] = kwargs[name]
-    return given
 
 
 def bind(op: Op, given: dict[str, Any]) -> Call:
@@ -58,7 +37,7 @@ def bind(op: Op, given: dict[str, Any]) -> Call:
 
 
 def _from_python(kind: Kind, value: Any) -> Any:
-    if isinstance(value, Handle):
+    if isinstance(value, Value):
         if not kind.takes_tensor:
             raise ArgumentError("expected a plain value, not a Tensor; read it with item()")
         return value._view
@@ -87,8 +66,8 @@ def scalar_to_wire(value: Any) -> Any:
 
 def enqueue(
     call: Call, device: object, link: Link | None = None, *, borrow: bool = False
-) -> Remote:
-    """Queue the call, and return what it will make or write to.
+) -> list[Remote]:
+    """Queue the call, and return the views that it will make or write to.
 
     `link` is needed only if no operand is resident. With `borrow`, arrays are not copied, so the
     result is right only if it is read before they change.
@@ -104,7 +83,7 @@ def enqueue(
             continue
         storage = value.storage
         if type(storage) is not Storage:
-            # The tensors of a list go by their order here.
+            # This holds its place, since the order of `args` is that of a list's tensors.
             args[name] = None
             inline.append(name)
             continue
@@ -128,10 +107,10 @@ def enqueue(
         if home not in (None, named) and op is not copy:
             raise device_mismatch(op.name, "device", named, home or named)
         home = named
-    out = _target(op, arguments) if op.in_place else None
+    target = _target(op, arguments) if op.in_place else None
     facts = session.facts or link.facts()
     load = 1 / facts.batch_steps + meta.cost / facts.batch_work
-    # They must outlive the queueing of the step.
+    # An upload's storage must live until the step that reads it is queued, or it would be freed.
     uploads = []
     for name in inline:
         view = arguments[name]
@@ -147,15 +126,19 @@ def enqueue(
     fields["args"], ledger = op.regrouped(args), session.ledger
     if ledger.load + load > 1 and ledger.queue:
         link.driver.run_soon(session.flush)
-    if out is None:
-        ((dtype, layout, size),) = meta.outputs
-        out = View(dtype, layout, Storage(link, home, layout, size))
-        fields["store"] = out.storage.reference["id"]
+    written: list[Any]
+    if target is None:
+        results, written = [], []
+        for dtype, layout, size in meta.outputs:
+            storage = Storage(link, home, layout, size)
+            results.append(View(dtype, layout, storage))
+            written.append(storage.record)
+        fields["store"] = [each.id for each in written] if op.result_names else written[0].id
     else:
-        out.storage.version += 1
-    assert out.storage.record is not None
-    ledger.add_step(Step(fields, reads, out.storage.record, load, _users_line(), link.caller()))
-    return out
+        results, written = [target], [target.storage.record]
+        target.storage.version += 1
+    ledger.add_step(Step(fields, reads, written, load, _users_line(), link.caller()))
+    return results
 
 
 def upload(link: Link, view: HostView, device: str) -> Remote:
@@ -166,12 +149,12 @@ def upload(link: Link, view: HostView, device: str) -> Remote:
 
 
 def read(link: Link, views: Sequence[Remote]) -> Task[list[Array]]:
-    """The logical elements of each, in one request."""
+    """The logical elements of each view, in one request."""
     if any(view.storage.link is not link for view in views):
         raise _other_client("fetch: a tensor")
     reads = [Read(reference_to(view), view.storage.record) for view in views]
     arrays = [from_reply(each) for each in (yield from link.session.read(reads))] if reads else []
-    # They share the reply's memory, all of which a small one would keep alive.
+    # The arrays share the reply's memory, so a small one is copied, lest it keep all of that alive.
     half = sum([each.nbytes for each in arrays]) // 2
     return [each if each.nbytes >= half else each.copy() for each in arrays]
 

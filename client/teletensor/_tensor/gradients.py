@@ -1,31 +1,20 @@
 """The part of `Tensor` that users ask for gradients through."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self, cast
 
-from .._gradients.shapes import filled
-from .._gradients.tape import Leaf, Root, edge_to, root_of, run_backward
+from .._autograd.tape import Leaf, Root, Tracked, edge_to, root_of, run_backward
 from ..spec.dtypes import NAMES, is_float
 from ..spec.errors import ArgumentError, DeviceError, DTypeError, ShapeError, shown
-from .calls import Handle
-from .operators import Operators
-from .signatures import Operand
-from .storing import store, values_as
-
-if TYPE_CHECKING:
-    from .tensor import Tensor
+from ..spec.gradients import filled
+from ..spec.value import Operand
+from .storing import values_as
 
 
-class Gradients(Operators):
+class Gradients(Tracked):
     __slots__ = ()
 
-    def _sharing(self: Any, root: Root | None) -> "Tensor":
-        """The same view, under another root."""
-        tensor: Tensor = type(self)(self._view)
-        tensor._root = root
-        return tensor
-
     @property
-    def requires_grad(self: Any) -> bool:
+    def requires_grad(self) -> bool:
         root = root_of(self)
         return root is not None and root.node is not None
 
@@ -34,14 +23,14 @@ class Gradients(Operators):
         self.requires_grad_(wanted)
 
     @property
-    def is_leaf(self: Any) -> bool:
+    def is_leaf(self) -> bool:
         """Whether no recorded op or view has made it."""
         root = root_of(self)
         return root is None or root.node in (None, self._leaf)
 
-    def requires_grad_(self: Any, requires_grad: bool = True) -> "Tensor":
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Have `backward` add this tensor's gradient to its `grad`."""
-        view, tensor = self._view, self
+        view = self._view
         if requires_grad and not is_float(view.dtype):
             raise DTypeError(f"only floats have gradients; got {NAMES[view.dtype]}")
         if not requires_grad and not self.is_leaf:
@@ -51,10 +40,10 @@ class Gradients(Operators):
             self._leaf = self._leaf or Leaf()
             self._leaf.is_marked = requires_grad
             self._own_root().node = self._leaf if requires_grad else None
-        return tensor  # type: ignore[no-any-return]
+        return self
 
-    def _own_root(self: Any) -> Root:
-        """The one that its views share, even those taken earlier, unless it is a view itself."""
+    def _own_root(self) -> Root:
+        """The root that its views share, even those taken earlier. A view gets a new one."""
         layout, storage, root = self._view.layout, self._view.storage, root_of(self)
         if type(root) is Root and root.layout is layout:
             return root
@@ -65,28 +54,27 @@ class Gradients(Operators):
             self._root = fresh
         return fresh
 
-    def detach(self) -> "Tensor":
+    def detach(self) -> Self:
         """A view of the same storage, through which no gradient passes."""
-        return self._sharing(Root(self._view.layout))
+        return self._with_root(Root(self._view.layout))
 
     @property
-    def grad(self) -> "Tensor | None":
+    def grad(self) -> Self | None:
         """What `backward` has added up for a tensor that `requires_grad_` marked."""
-        leaf: Leaf | None = self._leaf
-        return None if leaf is None else leaf.grad
+        return None if self._leaf is None else cast("Self | None", self._leaf.grad)
 
     @grad.setter
-    def grad(self, grad: "Tensor | None") -> None:
+    def grad(self, grad: Self | None) -> None:
         if grad is not None:
             if self._leaf is None:
                 raise ArgumentError("only a tensor that requires_grad_() marked has a grad")
-            self._check_alike("grad", grad)
+            self._check_matches("grad", grad)
             if grad.dtype != self._view.dtype:
                 raise DTypeError(f"grad must be {NAMES[self._view.dtype]}; got {NAMES[grad.dtype]}")
         if self._leaf is not None:
             self._leaf.grad = grad if grad is None else grad.detach()
 
-    def backward(self: Any, gradient: Operand | None = None, retain_graph: bool = False) -> None:
+    def backward(self, gradient: Operand | None = None, retain_graph: bool = False) -> None:
         """Queue the ops that add to each marked tensor's `grad`.
 
         `gradient` is this tensor's own, and may be left out if it has one element.
@@ -101,18 +89,14 @@ class Gradients(Operators):
             raise ShapeError(
                 f"backward: shape {list(self.shape)} is no scalar; pass a gradient, or sum() it"
             )
-        seed: Any = gradient
-        if not isinstance(seed, Handle):
-            seed = filled(self, self.shape, 1) if seed is None else self._like(seed)
-        self._check_alike("backward: gradient", seed)
+        seed: Any = filled(self, self.shape, 1) if gradient is None else gradient
+        if not isinstance(seed, Tracked):
+            seed = self._new(values_as(seed, self.dtype))
+        self._check_matches("backward: gradient", seed)
         run_backward(start, seed, retain_graph)
 
-    def _like(self: Any, values: Operand) -> Any:
-        storage = self._view.storage
-        return type(self)(store(storage.link, values_as(values, self.dtype), storage.device))
-
-    def _check_alike(self, what: str, other: object) -> None:
-        if not isinstance(other, Handle):
+    def _check_matches(self, what: str, other: object) -> None:
+        if not isinstance(other, Tracked):
             raise ArgumentError(f"{what} must be a Tensor; got {shown(other)}")
         own, theirs = self._view, other._view
         if theirs.shape != own.shape:

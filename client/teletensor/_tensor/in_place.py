@@ -1,71 +1,36 @@
-"""Python's operators, and the in-place forms of arithmetic."""
+"""The in-place forms of arithmetic. Each computes its result, and then copies it to the target."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self, TypeVar
 
-from .._gradients.tape import is_enabled
+from .._autograd.mode import is_enabled
+from .._autograd.tape import Tracked, edge_to
 from ..spec.dtypes import NAMES, bool_, is_float
 from ..spec.errors import DTypeError, ShapeError
-from .calls import Handle
-from .signatures import Operand, OpMethods
+from ..spec.value import Operand, Value
 
-if TYPE_CHECKING:
-    from .tensor import Tensor
-
-Method = Callable[[Any, Operand], "Tensor"]
+Target = TypeVar("Target", bound=Tracked)
 
 
-def _forward(op: str, **options: str) -> Method:
-    def operator(left: Any, right: Any) -> Any:
-        if _is_foreign(left) or _is_foreign(right):
-            return NotImplemented
-        return getattr(OpMethods, op)(left, right, **options)
-
-    return operator
-
-
-def _is_foreign(value: object) -> bool:
-    """Whether Python should look elsewhere, as it must for `tensor == None`."""
-    is_known = isinstance(value, Handle | int | float | list | tuple)
-    return not (is_known or hasattr(value, "__array__") or hasattr(value, "__dlpack__"))
-
-
-def _logical(op: str) -> Method:
-    """PyTorch's work on the bits of integers, which would give something else."""
-
-    def operator(left: Any, right: Any) -> Any:
-        for each in (left, right):
-            _check_bool(each, op)
-        return _forward(op)(left, right)
-
-    return operator
-
-
-def _check_bool(value: Any, op: str) -> None:
-    if type(value) is not bool and not str(getattr(value, "dtype", "")).endswith("bool"):
-        raise DTypeError(f"&, |, ^ and ~ take only bool operands; for others, call {op}")
-
-
-def _family(forward: Method) -> tuple[Method, Method, Method]:
-    """It, its reflection, and its augmented assignment."""
-
-    def assign(target: Any, other: Operand) -> Any:
-        result = forward(*_before_writing(target, other))
+def _augmented(operator: str) -> Callable[[Target, Operand], Target]:
+    def assign(target: Tracked, other: Operand) -> Any:
+        before, other = _before_writing(target, other)
+        result = getattr(before, operator)(other)
         return result if result is NotImplemented else _written(target, result)
 
-    return forward, lambda right, left: forward(left, right), assign
+    return assign
 
 
-def _before_writing(target: Any, other: Any) -> tuple[Any, Any]:
-    """The operands of an update. A gradient may need the values that it overwrites."""
-    wants_one = target.requires_grad or getattr(other, "requires_grad", False) is True
-    if not (wants_one and is_enabled.get()):
+def _before_writing(target: Target, other: Any) -> tuple[Target, Any]:
+    """The operands of an update. They are copies if a gradient may need what it overwrites."""
+    has_gradient = edge_to(target) or getattr(other, "requires_grad", False) is True
+    if not (has_gradient and is_enabled.get()):
         return target, other
-    is_shared = isinstance(other, Handle) and other._view.storage is target._view.storage
+    is_shared = isinstance(other, Tracked) and other._view.storage is target._view.storage
     return target.clone(), other.copy() if is_shared else other
 
 
-def _written(target: "Tensor", result: "Tensor") -> "Tensor":
+def _written(target: Target, result: Value) -> Target:
     if result.shape != target.shape:
         raise ShapeError(f"a result of {list(result.shape)} does not fit {list(target.shape)}")
     is_lossy = (
@@ -78,58 +43,37 @@ def _written(target: "Tensor", result: "Tensor") -> "Tensor":
     return target.copy_(result)
 
 
-class Operators(OpMethods):
+class InPlace(Tracked):
     __slots__ = ()
 
-    __add__, __radd__, __iadd__ = _family(_forward("add"))
-    __sub__, __rsub__, __isub__ = _family(_forward("sub"))
-    __mul__, __rmul__, __imul__ = _family(_forward("mul"))
-    __truediv__, __rtruediv__, __itruediv__ = _family(_forward("div"))
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _family(_forward("div", rounding_mode="floor"))
-    __mod__, __rmod__, __imod__ = _family(_forward("remainder"))
-    __pow__, __rpow__, __ipow__ = _family(_forward("pow"))
-    __matmul__, __rmatmul__ = _family(_forward("matmul"))[:2]
-    __and__, __rand__, __iand__ = _family(_logical("logical_and"))
-    __or__, __ror__, __ior__ = _family(_logical("logical_or"))
-    __xor__, __rxor__, __ixor__ = _family(_logical("logical_xor"))
-    __lt__, __le__, __gt__, __ge__ = _forward("lt"), _forward("le"), _forward("gt"), _forward("ge")
-    __eq__, __ne__ = _forward("eq"), _forward("ne")  # type: ignore[assignment]
-    # As in PyTorch, a tensor is a key by its identity.
-    __hash__ = object.__hash__
+    __iadd__ = _augmented("__add__")
+    __isub__ = _augmented("__sub__")
+    __imul__ = _augmented("__mul__")
+    __itruediv__ = _augmented("__truediv__")
+    __ifloordiv__ = _augmented("__floordiv__")
+    __imod__ = _augmented("__mod__")
+    __ipow__ = _augmented("__pow__")
+    __iand__ = _augmented("__and__")
+    __ior__ = _augmented("__or__")
+    __ixor__ = _augmented("__xor__")
 
-    def __neg__(self) -> "Tensor":
-        return self.neg()
-
-    def __pos__(self: Any) -> "Tensor":
-        return self  # type: ignore[no-any-return]
-
-    def __abs__(self) -> "Tensor":
-        return self.abs()
-
-    def __invert__(self) -> "Tensor":
-        _check_bool(self, "logical_not")
-        return self.logical_not()
-
-    def add_(self: Any, other: Operand, alpha: float = 1) -> "Tensor":
-        """`add`, written through this tensor's layout. So are the three below."""
+    def add_(self, other: Operand, alpha: float = 1) -> Self:
+        """`add`, written through this tensor's layout."""
         return _written(self, self.add(other, alpha))
 
-    def sub_(self: Any, other: Operand, alpha: float = 1) -> "Tensor":
+    def sub_(self, other: Operand, alpha: float = 1) -> Self:
+        """`sub`, written through this tensor's layout."""
         return _written(self, self.sub(other, alpha))
 
-    def mul_(self: Any, other: Operand) -> "Tensor":
-        return _written(self, OpMethods.mul(*_before_writing(self, other)))
+    def mul_(self, other: Operand) -> Self:
+        """`mul`, written through this tensor's layout."""
+        before, other = _before_writing(self, other)
+        return _written(self, before.mul(other))
 
-    def div_(self: Any, other: Operand, rounding_mode: str | None = None) -> "Tensor":
-        return _written(self, OpMethods.div(*_before_writing(self, other), rounding_mode))
+    def div_(self, other: Operand, rounding_mode: str | None = None) -> Self:
+        """`div`, written through this tensor's layout."""
+        before, other = _before_writing(self, other)
+        return _written(self, before.div(other, rounding_mode))
 
-    def zero_(self) -> "Tensor":
+    def zero_(self) -> Self:
         return self.copy_(0)
-
-    def where_cond(self, on_true: Operand, on_false: Operand) -> "Tensor":
-        """`on_true` where this bool tensor is true, else `on_false`."""
-        return OpMethods.where(self, on_true, on_false)
-
-    def where(self, condition: Operand, other: Operand) -> "Tensor":
-        """As in PyTorch, the method keeps this tensor where `condition` is true."""
-        return OpMethods.where(condition, self, other)

@@ -14,7 +14,7 @@ from ..spec.layout import HostView, Layout, as_array
 from ..spec.ops import OPS
 from ..spec.value import DTypeLike, Operand, Value
 from .calls import read
-from .functions import function_for
+from .dispatch import function_for
 from .gradients import Gradients
 from .in_place import InPlace
 from .printing import values_text

@@ -89,7 +89,6 @@ def _record(called: Op, given: dict[str, Any], nodes: list[Node] | None = None) 
 
 def trace(composite: Op, arguments: dict[str, Any]) -> Graph:
     """The graph of a composite, for arguments as its rule gets them."""
-    assert composite.decomposition is not None
     inputs: list[View[Placeholder] | None] = []
     nodes: list[Node] = []
 
@@ -105,8 +104,7 @@ def trace(composite: Op, arguments: dict[str, Any]) -> Graph:
 
     parameters = [composite.parameters[name] for name in composite.tensor_names]
     tensors = {each.name: traced(arguments.get(each.name, each.default)) for each in parameters}
-    returned = composite.decomposition(**arguments | tensors)
-    outputs = [each._view for each in (returned if composite.result_names else [returned])]
+    outputs = [each._view for each in composite.decomposed(arguments | tensors)]
     # A cached graph must not be a reference cycle, which only the collector could free.
     for view in (*inputs, *(each for node in nodes for each in node.results)):
         if view is not None:

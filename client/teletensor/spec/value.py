@@ -41,7 +41,7 @@ def _operator(
 ) -> Callable[[AnyValue, Operand], AnyValue]:
     is_logical = op.startswith("logical_")
 
-    def operator(self: Value, other: Operand) -> Any:
+    def operator(self: "Value", other: Operand) -> Any:
         if is_logical:
             _check_bool(self, op)
             _check_bool(other, op)

@@ -8,7 +8,6 @@ import enum
 import functools
 import inspect
 import math
-import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
@@ -32,11 +31,10 @@ from ..dtypes import (
     result_type,
 )
 from ..errors import ArgumentError, DTypeError, shown
-from ..expr import PRIMITIVES, Expr, differentiate
-from ..gradients import filled, zeros_like
+from ..expr import PRIMITIVES, Expr
 from ..layout import View, broadcast_shapes
 from ..numbers import Number
-from ..value import Value
+from .derived import derived_rule
 from .kinds import CONDITION, ELEMENT_OR_TENSOR, NUMBER, TENSOR
 from .meta import Result
 from .op import OPS, GradientRule, Op
@@ -85,13 +83,18 @@ class Definition:
     name: str
     function: Callable[..., Expr]
     # The names of the function's parameters that are expressions, in order.
-    operands: tuple[str, ...]
+    operand_names: tuple[str, ...]
     promotion: Promotion
     # The dtypes that a backend needs the formula in.
     dtypes: tuple[DType, ...]
 
+    @property
+    def operands(self) -> int:
+        return len(self.operand_names)
+
     def expression(self, *, is_float: bool) -> Expr:
-        return self.function(**{name: Expr(name, is_float=is_float) for name in self.operands})
+        variables = {name: Expr(name, is_float=is_float) for name in self.operand_names}
+        return self.function(**variables)
 
     def result_dtype(self, dtype: DType) -> DType:
         return bool_ if self.promotion is Promotion.COMPARISON else dtype
@@ -104,7 +107,7 @@ class Definition:
     @functools.cached_property
     def gradients(self) -> dict[str, GradientRule]:
         expression = self.expression(is_float=True)
-        return {name: _as_rule(differentiate(expression, name)) for name in self.operands}
+        return {name: derived_rule(expression, name) for name in self.operand_names}
 
 
 FORMULAS: dict[str, Definition] = {}
@@ -188,7 +191,7 @@ class Elementwise(Op):
         if dtype not in chosen.dtypes:
             raise DTypeError(f"it is not defined for {NAMES[dtype]}; cast with to_dtype")
         numbers = np.zeros(MOST_OPERANDS, float32 if dtype in HALVES else dtype)
-        for index, name in enumerate(chosen.operands):
+        for index, name in enumerate(chosen.operand_names):
             if name not in tensors:
                 numbers[index] = _number(name, arguments[name], dtype, chosen.promotion)
         if self._check is not None:
@@ -272,43 +275,3 @@ def _number(name: str, value: Any, dtype: DType, promotion: Promotion) -> Number
     rounded = np.empty((), dtype if is_rounded else float32)
     convert_into(rounded, np.array(float(value)))
     return float(rounded)
-
-
-# The primitives that are not computed by the op of the same name.
-_ON_VALUES: dict[str, Callable[..., Any]] = {
-    "select": Value.where_cond,
-    "and": operator.and_,
-    "or": operator.or_,
-    "xor": operator.xor,
-    "quotient": lambda a, b: (a if isinstance(a, Value) else b)._function("div")(a, b, "trunc"),
-}
-
-
-def _as_rule(gradient: Expr | None) -> GradientRule:
-    """A rule that computes the expression with one op for each of its primitives."""
-    if gradient is None:
-        return GradientRule(zeros_like, ())
-    needs = tuple(name for name in dict.fromkeys(gradient.variables()) if name != "grad")
-    has_several_steps = len(gradient.primitives()) > 1
-
-    def rule(grad: Value, *saved: Any) -> Value:
-        variables = {"grad": grad, **dict(zip(needs, saved, strict=True))}
-        if has_several_steps:
-            # As in the kernels, all operands get one dtype, and 16-bit floats are rounded once.
-            dtype = float32 if grad.dtype in HALVES else grad.dtype
-            variables = {name: _cast(each, dtype) for name, each in variables.items()}
-
-        def apply(primitive: str, first: Any, *others: Any) -> Value:
-            if not any(isinstance(each, Value) for each in (first, *others)):
-                first = filled(variables["grad"], (), first)
-            result: Value = (_ON_VALUES.get(primitive) or grad._function(primitive))(first, *others)
-            return result
-
-        return gradient.evaluate(variables, apply)
-
-    return GradientRule(rule, needs)
-
-
-def _cast(operand: Any, dtype: DType) -> Any:
-    is_kept = not isinstance(operand, Value) or operand.dtype in (dtype, bool_)
-    return operand if is_kept else operand.to_dtype(dtype)

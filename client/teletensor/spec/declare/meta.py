@@ -51,7 +51,7 @@ class Output(NamedTuple):
     size: int
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class CallMeta:
     """All that follows from an op, its scalars, and its operands' dtypes and layouts.
 

@@ -162,6 +162,23 @@ class Op:
             given[name] = kwargs[name]
         return given
 
+    def operands_by_name(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """What a call gave for its tensor parameters, under the names of `Call.arguments`."""
+        operands = {}
+        for spelled, value in given.items():
+            name, kind, _ = self._by_any_name[spelled]
+            if kind.is_many:
+                operands |= {f"{name}[{number}]": each for number, each in enumerate(value)}
+            elif kind.takes_tensor and value is not None:
+                operands[name] = value
+        return operands
+
+    def decomposed(self, arguments: dict[str, Any]) -> list[Any]:
+        """The results of a composite's function, whose tensor arguments are `Value`s."""
+        assert self.decomposition is not None
+        returned = self.decomposition(**arguments)
+        return list(returned) if self.result_names else [returned]
+
     def operand_names(self, arguments: Mapping[str, Any]) -> list[str]:
         """The names of the arguments that the kernel gets as operands, given or not."""
         return self.tensor_names

@@ -5,6 +5,9 @@ import math
 from typing import Annotated, Any
 
 from .. import expr
+from ..declare.derived import normal_cdf
+from ..declare.formulas import FORMULAS as FORMULAS
+from ..declare.formulas import MOST_OPERANDS as MOST_OPERANDS
 from ..declare.formulas import Coefficient, Elementwise, Mask, Promotion, elementwise, formula
 from ..declare.kinds import Scalar, choice
 from ..declare.op import OPS
@@ -382,10 +385,7 @@ def _gelu_gradient(grad: Value, input: Value, approximate: str) -> Value:
     if approximate == "tanh":
         gate = (_GELU_FACTOR * x * (1 + _GELU_CUBIC * x * x)).sigmoid()
         return grad * gate * (1 + x * (1 - gate) * _GELU_FACTOR * (1 + 3 * _GELU_CUBIC * x * x))
-    peak = 1 / math.sqrt(2 * math.pi)
-    # gelu(x) / x is the normal CDF. Near zero, where that is 0 / 0, its tangent stands in.
-    cdf = (x.abs() < 1e-5).where_cond(0.5 + peak * x, x.gelu() / x)
-    return grad * (cdf + peak * x * (-0.5 * x * x).exp())
+    return grad * (normal_cdf(x) + x * (-0.5 * x * x).exp() / math.sqrt(2 * math.pi))
 
 
 @elementwise(REAL, FLOATS)

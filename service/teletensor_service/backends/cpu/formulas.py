@@ -1,49 +1,28 @@
-"""Each elementwise formula, on vectors. A bool is a byte, 0 or 1."""
+"""The elementwise ops' expressions, as functions on vectors. A bool is a byte, 0 or 1."""
 
-import math
+import functools
 import operator
 from collections.abc import Callable
 
-from .native.functions import exp, normal_cdf, tanh
-from .native.lanes import Lanes
+from teletensor.spec.declare import formulas
+
+from .native.functions import exp, log1p, normal_cdf, tanh
+from .native.lanes import Lanes, select
 
 
-def _truncated(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
-    """Integers' quotient and remainder. The processor would trap on 0, and may on -1."""
-    is_zero = b.equals(0)
-    if not b.is_signed:
-        quotient, rest = a.divided(b.unless(is_zero, 1))
-        return quotient.unless(is_zero, 0), rest
-    is_odd_one = is_zero | b.equals(-1)
-    quotient, rest = a.divided(b.unless(is_odd_one, 1))
-    return quotient.unless(is_odd_one, a * b), rest
+def _divide_integers(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+    """The quotient toward zero, and the remainder. The processor traps on 0, and may on -1."""
+    is_special = b.equals(0) | b.equals(-1) if b.is_signed else b.equals(0)
+    quotient, rest = a.divided(select(is_special, b.like(1), b))
+    return select(is_special, a * b, quotient), rest
 
 
-def _overshoots(rest: Lanes, b: Lanes) -> Lanes:
-    """Whether truncating rounded a quotient up."""
-    return rest.differs(0) & ((rest < 0) ^ (b < 0))
+def _quotient(a: Lanes, b: Lanes) -> Lanes:
+    return (a / b).intrinsic("trunc") if a.is_float else _divide_integers(a, b)[0]
 
 
-def _div_trunc(a: Lanes, b: Lanes) -> Lanes:
-    return (a / b).intrinsic("trunc") if a.is_float else _truncated(a, b)[0]
-
-
-def _div_floor(a: Lanes, b: Lanes) -> Lanes:
-    if not a.is_float:
-        quotient, rest = _truncated(a, b)
-        return quotient.unless(_overshoots(rest, b), quotient - 1)
-    # a / b may round up to an integer that is too high; without its remainder, a divides evenly.
-    rest = a.from_library("fmod", b)
-    even = ((a - rest) / b).intrinsic("rint")
-    floor = even.unless(_overshoots(rest, b), even - 1)
-    return floor.unless(floor.equals(0), floor.intrinsic("copysign", a / b)).unless(
-        b.equals(0), a / b
-    )
-
-
-def _remainder(a: Lanes, b: Lanes) -> Lanes:
-    rest = a.from_library("fmod", b) if a.is_float else _truncated(a, b)[1]
-    return rest.unless(_overshoots(rest, b), rest + b)
+def _fmod(a: Lanes, b: Lanes) -> Lanes:
+    return a.from_library("fmod", b) if a.is_float else _divide_integers(a, b)[1]
 
 
 def _pow(a: Lanes, b: Lanes) -> Lanes:
@@ -51,56 +30,58 @@ def _pow(a: Lanes, b: Lanes) -> Lanes:
         return a.from_library("pow", b)
     result, square = a.like(1), a
     for bit in range(a.bits):
-        result, square = (
-            result.unless(((b >> bit) & 1).differs(0), result * square),
-            square * square,
-        )
+        result = select(((b >> bit) & 1).differs(0), result * square, result)
+        square = square * square
     # For 1 and -1, a negative exponent's bits have given the right power too.
-    return result.unless((b < 0) & a.differs(1) & a.differs(-1), 0)
+    return select((b < 0) & a.differs(1) & a.differs(-1), 0, result)
 
 
-def _gelu_tanh(x: Lanes) -> Lanes:
-    """(1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel."""
-    return x / (1 + exp(x * (1 + 0.044715 * x * x) * (-2 * math.sqrt(2 / math.pi))))
+def _select(condition: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
+    """The condition may be a mask, which is loaded as bytes."""
+    return select(condition if condition.bits == 1 else condition.differs(0), if_true, if_false)
 
 
-FORMULAS: dict[str, Callable[..., Lanes]] = {
+# Each of `expr.PRIMITIVES`, on vectors.
+PRIMITIVES: dict[str, Callable[..., Lanes]] = {
     "add": operator.add,
-    "add_scaled": lambda a, b, alpha: a + b * alpha,
     "sub": operator.sub,
-    "sub_scaled": lambda a, b, alpha: a - b * alpha,
     "mul": operator.mul,
     "div": operator.truediv,
-    "div_trunc": _div_trunc,
-    "div_floor": _div_floor,
-    "remainder": _remainder,
-    "pow": _pow,
-    "square": lambda x: x * x,
-    "maximum": lambda a, b: a.unless((b > a) | b.differs(b), b),
-    "minimum": lambda a, b: a.unless((b < a) | b.differs(b), b),
-    "where": lambda condition, a, b: b.unless(condition.differs(0), a),
     "neg": operator.neg,
-    "abs": lambda x: x.intrinsic("fabs") if x.is_float else x.unless(x < 0, -x),
-    "relu": lambda x: x.unless(x < 0, 0),
+    "abs": lambda x: x.intrinsic("fabs") if x.is_float else select(x < 0, -x, x),
+    "rint": lambda x: x.intrinsic("rint"),
+    "copysign": lambda a, b: a.intrinsic("copysign", b),
     "sqrt": lambda x: x.intrinsic("sqrt"),
-    "rsqrt": lambda x: 1 / x.intrinsic("sqrt"),
-    "exp": exp,
-    "log": lambda x: x.from_library("log"),
-    "sin": lambda x: x.from_library("sin"),
-    "cos": lambda x: x.from_library("cos"),
-    "tanh": tanh,
-    "sigmoid": lambda x: 1 / (1 + exp(-x)),
-    "silu": lambda x: x / (1 + exp(-x)),
-    "gelu": lambda x: x * normal_cdf(x),
-    "gelu_tanh": _gelu_tanh,
     "eq": Lanes.equals,
     "ne": Lanes.differs,
     "lt": operator.lt,
     "le": operator.le,
-    "gt": operator.gt,
-    "ge": operator.ge,
-    "logical_and": operator.and_,
-    "logical_or": operator.or_,
-    "logical_xor": operator.xor,
-    "logical_not": lambda x: x ^ 1,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "select": _select,
+    "exp": exp,
+    "tanh": tanh,
+    "normal_cdf": normal_cdf,
+    "quotient": _quotient,
+    "log": lambda x: x.from_library("log"),
+    "log1p": log1p,
+    "sin": lambda x: x.from_library("sin"),
+    "cos": lambda x: x.from_library("cos"),
+    "fmod": _fmod,
+    "pow": _pow,
+}
+
+
+def _emit(definition: formulas.Definition, *operands: Lanes) -> Lanes:
+    # Only a mask has another type than the rest, and it comes first.
+    model = operands[-1]
+    return definition.expression(is_float=model.is_float).evaluate(
+        dict(zip(definition.operand_names, operands, strict=True)),
+        lambda primitive, *terms: PRIMITIVES[primitive](*map(model.like, terms)),
+    )
+
+
+FORMULAS: dict[str, Callable[..., Lanes]] = {
+    name: functools.partial(_emit, definition) for name, definition in formulas.FORMULAS.items()
 }

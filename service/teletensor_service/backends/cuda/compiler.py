@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from teletensor.spec.dtypes import FLOATS, NAMES, DType, float64
 
 from ..cache import kept
+from .codegen import expressions_header
 
 KERNEL_FOLDER = Path(__file__).parent / "kernels"
 # The floats that are summed in float32, whose kernels come in more sizes.
@@ -33,7 +34,8 @@ class Program(NamedTuple):
 
 @functools.cache
 def _files() -> dict[bytes, bytes]:
-    return {path.name.encode(): path.read_bytes() for path in sorted(KERNEL_FOLDER.glob("*.cu*"))}
+    files = {path.name.encode(): path.read_bytes() for path in sorted(KERNEL_FOLDER.glob("*.cu*"))}
+    return files | {b"expressions.cuh": expressions_header().encode()}
 
 
 def compile_program(nvrtc: Any, program: Program, target: str, *options: str) -> tuple[bytes, str]:

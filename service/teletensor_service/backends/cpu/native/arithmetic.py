@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
 from . import functions
-from .lanes import Lanes
+from .lanes import Lanes, select
 from .pointers import read, write
 from .vectors import VectorType, shuffle
 
@@ -32,7 +32,7 @@ for _operation in (operator.add, operator.sub, operator.mul):
 
 
 def _larger(a: Lanes, b: Lanes) -> Lanes:
-    return a.unless(b > a, b)
+    return select(b > a, b, a)
 
 
 def _filled(context: Any, builder: ir.IRBuilder, vector: Any, kind: Any, number: Any) -> Any:
@@ -82,10 +82,10 @@ def total(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def decay(typing: Any, vector: Any) -> Any:
-    """As `functions.decay`."""
+    """As `functions.exp_of_nonpositive`."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
-        return functions.decay(Lanes(builder, args[0])).value
+        return functions.exp_of_nonpositive(Lanes(builder, args[0])).value
 
     return vector(vector), emit
 

@@ -13,7 +13,7 @@ def _arithmetic(real: str, whole: str, *, swapped: bool = False) -> Callable[...
     def emit(self: "Lanes", other: Any) -> "Lanes":
         operands = (self.value, self.like(other).value)[:: -1 if swapped else 1]
         if self.is_float:
-            # Which lets LLVM fuse a product into a sum, and change nothing else.
+            # This flag lets LLVM fuse a product into a sum, and change nothing else.
             return self._with(getattr(self.builder, real)(*operands, flags=["contract"]))
         return self._with(getattr(self.builder, whole)(*operands))
 
@@ -33,7 +33,7 @@ def _comparison(symbol: str) -> Callable[..., "Lanes"]:
 
 
 class Lanes:
-    """A vector of floats, of integers that wrap, or of the truths that a comparison gives."""
+    """A vector of floats, of integers that wrap, or of the truth values that a comparison gives."""
 
     def __init__(self, builder: ir.IRBuilder, value: Any, *, is_signed: bool = True) -> None:
         self.builder, self.value, self.is_signed = builder, value, is_signed
@@ -59,30 +59,26 @@ class Lanes:
             return other
         return self._with(self.value.type(float(other) if self.is_float else other))
 
-    def unless(self, condition: "Lanes", instead: Any) -> "Lanes":
-        chosen = self.builder.select(condition.value, self.like(instead).value, self.value)
-        return self._with(chosen)
-
     def divided(self, by: "Lanes") -> tuple["Lanes", "Lanes"]:
-        """Integers' quotient toward zero, and the remainder. `by` must be safe to divide by."""
+        """The quotient toward zero and the remainder of integers. `by` is neither 0 nor -1."""
         divide = self.builder.sdiv if self.is_signed else self.builder.udiv
         quotient = self._with(divide(self.value, by.value))
         return quotient, self - quotient * by
 
     def reinterpreted(self) -> "Lanes":
-        """Floats as integers of the same bits, or the reverse."""
+        """A bit cast from floats to integers, or the reverse."""
         real = ir.FloatType() if self.bits == 32 else ir.DoubleType()
         element = ir.IntType(self.bits) if self.is_float else real
         kind = ir.VectorType(element, self.value.type.count)
         return Lanes(self.builder, self.builder.bitcast(self.value, kind))
 
     def intrinsic(self, name: str, *others: "Lanes") -> "Lanes":
-        """One of LLVM's, on floats."""
+        """Call one of LLVM's intrinsics on floats."""
         kind, rest = self.value.type, [each.value for each in others]
         return self._with(self._call(f"llvm.{name}.v{kind.count}f{self.bits}", self.value, rest))
 
     def from_library(self, name: str, *others: "Lanes") -> "Lanes":
-        """A function of the C library's, a lane at a time."""
+        """Call a function of the C library, for one lane at a time."""
         builder, result = self.builder, self.value
         for lane in map(_WORD, range(result.type.count)):
             first, *rest = (builder.extract_element(each.value, lane) for each in (self, *others))
@@ -98,3 +94,11 @@ class Lanes:
 
     def _with(self, value: Any) -> "Lanes":
         return Lanes(self.builder, value, is_signed=self.is_signed)
+
+
+def select(condition: Lanes, if_true: Lanes | float, if_false: Lanes | float) -> Lanes:
+    """Choose for each lane. At least one of the two choices must be a vector."""
+    model = if_true if isinstance(if_true, Lanes) else if_false
+    assert isinstance(model, Lanes)
+    values = (model.like(each).value for each in (if_true, if_false))
+    return model._with(model.builder.select(condition.value, *values))

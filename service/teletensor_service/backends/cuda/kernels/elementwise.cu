@@ -6,7 +6,8 @@
 constexpr int OPERANDS = 3;
 constexpr int PACKED_LANES = SAME<Element, float64> ? 2 : 4;
 
-struct Recipe {
+// The number of the formula, and those of the tensors' dtypes.
+struct ElementwiseParams {
   int64 formula, out_dtype, dtypes[OPERANDS];
 };
 
@@ -17,7 +18,8 @@ struct Numbers {
 
 template <int LANES>
 __device__ void elementwise(void* out, const void* a, const void* b, const void* c,
-                            const Walk<4>& walk, const Recipe& recipe, const Numbers& numbers) {
+                            const Walk<4>& walk, const ElementwiseParams& params,
+                            const Numbers& numbers) {
   constexpr int ITEMS = UNITS_PER_THREAD<LANES>;
   Place<4> places[ITEMS];
 #pragma unroll
@@ -30,7 +32,7 @@ __device__ void elementwise(void* out, const void* a, const void* b, const void*
     for (int i = 0; i < ITEMS * LANES; ++i) values[n][i] = numbers.at[n];
     const void* operand = n == 0 ? a : n == 1 ? b : c;
     if (!operand) continue;
-    read_as(recipe.dtypes[n], operand, [&](auto* from) {
+    read_as(params.dtypes[n], operand, [&](auto* from) {
 #pragma unroll
       for (int item = 0; item < ITEMS; ++item) {
         const Place<4>& at = places[item];
@@ -41,13 +43,13 @@ __device__ void elementwise(void* out, const void* a, const void* b, const void*
       }
     });
   }
-  with_formula(int(recipe.formula), [&](auto formula) {
+  with_formula(int(params.formula), [&](auto formula) {
 #pragma unroll
     for (int i = 0; i < ITEMS * LANES; ++i) {
       values[0][i] = Element(formula(values[0][i], values[1][i], values[2][i]));
     }
   });
-  write_as(recipe.out_dtype, out, [&](auto* to, auto narrowed) {
+  write_as(params.out_dtype, out, [&](auto* to, auto narrowed) {
 #pragma unroll
     for (int item = 0; item < ITEMS; ++item) {
       Pack<decltype(narrowed(0)), LANES> pack;
@@ -60,5 +62,6 @@ __device__ void elementwise(void* out, const void* a, const void* b, const void*
 
 WALK_KERNELS(elementwise, PACKED_LANES,
              (void* out, const void* a, const void* b, const void* c,
-              const __grid_constant__ Walk<4> walk, const Recipe recipe, const Numbers numbers),
-             out, a, b, c, walk, recipe, numbers)
+              const __grid_constant__ Walk<4> walk, const ElementwiseParams params,
+              const Numbers numbers),
+             out, a, b, c, walk, params, numbers)

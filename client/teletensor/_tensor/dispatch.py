@@ -1,0 +1,102 @@
+"""Making a Python function for each declared op, which queues it and records it for gradients."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .._autograd.mode import is_enabled
+from .._autograd.recording import edges_of, is_write_recorded, record, record_write
+from .._autograd.tape import Tracked
+from ..spec.dtypes import DType
+from ..spec.layout import View
+from ..spec.ops import Call, Op
+from ..spec.ops.copy import copy_, to_dtype
+from ..spec.placement import device_mismatch
+from .calls import bind, enqueue
+from .storing import values_as
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def described(function: Function, op: Op, *before: inspect.Parameter) -> Function:
+    """Give `help` and `inspect` the op's name, arguments and reference."""
+    declared = inspect.signature(op.rule).parameters.values()
+    device = inspect.Parameter("device", inspect.Parameter.KEYWORD_ONLY, default=None)
+    parameters = [*before, *(each.replace(annotation=each.empty) for each in declared), device]
+    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    function.__name__ = function.__qualname__ = op.name
+    function.__doc__ = op.doc
+    return function
+
+
+def function_for(op: Op, tensor_class: type[Tracked]) -> Callable[..., Any]:
+    """The op as a function whose results are of this class."""
+    # A composite with no gradient rules of its own gets its gradient from its parts.
+    needs_its_parts = op.is_composite and not op.gradients
+
+    def function(*args: Any, device: object = None, **kwargs: Any) -> Any:
+        given = op.by_name(args, kwargs)
+        if op.in_place:
+            return _write(op, given, device)
+        call = bind(op, given)
+        if op is to_dtype and _has_dtype(given["input"], call.meta.result.dtype) and device is None:
+            return given["input"]
+        if needs_its_parts and is_enabled.get() and edges_of(op, given):
+            return op.returned(_run_parts(call, given, device))
+        views = enqueue(call, device)
+        results = [*map(tensor_class, views)]
+        link = views[0].storage.link
+        if link.has_gradients and is_enabled.get() and (edges := edges_of(op, given)):
+            record(call, edges, results)
+        return op.returned(results)
+
+    return described(function, op)
+
+
+def _run_parts(call: Call, given: dict[str, Any], device: object) -> list[Tracked]:
+    """Run a composite's function on the caller's tensors, so that the tape sees each part."""
+    op, tensors = call.op, call.op.operands_by_name(given)
+    like = tensors[next(iter(edges_of(op, given)))]
+    if device is not None and (named := like._view.storage.link.find_device(device)) != like.device:
+        raise device_mismatch(op.name, "device", named, like.device)
+    arguments = call.arguments.copy()
+    for name, each in call.arguments.items():
+        if type(each) is View:
+            is_stored = isinstance(tensors[name], Tracked)
+            arguments[name] = tensors[name] if is_stored else like._new(each)
+    # As on the server, each result is row-major, and shares its storage with nothing.
+    taken = {each._view.storage for each in arguments.values() if isinstance(each, Tracked)}
+    results = []
+    for each in op.decomposed(op.regrouped(arguments)):
+        storage = each._view.storage
+        is_new = storage not in taken and storage.size == each.numel() and each.is_contiguous()
+        results.append(each if is_new else each.clone())
+        taken.add(storage)
+    return results
+
+
+def _write(op: Op, given: dict[str, Any], device: object) -> Any:
+    target = given.get("input")
+    if not isinstance(target, Tracked):
+        # This raises the error that says what is wrong with the call.
+        return enqueue(bind(op, given), device)
+    call = bind(op, _with_cast_src(given, target.dtype) if op is copy_ else given)
+    is_recording = target._view.storage.link.has_gradients and is_enabled.get()
+    if is_recording and is_write_recorded(op, given):
+        return record_write(op, given)
+    enqueue(call, device)
+    return target
+
+
+def _has_dtype(tensor: object, dtype: DType) -> bool:
+    return isinstance(tensor, Tracked) and tensor._view.dtype == dtype
+
+
+def _with_cast_src(given: dict[str, Any], dtype: DType) -> dict[str, Any]:
+    """The op `copy_` needs one dtype, whereas the method casts, as PyTorch's does."""
+    src = given.get("src")
+    if src is None or _has_dtype(src, dtype):
+        return given
+    if not isinstance(src, Tracked):
+        return given | {"src": values_as(src, dtype)}
+    return given | {"src": enqueue(bind(to_dtype, {"input": src, "dtype": dtype}), None)[0]}
