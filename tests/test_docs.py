@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -66,7 +67,7 @@ def test_every_flag_is_documented():
     assert flags == [option.opts[0] for option in serve.params]
 
 
-def test_the_op_reference_is_what_make_reference_writes():
-    generated = subprocess.check_output([sys.executable, ROOT / "tools/op_reference.py"], text=True)
-    assert generated.count("\n### ") == len(OPS)
-    assert (ROOT / "docs/reference.md").read_text() == generated
+def test_the_generated_files_are_what_make_generate_writes():
+    generated = runpy.run_path(str(ROOT / "tools/generate.py"))["generated"]()
+    assert generated[ROOT / "docs/reference.md"].count("\n### ") == len(OPS)
+    assert [path.name for path, text in generated.items() if path.read_text() != text] == []

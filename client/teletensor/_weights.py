@@ -13,7 +13,6 @@ from ._lazy.link import Driver, Link, Linked, Storage, driven
 from ._lazy.session import insist
 from ._lazy.tasks import Slow, Task
 from ._tensor.calls import read
-from ._tensor.signatures import Operand
 from ._tensor.storing import values_as
 from ._tensor.tensor import Tensor
 from .spec.codec import Body, Message
@@ -22,6 +21,7 @@ from .spec.errors import ArgumentError, Error, NotFoundError, ServerError, shown
 from .spec.layout import Layout, View, as_array
 from .spec.names import parse_name
 from .spec.safetensors import make_header, parse_header
+from .spec.value import Operand
 
 # Called with what is being done, how many bytes it has been done to, and the file's size.
 Progress = Callable[[str, int, int], None]

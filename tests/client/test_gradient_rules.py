@@ -4,7 +4,6 @@ import types
 
 import numpy as np
 import pytest
-from teletensor._gradients.rules import RULES
 
 import teletensor as tt
 from teletensor.spec.ops import OPS
@@ -58,6 +57,10 @@ CASES = {
     **{op: (binary(op), (2, 3), ()) for op in ("maximum", "minimum")},
     **{op: (unary(op, dim=(0, -1)), (2, 3, 4)) for op in ("sum", "mean", "amax", "amin")},
     **{op: (unary(op, dim=0), (3, 2)) for op in ("softmax", "log_softmax")},
+    "softplus": (lambda F, x: F.softplus(x) + F.softplus(x, beta=2, threshold=1), (9,)),
+    "cumsum": (lambda F, x: x.cumsum(0) * x.cumsum(-1) + x[0, 0].cumsum(0), (2, 3)),
+    "rms_norm": (lambda F, x, w: F.rms_norm(x, (2, 3), w), (2, 2, 3), (2, 3)),
+    "rms_norm, bare": (lambda F, x: F.rms_norm(x, (4,), eps=0.1), (2, 4)),
     "gelu, tanh": (unary("gelu", approximate="tanh"), (5,)),
     "add, alpha": (binary("add", alpha=3), (3,), (3,)),
     "div, floor": (binary("div", rounding_mode="floor"), (3,), (3,)),
@@ -124,6 +127,7 @@ CASES = {
     "writes, into a constant": (filled_in, (2, 3), (2,)),
 }
 ONLY_OURS = {
+    "aminmax": (lambda F, x: F.stack(x.aminmax(1)) * x.aminmax().max, (2, 3)),
     "views, reversed": (lambda F, x: x[::-1, ::-2].T * x[:, :2].T.broadcast_left(2), (2, 3)),
     "conv1d, causal": (conv("conv1d", padding="causal", dilation=2), (2, 5), (3, 2, 3), (3,)),
 }
@@ -157,11 +161,11 @@ def pytorchs(function, values, weights):
     return [each.grad.numpy() for each in leaves]
 
 
-def test_every_op_that_gives_floats_has_a_rule_and_a_case():
+def test_every_op_that_gives_floats_has_a_case():
     comparisons = {"eq", "ne", "lt", "le", "gt", "ge", "argmax", "argmin"}
     others = {name for name in OPS if name.endswith("_") or name.startswith("logical")}
-    assert RULES.keys() == OPS.keys() - comparisons - others
-    assert RULES.keys() - {name.partition(",")[0] for name in CASES} == {"to_dtype"}
+    tested = {name.partition(",")[0] for name in CASES | ONLY_OURS}
+    assert OPS.keys() - comparisons - others - tested == {"to_dtype", "full"}
 
 
 @pytest.mark.parametrize("name", [*CASES, *ONLY_OURS])

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from safetensors.numpy import save
-from teletensor._gradients.rules import RULES
 
 import teletensor as tt
 from support.reference import DTYPES, assert_same_bits
 from support.sessions import held
+from teletensor.spec.ops import OPS
 
 
 @pytest.fixture
@@ -168,9 +168,9 @@ def test_a_saved_tensor_that_has_been_written_is_refused(client, x, write, use):
 
 
 def test_an_op_with_no_rule_is_refused(monkeypatch, x):
-    monkeypatch.delitem(RULES, "sin")
-    with pytest.raises(tt.ArgumentError, match="sin has no gradient"):
-        (x.sin() + x).sum().backward()
+    monkeypatch.setattr(OPS["softmax"], "gradients", {})
+    with pytest.raises(tt.ArgumentError, match="softmax has no gradient"):
+        (x.softmax(0) + x).sum().backward()
     assert x.grad is None
 
 

@@ -1,6 +1,5 @@
 """What the package exports, and what editors see of it."""
 
-import ast
 import inspect
 import subprocess
 import sys
@@ -10,7 +9,6 @@ import pytest
 
 import teletensor as tt
 from support.reference import DTYPES
-from teletensor._tensor import signatures
 from teletensor.spec.ops import OPS
 
 
@@ -19,21 +17,18 @@ def test_the_export_list():
     assert len(errors) == 17
     others = {"AsyncClient", "Client", "Tensor", "connect", "connect_async", "local", "__version__"}
     others |= {"no_grad", "optim"}
-    assert set(tt.__all__) == {*errors, *others, *OPS, *(dtype.name for dtype in DTYPES)}
+    # An op with no tensor operand would not know its client.
+    functions = OPS.keys() - {"full"}
+    assert set(tt.__all__) == {*errors, *others, *functions, *(dtype.name for dtype in DTYPES)}
 
 
 @pytest.mark.parametrize("op", OPS.values(), ids=OPS)
-def test_each_op_has_a_typed_signature_that_matches_its_declaration(op):
-    nodes = ast.walk(ast.parse(inspect.getsource(signatures)))
-    (typed,) = [n for n in nodes if isinstance(n, ast.FunctionDef) and n.name == op.name]
-    declared = op.parameters.values()
-    assert [each.arg for each in typed.args.args] == [each.name for each in declared]
-    defaults = [each.default for each in declared if not each.required]
-    assert [ast.literal_eval(each) for each in typed.args.defaults] == defaults
-    assert ast.get_docstring(typed).split() == op.doc.partition("\n\n")[0].split()
-    client = tt.connect("http://127.0.0.1:1")
-    for function in (getattr(tt, op.name), getattr(client.ops, op.name)):
+def test_help_shows_each_ops_parameters_and_reference(op):
+    functions = [getattr(tt.connect("http://127.0.0.1:1").ops, op.name)]
+    functions += [getattr(tt, op.name)] if op.tensor_names else []
+    for function in functions:
         assert list(inspect.signature(function).parameters) == [*op.parameters, "device"]
+        assert function.__doc__ == op.doc != ""
 
 
 PROGRAM = """
@@ -48,6 +43,10 @@ def blocking(client: tt.Client) -> None:
     assert_type(tt.clamp(np.zeros(4), min=x), tt.Tensor)
     assert_type(client.ops.clamp(x, 0), NDArray[Any])
     assert_type(client.fetch(x), list[NDArray[Any]])
+    assert_type((2 * x + 1).softplus(beta=2).aminmax(0).max, tt.Tensor)
+    assert_type(tt.Tensor.cat([x, x]).add_(1).detach(), tt.Tensor)
+    assert_type(client.ops.aminmax(x, device="cpu").min, NDArray[Any])
+    tt.clmap(x)  # type: ignore[attr-defined]
     x.clamp(mni=0)  # type: ignore[call-arg]
     client.ops.clmap(x)  # type: ignore[attr-defined]
 

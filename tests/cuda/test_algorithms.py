@@ -3,7 +3,6 @@
 import collections
 import itertools
 import math
-import re
 
 import numpy as np
 import pytest
@@ -16,9 +15,7 @@ from support.reference import assert_close, assert_same, assert_same_bits
 from teletensor.spec.layout import Layout, View, as_array
 from teletensor.spec.ops import OPS
 from teletensor.spec.ops.conv import ConvGeometry
-from teletensor.spec.ops.elementwise import FORMULAS
 from teletensor_service.backends.cuda import attention, conv_plan, matmul
-from teletensor_service.backends.cuda.compiler import KERNEL_FOLDER
 from teletensor_service.backends.cuda.structs import divisor
 from teletensor_service.engine import Limits
 from teletensor_service.engine.storage import Storage
@@ -133,13 +130,6 @@ def test_the_first_extreme_of_a_row_that_is_cut_into_slices(engine, dtype):
     x[[17_000, 17_001, 39_999]], x[[9_000, 30_000]] = 2**63, 1
     for op, want in {"argmax": 17_000, "argmin": 9_000, "amax": 2**63, "amin": 1}.items():
         assert call(engine, op, input=generate.row_major(x)) == want
-
-
-def test_the_kernel_numbers_the_formulas_as_they_are_declared():
-    listed = re.search(
-        r"enum Formula \{(.*?)\}", (KERNEL_FOLDER / "formulas.cuh").read_text(), re.S
-    )
-    assert re.findall(r"\w+", listed[1].lower()) == list(FORMULAS)
 
 
 def test_division_by_multiplying():

@@ -9,9 +9,10 @@ import pytest
 
 import teletensor as tt
 from support.wire import assert_error, spread
+from teletensor.spec.declare import op as declare
 from teletensor.spec.errors import unknown
 from teletensor.spec.numbers import Listed
-from teletensor.spec.ops import OPS, declare
+from teletensor.spec.ops import OPS
 from teletensor.spec.outline import outline_json
 from teletensor_service.engine import Limits
 

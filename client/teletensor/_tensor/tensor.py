@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from .._arrays import to_numpy, to_view
-from .._lazy.link import Linked
+from .._lazy.link import Link, Linked
 from ..spec.dtypes import NAMES, Array, bfloat16
 from ..spec.errors import ArgumentError, DTypeError, ShapeError
 from ..spec.layout import HostView, Layout, as_array
@@ -63,7 +63,7 @@ class Tensor(InPlace, Gradients):
 
     def numpy(self) -> Array:
         """A writable, row-major copy of the elements."""
-        link = self._view.storage.link
+        link: Link = self._view.storage.link
         return link.block_on(read(link, [self._view]))[0]
 
     def tolist(self) -> Any:

@@ -127,14 +127,23 @@ def _function(primitive: str) -> Callable[[Term], Expr]:
 rint, sqrt, exp, log, log1p = map(_function, ("rint", "sqrt", "exp", "log", "log1p"))
 sin, cos, tanh, normal_cdf = map(_function, ("sin", "cos", "tanh", "normal_cdf"))
 
+
+def _same(change: Expr, *_: Term) -> Expr:
+    return change
+
+
+def _negated(change: Expr, *_: Term) -> Expr:
+    return -change
+
+
 # For each operand of a primitive, how a change `d` in it changes the result. Each function takes
 # `d`, the result and all the operands. A primitive that is not here is piecewise constant.
 _DERIVATIVES: dict[str, list[Callable[..., Expr]]] = {
-    "add": [lambda d, *_: d, lambda d, *_: d],
-    "sub": [lambda d, *_: d, lambda d, *_: -d],
+    "add": [_same, _same],
+    "sub": [_same, _negated],
     "mul": [lambda d, out, a, b: d * b, lambda d, out, a, b: d * a],
     "div": [lambda d, out, a, b: d / b, lambda d, out, a, b: -d * (_apply("div", a, b) / b)],
-    "neg": [lambda d, *_: -d],
+    "neg": [_negated],
     "abs": [lambda d, out, x: select(x < 0, -d, select(x > 0, d, 0))],
     "copysign": [lambda d, out, a, b: select(out == a, d, -d)],
     "sqrt": [lambda d, out, x: d / (2 * out)],
@@ -145,7 +154,7 @@ _DERIVATIVES: dict[str, list[Callable[..., Expr]]] = {
     "cos": [lambda d, out, x: -d * sin(x)],
     "tanh": [lambda d, out, x: d * (1 - out * out)],
     "normal_cdf": [lambda d, out, x: d * exp(-0.5 * x * x) / math.sqrt(2 * math.pi)],
-    "fmod": [lambda d, *_: d, lambda d, out, a, b: -d * quotient(a, b)],
+    "fmod": [_same, lambda d, out, a, b: -d * quotient(a, b)],
     "pow": [lambda d, out, a, b: d * (b * a ** (b - 1)), lambda d, out, a, b: d * (out * log(a))],
 }
 

@@ -18,7 +18,7 @@ from .methods import OpMethods
 
 AnyValue = TypeVar("AnyValue", bound="Value")
 # A tensor, an array of any library, a nested list or a number.
-Operand: TypeAlias = "Value | ArrayLike"
+Operand: TypeAlias = OpMethods | ArrayLike
 # A dtype of NumPy's or PyTorch's, or a name such as "bf16".
 DTypeLike: TypeAlias = Any
 Sizes = int | Sequence[int]

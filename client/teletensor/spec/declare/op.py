@@ -164,7 +164,7 @@ class Op:
 
     def operands_by_name(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """What a call gave for its tensor parameters, under the names of `Call.arguments`."""
-        operands = {}
+        operands: dict[str, Any] = {}
         for spelled, value in given.items():
             name, kind, _ = self._by_any_name[spelled]
             if kind.is_many:

@@ -13,7 +13,7 @@ import numpy as np
 from teletensor.spec.dtypes import Array, DType, bool_, int64
 from teletensor.spec.layout import HostView, Layout
 from teletensor.spec.ops import matmul as ops
-from teletensor.spec.ops.matmul import Attention
+from teletensor.spec.ops.attention import Attention
 
 from ..dims import ceil_div, merged_dims
 from .conv.registers import BLOCK_ROWS, BLOCK_VECTORS

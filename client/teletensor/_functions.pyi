@@ -1,0 +1,1014 @@
+# Generated from the ops' declarations by `make generate`. Do not edit.
+# fmt: off
+
+from collections.abc import Sequence
+
+from ._lazy.link import Driver, Linked, driven
+from ._lazy.tasks import Task
+from ._tensor.tensor import Tensor
+from .spec import methods
+from .spec.dtypes import Array
+from .spec.value import DTypeLike, Operand
+
+__all__ = [
+    "abs",
+    "add",
+    "amax",
+    "amin",
+    "aminmax",
+    "argmax",
+    "argmin",
+    "cat",
+    "clamp",
+    "clamp_",
+    "conv1d",
+    "conv1d_weight",
+    "conv_transpose1d",
+    "copy",
+    "copy_",
+    "cos",
+    "cumsum",
+    "div",
+    "embedding",
+    "eq",
+    "exp",
+    "gather",
+    "ge",
+    "gelu",
+    "gt",
+    "hardtanh",
+    "hardtanh_",
+    "index_add",
+    "index_select",
+    "layer_norm",
+    "le",
+    "linear",
+    "log",
+    "log_softmax",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "lt",
+    "matmul",
+    "maximum",
+    "mean",
+    "minimum",
+    "mul",
+    "ne",
+    "neg",
+    "pad",
+    "pow",
+    "relu",
+    "remainder",
+    "rms_norm",
+    "rsqrt",
+    "scaled_dot_product_attention",
+    "sigmoid",
+    "silu",
+    "sin",
+    "softmax",
+    "softplus",
+    "sqrt",
+    "stack",
+    "sub",
+    "sum",
+    "tanh",
+    "to_dtype",
+    "where",
+]
+
+def abs(input: Operand, *, device: str | None = None) -> Tensor:
+    """The magnitude of each element."""
+
+def add(input: Operand, other: Operand, alpha: float = 1, *, device: str | None = None) -> Tensor:
+    """`input + alpha * other`."""
+
+def amax(
+    input: Operand,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The greatest element over `dim`, as for `sum`. Any NaN gives NaN."""
+
+def amin(
+    input: Operand,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The least element over `dim`, as for `sum`. Any NaN gives NaN."""
+
+def aminmax(
+    input: Operand,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    device: str | None = None,
+) -> methods.Aminmax[Tensor]:
+    """The least and the greatest element over one dimension, or by default over all."""
+
+def argmax(
+    input: Operand,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The index along `dim` of the first NaN, else of the first greatest element."""
+
+def argmin(
+    input: Operand,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `argmax`, for the least element."""
+
+def cat(tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Tensor:
+    """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
+
+def clamp(
+    input: Operand,
+    min: Operand | None = None,
+    max: Operand | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Limit each element to `[min, max]`."""
+
+def clamp_(
+    input: Operand,
+    min: Operand | None = None,
+    max: Operand | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`clamp`, written through the layout of `input`, whose shape and dtype stay."""
+
+def conv1d(
+    input: Operand,
+    kernel: Operand,
+    bias: Operand | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | str | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Cross-correlate `input` with `kernel`. Reverse FIR taps to match `np.convolve`."""
+
+def conv1d_weight(
+    input: Operand,
+    weight_size: int | Sequence[int],
+    grad_output: Operand,
+    stride: int | Sequence[int] = 1,
+    padding: int | str | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The gradient for a `conv1d` kernel of `weight_size`, from that of the result."""
+
+def conv_transpose1d(
+    input: Operand,
+    kernel: Operand,
+    bias: Operand | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | str | Sequence[int] = 0,
+    output_padding: int | Sequence[int] = 0,
+    groups: int = 1,
+    dilation: int | Sequence[int] = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The transpose of `conv1d`, which is the gradient for its input."""
+
+def copy(input: Operand, *, device: str | None = None) -> Tensor:
+    """The logical elements of `input`, row-major, bit for bit."""
+
+def copy_(input: Operand, src: Operand, *, device: str | None = None) -> Tensor:
+    """Write `src` through the layout of `input`, leaving the rest of its buffer alone."""
+
+def cos(input: Operand, *, device: str | None = None) -> Tensor:
+    """The cosine of each element, in radians."""
+
+def cumsum(
+    input: Operand,
+    dim: int,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """For each element, the sum of it and all before it along `dim`. Dtypes are as for `sum`."""
+
+def div(
+    input: Operand,
+    other: Operand,
+    rounding_mode: str | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input / other`."""
+
+def embedding(ids: Operand, table: Operand, *, device: str | None = None) -> Tensor:
+    """Look up one row of `table` for each id, giving `ids.shape + [hidden]`."""
+
+def eq(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """Whether `input` equals `other`."""
+
+def exp(input: Operand, *, device: str | None = None) -> Tensor:
+    """e to the power of each element."""
+
+def gather(input: Operand, dim: int, index: Operand, *, device: str | None = None) -> Tensor:
+    """For each element of `index`, that of `input` at the same place but along `dim`."""
+
+def ge(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """Whether `input` is at least `other`."""
+
+def gelu(input: Operand, approximate: str = "none", *, device: str | None = None) -> Tensor:
+    """`input` times the normal distribution's CDF, or with `"tanh"` its usual approximation."""
+
+def gt(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """Whether `input` is greater than `other`."""
+
+def hardtanh(
+    input: Operand,
+    min_val: float = -1,
+    max_val: float = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Limit each element to `[min_val, max_val]`, keeping the dtype."""
+
+def hardtanh_(
+    input: Operand,
+    min_val: float = -1,
+    max_val: float = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`hardtanh`, written through the layout of `input`."""
+
+def index_add(
+    input: Operand,
+    dim: int,
+    index: Operand,
+    source: Operand,
+    alpha: float = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input`, with `alpha` times each slice of `source` added along `dim` at `index`."""
+
+def index_select(input: Operand, dim: int, index: Operand, *, device: str | None = None) -> Tensor:
+    """The slices of `input` along `dim` that the vector `index` names. None may be negative."""
+
+def layer_norm(
+    input: Operand,
+    normalized_shape: int | Sequence[int],
+    weight: Operand | None = None,
+    bias: Operand | None = None,
+    eps: float = 1e-05,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`(input - mean) / sqrt(variance + eps) * weight + bias`, over the last dimensions."""
+
+def le(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """Whether `input` is at most `other`."""
+
+def linear(
+    input: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input @ weight.T + bias`."""
+
+def log(input: Operand, *, device: str | None = None) -> Tensor:
+    """The natural logarithm of each element."""
+
+def log_softmax(
+    input: Operand,
+    dim: int,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The logarithm of `softmax`, without its underflow."""
+
+def logical_and(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """Whether neither `input` nor `other` is zero."""
+
+def logical_not(input: Operand, *, device: str | None = None) -> Tensor:
+    """Whether each element is zero."""
+
+def logical_or(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """Whether `input` or `other` is not zero."""
+
+def logical_xor(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """Whether just one of `input` and `other` is zero."""
+
+def lt(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """Whether `input` is less than `other`."""
+
+def matmul(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """The matrix product over the last two dimensions. The others broadcast."""
+
+def maximum(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """The greater of `input` and `other`. NaN in either gives NaN."""
+
+def mean(
+    input: Operand,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The mean over `dim`, as for `sum`. Integers need a float `dtype`."""
+
+def minimum(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """The lesser of `input` and `other`. NaN in either gives NaN."""
+
+def mul(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """The product of `input` and `other`."""
+
+def ne(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """Whether `input` differs from `other`, as NaN always does."""
+
+def neg(input: Operand, *, device: str | None = None) -> Tensor:
+    """Each element with the other sign."""
+
+def pad(
+    input: Operand,
+    pad: int | Sequence[int],
+    mode: str = "constant",
+    value: float | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Add elements before and after some dimensions, or remove them (negative amounts)."""
+
+def pow(input: Operand, exponent: Operand, *, device: str | None = None) -> Tensor:
+    """`input` to the power of `exponent`."""
+
+def relu(input: Operand, *, device: str | None = None) -> Tensor:
+    """Zero in place of each negative element."""
+
+def remainder(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """What floor division leaves, with the sign of `other`."""
+
+def rms_norm(
+    input: Operand,
+    normalized_shape: int | Sequence[int],
+    weight: Operand | None = None,
+    eps: float | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input / sqrt(mean(input ** 2) + eps) * weight`, over the last dimensions."""
+
+def rsqrt(input: Operand, *, device: str | None = None) -> Tensor:
+    """One over the square root of each element."""
+
+def scaled_dot_product_attention(
+    query: Operand,
+    key: Operand,
+    value: Operand,
+    attn_mask: Operand | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`softmax(query @ key.mT * scale + attn_mask) @ value`, without holding all the scores."""
+
+def sigmoid(input: Operand, *, device: str | None = None) -> Tensor:
+    """`1 / (1 + exp(-input))`."""
+
+def silu(input: Operand, *, device: str | None = None) -> Tensor:
+    """`input * sigmoid(input)`."""
+
+def sin(input: Operand, *, device: str | None = None) -> Tensor:
+    """The sine of each element, in radians."""
+
+def softmax(
+    input: Operand,
+    dim: int,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`exp(input)`, scaled to add up to 1 along `dim`, after a cast to `dtype`."""
+
+def softplus(
+    input: Operand,
+    beta: float = 1.0,
+    threshold: float = 20.0,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above `threshold`."""
+
+def sqrt(input: Operand, *, device: str | None = None) -> Tensor:
+    """The square root of each element."""
+
+def stack(tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Tensor:
+    """Tensors of one shape, side by side along a new dimension `dim`. Dtypes promote."""
+
+def sub(input: Operand, other: Operand, alpha: float = 1, *, device: str | None = None) -> Tensor:
+    """`input - alpha * other`."""
+
+def sum(
+    input: Operand,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The sum over `dim`, which is one dimension, several, or by default all."""
+
+def tanh(input: Operand, *, device: str | None = None) -> Tensor:
+    """The hyperbolic tangent of each element."""
+
+def to_dtype(input: Operand, dtype: DTypeLike, *, device: str | None = None) -> Tensor:
+    """The logical elements of `input` in another dtype."""
+
+def where(
+    condition: Operand,
+    input: Operand,
+    other: Operand,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input` where `condition` is true, else `other`."""
+
+class Ops(Linked[Driver]):
+    @driven
+    def abs(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The magnitude of each element."""
+
+    @driven
+    def add(
+        self,
+        input: Operand,
+        other: Operand,
+        alpha: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input + alpha * other`."""
+
+    @driven
+    def amax(
+        self,
+        input: Operand,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The greatest element over `dim`, as for `sum`. Any NaN gives NaN."""
+
+    @driven
+    def amin(
+        self,
+        input: Operand,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The least element over `dim`, as for `sum`. Any NaN gives NaN."""
+
+    @driven
+    def aminmax(
+        self,
+        input: Operand,
+        dim: int | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[methods.Aminmax[Array]]:
+        """The least and the greatest element over one dimension, or by default over all."""
+
+    @driven
+    def argmax(
+        self,
+        input: Operand,
+        dim: int | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The index along `dim` of the first NaN, else of the first greatest element."""
+
+    @driven
+    def argmin(
+        self,
+        input: Operand,
+        dim: int | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `argmax`, for the least element."""
+
+    @driven
+    def cat(
+        self,
+        tensors: Sequence[Operand],
+        dim: int = 0,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
+
+    @driven
+    def clamp(
+        self,
+        input: Operand,
+        min: Operand | None = None,
+        max: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Limit each element to `[min, max]`."""
+
+    @driven
+    def clamp_(
+        self,
+        input: Operand,
+        min: Operand | None = None,
+        max: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`clamp`, written through the layout of `input`, whose shape and dtype stay."""
+
+    @driven
+    def conv1d(
+        self,
+        input: Operand,
+        kernel: Operand,
+        bias: Operand | None = None,
+        stride: int | Sequence[int] = 1,
+        padding: int | str | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Cross-correlate `input` with `kernel`. Reverse FIR taps to match `np.convolve`."""
+
+    @driven
+    def conv1d_weight(
+        self,
+        input: Operand,
+        weight_size: int | Sequence[int],
+        grad_output: Operand,
+        stride: int | Sequence[int] = 1,
+        padding: int | str | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The gradient for a `conv1d` kernel of `weight_size`, from that of the result."""
+
+    @driven
+    def conv_transpose1d(
+        self,
+        input: Operand,
+        kernel: Operand,
+        bias: Operand | None = None,
+        stride: int | Sequence[int] = 1,
+        padding: int | str | Sequence[int] = 0,
+        output_padding: int | Sequence[int] = 0,
+        groups: int = 1,
+        dilation: int | Sequence[int] = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The transpose of `conv1d`, which is the gradient for its input."""
+
+    @driven
+    def copy(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The logical elements of `input`, row-major, bit for bit."""
+
+    @driven
+    def copy_(self, input: Operand, src: Operand, *, device: str | None = None) -> Task[Array]:
+        """Write `src` through the layout of `input`, leaving the rest of its buffer alone."""
+
+    @driven
+    def cos(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The cosine of each element, in radians."""
+
+    @driven
+    def cumsum(
+        self,
+        input: Operand,
+        dim: int,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """For each element, the sum of it and all before it along `dim`. Dtypes are as for
+        `sum`."""
+
+    @driven
+    def div(
+        self,
+        input: Operand,
+        other: Operand,
+        rounding_mode: str | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input / other`."""
+
+    @driven
+    def embedding(self, ids: Operand, table: Operand, *, device: str | None = None) -> Task[Array]:
+        """Look up one row of `table` for each id, giving `ids.shape + [hidden]`."""
+
+    @driven
+    def eq(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether `input` equals `other`."""
+
+    @driven
+    def exp(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """e to the power of each element."""
+
+    @driven
+    def full(
+        self,
+        size: int | Sequence[int],
+        fill_value: float,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """A tensor of shape `size`, with `fill_value` in every element."""
+
+    @driven
+    def gather(
+        self,
+        input: Operand,
+        dim: int,
+        index: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """For each element of `index`, that of `input` at the same place but along `dim`."""
+
+    @driven
+    def ge(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether `input` is at least `other`."""
+
+    @driven
+    def gelu(
+        self,
+        input: Operand,
+        approximate: str = "none",
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input` times the normal distribution's CDF, or with `"tanh"` its usual approximation."""
+
+    @driven
+    def gt(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether `input` is greater than `other`."""
+
+    @driven
+    def hardtanh(
+        self,
+        input: Operand,
+        min_val: float = -1,
+        max_val: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Limit each element to `[min_val, max_val]`, keeping the dtype."""
+
+    @driven
+    def hardtanh_(
+        self,
+        input: Operand,
+        min_val: float = -1,
+        max_val: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`hardtanh`, written through the layout of `input`."""
+
+    @driven
+    def index_add(
+        self,
+        input: Operand,
+        dim: int,
+        index: Operand,
+        source: Operand,
+        alpha: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input`, with `alpha` times each slice of `source` added along `dim` at `index`."""
+
+    @driven
+    def index_select(
+        self,
+        input: Operand,
+        dim: int,
+        index: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The slices of `input` along `dim` that the vector `index` names. None may be negative."""
+
+    @driven
+    def layer_norm(
+        self,
+        input: Operand,
+        normalized_shape: int | Sequence[int],
+        weight: Operand | None = None,
+        bias: Operand | None = None,
+        eps: float = 1e-05,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`(input - mean) / sqrt(variance + eps) * weight + bias`, over the last dimensions."""
+
+    @driven
+    def le(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether `input` is at most `other`."""
+
+    @driven
+    def linear(
+        self,
+        input: Operand,
+        weight: Operand,
+        bias: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input @ weight.T + bias`."""
+
+    @driven
+    def log(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The natural logarithm of each element."""
+
+    @driven
+    def log_softmax(
+        self,
+        input: Operand,
+        dim: int,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The logarithm of `softmax`, without its underflow."""
+
+    @driven
+    def logical_and(
+        self,
+        input: Operand,
+        other: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Whether neither `input` nor `other` is zero."""
+
+    @driven
+    def logical_not(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether each element is zero."""
+
+    @driven
+    def logical_or(
+        self,
+        input: Operand,
+        other: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Whether `input` or `other` is not zero."""
+
+    @driven
+    def logical_xor(
+        self,
+        input: Operand,
+        other: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Whether just one of `input` and `other` is zero."""
+
+    @driven
+    def lt(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether `input` is less than `other`."""
+
+    @driven
+    def matmul(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """The matrix product over the last two dimensions. The others broadcast."""
+
+    @driven
+    def maximum(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """The greater of `input` and `other`. NaN in either gives NaN."""
+
+    @driven
+    def mean(
+        self,
+        input: Operand,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The mean over `dim`, as for `sum`. Integers need a float `dtype`."""
+
+    @driven
+    def minimum(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """The lesser of `input` and `other`. NaN in either gives NaN."""
+
+    @driven
+    def mul(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """The product of `input` and `other`."""
+
+    @driven
+    def ne(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether `input` differs from `other`, as NaN always does."""
+
+    @driven
+    def neg(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Each element with the other sign."""
+
+    @driven
+    def pad(
+        self,
+        input: Operand,
+        pad: int | Sequence[int],
+        mode: str = "constant",
+        value: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Add elements before and after some dimensions, or remove them (negative amounts)."""
+
+    @driven
+    def pow(self, input: Operand, exponent: Operand, *, device: str | None = None) -> Task[Array]:
+        """`input` to the power of `exponent`."""
+
+    @driven
+    def relu(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Zero in place of each negative element."""
+
+    @driven
+    def remainder(
+        self,
+        input: Operand,
+        other: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """What floor division leaves, with the sign of `other`."""
+
+    @driven
+    def rms_norm(
+        self,
+        input: Operand,
+        normalized_shape: int | Sequence[int],
+        weight: Operand | None = None,
+        eps: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input / sqrt(mean(input ** 2) + eps) * weight`, over the last dimensions."""
+
+    @driven
+    def rsqrt(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """One over the square root of each element."""
+
+    @driven
+    def scaled_dot_product_attention(
+        self,
+        query: Operand,
+        key: Operand,
+        value: Operand,
+        attn_mask: Operand | None = None,
+        dropout_p: float = 0.0,
+        is_causal: bool = False,
+        scale: float | None = None,
+        enable_gqa: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`softmax(query @ key.mT * scale + attn_mask) @ value`, without holding all the scores."""
+
+    @driven
+    def sigmoid(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`1 / (1 + exp(-input))`."""
+
+    @driven
+    def silu(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`input * sigmoid(input)`."""
+
+    @driven
+    def sin(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The sine of each element, in radians."""
+
+    @driven
+    def softmax(
+        self,
+        input: Operand,
+        dim: int,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`exp(input)`, scaled to add up to 1 along `dim`, after a cast to `dtype`."""
+
+    @driven
+    def softplus(
+        self,
+        input: Operand,
+        beta: float = 1.0,
+        threshold: float = 20.0,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above
+        `threshold`."""
+
+    @driven
+    def sqrt(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The square root of each element."""
+
+    @driven
+    def stack(
+        self,
+        tensors: Sequence[Operand],
+        dim: int = 0,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Tensors of one shape, side by side along a new dimension `dim`. Dtypes promote."""
+
+    @driven
+    def sub(
+        self,
+        input: Operand,
+        other: Operand,
+        alpha: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input - alpha * other`."""
+
+    @driven
+    def sum(
+        self,
+        input: Operand,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The sum over `dim`, which is one dimension, several, or by default all."""
+
+    @driven
+    def tanh(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The hyperbolic tangent of each element."""
+
+    @driven
+    def to_dtype(
+        self,
+        input: Operand,
+        dtype: DTypeLike,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The logical elements of `input` in another dtype."""
+
+    @driven
+    def where(
+        self,
+        condition: Operand,
+        input: Operand,
+        other: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input` where `condition` is true, else `other`."""

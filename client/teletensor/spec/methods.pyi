@@ -1,0 +1,388 @@
+# Generated from the ops' declarations by `make generate`. Do not edit.
+# fmt: off
+
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
+
+from numpy.typing import ArrayLike
+
+Operand: TypeAlias = OpMethods | ArrayLike
+DTypeLike: TypeAlias = Any
+_Result = TypeVar("_Result")
+
+class Aminmax(NamedTuple, Generic[_Result]):
+    min: _Result
+    max: _Result
+
+class OpMethods:
+    def abs(self, *, device: str | None = None) -> Self:
+        """The magnitude of each element."""
+
+    def add(self, other: Operand, alpha: float = 1, *, device: str | None = None) -> Self:
+        """`input + alpha * other`."""
+
+    def amax(
+        self,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The greatest element over `dim`, as for `sum`. Any NaN gives NaN."""
+
+    def amin(
+        self,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The least element over `dim`, as for `sum`. Any NaN gives NaN."""
+
+    def aminmax(
+        self,
+        dim: int | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Aminmax[Self]:
+        """The least and the greatest element over one dimension, or by default over all."""
+
+    def argmax(
+        self,
+        dim: int | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The index along `dim` of the first NaN, else of the first greatest element."""
+
+    def argmin(
+        self,
+        dim: int | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `argmax`, for the least element."""
+
+    @classmethod
+    def cat(cls, tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Self:
+        """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
+
+    def clamp(
+        self,
+        min: Operand | None = None,
+        max: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Limit each element to `[min, max]`."""
+
+    def clamp_(
+        self,
+        min: Operand | None = None,
+        max: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`clamp`, written through the layout of `input`, whose shape and dtype stay."""
+
+    def conv1d(
+        self,
+        kernel: Operand,
+        bias: Operand | None = None,
+        stride: int | Sequence[int] = 1,
+        padding: int | str | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Cross-correlate `input` with `kernel`. Reverse FIR taps to match `np.convolve`."""
+
+    def conv1d_weight(
+        self,
+        weight_size: int | Sequence[int],
+        grad_output: Operand,
+        stride: int | Sequence[int] = 1,
+        padding: int | str | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The gradient for a `conv1d` kernel of `weight_size`, from that of the result."""
+
+    def conv_transpose1d(
+        self,
+        kernel: Operand,
+        bias: Operand | None = None,
+        stride: int | Sequence[int] = 1,
+        padding: int | str | Sequence[int] = 0,
+        output_padding: int | Sequence[int] = 0,
+        groups: int = 1,
+        dilation: int | Sequence[int] = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The transpose of `conv1d`, which is the gradient for its input."""
+
+    def copy(self, *, device: str | None = None) -> Self:
+        """The logical elements of `input`, row-major, bit for bit."""
+
+    def copy_(self, src: Operand, *, device: str | None = None) -> Self:
+        """Write `src` through the layout of `input`, leaving the rest of its buffer alone."""
+
+    def cos(self, *, device: str | None = None) -> Self:
+        """The cosine of each element, in radians."""
+
+    def cumsum(
+        self,
+        dim: int,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """For each element, the sum of it and all before it along `dim`. Dtypes are as for
+        `sum`."""
+
+    def div(
+        self,
+        other: Operand,
+        rounding_mode: str | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input / other`."""
+
+    def embedding(self, table: Operand, *, device: str | None = None) -> Self:
+        """Look up one row of `table` for each id, giving `ids.shape + [hidden]`."""
+
+    def eq(self, other: Operand, *, device: str | None = None) -> Self:
+        """Whether `input` equals `other`."""
+
+    def exp(self, *, device: str | None = None) -> Self:
+        """e to the power of each element."""
+
+    def gather(self, dim: int, index: Operand, *, device: str | None = None) -> Self:
+        """For each element of `index`, that of `input` at the same place but along `dim`."""
+
+    def ge(self, other: Operand, *, device: str | None = None) -> Self:
+        """Whether `input` is at least `other`."""
+
+    def gelu(self, approximate: str = "none", *, device: str | None = None) -> Self:
+        """`input` times the normal distribution's CDF, or with `"tanh"` its usual approximation."""
+
+    def gt(self, other: Operand, *, device: str | None = None) -> Self:
+        """Whether `input` is greater than `other`."""
+
+    def hardtanh(
+        self,
+        min_val: float = -1,
+        max_val: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Limit each element to `[min_val, max_val]`, keeping the dtype."""
+
+    def hardtanh_(
+        self,
+        min_val: float = -1,
+        max_val: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`hardtanh`, written through the layout of `input`."""
+
+    def index_add(
+        self,
+        dim: int,
+        index: Operand,
+        source: Operand,
+        alpha: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input`, with `alpha` times each slice of `source` added along `dim` at `index`."""
+
+    def index_select(self, dim: int, index: Operand, *, device: str | None = None) -> Self:
+        """The slices of `input` along `dim` that the vector `index` names. None may be negative."""
+
+    def layer_norm(
+        self,
+        normalized_shape: int | Sequence[int],
+        weight: Operand | None = None,
+        bias: Operand | None = None,
+        eps: float = 1e-05,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`(input - mean) / sqrt(variance + eps) * weight + bias`, over the last dimensions."""
+
+    def le(self, other: Operand, *, device: str | None = None) -> Self:
+        """Whether `input` is at most `other`."""
+
+    def linear(
+        self,
+        weight: Operand,
+        bias: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input @ weight.T + bias`."""
+
+    def log(self, *, device: str | None = None) -> Self:
+        """The natural logarithm of each element."""
+
+    def log_softmax(
+        self,
+        dim: int,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The logarithm of `softmax`, without its underflow."""
+
+    def logical_and(self, other: Operand, *, device: str | None = None) -> Self:
+        """Whether neither `input` nor `other` is zero."""
+
+    def logical_not(self, *, device: str | None = None) -> Self:
+        """Whether each element is zero."""
+
+    def logical_or(self, other: Operand, *, device: str | None = None) -> Self:
+        """Whether `input` or `other` is not zero."""
+
+    def logical_xor(self, other: Operand, *, device: str | None = None) -> Self:
+        """Whether just one of `input` and `other` is zero."""
+
+    def lt(self, other: Operand, *, device: str | None = None) -> Self:
+        """Whether `input` is less than `other`."""
+
+    def matmul(self, other: Operand, *, device: str | None = None) -> Self:
+        """The matrix product over the last two dimensions. The others broadcast."""
+
+    def maximum(self, other: Operand, *, device: str | None = None) -> Self:
+        """The greater of `input` and `other`. NaN in either gives NaN."""
+
+    def mean(
+        self,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The mean over `dim`, as for `sum`. Integers need a float `dtype`."""
+
+    def minimum(self, other: Operand, *, device: str | None = None) -> Self:
+        """The lesser of `input` and `other`. NaN in either gives NaN."""
+
+    def mul(self, other: Operand, *, device: str | None = None) -> Self:
+        """The product of `input` and `other`."""
+
+    def ne(self, other: Operand, *, device: str | None = None) -> Self:
+        """Whether `input` differs from `other`, as NaN always does."""
+
+    def neg(self, *, device: str | None = None) -> Self:
+        """Each element with the other sign."""
+
+    def pad(
+        self,
+        pad: int | Sequence[int],
+        mode: str = "constant",
+        value: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Add elements before and after some dimensions, or remove them (negative amounts)."""
+
+    def pow(self, exponent: Operand, *, device: str | None = None) -> Self:
+        """`input` to the power of `exponent`."""
+
+    def relu(self, *, device: str | None = None) -> Self:
+        """Zero in place of each negative element."""
+
+    def remainder(self, other: Operand, *, device: str | None = None) -> Self:
+        """What floor division leaves, with the sign of `other`."""
+
+    def rms_norm(
+        self,
+        normalized_shape: int | Sequence[int],
+        weight: Operand | None = None,
+        eps: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input / sqrt(mean(input ** 2) + eps) * weight`, over the last dimensions."""
+
+    def rsqrt(self, *, device: str | None = None) -> Self:
+        """One over the square root of each element."""
+
+    def scaled_dot_product_attention(
+        self,
+        key: Operand,
+        value: Operand,
+        attn_mask: Operand | None = None,
+        dropout_p: float = 0.0,
+        is_causal: bool = False,
+        scale: float | None = None,
+        enable_gqa: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`softmax(query @ key.mT * scale + attn_mask) @ value`, without holding all the scores."""
+
+    def sigmoid(self, *, device: str | None = None) -> Self:
+        """`1 / (1 + exp(-input))`."""
+
+    def silu(self, *, device: str | None = None) -> Self:
+        """`input * sigmoid(input)`."""
+
+    def sin(self, *, device: str | None = None) -> Self:
+        """The sine of each element, in radians."""
+
+    def softmax(
+        self,
+        dim: int,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`exp(input)`, scaled to add up to 1 along `dim`, after a cast to `dtype`."""
+
+    def softplus(
+        self,
+        beta: float = 1.0,
+        threshold: float = 20.0,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above
+        `threshold`."""
+
+    def sqrt(self, *, device: str | None = None) -> Self:
+        """The square root of each element."""
+
+    @classmethod
+    def stack(cls, tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Self:
+        """Tensors of one shape, side by side along a new dimension `dim`. Dtypes promote."""
+
+    def sub(self, other: Operand, alpha: float = 1, *, device: str | None = None) -> Self:
+        """`input - alpha * other`."""
+
+    def sum(
+        self,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The sum over `dim`, which is one dimension, several, or by default all."""
+
+    def tanh(self, *, device: str | None = None) -> Self:
+        """The hyperbolic tangent of each element."""
+
+    def to_dtype(self, dtype: DTypeLike, *, device: str | None = None) -> Self:
+        """The logical elements of `input` in another dtype."""

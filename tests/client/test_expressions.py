@@ -1,0 +1,89 @@
+"""Any expression has a gradient, and the tape can compute it with ops."""
+
+import math
+import operator
+
+import numpy as np
+import pytest
+
+from teletensor.spec import expr
+from teletensor.spec.declare.derived import compute, derived_rule
+from teletensor.spec.expr import PRIMITIVES, Expr, select
+
+normal_cdf = np.vectorize(lambda x: math.erfc(-x / math.sqrt(2)) / 2)
+
+# For each primitive, an expression of two variables that uses it, and the same in NumPy.
+USES = {
+    **{name: (getattr(operator, name),) * 2 for name in ("add", "sub", "mul", "pow")},
+    "div": (operator.truediv, operator.truediv),
+    **{
+        name: (lambda a, b, f=getattr(expr, name): f(a), lambda a, b, f=getattr(np, name): f(a))
+        for name in ("rint", "sqrt", "exp", "log", "log1p", "sin", "cos", "tanh")
+    },
+    **{
+        name: (
+            lambda a, b, f=getattr(operator, name): select(f(a, b), a, 2 * b),
+            lambda a, b, f=getattr(operator, name): np.where(f(a, b), a, 2 * b),
+        )
+        for name in ("eq", "ne", "lt", "le")
+    },
+    **{
+        name.rstrip("_"): (
+            lambda a, b, f=getattr(operator, name): select(f(a > 1, b > 1), a, 3),
+            lambda a, b, f=getattr(operator, name): np.where(f(a > 1, b > 1), a, 3),
+        )
+        for name in ("and_", "or_", "xor")
+    },
+    "neg": (lambda a, b: -a,) * 2,
+    "abs": (lambda a, b: abs(a - b),) * 2,
+    "select": (lambda a, b: select(a < b, 0.1, 2), lambda a, b: np.where(a < b, 0.1, 2)),
+    "copysign": (expr.copysign, np.copysign),
+    "normal_cdf": (lambda a, b: expr.normal_cdf(a), lambda a, b: normal_cdf(a)),
+    "quotient": (expr.quotient, lambda a, b: np.trunc(a / b)),
+    "fmod": (expr.fmod, np.fmod),
+}
+A, B = Expr("a"), Expr("b")
+EDGES = [0.0, -0.0, 1e-20, 1e-7, 0.5, -0.5, -1, 1.5, 2.5, -3.5, 2.7, -30, 1e18, np.inf, -np.inf]
+
+
+@pytest.mark.parametrize("primitive", PRIMITIVES)
+def test_ops_compute_each_primitive(client, primitive):
+    ours, theirs = USES[primitive]
+    assert primitive in ours(A, B).primitives()
+    a, b = np.meshgrid([*EDGES, np.nan], [*EDGES, np.nan])
+    variables = {"a": client.tensor(a), "b": client.tensor(b)}
+    with np.errstate(all="ignore"):
+        expected = theirs(a, b)
+    got = compute(ours(A, B), variables, variables["a"]).numpy()
+    np.testing.assert_allclose(got, expected, rtol=1e-10, strict=True)
+
+
+@pytest.mark.parametrize("primitive", PRIMITIVES)
+@pytest.mark.parametrize("variable", ["a", "b"])
+def test_a_derived_gradient_agrees_with_finite_differences(client, primitive, variable):
+    ours, theirs = USES[primitive]
+    rng, step = np.random.default_rng(0), 1e-6
+    values = {"a": rng.uniform(0.2, 3, 50), "b": rng.uniform(0.2, 3, 50) * rng.choice([-1, 1], 50)}
+
+    def outer(function, sin, a, b):
+        """The chain rule must pass through the primitive, and needs its value."""
+        return sin(function(a, b)) * a
+
+    def moved(by):
+        return outer(theirs, np.sin, **values | {variable: values[variable] + by})
+
+    rule = derived_rule(outer(ours, expr.sin, A, B), variable)
+    saved = [client.tensor((values | {"out": moved(0)})[name]) for name in rule.needs]
+    got = rule.function(client.tensor(np.full(50, 2.0)), *saved).numpy()
+    np.testing.assert_allclose(got, (moved(step) - moved(-step)) / step, rtol=1e-5, atol=1e-7)
+
+
+def test_the_branch_that_is_not_taken_may_overflow(client):
+    x = client.tensor([1000.0, -1000.0, 0.0]).requires_grad_()
+    x.softplus().sum().backward()
+    assert x.grad.tolist() == [1, 0, 0.5]
+
+
+def test_python_cannot_branch_on_an_expression():
+    with pytest.raises(TypeError, match="use select"):
+        max(A, 0)
