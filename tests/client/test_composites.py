@@ -97,13 +97,12 @@ def test_several_results_are_a_named_tuple_everywhere(client, server):
         assert results.max.tolist() == [5, 6]
 
 
-def test_each_result_is_freed_on_its_own(client, http):
+def test_each_result_is_freed_on_its_own(client, server):
     least, greatest = client.tensor(ROWS).aminmax(0)
-    client.sync()
-    assert len(held(http, client)) == 2
+    assert held(server, client) == 2
     del least
     assert greatest.tolist() == [4, 5, 6]
-    assert len(held(http, client)) == 1
+    assert held(server, client) == 1
 
 
 def test_a_failure_reaches_every_result(client):

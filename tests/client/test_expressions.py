@@ -12,28 +12,24 @@ from teletensor.spec.expr import PRIMITIVES, Expr, select
 
 normal_cdf = np.vectorize(lambda x: math.erfc(-x / math.sqrt(2)) / 2)
 
+
+def unary(name):
+    return lambda a, b: getattr(expr, name)(a), lambda a, b: getattr(np, name)(a)
+
+
+def choosing(test):
+    return lambda a, b: select(test(a, b), a, 2 * b), lambda a, b: np.where(test(a, b), a, 2 * b)
+
+
 # For each primitive, an expression of two variables that uses it, and the same in NumPy.
 USES = {
     **{name: (getattr(operator, name),) * 2 for name in ("add", "sub", "mul", "pow")},
-    "div": (operator.truediv, operator.truediv),
-    **{
-        name: (lambda a, b, f=getattr(expr, name): f(a), lambda a, b, f=getattr(np, name): f(a))
-        for name in ("rint", "sqrt", "exp", "log", "log1p", "sin", "cos", "tanh")
-    },
-    **{
-        name: (
-            lambda a, b, f=getattr(operator, name): select(f(a, b), a, 2 * b),
-            lambda a, b, f=getattr(operator, name): np.where(f(a, b), a, 2 * b),
-        )
-        for name in ("eq", "ne", "lt", "le")
-    },
-    **{
-        name.rstrip("_"): (
-            lambda a, b, f=getattr(operator, name): select(f(a > 1, b > 1), a, 3),
-            lambda a, b, f=getattr(operator, name): np.where(f(a > 1, b > 1), a, 3),
-        )
-        for name in ("and_", "or_", "xor")
-    },
+    **{name: unary(name) for name in ("rint", "sqrt", "exp", "log", "log1p", "sin", "cos", "tanh")},
+    **{name: choosing(getattr(operator, name)) for name in ("eq", "ne", "lt", "le")},
+    "and": choosing(lambda a, b: (a > 1) & (b > 1)),
+    "or": choosing(lambda a, b: (a > 1) | (b > 1)),
+    "xor": choosing(lambda a, b: (a > 1) ^ (b > 1)),
+    "div": (operator.truediv,) * 2,
     "neg": (lambda a, b: -a,) * 2,
     "abs": (lambda a, b: abs(a - b),) * 2,
     "select": (lambda a, b: select(a < b, 0.1, 2), lambda a, b: np.where(a < b, 0.1, 2)),
