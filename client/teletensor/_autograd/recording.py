@@ -96,7 +96,7 @@ def _saved(argument: Any, like: Tracked) -> tuple[Any, int]:
 def record(call: Call, edges: dict[str, Edge], results: list[Any]) -> None:
     """Give each float result a node. The backward pass adds up what they pass to the operands."""
     for out in results:
-        if is_float(out.dtype):
+        if edges and is_float(out._view.dtype):
             out._root = Root(out._view.layout, _Called(call, edges, out, results))
 
 

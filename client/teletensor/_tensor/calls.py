@@ -19,7 +19,7 @@ from ..spec.dtypes import NAMES, Array
 from ..spec.errors import ArgumentError, DeviceError
 from ..spec.layout import HostView, View
 from ..spec.numbers import natural_dtype
-from ..spec.ops import Call, Op
+from ..spec.ops import Call, CallMeta, Op
 from ..spec.ops.copy import copy
 from ..spec.placement import device_mismatch, read_only_weight
 from ..spec.tensors import tensor_fields
@@ -33,10 +33,10 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 def bind(op: Op, given: dict[str, Any]) -> Call:
     """Check the arguments by the server's own rules. A mistake costs no upload."""
-    return op.bind(given, _from_python, natural_dtype)
+    return op.bind(given, from_python, natural_dtype)
 
 
-def _from_python(kind: Kind, value: Any) -> Any:
+def from_python(kind: Kind, value: Any) -> Any:
     if isinstance(value, Value):
         if not kind.takes_tensor:
             raise ArgumentError("expected a plain value, not a Tensor; read it with item()")
@@ -123,22 +123,30 @@ def enqueue(
             elements = view.storage if borrow else view.storage.copy()
             args[name] = tensor_fields(View(view.dtype, view.layout, elements))
             load += elements.nbytes / facts.batch_bytes
-    fields["args"], ledger = op.regrouped(args), session.ledger
+    if op.takes_list:
+        fields["args"] = op.regrouped(args)
+    ledger = session.ledger
     if ledger.load + load > 1 and ledger.queue:
         link.driver.run_soon(session.flush)
     written: list[Any]
-    if target is None:
-        results, written = [], []
-        for dtype, layout, size in meta.outputs:
-            storage = Storage(link, home, layout, size)
-            results.append(View(dtype, layout, storage))
-            written.append(storage.record)
-        fields["store"] = [each.id for each in written] if op.result_names else written[0].id
-    else:
+    if target is not None:
         results, written = [target], [target.storage.record]
         target.storage.version += 1
+    elif op.result_names:
+        results = _new_views(link, home, meta)
+        written = [each.storage.record for each in results]
+        fields["store"] = [each.id for each in written]
+    else:
+        ((dtype, layout, size),) = meta.outputs
+        storage = Storage(link, home, layout, size)
+        results, written = [View(dtype, layout, storage)], [storage.record]
+        fields["store"] = storage.reference["id"]
     ledger.add_step(Step(fields, reads, written, load, _users_line(), link.caller()))
     return results
+
+
+def _new_views(link: Link, device: str, meta: CallMeta) -> list[Remote]:
+    return [View(dtype, at, Storage(link, device, at, size)) for dtype, at, size in meta.outputs]
 
 
 def upload(link: Link, view: HostView, device: str) -> Remote:

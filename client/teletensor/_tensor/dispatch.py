@@ -9,10 +9,11 @@ from .._autograd.recording import edges_of, is_write_recorded, record, record_wr
 from .._autograd.tape import Tracked
 from ..spec.dtypes import DType
 from ..spec.layout import View
+from ..spec.numbers import natural_dtype
 from ..spec.ops import Call, Op
 from ..spec.ops.copy import copy_, to_dtype
 from ..spec.placement import device_mismatch
-from .calls import bind, enqueue
+from .calls import bind, enqueue, from_python
 from .storing import values_as
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -33,24 +34,25 @@ def function_for(op: Op, tensor_class: type[Tracked]) -> Callable[..., Any]:
     """The op as a function whose results are of this class."""
     # A composite with no gradient rules of its own gets its gradient from its parts.
     needs_its_parts = op.is_composite and not op.gradients
+    is_cast, has_several_results = op is to_dtype, bool(op.result_names)
+
+    def in_place(*args: Any, device: object = None, **kwargs: Any) -> Any:
+        return _write(op, op.by_name(args, kwargs), device)
 
     def function(*args: Any, device: object = None, **kwargs: Any) -> Any:
         given = op.by_name(args, kwargs)
-        if op.in_place:
-            return _write(op, given, device)
-        call = bind(op, given)
-        if op is to_dtype and _has_dtype(given["input"], call.meta.result.dtype) and device is None:
+        call = op.bind(given, from_python, natural_dtype)
+        if is_cast and device is None and _has_dtype(given["input"], call.meta.result.dtype):
             return given["input"]
         if needs_its_parts and is_enabled.get() and edges_of(op, given):
             return op.returned(_run_parts(call, given, device))
         views = enqueue(call, device)
         results = [*map(tensor_class, views)]
-        link = views[0].storage.link
-        if link.has_gradients and is_enabled.get() and (edges := edges_of(op, given)):
-            record(call, edges, results)
-        return op.returned(results)
+        if views[0].storage.link.has_gradients and is_enabled.get():
+            record(call, edges_of(op, given), results)
+        return op.returned(results) if has_several_results else results[0]
 
-    return described(function, op)
+    return described(in_place if op.in_place else function, op)
 
 
 def _run_parts(call: Call, given: dict[str, Any], device: object) -> list[Tracked]:

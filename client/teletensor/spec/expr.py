@@ -7,8 +7,9 @@ All the numbers in one expression have the same type, a float or an integer that
 comparison gives a truth value, which only `select`, `&`, `|` and `^` take.
 """
 
+import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
@@ -68,32 +69,26 @@ class Expr:
         """The same value, with a gradient of zero."""
         return replace(self, has_gradient=False)
 
-    def walk(self) -> Iterator["Expr"]:
-        """Each part of the expression once, after its operands."""
-        seen: set[Expr] = set()
-
-        def visit(part: Term) -> Iterator[Expr]:
-            if isinstance(part, Expr) and part not in seen:
-                seen.add(part)
-                for operand in part.operands:
-                    yield from visit(operand)
-                yield part
-
-        return visit(self)
+    @functools.cached_property
+    def parts(self) -> tuple["Expr", ...]:
+        """Each part of the expression once, after its operands. The last is the whole."""
+        before = [part for each in self.operands if isinstance(each, Expr) for part in each.parts]
+        return (*dict.fromkeys(before), self)
 
     def primitives(self) -> list[str]:
         """The primitive of each step that computes it."""
-        return [part.name for part in self.walk() if part.operands]
+        return [part.name for part in self.parts if part.operands]
 
     def variables(self) -> list[str]:
-        return [part.name for part in self.walk() if not part.operands]
+        return [part.name for part in self.parts if not part.operands]
 
     def evaluate(self, variables: Mapping[str, Printed], apply: Callable[..., Printed]) -> Printed:
         """Call `apply(primitive, *operands)` for each step. Numbers are passed as they are."""
-        values: dict[Expr, Printed] = {}
-        for part in self.walk():
-            operands = [values[each] if isinstance(each, Expr) else each for each in part.operands]
-            values[part] = apply(part.name, *operands) if operands else variables[part.name]
+        values: dict[Term, Printed] = {}
+        for part in self.parts:
+            # A number is no key of `values`, so it stands for itself.
+            operands = map(values.get, part.operands, part.operands)
+            values[part] = apply(part.name, *operands) if part.operands else variables[part.name]
         return values[self]
 
 
@@ -167,7 +162,7 @@ def differentiate(expression: Expr, variable: str) -> Expr | None:
     as going backward. That way, an infinity in the branch that `select` leaves out does no harm.
     """
     changes: dict[Term, Expr] = {}
-    for part in expression.walk():
+    for part in expression.parts:
         given: list[Any] = [changes.get(each) for each in part.operands]
         if not part.has_gradient:
             continue

@@ -17,10 +17,11 @@ def derived_rule(expression: Expr, variable: str) -> GradientRule:
     if gradient is None:
         return GradientRule(zeros_like, ())
     needs = tuple(name for name in dict.fromkeys(gradient.variables()) if name != "grad")
+    names = ("grad", *needs)
     has_several_steps = len(gradient.primitives()) > 1
 
     def rule(grad: Value, *saved: Any) -> Value:
-        variables = {"grad": grad, **dict(zip(needs, saved, strict=True))}
+        variables = dict(zip(names, (grad, *saved), strict=True))
         if has_several_steps:
             # As in the kernels, all operands get one dtype, and 16-bit floats are rounded once.
             dtype = float32 if grad.dtype in HALVES else grad.dtype
@@ -31,15 +32,14 @@ def derived_rule(expression: Expr, variable: str) -> GradientRule:
 
 
 def compute(expression: Expr, variables: Mapping[str, Any], like: Value) -> Value:
-    """The expression, on values and numbers. A number that must be a value is made like `like`."""
+    """The expression, on values and numbers. Constants get the dtype and the device of `like`."""
 
-    def apply(primitive: str, *terms: Any) -> Value:
-        if primitive == "copysign" or not any(isinstance(each, Value) for each in terms):
-            terms = tuple(e if isinstance(e, Value) else filled(like, (), e) for e in terms)
-        if primitive == "select" and not any(isinstance(each, Value) for each in terms[1:]):
-            terms = terms[0], filled(like, (), terms[1]), terms[2]
-        result: Value = (_WITHOUT_AN_OP.get(primitive) or like._function(primitive))(*terms)
-        return result
+    def apply(primitive: str, *terms: Any) -> Any:
+        # One value sets the dtype of the step. A condition cannot, so `select` starts after it.
+        first = primitive == "select"
+        if not (isinstance(terms[first], Value) or isinstance(terms[-1], Value)):
+            terms = *terms[:-1], filled(like, (), terms[-1])
+        return (_WITHOUT_AN_OP.get(primitive) or like._function(primitive))(*terms)
 
     result: Value = expression.evaluate(variables, apply)
     return result
@@ -70,8 +70,13 @@ def _rint(x: Value) -> Value:
     return goes_on.where_cond(whole + rest / rest.abs(), whole)
 
 
-def _copysign(magnitude: Value, sign: Value) -> Value:
-    return ((sign < 0) | (1 / sign < 0)).where_cond(-magnitude.abs(), magnitude.abs())
+def _copysign(magnitude: Any, sign: Any) -> Value:
+    if not isinstance(sign, Value):
+        sign = filled(magnitude, (), sign)
+    elif not isinstance(magnitude, Value):
+        magnitude = filled(sign, (), magnitude)
+    is_negative: Value = (sign < 0) | (1 / sign < 0)
+    return is_negative.where_cond(-abs(magnitude), abs(magnitude))
 
 
 def _quotient(a: Any, b: Any) -> Any:
@@ -79,8 +84,7 @@ def _quotient(a: Any, b: Any) -> Any:
 
 
 def _fmod(a: Any, b: Any) -> Any:
-    rest = abs(a) % abs(b)
-    return _copysign(rest, a if isinstance(a, Value) else filled(rest, (), a))
+    return _copysign(abs(a) % abs(b), a)
 
 
 # The primitives that no op of the same name computes.

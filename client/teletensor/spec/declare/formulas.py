@@ -84,6 +84,8 @@ class Definition:
     function: Callable[..., Expr]
     # The names of the function's parameters that are expressions, in order.
     operand_names: tuple[str, ...]
+    # How many of those may be tensors. The rest are coefficients.
+    tensors: int
     promotion: Promotion
     # The dtypes that a backend needs the formula in.
     dtypes: tuple[DType, ...]
@@ -121,10 +123,11 @@ def formula(
     def declare(function: Callable[..., Expr]) -> Definition:
         parameters = inspect.signature(function).parameters.values()
         operands = tuple(p.name for p in parameters if p.annotation in (Expr, Mask, Coefficient))
+        tensors = sum(each.annotation in (Expr, Mask) for each in parameters)
         assert len(operands) <= MOST_OPERANDS
         computed = {Promotion.LOGIC: (bool_,), Promotion.REAL: FLOATS}.get(promotion, dtypes)
         name = function.__name__
-        FORMULAS[name] = Definition(name, function, operands, promotion, computed)
+        FORMULAS[name] = Definition(name, function, operands, tensors, promotion, computed)
         return FORMULAS[name]
 
     return declare

@@ -1,6 +1,7 @@
 """What an op's rule concludes, and how much work and memory follow from that."""
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -73,7 +74,7 @@ class CallMeta:
 
 def measured(result: Result, arguments: dict[str, Any], target: str | None) -> CallMeta:
     """`target` names the operand that an in-place op writes to."""
-    outputs = (_output(result.dtype, result.shape), *(_output(*each) for each in result.others))
+    outputs = (_output(result.dtype, result.shape), *itertools.starmap(_output, result.others))
     size = outputs[0].size
     dtype = result.kernel_dtype or result.dtype
     work = size * result.depth + result.interim

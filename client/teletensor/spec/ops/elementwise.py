@@ -206,7 +206,7 @@ def div_floor(input: Expr, other: Expr) -> Expr:
     whole, ratio = expr.rint((input - rest) / other), input / other
     floor = select(_rounded_up(rest, other), whole - 1, whole)
     signed = select(floor == 0, expr.copysign(floor, ratio), floor)
-    return select(other == 0, ratio, signed).detached()
+    return select(other != 0, signed, ratio).detached()
 
 
 div.use(div_trunc, rounding_mode=lambda mode: mode == "trunc")

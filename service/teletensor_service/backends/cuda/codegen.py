@@ -19,11 +19,18 @@ def expressions_header() -> str:
     """A formula's number is its position in `FORMULAS`."""
     listed = {"SHORT": "", "LONG": ""}
     for number, (name, definition) in enumerate(FORMULAS.items()):
-        is_long = _LONG_PRIMITIVES.intersection(definition.expression(is_float=True).primitives())
-        listed["LONG" if is_long else "SHORT"] += f" \\\n  CASE({number}, formula_{name})"
+        listed["LONG" if _is_long(definition) else "SHORT"] += (
+            f" \\\n  CASE({number}, formula_{name})"
+        )
     macros = [f"#define {length}_FORMULAS(CASE){cases}\n" for length, cases in listed.items()]
     head = '#pragma once\n#include "primitives.cuh"\n'
     return "\n".join([head, *map(_function, FORMULAS.values()), *macros])
+
+
+def _is_long(definition: Definition) -> bool:
+    """Whether it is called instead of inlined, which a third tensor operand rules out."""
+    primitives = definition.expression(is_float=True).primitives()
+    return definition.tensors <= 2 and not _LONG_PRIMITIVES.isdisjoint(primitives)
 
 
 def _function(definition: Definition) -> str:

@@ -43,7 +43,7 @@ __device__ void elementwise(void* out, const void* a, const void* b, const void*
       }
     });
   }
-  with_formula(int(params.formula), [&](auto formula) {
+  with_formula(int(params.formula), numbers.at[2], [&](auto formula) {
 #pragma unroll
     for (int i = 0; i < ITEMS * LANES; ++i) {
       values[0][i] = Element(formula(values[0][i], values[1][i], values[2][i]));

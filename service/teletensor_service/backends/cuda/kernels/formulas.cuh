@@ -10,12 +10,13 @@ __device__ __noinline__ Element long_formula(int formula, Element a, Element b, 
   return 0;
 }
 
-// Calls `apply` with the formula, as a function of three Elements.
+// Calls `apply` with the formula, as a function of three Elements. A long formula's third operand
+// is always the number `third`, so that no thread holds its values in registers across the calls.
 template <class Apply>
-__device__ inline void with_formula(int formula, Apply apply) {
+__device__ inline void with_formula(int formula, Element third, Apply apply) {
 #define CASE(number, function) \
   case number: return apply([](Element a, Element b, Element c) { return function(a, b, c); });
   switch (formula) { SHORT_FORMULAS(CASE) }
 #undef CASE
-  apply([=](Element a, Element b, Element c) { return long_formula(formula, a, b, c); });
+  apply([=](Element a, Element b, Element) { return long_formula(formula, a, b, third); });
 }
