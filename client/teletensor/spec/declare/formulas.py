@@ -169,7 +169,7 @@ class Elementwise(Op):
         self._variants.append((variant, name, test))
 
     def formulas(self) -> list[Definition]:
-        """All that a call may ask for."""
+        """Every formula that a call may ask for."""
         others = [self._for_bools, *(variant for variant, _, _ in self._variants)]
         return [self.definition, *filter(None, others)]
 

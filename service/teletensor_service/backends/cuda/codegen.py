@@ -19,7 +19,8 @@ def expressions_header() -> str:
     """A formula's number is its position in `FORMULAS`."""
     listed = {"SHORT": "", "LONG": ""}
     for number, (name, definition) in enumerate(FORMULAS.items()):
-        listed["LONG" if _is_long(definition) else "SHORT"] += (
+        length = "LONG" if _is_long(definition) else "SHORT"
+        listed[length] += (
             f" \\\n  CASE({number}, formula_{name})"
         )
     macros = [f"#define {length}_FORMULAS(CASE){cases}\n" for length, cases in listed.items()]
