@@ -76,7 +76,7 @@ soak: .venv/dev-installed ## Ten minutes of mixed load on loopback
 
 ## Develop
 
-.PHONY: lint reference bench bench-wire
+.PHONY: lint generate bench bench-wire
 
 lint: .venv/dev-installed ## ruff, mypy and import-linter
 	.venv/bin/ruff check .
@@ -84,8 +84,8 @@ lint: .venv/dev-installed ## ruff, mypy and import-linter
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-reference: .venv/server-installed ## Write docs/reference.md from the ops' declarations
-	.venv/bin/python tools/op_reference.py > docs/reference.md
+generate: .venv/server-installed ## Write the client's signatures and docs/reference.md from the ops
+	.venv/bin/python tools/generate.py
 
 # These two variables can halve NumPy's sgemm rate, which the tables compare with.
 BENCH_ENV = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE

@@ -17,8 +17,8 @@ import teletensor as tt
 from support.patience import PATIENCE_SECONDS
 from support.servers import Server
 from support.wire import assert_error, spread
-from teletensor_service.api.access.policy import Access
 from teletensor_service.api.access.keys import Keys
+from teletensor_service.api.access.policy import Access
 
 PAGE = "https://app.example"
 CLAMP = {"input": [-1, 1], "min": 0}

@@ -6,11 +6,11 @@ import types
 
 import cupy
 import pytest
+from teletensor_service.backends.cuda.registry import KERNELS, Context
 
 from teletensor.spec.dtypes import float32, is_float, uint32
 from teletensor_service.backends.cuda import probe
 from teletensor_service.backends.cuda.compiler import Compiler, Program, compile_program
-from teletensor_service.backends.cuda.registry import KERNELS, Context
 
 nvrtc = cupy.cuda.nvrtc
 # CUDA's sine and cosine keep an array there, which they use only for a huge angle.

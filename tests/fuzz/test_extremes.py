@@ -16,8 +16,8 @@ from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import OPS
 from teletensor.spec.ops.elementwise import ELEMENTWISE
 from teletensor_service.engine import Limits
-from teletensor_service.engine.references import References
 from teletensor_service.engine.memory.storage import Storage, stored_bytes
+from teletensor_service.engine.references import References
 
 STORED = 2**18
 # The elementwise ops share one kernel, and the others' geometries differ.

@@ -152,6 +152,7 @@ def test_weights_too_large_for_one_slab(run, engine, prefer_winograd, groups, ch
 @pytest.mark.parametrize("dtype", reference.FLOATS[2:] + reference.INTEGERS[:1], ids=str)
 def test_any_geometry_has_a_plan_within_the_scratch_memory(engine, dtype):
     from teletensor_service.backends.cpu.conv.registers import BLOCK_ROWS
+
     from teletensor_service.backends.cpu.native.threads import SCRATCH_BYTES
 
     rng = np.random.default_rng(8)

@@ -37,7 +37,7 @@ def _split_by_use(
     """The dead storages that none of the steps uses, and those that some step does."""
     if not steps:
         return dead, []
-    used = {record for step in steps for record in (step.out, *step.reads)}
+    used = {record for step in steps for record in step.writes + step.reads}
     return [each for each in dead if each not in used], [each for each in dead if each in used]
 
 
@@ -83,7 +83,8 @@ class StepQueue:
     def settle(self, batch: Batch) -> None:
         """Record an answered batch's outcome, and take its steps and frees off the queue."""
         for step in batch.steps:
-            step.out.is_resident = True
+            for record in step.writes:
+                record.is_resident = True
         for record, failure in batch.spoiled.items():
             record.failure = record.failure or failure
             self._add_unraised(failure)

@@ -67,20 +67,20 @@ class StorageRecord(weakref.ref[Any]):
 
 
 class Step:
-    """One queued op: its wire `fields`, the storages that it reads, and the one it writes."""
+    """One queued op: its wire `fields`, and the storages that it reads and writes."""
 
-    __slots__ = ("caller", "failure", "fields", "load", "out", "reads", "site")
+    __slots__ = ("caller", "failure", "fields", "load", "reads", "site", "writes")
 
     def __init__(
         self,
         fields: Message,
         reads: list[StorageRecord],
-        out: StorageRecord,
+        writes: list[StorageRecord],
         load: float,
         site: tuple[str, int],
         caller: Caller,
     ) -> None:
-        self.fields, self.reads, self.out = fields, reads, out
+        self.fields, self.reads, self.writes = fields, reads, writes
         # The fraction of a batch that the step fills, summed over steps, work and inline bytes.
         self.load = load
         # The file and line of the user's call, for error messages.
@@ -123,5 +123,6 @@ def propagate_failures(steps: Iterable[Step]) -> tuple[list[Step], dict[StorageR
         if failure is None:
             runnable.append(step)
         else:
-            spoiled.setdefault(step.out, failure)
+            for record in step.writes:
+                spoiled.setdefault(record, failure)
     return runnable, spoiled

@@ -5,12 +5,12 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from teletensor.spec.declare.kinds import Kind
+from teletensor.spec.declare.op import from_wire
 from teletensor.spec.graph import Graph, Node
 from teletensor.spec.layout import HostView, View
 from teletensor.spec.ops import Call, Op
 from teletensor.spec.ops.copy import copy
-from teletensor.spec.ops.declare import from_wire
-from teletensor.spec.ops.kinds import Kind
 from teletensor.spec.placement import place, read_only_weight
 
 from ..backends.protocol import NEVER, Backend, Compilation

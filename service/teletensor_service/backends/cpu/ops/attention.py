@@ -12,7 +12,7 @@ import numpy as np
 from teletensor.spec.dtypes import Array, DType, bool_, float32, int64, uint8
 from teletensor.spec.layout import Layout
 from teletensor.spec.ops import matmul as ops
-from teletensor.spec.ops.matmul import Attention
+from teletensor.spec.ops.attention import Attention
 
 from ...builder import Builder
 from ...dims import ceil_div, merged_dims

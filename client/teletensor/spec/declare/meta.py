@@ -1,6 +1,7 @@
 """What an op's rule concludes, and how much work and memory follow from that."""
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -39,6 +40,8 @@ class Result(NamedTuple):
     least_work: int = 0
     # The dtype and shape of each result after the first.
     others: tuple[tuple[DType, Shape], ...] = ()
+    # The calls that a composite is made of. Its work and its cost are the sums of theirs.
+    parts: tuple["CallMeta", ...] = ()
 
 
 class Output(NamedTuple):
@@ -71,7 +74,7 @@ class CallMeta:
 
 def measured(result: Result, arguments: dict[str, Any], target: str | None) -> CallMeta:
     """`target` names the operand that an in-place op writes to."""
-    outputs = (_output(result.dtype, result.shape), *(_output(*each) for each in result.others))
+    outputs = (_output(result.dtype, result.shape), *itertools.starmap(_output, result.others))
     size = outputs[0].size
     dtype = result.kernel_dtype or result.dtype
     work = size * result.depth + result.interim
@@ -99,6 +102,10 @@ def measured(result: Result, arguments: dict[str, Any], target: str | None) -> C
                     is_cast = value.dtype != dtype
                     copied += count * (is_widened + is_packed + is_read_first + is_cast)
     cost = work + moved * _MOVING_COST * max(rank - _USUAL_RANK, 1)
+    if result.parts:
+        work = sum(each.work for each in result.parts)
+        cost = sum(each.cost for each in result.parts)
+        rank = max(rank, *(each.largest_rank for each in result.parts))
     scratch = copied * (4 if is_widened else dtype.itemsize)
     if result.temporary_bytes > _UNCOUNTED_COPY:
         scratch += result.temporary_bytes
