@@ -52,7 +52,7 @@ _Result = TypeVar("_Result")
 FUNCTIONS_HEAD = """
 from collections.abc import Sequence
 
-from ._lazy.link import Driver, Linked, driven
+from ._lazy.state import Driver, HasClientState, blocking_or_async
 from ._lazy.tasks import Task
 from ._tensor.tensor import Tensor
 from .spec import methods
@@ -150,12 +150,12 @@ def functions_stub() -> str:
     exported = "__all__ = [\n" + "".join(f'    "{op.name}",\n' for op in with_tensors) + "]\n"
     functions = [definition(op, [], 0, returned(op, "Tensor", "methods.")) for op in with_tensors]
     on_arrays = [
-        "    @driven\n"
+        "    @blocking_or_async\n"
         + definition(op, ["self"], 0, f"Task[{returned(op, 'Array', 'methods.')}]", "    ")
         for op in BY_NAME
     ]
     head = NOTICE + FUNCTIONS_HEAD
-    return "\n".join([head, exported, *functions, "class Ops(Linked[Driver]):", *on_arrays])
+    return "\n".join([head, exported, *functions, "class Ops(HasClientState[Driver]):", *on_arrays])
 
 
 def generated() -> dict[Path, str]:

@@ -3,7 +3,7 @@
 
 from collections.abc import Sequence
 
-from ._lazy.link import Driver, Linked, driven
+from ._lazy.state import Driver, HasClientState, blocking_or_async
 from ._lazy.tasks import Task
 from ._tensor.tensor import Tensor
 from .spec import methods
@@ -455,12 +455,12 @@ def where(
 ) -> Tensor:
     """`input` where `condition` is true, else `other`."""
 
-class Ops(Linked[Driver]):
-    @driven
+class Ops(HasClientState[Driver]):
+    @blocking_or_async
     def abs(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The magnitude of each element."""
 
-    @driven
+    @blocking_or_async
     def add(
         self,
         input: Operand,
@@ -471,7 +471,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """`input + alpha * other`."""
 
-    @driven
+    @blocking_or_async
     def amax(
         self,
         input: Operand,
@@ -482,7 +482,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """The greatest element over `dim`, as for `sum`. Any NaN gives NaN."""
 
-    @driven
+    @blocking_or_async
     def amin(
         self,
         input: Operand,
@@ -493,7 +493,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """The least element over `dim`, as for `sum`. Any NaN gives NaN."""
 
-    @driven
+    @blocking_or_async
     def aminmax(
         self,
         input: Operand,
@@ -504,7 +504,7 @@ class Ops(Linked[Driver]):
     ) -> Task[methods.Aminmax[Array]]:
         """The least and the greatest element over one dimension, or by default over all."""
 
-    @driven
+    @blocking_or_async
     def argmax(
         self,
         input: Operand,
@@ -515,7 +515,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """The index along `dim` of the first NaN, else of the first greatest element."""
 
-    @driven
+    @blocking_or_async
     def argmin(
         self,
         input: Operand,
@@ -526,7 +526,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """As `argmax`, for the least element."""
 
-    @driven
+    @blocking_or_async
     def cat(
         self,
         tensors: Sequence[Operand],
@@ -536,7 +536,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
 
-    @driven
+    @blocking_or_async
     def clamp(
         self,
         input: Operand,
@@ -547,7 +547,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """Limit each element to `[min, max]`."""
 
-    @driven
+    @blocking_or_async
     def clamp_(
         self,
         input: Operand,
@@ -558,7 +558,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """`clamp`, written through the layout of `input`, whose shape and dtype stay."""
 
-    @driven
+    @blocking_or_async
     def conv1d(
         self,
         input: Operand,
@@ -573,7 +573,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """Cross-correlate `input` with `kernel`. Reverse FIR taps to match `np.convolve`."""
 
-    @driven
+    @blocking_or_async
     def conv1d_weight(
         self,
         input: Operand,
@@ -588,7 +588,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """The gradient for a `conv1d` kernel of `weight_size`, from that of the result."""
 
-    @driven
+    @blocking_or_async
     def conv_transpose1d(
         self,
         input: Operand,
@@ -604,19 +604,19 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """The transpose of `conv1d`, which is the gradient for its input."""
 
-    @driven
+    @blocking_or_async
     def copy(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The logical elements of `input`, row-major, bit for bit."""
 
-    @driven
+    @blocking_or_async
     def copy_(self, input: Operand, src: Operand, *, device: str | None = None) -> Task[Array]:
         """Write `src` through the layout of `input`, leaving the rest of its buffer alone."""
 
-    @driven
+    @blocking_or_async
     def cos(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The cosine of each element, in radians."""
 
-    @driven
+    @blocking_or_async
     def cumsum(
         self,
         input: Operand,
@@ -628,7 +628,7 @@ class Ops(Linked[Driver]):
         """For each element, the sum of it and all before it along `dim`. Dtypes are as for
         `sum`."""
 
-    @driven
+    @blocking_or_async
     def div(
         self,
         input: Operand,
@@ -639,19 +639,19 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """`input / other`."""
 
-    @driven
+    @blocking_or_async
     def embedding(self, ids: Operand, table: Operand, *, device: str | None = None) -> Task[Array]:
         """Look up one row of `table` for each id, giving `ids.shape + [hidden]`."""
 
-    @driven
+    @blocking_or_async
     def eq(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """Whether `input` equals `other`."""
 
-    @driven
+    @blocking_or_async
     def exp(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """e to the power of each element."""
 
-    @driven
+    @blocking_or_async
     def full(
         self,
         size: int | Sequence[int],
@@ -662,7 +662,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """A tensor of shape `size`, with `fill_value` in every element."""
 
-    @driven
+    @blocking_or_async
     def gather(
         self,
         input: Operand,
@@ -673,11 +673,11 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """For each element of `index`, that of `input` at the same place but along `dim`."""
 
-    @driven
+    @blocking_or_async
     def ge(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """Whether `input` is at least `other`."""
 
-    @driven
+    @blocking_or_async
     def gelu(
         self,
         input: Operand,
@@ -687,11 +687,11 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """`input` times the normal distribution's CDF, or with `"tanh"` its usual approximation."""
 
-    @driven
+    @blocking_or_async
     def gt(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """Whether `input` is greater than `other`."""
 
-    @driven
+    @blocking_or_async
     def hardtanh(
         self,
         input: Operand,
@@ -702,7 +702,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """Limit each element to `[min_val, max_val]`, keeping the dtype."""
 
-    @driven
+    @blocking_or_async
     def hardtanh_(
         self,
         input: Operand,
@@ -713,7 +713,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """`hardtanh`, written through the layout of `input`."""
 
-    @driven
+    @blocking_or_async
     def index_add(
         self,
         input: Operand,
@@ -726,7 +726,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """`input`, with `alpha` times each slice of `source` added along `dim` at `index`."""
 
-    @driven
+    @blocking_or_async
     def index_select(
         self,
         input: Operand,
@@ -737,7 +737,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """The slices of `input` along `dim` that the vector `index` names. None may be negative."""
 
-    @driven
+    @blocking_or_async
     def layer_norm(
         self,
         input: Operand,
@@ -750,11 +750,11 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """`(input - mean) / sqrt(variance + eps) * weight + bias`, over the last dimensions."""
 
-    @driven
+    @blocking_or_async
     def le(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """Whether `input` is at most `other`."""
 
-    @driven
+    @blocking_or_async
     def linear(
         self,
         input: Operand,
@@ -765,11 +765,11 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """`input @ weight.T + bias`."""
 
-    @driven
+    @blocking_or_async
     def log(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The natural logarithm of each element."""
 
-    @driven
+    @blocking_or_async
     def log_softmax(
         self,
         input: Operand,
@@ -780,7 +780,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """The logarithm of `softmax`, without its underflow."""
 
-    @driven
+    @blocking_or_async
     def logical_and(
         self,
         input: Operand,
@@ -790,11 +790,11 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """Whether neither `input` nor `other` is zero."""
 
-    @driven
+    @blocking_or_async
     def logical_not(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """Whether each element is zero."""
 
-    @driven
+    @blocking_or_async
     def logical_or(
         self,
         input: Operand,
@@ -804,7 +804,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """Whether `input` or `other` is not zero."""
 
-    @driven
+    @blocking_or_async
     def logical_xor(
         self,
         input: Operand,
@@ -814,19 +814,19 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """Whether just one of `input` and `other` is zero."""
 
-    @driven
+    @blocking_or_async
     def lt(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """Whether `input` is less than `other`."""
 
-    @driven
+    @blocking_or_async
     def matmul(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """The matrix product over the last two dimensions. The others broadcast."""
 
-    @driven
+    @blocking_or_async
     def maximum(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """The greater of `input` and `other`. NaN in either gives NaN."""
 
-    @driven
+    @blocking_or_async
     def mean(
         self,
         input: Operand,
@@ -838,23 +838,23 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """The mean over `dim`, as for `sum`. Integers need a float `dtype`."""
 
-    @driven
+    @blocking_or_async
     def minimum(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """The lesser of `input` and `other`. NaN in either gives NaN."""
 
-    @driven
+    @blocking_or_async
     def mul(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """The product of `input` and `other`."""
 
-    @driven
+    @blocking_or_async
     def ne(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """Whether `input` differs from `other`, as NaN always does."""
 
-    @driven
+    @blocking_or_async
     def neg(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """Each element with the other sign."""
 
-    @driven
+    @blocking_or_async
     def pad(
         self,
         input: Operand,
@@ -866,15 +866,15 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """Add elements before and after some dimensions, or remove them (negative amounts)."""
 
-    @driven
+    @blocking_or_async
     def pow(self, input: Operand, exponent: Operand, *, device: str | None = None) -> Task[Array]:
         """`input` to the power of `exponent`."""
 
-    @driven
+    @blocking_or_async
     def relu(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """Zero in place of each negative element."""
 
-    @driven
+    @blocking_or_async
     def remainder(
         self,
         input: Operand,
@@ -884,7 +884,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """What floor division leaves, with the sign of `other`."""
 
-    @driven
+    @blocking_or_async
     def rms_norm(
         self,
         input: Operand,
@@ -896,11 +896,11 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """`input / sqrt(mean(input ** 2) + eps) * weight`, over the last dimensions."""
 
-    @driven
+    @blocking_or_async
     def rsqrt(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """One over the square root of each element."""
 
-    @driven
+    @blocking_or_async
     def scaled_dot_product_attention(
         self,
         query: Operand,
@@ -916,19 +916,19 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """`softmax(query @ key.mT * scale + attn_mask) @ value`, without holding all the scores."""
 
-    @driven
+    @blocking_or_async
     def sigmoid(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """`1 / (1 + exp(-input))`."""
 
-    @driven
+    @blocking_or_async
     def silu(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """`input * sigmoid(input)`."""
 
-    @driven
+    @blocking_or_async
     def sin(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The sine of each element, in radians."""
 
-    @driven
+    @blocking_or_async
     def softmax(
         self,
         input: Operand,
@@ -939,7 +939,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """`exp(input)`, scaled to add up to 1 along `dim`, after a cast to `dtype`."""
 
-    @driven
+    @blocking_or_async
     def softplus(
         self,
         input: Operand,
@@ -951,11 +951,11 @@ class Ops(Linked[Driver]):
         """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above
         `threshold`."""
 
-    @driven
+    @blocking_or_async
     def sqrt(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The square root of each element."""
 
-    @driven
+    @blocking_or_async
     def stack(
         self,
         tensors: Sequence[Operand],
@@ -965,7 +965,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """Tensors of one shape, side by side along a new dimension `dim`. Dtypes promote."""
 
-    @driven
+    @blocking_or_async
     def sub(
         self,
         input: Operand,
@@ -976,7 +976,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """`input - alpha * other`."""
 
-    @driven
+    @blocking_or_async
     def sum(
         self,
         input: Operand,
@@ -988,11 +988,11 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """The sum over `dim`, which is one dimension, several, or by default all."""
 
-    @driven
+    @blocking_or_async
     def tanh(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The hyperbolic tangent of each element."""
 
-    @driven
+    @blocking_or_async
     def to_dtype(
         self,
         input: Operand,
@@ -1002,7 +1002,7 @@ class Ops(Linked[Driver]):
     ) -> Task[Array]:
         """The logical elements of `input` in another dtype."""
 
-    @driven
+    @blocking_or_async
     def where(
         self,
         condition: Operand,

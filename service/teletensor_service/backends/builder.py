@@ -130,6 +130,10 @@ def scalar(elements: Array, index: int = 0) -> Tensor:
     return View(elements.dtype, Layout((), (), index) if index else _NUMBER, elements)
 
 
+def layout_of(optional: Tensor | None) -> Layout | None:
+    return None if optional is None else optional.layout
+
+
 def zero(dtype: DType) -> Tensor:
     return scalar(np.zeros(1, dtype))
 

@@ -1,5 +1,7 @@
 """Arithmetic on sizes and strides, which every backend's plans need."""
 
+import math
+
 from teletensor.spec.dtypes import uint8, uint16, uint32, uint64
 from teletensor.spec.layout import Shape
 
@@ -9,6 +11,11 @@ BITS = {each.itemsize: each for each in (uint8, uint16, uint32, uint64)}
 
 def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
+
+
+def around(shape: Shape, dim: int) -> tuple[int, int, int]:
+    """The elements before a dimension, along it and after it, as a row-major tensor has them."""
+    return math.prod(shape[:dim]), math.prod(shape[dim : dim + 1]), math.prod(shape[dim + 1 :])
 
 
 def merged_dims(shape: Shape, *strides: Shape) -> list[Shape]:

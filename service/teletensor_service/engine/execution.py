@@ -17,7 +17,7 @@ from .memory.storage import Operand, Storage, Weight
 def run_node(
     node: Node, plan: CachedPlan, deadline: Deadline
 ) -> Generator[None, None, Sequence[DeferredError]]:
-    """Fill the node's results, as `Executable.run` does. A spoiled operand raises its first cause."""
+    """Fill the node's results, as `Executable.run` does. A spoiled operand raises its failure."""
     backend, slots = plan.backend, []
     if node.op.in_place:
         node.results[0].storage.unshare()

@@ -91,7 +91,7 @@ class Job:
         return bool(self.stores or self.frees) or any(writes)
 
     def compute(self, deadline: Deadline) -> Iterator[int]:
-        """Run the nodes. It pauses once the deadline has passed, and yields the work that is next."""
+        """Run the nodes. Once the deadline has passed it pauses, and yields the next work."""
         yield from self._run_nodes(deadline, None)
         if self.session is not None:
             for id, view in self.stores.items():

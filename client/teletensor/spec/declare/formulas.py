@@ -204,14 +204,7 @@ class Elementwise(Op):
             has_factor = any(not each.ndim and each.dtype != dtype for each in tensors.values())
             dtype = float32 if has_factor else dtype
         params = Formula(chosen.name, dtype, numbers)
-        copied = sum(each.layout.numel() for each in tensors.values() if _is_transposed(each))
-        temporary = copied * dtype.itemsize
-        return Result(result, shape, params, chosen.cost, dtype, temporary_bytes=temporary)
-
-
-def _is_transposed(operand: View[Any]) -> bool:
-    strides = operand.layout.strides
-    return 1 in strides and 0 not in strides and strides[-1] != 1
+        return Result(result, shape, params, chosen.cost, dtype)
 
 
 def elementwise(

@@ -1,4 +1,4 @@
-"""What an op's rule concludes, and how much work and memory follow from that."""
+"""What an op's rule concludes, and how much work follows from that."""
 
 import functools
 import itertools
@@ -6,14 +6,13 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..dtypes import HALVES, DType, is_float
+from ..dtypes import DType, is_float
 from ..layout import Layout, Shape, View, check_shape
 
 # How much slower a long sum of integers is than one of floats.
 _INTEGER_COST = 16
 # How much slower an element is moved than multiplied; again so for each dimension past the usual.
 _MOVING_COST, _USUAL_RANK = 32, 3
-_UNCOUNTED_COPY = 2**14
 
 
 class Result(NamedTuple):
@@ -26,16 +25,12 @@ class Result(NamedTuple):
     params: Any = None
     # Inner-loop steps for each element of the result.
     depth: int = 1
-    # Selects the kernel, if `dtype` does not.
+    # The dtype that it computes in, if that is not `dtype`.
     kernel_dtype: DType | None = None
     # The elements of a tensor that a kernel may lay out on the way, such as a padded input.
     interim: int = 0
     # An operand of which only as much is read as the result holds.
     table: str | None = None
-    # Its kernel packs and widens operands as for a long sum, even where `depth` is 1.
-    is_summed: bool = False
-    # What a host's kernel holds besides the copies of packed and cast operands.
-    temporary_bytes: int = 0
     # Where inner loops are short, starting them costs more than their steps.
     least_work: int = 0
     # The dtype and shape of each result after the first.
@@ -68,12 +63,9 @@ class CallMeta:
     # Of the operands, the result and its interim, by logical size.
     largest_bytes: int
     largest_rank: int
-    # A generous guess at the copies that a host's kernel makes while it runs.
-    scratch_bytes: int
 
 
-def measured(result: Result, arguments: dict[str, Any], target: str | None) -> CallMeta:
-    """`target` names the operand that an in-place op writes to."""
+def measured(result: Result, arguments: dict[str, Any]) -> CallMeta:
     outputs = (_output(result.dtype, result.shape), *itertools.starmap(_output, result.others))
     size = outputs[0].size
     dtype = result.kernel_dtype or result.dtype
@@ -85,39 +77,22 @@ def measured(result: Result, arguments: dict[str, Any], target: str | None) -> C
     for other in outputs[1:]:
         largest = max(largest, other.size * other.dtype.itemsize)
         rank = max(rank, len(other.layout.shape))
-    is_summed = result.is_summed or result.depth > 1
-    # Sums of halves are computed on float32 copies.
-    is_widened = is_summed and dtype in HALVES
-    copied, moved = size * is_widened + 2 * result.interim, size
+    moved = size
     for name, value in arguments.items():
         if type(value) is View:
             count = math.prod(value.shape)
             largest, rank = max(largest, count * value.dtype.itemsize), max(rank, value.ndim)
             if name != result.table:
                 work, moved = work + count, moved + count
-                if count > _UNCOUNTED_COPY:
-                    is_packed = is_summed and not value.layout.is_row_major()
-                    # An operand is read first if it overlaps the target, which no plan knows.
-                    is_read_first = target not in (None, name)
-                    is_cast = value.dtype != dtype
-                    copied += count * (is_widened + is_packed + is_read_first + is_cast)
     cost = work + moved * _MOVING_COST * max(rank - _USUAL_RANK, 1)
     if result.parts:
         work = sum(each.work for each in result.parts)
         cost = sum(each.cost for each in result.parts)
         rank = max(rank, *(each.largest_rank for each in result.parts))
-    scratch = copied * (4 if is_widened else dtype.itemsize)
-    if result.temporary_bytes > _UNCOUNTED_COPY:
-        scratch += result.temporary_bytes
-    return CallMeta(result, outputs, work, cost, largest, rank, scratch)
+    return CallMeta(result, outputs, work, cost, largest, rank)
 
 
 @functools.lru_cache(maxsize=1024)
 def _output(dtype: DType, shape: Shape) -> Output:
     check_shape(shape)
     return Output(dtype, Layout.row_major(shape), math.prod(shape))
-
-
-def summed_bytes(dtype: DType) -> int:
-    """The size of an element while a kernel adds it up."""
-    return 4 if dtype in HALVES else dtype.itemsize

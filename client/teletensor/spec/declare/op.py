@@ -229,7 +229,7 @@ class Op:
         result = self.rule(**declared)
         if self.in_place:
             first.layout.check_writable()
-        return measured(result, arguments, self.data_names[0] if self.in_place else None)
+        return measured(result, arguments)
 
     def _parse(
         self,

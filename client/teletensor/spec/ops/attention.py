@@ -92,7 +92,7 @@ def scaled_dot_product_attention(
     factor = max(width, 1) ** -0.5 if scale is None else float(scale)
     attention = Attention(batch, enable_gqa, queries, keys, width, value_width, factor, is_causal)
     depth = keys * (width + value_width + 16) // max(value_width, 1) + 1
-    return Result(query.dtype, (*outer, queries, value_width), attention, depth, is_summed=True)
+    return Result(query.dtype, (*outer, queries, value_width), attention, depth)
 
 
 def _check_mask(mask: Operand, query: Operand, scores: Shape, is_causal: bool) -> None:

@@ -18,7 +18,7 @@ from ..declare.kinds import (
     list_schema,
     parse_count,
 )
-from ..declare.meta import Result, summed_bytes
+from ..declare.meta import Result
 from ..declare.op import op
 from ..dtypes import FLOATS, NUMBERS
 from ..errors import ArgumentError, ShapeError, shown, unknown
@@ -26,8 +26,6 @@ from ..layout import Layout, View, check_shape
 from ..value import Value
 
 _PADDING_MODES = ("valid", "same", "causal")
-# conv1d_weight holds at most this many elements of the samples' gradients before it adds them up.
-MOST_PARTIALS = 2**24
 # The work of starting one (channel, tap) on one sample, however short the sample is.
 _START_WORK = 16
 # Each (channel, tap) past this count is charged one register block, even for a short input.
@@ -112,7 +110,7 @@ def conv1d(
     )
     shape = (*input.shape[:-2], c_out, out_length)
     least = _least_work(input, taps)
-    return Result(input.dtype, shape, geometry, group_in * taps, is_summed=True, least_work=least)
+    return Result(input.dtype, shape, geometry, group_in * taps, least_work=least)
 
 
 _AMOUNT = Kind(
@@ -175,11 +173,7 @@ def conv_transpose1d(
     depth = (sides[1] * taps // stride + 1) * -(-padded // max(length, 1))
     uncut = math.prod(lead) * channels * padded
     result = Result(input.dtype, (*lead, channels, length), geometry, depth, interim=uncut)
-    # The kernel is rearranged, and the bias is repeated for each tap at most.
-    temporary = (kernel.layout.numel() + channels * taps) * summed_bytes(input.dtype)
-    return result._replace(
-        is_summed=True, temporary_bytes=temporary, least_work=_least_work(input, taps)
-    )
+    return result._replace(least_work=_least_work(input, taps))
 
 
 @op(
@@ -205,10 +199,7 @@ def conv1d_weight(
     read = (geometry.out_length - 1) * geometry.stride + (geometry.taps - 1) * geometry.dilation + 1
     padded = math.prod(input.shape[:-1]) * max(read, geometry.left + geometry.length)
     depth = geometry.batch * geometry.out_length + 1
-    result, size = Result(input.dtype, weight_size, geometry, depth), math.prod(weight_size)
-    # A round of samples' own gradients, their sum, and the total before and after.
-    held = min(geometry.batch * size, max(MOST_PARTIALS, size)) + 3 * size
-    return result._replace(interim=padded, temporary_bytes=held * summed_bytes(input.dtype))
+    return Result(input.dtype, weight_size, geometry, depth, interim=padded)
 
 
 def _least_work(input: Operand, taps: int) -> int:

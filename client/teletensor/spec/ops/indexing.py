@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..declare.kinds import Dim, Indices, Operand, Scalar, check_same_dtype
-from ..declare.meta import Result, summed_bytes
+from ..declare.meta import Result
 from ..declare.op import op
 from ..dtypes import INTEGERS, NAMES, NUMBERS, int64, is_float
 from ..errors import ArgumentError, DTypeError, IndexOutOfRangeError, ShapeError
@@ -13,9 +13,6 @@ from ..gradients import filled, offsets, unchanged
 from ..layout import Layout, Shape, dimension
 from ..numbers import Number
 from ..value import Value
-
-# The size of NumPy's buffers.
-_BUFFERED_PLACES = 8192
 
 
 @op(
@@ -32,8 +29,7 @@ def embedding(ids: Indices, table: Operand) -> Result:
         raise DTypeError(f"ids must be integers; got {NAMES[ids.dtype]}")
     if table.ndim != 2:
         raise ShapeError(f"table must be [vocab, hidden]; got {list(table.shape)}")
-    packed = 0 if ids.layout.is_row_major() else ids.layout.numel() * ids.dtype.itemsize
-    return Result(table.dtype, (*ids.shape, table.shape[1]), table="table", temporary_bytes=packed)
+    return Result(table.dtype, (*ids.shape, table.shape[1]), table="table")
 
 
 @embedding.gradient("table")
@@ -50,7 +46,7 @@ def index_select(input: Operand, dim: Dim, index: Indices) -> Result:
         raise ShapeError(f"index must be a vector; got {list(index.shape)} for {list(input.shape)}")
     at, shape = dimension(input.shape, dim), input.shape
     selected = (*shape[:at], index.layout.numel(), *shape[at + 1 :])
-    return _picked(input, selected if shape else (), at, index.layout.numel())
+    return Result(input.dtype, selected if shape else (), at)
 
 
 @index_select.gradient("input")
@@ -70,10 +66,7 @@ def gather(input: Operand, dim: Dim, index: Indices) -> Result:
         raise ShapeError(
             f"index {list(index.shape)} must fit input {list(input.shape)} but for dimension {at}"
         )
-    # The other dimensions' places are spelled out too, and each passes through a buffer.
-    count = index.layout.numel()
-    others = sum(index.shape) + index.ndim * min(count, _BUFFERED_PLACES)
-    return _picked(input, index.shape, at, count + others)
+    return Result(input.dtype, index.shape, at)
 
 
 @gather.gradient("input")
@@ -84,12 +77,6 @@ def _gather_gradient(grad: Value, index: Value, shapes: dict[str, Shape], params
     places = offsets(grad, index.shape or (1,), others) + index.to_dtype(int64) * strides[params]
     flat = filled(grad, (math.prod(shape),), 0).index_add(0, places.flatten(), grad.flatten())
     return flat.view(shapes["input"])
-
-
-def _picked(input: Operand, shape: Shape, dim: int, places: int) -> Result:
-    """The places become int64. What they pick may be reordered on its way into the result."""
-    temporary = 2 * math.prod(shape) * input.dtype.itemsize + places * int64.itemsize
-    return Result(input.dtype, shape, dim, temporary_bytes=0 if 0 in shape else temporary)
 
 
 class Addition(NamedTuple):
@@ -112,13 +99,7 @@ def index_add(
     if not is_float(input.dtype) and not (isinstance(alpha, int) and abs(alpha) < 2**63):
         raise ArgumentError(f"alpha must be a 64-bit integer for {NAMES[input.dtype]}; got {alpha}")
     depth = source.layout.numel() // max(input.layout.numel(), 1) + 1
-    # Integers are added as int64.
-    wide = summed_bytes(input.dtype) if is_float(input.dtype) else int64.itemsize
-    widened = (input.layout.numel() + source.layout.numel()) * (wide != summed_bytes(input.dtype))
-    scaled = source.layout.numel() * (alpha != 1)
-    temporary = (widened + scaled) * wide + index.layout.numel() * int64.itemsize
-    result = Result(input.dtype, input.shape, Addition(at, alpha), depth)
-    return result._replace(is_summed=True, temporary_bytes=temporary)
+    return Result(input.dtype, input.shape, Addition(at, alpha), depth)
 
 
 index_add.gradient("input")(unchanged)

@@ -54,7 +54,7 @@ def matmul(input: Operand, other: Operand) -> Result:
     batch = broadcast_shapes(input=input.shape[:-2], other=other.shape[:-2])
     columns = other.shape[-1:] if other.ndim > 1 else ()
     shape = (*batch, *input.shape[-2:-1], *columns)
-    return Result(input.dtype, shape, depth=max(depth, 1), is_summed=True)
+    return Result(input.dtype, shape, depth=max(depth, 1))
 
 
 def _with_vector_dims(grad: Value, shapes: dict[str, Shape]) -> Value:
@@ -97,7 +97,7 @@ def linear(input: Operand, weight: Operand, bias: Operand | None = None) -> Resu
     if bias is not None and bias.shape not in ((), columns, (1,) * len(columns)):
         raise ShapeError(f"bias must be {list(columns)}; got {list(bias.shape)}")
     shape = (*input.shape[:-1], *columns)
-    return Result(input.dtype, shape, depth=max(input.shape[-1], 1), is_summed=True)
+    return Result(input.dtype, shape, depth=max(input.shape[-1], 1))
 
 
 @linear.gradient("input")

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..composite import composite
 from ..declare.kinds import Dim, Dims, DTypeName, Operand, Scalar
-from ..declare.meta import Result, summed_bytes
+from ..declare.meta import Result
 from ..declare.op import op
 from ..dtypes import FLOATS, HALVES, NAMES, float32, is_float
 from ..errors import ArgumentError, DTypeError, ShapeError
@@ -33,10 +33,7 @@ def softmax(input: Operand, dim: Dim, dtype: DTypeName | None = None) -> Result:
     dtype = input.dtype if dtype is None else dtype
     if not is_float(dtype):
         raise DTypeError(f"it needs floats; got {NAMES[dtype]}. Give a float dtype")
-    at = dimension(input.shape, dim)
-    # Any other dimension is moved last, and back.
-    moved = 2 * input.layout.numel() * summed_bytes(dtype) if at < input.ndim - 1 else 0
-    return Result(dtype, input.shape, at, _COST, temporary_bytes=moved)
+    return Result(dtype, input.shape, dimension(input.shape, dim), _COST)
 
 
 @softmax.gradient("input")

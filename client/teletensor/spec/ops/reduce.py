@@ -1,14 +1,13 @@
 """Reducing some dimensions to one value, and running sums.
 
-A reduction's `params` are the reduced dimensions, in order and counted from the front. The kernel's
-dtype is the one to cast the input to.
+A reduction's `params` are the reduced dimensions, in order and counted from the front.
 """
 
 import math
 
 from ..composite import composite
 from ..declare.kinds import Dim, Dims, DTypeName, Flag, Operand
-from ..declare.meta import Result, summed_bytes
+from ..declare.meta import Result
 from ..declare.op import op
 from ..dtypes import NAMES, NUMBERS, DType, int64, is_float
 from ..errors import ArgumentError, DTypeError, ShapeError
@@ -16,8 +15,6 @@ from ..layout import Shape, dimension
 from ..value import Value
 
 _EXAMPLE = {"input": [[1.0, 5.0, 3.0], [4.0, 2.0, 6.0]], "dim": -1}
-# For each element of the result: a sum and a mean, in float64.
-_TEMPORARY_BYTES = 16
 
 
 def _reduced(
@@ -34,8 +31,7 @@ def _reduced(
         1 if n in dims else size for n, size in enumerate(input.shape) if keepdim or n not in dims
     ]
     reduced, depth = tuple(dims[: input.ndim]), max(math.prod(sizes), 1)
-    temporary = math.prod(kept) * _TEMPORARY_BYTES
-    return Result(dtype, tuple(kept), reduced, depth, is_summed=True, temporary_bytes=temporary)
+    return Result(dtype, tuple(kept), reduced, depth)
 
 
 def _with_reduced_dims(reduced: Value, shape: Shape, dims: Shape) -> Value:
@@ -113,11 +109,7 @@ def argmax(input: Operand, dim: Dim | None = None, keepdim: Flag = False) -> Res
 
     With no `dim`, the index counts through all elements, row-major.
     """
-    result = _reduced(input, dim, keepdim, int64, needs_one=True)
-    # Any other dimension is moved last.
-    is_last = dim is None or dimension(input.shape, dim) >= input.ndim - 1
-    moved = 0 if is_last else input.layout.numel() * summed_bytes(input.dtype)
-    return result._replace(kernel_dtype=input.dtype, temporary_bytes=result.temporary_bytes + moved)
+    return _reduced(input, dim, keepdim, int64, needs_one=True)._replace(kernel_dtype=input.dtype)
 
 
 @op(example=_EXAMPLE, dtypes=NUMBERS)
@@ -129,8 +121,7 @@ def argmin(input: Operand, dim: Dim | None = None, keepdim: Flag = False) -> Res
 @op(example=_EXAMPLE)
 def cumsum(input: Operand, dim: Dim, dtype: DTypeName | None = None) -> Result:
     """For each element, the sum of it and all before it along `dim`. Dtypes are as for `sum`."""
-    at = dimension(input.shape, dim)
-    return Result(_summed_dtype(input, dtype), input.shape, at, is_summed=True)
+    return Result(_summed_dtype(input, dtype), input.shape, dimension(input.shape, dim))
 
 
 @cumsum.gradient("input")

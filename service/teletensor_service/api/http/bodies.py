@@ -25,7 +25,7 @@ class BodyBuffer:
     """Collects a body, within the limits. `declared` is its size, or 0 if that is not known."""
 
     def __init__(self, limits: Limits, reservation: Reservation, declared: int = 0) -> None:
-        self._limits, self._hold = limits, hold
+        self._limits, self._reservation = limits, reservation
         self._buffer, self._filled = memoryview(bytearray()), 0
         if declared:
             self._grow(declared, declared)
@@ -43,9 +43,9 @@ class BodyBuffer:
     def _grow(self, needed: int, capacity: int) -> None:
         self._limits.check("max_body_bytes", needed, _WHAT)
         if capacity > UNCOUNTED_BYTES:
-            self._hold.reserve_stored(_WHAT, capacity - len(self._buffer), HOST)
+            self._reservation.reserve_stored(_WHAT, capacity - len(self._buffer), HOST)
         else:
-            self._hold.add_small(_WHAT, capacity - len(self._buffer))
+            self._reservation.add_small(_WHAT, capacity - len(self._buffer))
         grown = take_end_aligned(capacity)
         grown[: self._filled] = np.frombuffer(self._buffer, np.uint8, self._filled)
         self._buffer = grown.data

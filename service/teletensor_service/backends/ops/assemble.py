@@ -1,11 +1,12 @@
-"""cat, stack and pad: each piece is a strided copy."""
+"""cat, stack, pad and full: each piece is a strided copy."""
 
 from typing import Any
 
+from teletensor.spec.dtypes import Array
 from teletensor.spec.layout import View
 from teletensor.spec.ops import assemble as ops
 
-from ..builder import Builder
+from ..builder import Builder, scalar
 from ..launches import Tensor
 from .registry import KERNELS
 
@@ -19,3 +20,8 @@ def assemble(b: Builder, out: Tensor, *operands_and_params: Any) -> None:
         else:
             piece = View(operands[number].dtype, source, operands[number].storage)
         b.copy(View(out.dtype, target, out.storage), piece)
+
+
+@KERNELS.register(ops.full)
+def full(b: Builder, out: Tensor, number: Array) -> None:
+    b.copy(out, scalar(number))

@@ -1,7 +1,6 @@
 """The indexing ops, on top of two functions that each device writes."""
 
 import functools
-import math
 from collections.abc import Callable
 
 from teletensor.spec.dtypes import HALVES, DType, float32, int64, is_float
@@ -12,6 +11,7 @@ from teletensor.spec.ops import indexing as ops
 from teletensor.spec.ops.indexing import Addition
 
 from ..builder import Builder, Kernels, reshaped
+from ..dims import around
 from ..launches import ErrorSlot, Tensor
 
 # Called as look_up(b, out, input, dim, index, by_slices, errors), with an index that is not empty.
@@ -53,7 +53,7 @@ def _index_add(
     source: Tensor,
     addition: Addition,
 ) -> None:
-    (dim, alpha), shape, count = addition, out.shape or (1,), index.layout.numel()
+    (dim, alpha), count = addition, index.layout.numel()
     dtype = float32 if out.dtype in HALVES else out.dtype if is_float(out.dtype) else int64
     sums = b.copy(out, input) if out.dtype == dtype else b.copied(input, dtype)
     if source.dtype != dtype or not source.layout.is_row_major():
@@ -61,8 +61,8 @@ def _index_add(
     if alpha != 1:
         source = b.call("mul", input=source, other=alpha)
     if count:
-        outer, inner = math.prod(shape[:dim]), math.prod(shape[dim + 1 :])
-        rows = reshaped(sums, outer, shape[dim], inner), reshaped(source, outer, count, inner)
+        outer, size, inner = around(out.shape, dim)
+        rows = reshaped(sums, outer, size, inner), reshaped(source, outer, count, inner)
         add_rows(b, *rows, index, _bad_index(input, dim, index))
     if sums is not out:
         b.copy(out, sums)

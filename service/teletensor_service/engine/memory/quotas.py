@@ -134,7 +134,8 @@ class Reservation:
         budget = self.account.budgets[HOST]
         if budget.stored - about_to_go > budget.limit:
             raise TooLargeError(
-                f"with {what}, the owner has {budget.stored} bytes, {above(budget.name, budget.limit)}"
+                f"with {what}, the owner has {budget.stored} bytes, "
+                f"{above(budget.name, budget.limit)}"
             )
 
     def keep_for_reply(self, size: int) -> None:

@@ -71,7 +71,7 @@ def stored_bytes(view: View[Any]) -> int:
     return size
 
 
-def flat(view: Resident) -> Resident:
+def flat(view: View[Any]) -> View[Any]:
     """All of the view's storage, as a vector."""
     return View(view.dtype, Layout.row_major((view.storage.size,)), view.storage)
 

@@ -88,7 +88,7 @@ class RequestContext:
         return await self.executor.run_blocking(function, *args, owner=self.owner)
 
     def end_work(self) -> None:
-        """Leave the queue, and unlock the session. The reservation lasts until the reply has left."""
+        """Leave the queue, and unlock the session. The reservation ends with the reply."""
         self.account.queued -= self.is_queued
         if self._locked is not None:
             self._sessions.book(self.account, self._locked)

@@ -118,7 +118,7 @@ class Sessions:
         return self._defaults[owner]
 
     def close(self, owner: str, id: str) -> None:
-        """It does not wait for the session's lock: a job that is running stops when it next pauses."""
+        """It does not wait for the session's lock: a running job stops when it next pauses."""
         if session := self._leased.pop((owner, id), None):
             account = self._quotas.accounts[owner]
             session.is_closed = True

@@ -11,10 +11,10 @@ import numpy as np
 
 from teletensor.spec.dtypes import Array, DType, bool_, float32, int64, uint8
 from teletensor.spec.layout import Layout
-from teletensor.spec.ops import matmul as ops
+from teletensor.spec.ops import attention as ops
 from teletensor.spec.ops.attention import Attention
 
-from ...builder import Builder
+from ...builder import Builder, layout_of
 from ...dims import ceil_div, merged_dims
 from ...launches import Tensor
 from ..native.compiler import native
@@ -72,7 +72,7 @@ def scaled_dot_product_attention(
     kind = NO_MASK if mask is None else BOOL_MASK if mask.dtype == bool_ else ADDED_MASK
     if mask is not None and kind == ADDED_MASK:
         mask = b.cast(mask, out.dtype)
-    layouts = query.layout, key.layout, value.layout, mask and mask.layout
+    layouts = query.layout, key.layout, value.layout, layout_of(mask)
     tasks, dims, tiling = _tiling(a, out.dtype, b.target.processors, *layouts)
     b.launch(attend[out.dtype], tasks, (out, query, key, value, mask, mask, dims), kind, *tiling)
 

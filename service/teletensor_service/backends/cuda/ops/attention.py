@@ -4,7 +4,7 @@ import math
 
 from teletensor.spec.dtypes import FLOATS, float32, float64
 from teletensor.spec.layout import Layout
-from teletensor.spec.ops import matmul as ops
+from teletensor.spec.ops import attention as ops
 
 from ...builder import Builder
 from ...dims import ceil_div

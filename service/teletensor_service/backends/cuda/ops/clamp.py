@@ -3,7 +3,7 @@
 from teletensor.spec.dtypes import NUMBERS, Array
 from teletensor.spec.ops import clamp as ops
 
-from ...builder import Builder
+from ...builder import Builder, layout_of
 from ...launches import Tensor
 from ..functions import programs
 from ..structs import by_value
@@ -25,12 +25,9 @@ def clamp(
         input = b.copy(result, input)
     name, operands = "by_numbers", list[Tensor | None]([input])
     if low or high:
-        name, operands = (
-            "by_tensors",
-            [input, *(each and b.cast(each, dtype) for each in (low, high))],
-        )
-    layouts = (each and each.layout for each in operands)
-    walk = walk_over(PACK_BYTES // dtype.itemsize, result.layout, *layouts)
+        name = "by_tensors"
+        operands += (each and b.cast(each, dtype) for each in (low, high))
+    walk = walk_over(PACK_BYTES // dtype.itemsize, result.layout, *map(layout_of, operands))
     launch_walk(b, _PROGRAMS[dtype], name, walk, (result, *operands), by_value(numbers))
     if result is not out:
         b.copy(out, result)

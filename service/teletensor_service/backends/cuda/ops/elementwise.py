@@ -5,7 +5,7 @@ from typing import Any
 from teletensor.spec.dtypes import ALL, float64
 from teletensor.spec.ops.elementwise import ELEMENTWISE, FORMULAS, MOST_OPERANDS
 
-from ...builder import Builder
+from ...builder import Builder, layout_of
 from ...launches import Tensor
 from ..dtypes import HOLDERS, readable
 from ..functions import programs
@@ -25,7 +25,7 @@ def elementwise(b: Builder, out: Tensor, *operands_and_params: Any) -> None:
     operands += [None] * (MOST_OPERANDS - len(operands))
     # The elements in a pack, as in elementwise.cu.
     lanes = 2 if dtype == float64 else 4
-    walk = walk_over(lanes, out.layout, *(each and each.layout for each in operands))
+    walk = walk_over(lanes, out.layout, *map(layout_of, operands))
     dtypes = (DTYPE_NUMBERS[(each or out).dtype] for each in (out, *operands))
     values = struct(FORMULA_NUMBERS[name], dtypes), by_value(numbers.astype(HOLDERS[dtype]))
     launch_walk(b, _PROGRAMS[dtype], "elementwise", walk, (out, *operands), *values)

@@ -1,4 +1,4 @@
-"""Sums and extremes."""
+"""Sums, extremes and running sums."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ from teletensor.spec.layout import Layout, Shape
 from teletensor.spec.ops import reduce as ops
 
 from ...builder import Builder
-from ...dims import ceil_div, merged_dims
+from ...dims import around, ceil_div, merged_dims
 from ...launches import Tensor
 from ..dtypes import HOLDERS, readable
 from ..functions import Function, programs
@@ -21,6 +21,8 @@ from .registry import KERNELS
 _PROGRAMS = programs("reduce.cu", ALL, lambda dtype: int64 if dtype == uint64 else HOLDERS[dtype])
 # A shorter slice would not repay the second launch.
 _LEAST_SLICE_ROUNDS = 4
+# One thread of a running sum adds this many terms.
+_CHUNK_TERMS = 32
 _SIGN_BIT = -(2**63)
 
 
@@ -99,6 +101,22 @@ def _extreme(
         input, last = parts, _second_pass(b, parts)
     values, indices = (None, out) if gives_index else (out, None)
     b.launch(function, last.grid, (values, indices, input, origins), last.struct, *how)
+
+
+@KERNELS.register(ops.cumsum)
+def cumsum(b: Builder, out: Tensor, input: Tensor, dim: int) -> None:
+    """Each chunk starts from the running sum of the totals of the chunks before it."""
+    program, input = _PROGRAMS[out.dtype], b.row_major(readable(b, input, out.dtype))
+    outer, length, inner = around(out.shape, dim)
+    chunks = ceil_div(length, _CHUNK_TERMS)
+    scan, threads = Function(program, "scan", BLOCK_THREADS), outer * chunks * inner
+    grid, sizes = (ceil_div(threads, BLOCK_THREADS),), (threads, length, inner, _CHUNK_TERMS)
+    values, carries = (struct(*sizes), _number(out), _number(input)), None
+    if chunks > 1:
+        carries = b.temporary(program.dtype, (outer, chunks, inner))
+        b.launch(scan, grid, (None, carries, input), *values)
+        cumsum(b, carries, carries, 1)
+    b.launch(scan, grid, (out, carries, input), *values)
 
 
 KERNELS.register(ops.sum)(functools.partial(_sum, is_mean=False))

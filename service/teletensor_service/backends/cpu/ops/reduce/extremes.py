@@ -15,7 +15,7 @@ from ...native.vectors import greater_of, load, reversed_if, store
 from ..registry import KERNELS
 from .passes import Tiling, locate, plan_pass, tiles_of
 
-# The greatest of this many neighbours is found in vectors, and only the best such block is searched.
+# The greatest of this many neighbours is found in vectors, and only the best block is searched.
 _BLOCK = 512
 # Scratch memory holds a vector, then each column's best element, and then from here on its place.
 _VECTOR_ROOM, _PLACES_START_BYTES = 64, 2**20

@@ -1,4 +1,4 @@
-"""sum and mean. Totals are kept in 64 bits, so that a long float32 sum does not drift."""
+"""sum, mean and cumsum. Totals are kept in 64 bits, so that a long float32 sum does not drift."""
 
 import math
 from typing import Annotated
@@ -8,15 +8,18 @@ from teletensor.spec.layout import Shape
 from teletensor.spec.ops import reduce as ops
 
 from ....builder import Builder
+from ....dims import around, ceil_div
 from ....launches import Tensor
 from ...native.compiler import inlined, reassociated
 from ...native.pointers import Pointer, Words, address_of
-from ...native.tasks import task_function
-from ..registry import KERNELS
+from ...native.tasks import TASK_BYTES, task_function
+from ..registry import KERNELS, halves_in_float32
 from .passes import Tiling, locate, plan_pass, tiles_of
 
 # This many neighbours are added in vectors of their own dtype, before they join the total.
 _SUMMED_TOGETHER = 1024
+# The running totals of this many columns fit the fastest cache.
+_SCANNED_COLUMNS = 1024
 
 
 def total_dtype(dtype: DType) -> DType:
@@ -132,3 +135,53 @@ def _sum_of(run: Pointer, count: int) -> float:
     for i in range(32, count):
         total += run[i]
     return total
+
+
+@KERNELS.register(ops.cumsum)
+@halves_in_float32
+def cumsum(b: Builder, out: Tensor, input: Tensor, dim: int) -> None:
+    # Bools are counted, and each count is then cast.
+    sums = b.temporary(int64, out.shape) if out.dtype == bool_ else out
+    if out.dtype == bool_:
+        input = b.cast(input, bool_)
+    if input.dtype != sums.dtype or not input.layout.is_row_major():
+        input = b.copy(sums, input)
+    outer, length, inner = around(out.shape, dim)
+    tiles = outer * ceil_div(inner, _SCANNED_COLUMNS)
+    per_task = ceil_div(TASK_BYTES, length * min(inner, _SCANNED_COLUMNS) * sums.dtype.itemsize)
+    values = length, inner, tiles, per_task
+    b.launch(scan_tiles[sums.dtype], ceil_div(tiles, per_task), (sums, input), *values)
+    if sums is not out:
+        b.copy(out, sums)
+
+
+@task_function(float32)
+def scan_tiles(
+    task: int,
+    totals: Totals,
+    out: Pointer,
+    input: Pointer,
+    length: int,
+    inner: int,
+    tiles: int,
+    per_task: int,
+) -> None:
+    """Both are `[outer, length, inner]`, and may be the same. A tile is some whole columns."""
+    across = (inner + _SCANNED_COLUMNS - 1) // _SCANNED_COLUMNS
+    for tile in range(task * per_task, min((task + 1) * per_task, tiles)):
+        first_column = tile % across * _SCANNED_COLUMNS
+        start = tile // across * length * inner + first_column
+        columns = min(_SCANNED_COLUMNS, inner - first_column)
+        for column in range(columns):
+            totals[column] = 0
+        if inner == 1:
+            # A local total stays in a register.
+            total = totals[0]
+            for at in range(start, start + length):
+                total += input[at]
+                out[at] = total
+        else:
+            for at in range(start, start + length * inner, inner):
+                for column in range(columns):
+                    totals[column] += input[at + column]
+                    out[at + column] = totals[column]
