@@ -1,68 +1,99 @@
 """Each op in each dtype, on views that reach each of its kernels, against plain NumPy."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 
-from teletensor.spec import dtypes
-from teletensor.spec.dtypes import NAMES, Array, DType
-from teletensor.spec.errors import Error, IndexOutOfRangeError
+from teletensor.spec.dtypes import ALL, NAMES, Array, DType, float32
 from teletensor.spec.ops import Op
 
-from .cases import CASES
-from .cases.case import Case
-from .cases.conv import LARGE, conv_case
 from .runner import Runner
+from .samples import SAMPLES
+from .samples.compare import Expected, by_norm
+from .samples.draw import Draw, Shape
+from .samples.entry import Arguments, Samples, described, drawn
+from .samples.values import Values, finite
 
-# By norm. The 16-bit floats are rounded once.
-TOLERANCES = dict(zip(dtypes.FLOATS, (2**-10, 2**-7, 1e-5, 1e-13), strict=True))
+_MOST_PRODUCTS = 20_000
+
+
+class SelfTestDraw(Draw):
+    """Draws small NumPy arrays that are all the same kind of view of row-major ones."""
+
+    def __init__(self, seed: int, dtype: DType, shape: Shape, view: str = "row-major") -> None:
+        super().__init__(np.random.default_rng([seed, ALL.index(dtype)]), dtype)
+        self._shape, self._view = shape, view
+
+    def shape(self, least_rank: int = 0, *, large: int | None = None) -> Shape:
+        return (2,) * (least_rank - len(self._shape)) + self._shape
+
+    def affordable(self, products: int) -> int:
+        return min(products, _MOST_PRODUCTS)
+
+    def tensor(
+        self,
+        shape: Sequence[int],
+        values: Values = finite,
+        dtype: DType | None = None,
+        *,
+        writable: bool = False,
+    ) -> Array:
+        def row_major(*sizes: int) -> Array:
+            own = self.dtype if dtype is None else dtype
+            return values(self.rng, own, math.prod(sizes)).reshape(sizes)
+
+        if self._view == "row-major" or not shape:
+            return row_major(*shape)
+        *outer, last = shape
+        if self._view == "narrowed":
+            return row_major(*outer, last + 3)[..., 1 : last + 1]
+        if self._view == "reversed" or not outer:
+            return np.flip(row_major(*outer, 2 * last), (0, -1) if outer else 0)[..., ::2]
+        return row_major(*outer[:-1], last, outer[-1]).mT
 
 
 def check_op(runner: Runner, op: Op) -> tuple[int, list[str]]:
     """The number of checks, and a line for each that failed."""
-    count, failures = 0, []
-    for dtype, algorithm, case in _checks(runner, op):
-        count += 1
-        with runner.preferring(op.name, dtype, algorithm) if algorithm else nullcontext():
-            if problem := _problem(runner, op, case):
-                where = ", ".join(filter(None, (NAMES[dtype], algorithm, case.name)))
-                failures.append(f"{where}: {problem}")
-        if runner.backend.fault():
-            break
+    samples, count, failures = SAMPLES[op.name], 0, []
+    for dtype, algorithms, name, arguments in _calls(runner, op, samples):
+        expected = samples.expected(arguments, dtype)
+        for algorithm in algorithms or ("",):
+            count += 1
+            with runner.preferring(op.name, dtype, algorithm) if algorithm else nullcontext():
+                problem = samples.problem(partial(runner.run, op.name, **arguments), expected)
+            if problem:
+                where = filter(None, (NAMES[dtype], algorithm, name, described(arguments)))
+                failures.append(f"{', '.join(where)}: {problem}")
+            if runner.backend.fault():
+                return count, failures
     return count, failures
 
 
-def _checks(runner: Runner, op: Op) -> Iterator[tuple[DType, str, Case]]:
-    for dtype in op.dtypes:
-        for case in CASES[op.name.rstrip("_")](op, dtype):
-            for algorithm in runner.algorithms(op.name, dtype) or ("",):
-                yield dtype, algorithm, case
-    if op.name == "conv1d":
-        for name, conv in LARGE.items():
-            yield dtypes.float32, "", conv_case(name, conv, dtypes.float32)
+def _calls(
+    runner: Runner, op: Op, samples: Samples
+) -> Iterator[tuple[DType, tuple[str, ...], str, Arguments]]:
+    """Each call's dtype, the algorithms to force in turn, its name and its arguments."""
+    for dtype in (each for each in op.dtypes if each in samples.dtypes):
+        algorithms = runner.algorithms(op.name, dtype)
+        for name, arguments in _named_arguments(samples, dtype):
+            yield dtype, algorithms, name, arguments
+    if samples.large_cases:
+        for name, arguments in samples.large_cases(SelfTestDraw(0, float32, samples.shape)).items():
+            yield float32, (), name, arguments
 
 
-def _problem(runner: Runner, op: Op, case: Case) -> str | None:
-    expected = case.expected
-    try:
-        got = runner.run(op.name, **case.arguments)
-    except Error as error:
-        is_due = isinstance(error, IndexOutOfRangeError) and isinstance(expected, str)
-        return None if is_due and str(expected) in str(error) else str(error)
-    if isinstance(expected, str):
-        return f"no error about {expected}"
-    dtype = expected.dtype if case.rounded_to is None else case.rounded_to
-    if (got.dtype, got.shape) != (dtype, expected.shape):
-        return f"the result is {NAMES[got.dtype]} {list(got.shape)}"
-    if case.rounded_to is not None:
-        return too_far(got, expected)
-    return None if got.tobytes() == expected.tobytes() else "the result differs"
+def _named_arguments(samples: Samples, dtype: DType) -> Iterator[tuple[str, Arguments]]:
+    if samples.cases:
+        yield from samples.cases(SelfTestDraw(0, dtype, samples.shape)).items()
+        return
+    for form in samples.draws:
+        for seed, view in enumerate(samples.views):
+            yield view, drawn(form, SelfTestDraw(seed, dtype, samples.shape, view))
 
 
 def too_far(got: Array, exact: Array) -> str | None:
-    wide, is_finite = got.astype(np.float64), np.isfinite(exact)
-    if not np.array_equal(wide[~is_finite], exact[~is_finite], equal_nan=True):
-        return "a NaN or an infinity is missing"
-    error = np.linalg.norm(wide[is_finite] - exact[is_finite]) / np.linalg.norm(exact[is_finite])
-    return None if error <= TOLERANCES[got.dtype] else f"the result is off by {error:.1e}"
+    """What is wrong with a float result, compared by norm. None if it is close enough."""
+    return by_norm(got, Expected(got.dtype, exact))

@@ -13,12 +13,12 @@ from teletensor.spec.dtypes import Array, float32
 
 from ..backends.cuda import CudaBackend
 from . import workloads
-from .cases.case import widened
-from .cases.conv import plain_conv1d
-from .cases.matmul import plain_attention
-from .cases.normalize import plain_layer_norm, plain_softmax
 from .checks import too_far
 from .runner import Runner
+from .samples.attention import plain_attention
+from .samples.compare import widened
+from .samples.conv import plain_conv1d
+from .samples.normalize import plain_layer_norm, plain_softmax
 
 ROUNDS = 7
 TURN_SECONDS = 0.05
@@ -137,7 +137,7 @@ def _normal(shape: tuple[int, ...]) -> Array:
 
 def _time_conv(runner: Runner, peer: _PyTorch, name: str, conv: workloads.Conv) -> list[_Times]:
     x, w = _normal(conv.input), _normal(conv.kernel)
-    exact = plain_conv1d(x.astype(np.float64), w.astype(np.float64), conv)
+    exact = plain_conv1d(x.astype(np.float64), w.astype(np.float64), None, *conv[2:])
     ours, theirs = _ours(runner, name, "conv1d", exact, input=x, kernel=w, **conv.scalars()), None
     if not (runner.backend.is_host and conv.is_slow_in_pytorch()):
         theirs = peer.contender(lambda torch, x, w: torch.conv1d(x, w, None, *conv[2:]), x, w)
@@ -195,7 +195,7 @@ def _transformer_cases() -> Iterator[tuple[str, str, dict[str, Any], Array]]:
     scores = _normal((heads, positions, positions))
     yield "softmax", "softmax", {"input": scores, "dim": -1}, plain_softmax(widened(scores), -1)
     norm = {"input": x, "normalized_shape": [width], "weight": weight, "bias": bias}
-    yield "layer_norm", "layer_norm", norm, plain_layer_norm(widened(x), weight, bias)
+    yield "layer_norm", "layer_norm", norm, plain_layer_norm(widened(x), [width], weight, bias)
     yield "add", "add", {"input": x, "other": -2 * x}, -x
 
 

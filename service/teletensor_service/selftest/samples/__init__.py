@@ -1,0 +1,32 @@
+"""One entry for each op, from which the self-test and the test suite check it.
+
+An entry says how to draw the op's arguments, and computes its result in plain NumPy. The entries
+use none of the kernels' code, and none of the declarations'. `entry.Samples` explains the fields.
+"""
+
+from . import (
+    assemble,
+    attention,
+    clamp,
+    conv,
+    copy,
+    elementwise,
+    indexing,
+    matmul,
+    normalize,
+    reduce,
+)
+from .entry import Samples
+
+SAMPLES: dict[str, Samples] = {
+    **assemble.SAMPLES,
+    **attention.SAMPLES,
+    **clamp.SAMPLES,
+    **conv.SAMPLES,
+    **copy.SAMPLES,
+    **elementwise.SAMPLES,
+    **indexing.SAMPLES,
+    **matmul.SAMPLES,
+    **normalize.SAMPLES,
+    **reduce.SAMPLES,
+}

@@ -1,0 +1,97 @@
+"""Reducing some dimensions to one value."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from teletensor.spec.dtypes import ALL, FLOATS, NAMES, NUMBERS, Array, DType, is_float, parse_dtype
+from teletensor.spec.errors import ShapeError
+
+from .compare import by_terms, same_values, widened
+from .draw import Draw
+from .entry import Arguments, Samples
+from .values import among, finite, special
+
+Dims = int | list[int] | None
+
+
+def _axes(input: Array, dim: Dims) -> Any:
+    """`dim` as NumPy takes it. NumPy gives rank 0 no dimension to name."""
+    return None if not input.ndim else tuple(dim) if isinstance(dim, list) else dim
+
+
+def _summed_dtype(input: Array, dtype: str | None) -> Any:
+    """Floats stay in float64. Integers are added in `dtype`, which is int64 by default."""
+    return None if is_float(input.dtype) else parse_dtype(dtype or "int64")
+
+
+def _sum(input: Array, dim: Dims = None, keepdim: bool = False, dtype: str | None = None) -> Any:
+    return input.sum(_axes(input, dim), _summed_dtype(input, dtype), keepdims=keepdim)
+
+
+def _mean(input: Array, dim: Dims = None, keepdim: bool = False, dtype: str | None = None) -> Any:
+    return _sum(input, dim, keepdim) / _sum(np.ones_like(input), dim, keepdim)
+
+
+def _extreme(function: Any, input: Array, dim: Dims = None, keepdim: bool = False) -> Any:
+    try:
+        found = function(widened(input), _axes(input, dim), keepdims=keepdim)
+    except ValueError:
+        raise ShapeError("empty") from None
+    return found if function in (np.argmax, np.argmin) else found.astype(input.dtype)
+
+
+def _draw_reduction(draw: Draw, one_dim: bool = False) -> Arguments:
+    shape = draw.shape()
+    values = draw.pick(finite, special, among(0, 1, 2) if one_dim else finite)
+    dim = draw.dim(len(shape)) if one_dim else draw.dims(len(shape))
+    return {
+        "input": draw.tensor(shape, values),
+        "dim": dim if draw.chance(0.75) else None,
+        "keepdim": draw.chance(0.5),
+    }
+
+
+def _reduction_cases(draw: Draw, **options: Any) -> dict[str, Arguments]:
+    x = draw.tensor((3, 40, 100))
+    return {
+        "rows": {"input": x[:1, :9], "dim": 2, **options},
+        "columns": {"input": x[::-1, :, :33], "dim": 1, **options},
+        "all, transposed": {"input": np.abs(x).transpose(2, 0, 1), **options},
+    }
+
+
+def _adding(reference: Callable[..., Any], name: str, dtypes: Sequence[DType] = ALL) -> Samples:
+    return Samples(
+        reference,
+        [_draw_reduction],
+        by_terms,
+        dtypes,
+        count=16,
+        pytorch=lambda torch, input, dim=(), **rest: getattr(torch, name)(input, dim, **rest),
+        # Without `dtype`, all integers would reach the kernel for int64.
+        cases=lambda draw: _reduction_cases(draw, dtype=NAMES[draw.dtype]),
+    )
+
+
+def _choosing(function: Any, dtypes: Sequence[DType] = ALL, *, one_dim: bool = False) -> Samples:
+    return Samples(
+        partial(_extreme, function),
+        [partial(_draw_reduction, one_dim=one_dim)],
+        same_values,
+        dtypes,
+        count=16,
+        cases=_reduction_cases,
+    )
+
+
+SAMPLES = {
+    "sum": _adding(_sum, "sum"),
+    "mean": _adding(_mean, "mean", FLOATS),
+    "amax": _choosing(np.max),
+    "amin": _choosing(np.min),
+    "argmax": _choosing(np.argmax, NUMBERS, one_dim=True),
+    "argmin": _choosing(np.argmin, NUMBERS, one_dim=True),
+}
