@@ -7,27 +7,9 @@ from support.reference import assert_same
 
 pytestmark = pytest.mark.peers
 
-DTYPES = [tt.float32, tt.float32, tt.float32, tt.bool, tt.uint8, tt.int64, tt.bfloat16]
-
-
-@pytest.mark.parametrize("op", ["cat", "stack"])
-def test_joining_any_views(run, pytorch, op):
-    for seed in range(80):
-        rng = np.random.default_rng(seed)
-        shape = list(generate.shape(rng, 3000) or (3,) * (op == "cat"))
-        rank = len(shape) + (op == "stack")
-        dim, tensors = int(rng.integers(-rank, rank)), []
-        for _ in range(rng.integers(1, 5)):
-            if op == "cat":
-                shape[dim] = rng.integers(5)
-            own = (0,) if op == "cat" and tensors and rng.random() < 0.1 else shape
-            dtype = DTYPES[rng.integers(len(DTYPES)) if seed % 2 else 0]
-            tensors.append(generate.view(rng, dtype, own, special=True))
-        assert_same(run(op, tensors=tensors, dim=dim), pytorch.call(op, tensors=tensors, dim=dim))
-
 
 @pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
-def test_padding_and_cropping_any_view(run, pytorch, mode):
+def test_amounts_near_and_past_the_size_pad_or_fail_as_in_pytorch(run, pytorch, mode):
     agreed = 0
     for seed in range(200):
         rng = np.random.default_rng(seed)

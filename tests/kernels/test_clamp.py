@@ -6,50 +6,7 @@ import pytest
 import teletensor as tt
 from support import generate, reference
 from support.generate import row_major
-from support.reference import BFLOAT16, FLOATS, INTEGERS, NUMBERS, assert_same, assert_same_bits
-
-
-def random_bound(rng, dtype, shape):
-    """(the argument, its value as an array)."""
-    form = rng.choice(["none", "number", "tensor"])
-    if form == "none":
-        return None, None
-    bound = generate.view(
-        rng, dtype, generate.broadcastable(rng, shape) if form == "tensor" else (), special=True
-    )
-    value = bound.logical()
-    return (bound if form == "tensor" else value.item()), value
-
-
-@pytest.mark.parametrize("dtype", NUMBERS, ids=str)
-@pytest.mark.parametrize("op", ["clamp", "clamp_"])
-def test_any_view_with_any_bounds(run, oracle, op, dtype):
-    for seed in range(40):
-        rng = np.random.default_rng(seed)
-        shape = generate.shape(rng, 300_000 if seed % 8 == 0 else 3000)
-        input = generate.view(rng, dtype, shape, writable=op == "clamp_", special=True)
-        (low, low_value), (high, high_value) = (random_bound(rng, dtype, shape) for _ in range(2))
-        if low is None and high is None:
-            continue
-        want, buffer = oracle.clamp(input.logical(), low_value, high_value), input.buffer.copy()
-        assert_same(run(op, input=input, min=low, max=high), want)
-        if op == "clamp_":
-            buffer[input.indices()] = want
-        assert_same(input.buffer, buffer)
-
-
-@pytest.mark.parametrize("dtype", NUMBERS, ids=str)
-@pytest.mark.parametrize("op", ["hardtanh", "hardtanh_"])
-def test_hardtanh_on_any_view(run, oracle, op, dtype):
-    for seed in range(10):
-        rng = np.random.default_rng(seed)
-        input = generate.view(rng, dtype, generate.shape(rng, 5000), writable=True, special=True)
-        low, high = np.sort(generate.values(rng, dtype, 2))
-        want, buffer = oracle.clamp(input.logical(), low, high), input.buffer.copy()
-        assert_same(run(op, input=input, min_val=low.item(), max_val=high.item()), want)
-        if op == "hardtanh_":
-            buffer[input.indices()] = want
-        assert_same(input.buffer, buffer)
+from support.reference import BFLOAT16, FLOATS, INTEGERS, assert_same, assert_same_bits
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
@@ -61,7 +18,7 @@ def test_results_large_enough_to_stream(run, scaled, dtype, row):
     )
     low = generate.values(rng, dtype, row)
     got = run("clamp", input=row_major(x), min=row_major(low), max=1)
-    assert_same(got, reference.clamp(x, low, dtype.type(1)))
+    assert_same(got, reference.call("clamp", input=x, min=low, max=1))
 
 
 def test_bounds_may_be_larger_than_the_input(run):

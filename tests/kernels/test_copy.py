@@ -8,36 +8,6 @@ from support.reference import DTYPES, FLOATS, assert_same, assert_same_bits
 from teletensor.spec.layout import Layout
 
 
-def with_random_bits(rng, view):
-    """Signalling NaNs and their payloads must survive too."""
-    if view.buffer.dtype.kind != "b":
-        view.buffer.view(np.uint8)[:] = rng.integers(256, size=view.buffer.nbytes, dtype=np.uint8)
-    return view
-
-
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_copy_gives_the_logical_elements(run, dtype):
-    for seed in range(60):
-        rng = np.random.default_rng([dtype.num, seed])
-        shape = generate.shape(rng, 400_000 if seed % 4 == 0 else 5000)
-        input = with_random_bits(rng, generate.view(rng, dtype, shape))
-        assert_same_bits(run("copy", input=input), input.logical())
-
-
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_copy_in_place_writes_the_view_and_nothing_else(run, dtype):
-    for seed in range(60):
-        rng = np.random.default_rng([dtype.num, seed])
-        shape = generate.shape(rng, 400_000 if seed % 4 == 0 else 5000)
-        input = generate.view(rng, dtype, shape, writable=True)
-        src_shape = shape if seed % 2 else generate.broadcastable(rng, shape)
-        src = with_random_bits(rng, generate.view(rng, dtype, src_shape))
-        want = input.buffer.copy()
-        want[input.indices()] = src.logical()
-        run("copy_", input=input, src=src)
-        assert_same_bits(input.buffer, want)
-
-
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
 @pytest.mark.parametrize(
     ("sizes", "order"),
@@ -86,20 +56,6 @@ def test_a_write_is_refused_exactly_when_elements_overlap(run):
     assert outcomes == {True, False}
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_to_dtype_from_every_dtype(run, oracle, dtype):
-    for source in DTYPES:
-        for seed in range(4):
-            rng = np.random.default_rng([dtype.num, source.num, seed])
-            # A float beyond an integer dtype has no defined result.
-            is_open = source not in FLOATS or dtype in FLOATS or dtype.kind == "b"
-            input = generate.view(rng, source, generate.shape(rng, 50_000), special=is_open)
-            if not is_open:
-                input.buffer[:] = rng.uniform(-100 * (dtype.kind == "i"), 100, input.buffer.size)
-            got = run("to_dtype", input=input, dtype=dtype.name)
-            assert_same(got, oracle.to_dtype(input.logical(), dtype))
-
-
 @pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)
 @pytest.mark.parametrize("source", ["float32", "float64"])
 def test_to_dtype_rounds_ties_and_extremes(run, oracle, source, dtype):
@@ -109,7 +65,7 @@ def test_to_dtype_rounds_ties_and_extremes(run, oracle, source, dtype):
         near = [ties * factor for factor in (1 - 1e-6, 1 - 1e-12, 1, 1 + 1e-12, 1 + 1e-6)]
         values = np.concatenate([every, *near, [65519, 65520, 1e300, 1e-300]]).astype(source)
     got = run("to_dtype", input=generate.row_major(values), dtype=dtype.name)
-    assert_same(got, oracle.to_dtype(values, dtype))
+    assert_same(got, oracle.call("to_dtype", input=values, dtype=dtype.name))
 
 
 @pytest.mark.peers

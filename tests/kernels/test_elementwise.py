@@ -5,74 +5,17 @@ import numpy as np
 import pytest
 
 import teletensor as tt
-from support import generate
 from support.generate import row_major
-from support.reference import DTYPES, FLOATS, INTEGERS, assert_same, widened
-
-UNARY = [
-    *("neg", "abs", "relu", "sqrt", "rsqrt", "exp", "log", "sin", "cos", "tanh"),
-    *("sigmoid", "silu", "gelu", "logical_not"),
-]
-BINARY = [
-    *("add", "sub", "mul", "div", "remainder", "pow", "maximum", "minimum"),
-    *("eq", "ne", "lt", "le", "gt", "ge", "logical_and", "logical_or", "logical_xor"),
-]
-CALLS = [
-    *((op, {}) for op in UNARY + BINARY),
-    ("gelu", {"approximate": "tanh"}),
-    ("add", {"alpha": 3}),
-    ("sub", {"alpha": 2}),
-    ("div", {"rounding_mode": "trunc"}),
-    ("div", {"rounding_mode": "floor"}),
-]
-# PyTorch has no arithmetic on the others.
-SHARED = [each for each in DTYPES if each.kind != "u" or each.itemsize == 1]
-# Relative, for each element.
-TOLERANCES = dict(zip(FLOATS, (2**-10, 2**-7, 2e-6, 1e-14), strict=True))
+from support.reference import FLOATS, INTEGERS, assert_same
+from teletensor_service.selftest.samples.compare import Expected, by_element
+from teletensor_service.selftest.samples.entry import PYTORCH_DTYPES
 
 
-def assert_agrees(got, want, slack=1):
+def assert_agrees(got, want):
     if got.dtype not in FLOATS:
         return assert_same(got, want)
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
-    tolerance = slack * TOLERANCES[got.dtype]
-    np.testing.assert_allclose(widened(got), widened(want), tolerance, tolerance)
-
-
-@pytest.mark.peers
-@pytest.mark.parametrize("dtype", SHARED, ids=str)
-def test_each_op_on_any_views(run, pytorch, scaled, dtype):
-    for number, (op, options) in enumerate(CALLS):
-        for seed in range(6):
-            rng = np.random.default_rng([number, seed])
-            shape = generate.shape(rng, scaled(200_000) if seed == 0 else 2000)
-            operands = {"input": generate.view(rng, dtype, shape, special=True)}
-            if op in BINARY:
-                other_shape = generate.broadcastable(rng, shape) if seed % 2 else shape
-                other = generate.view(rng, dtype, other_shape, special=True)
-                operands["exponent" if op == "pow" else "other"] = other
-                if dtype in INTEGERS and op in ("div", "remainder", "pow"):
-                    other.buffer[:] = rng.choice([1, 2, 3, 7, 50, -1, -2, -5], other.buffer.size)
-                    operands["input"].buffer[operands["input"].buffer == np.iinfo(dtype).min] = 1
-            print(op, options, seed)
-            try:
-                want = pytorch.call(op, **operands, **options)
-            except (RuntimeError, NotImplementedError):
-                with pytest.raises(tt.DTypeError):
-                    run(op, **operands, **options)
-                continue
-            if dtype == tt.bool and "alpha" in options:
-                continue
-            if dtype in FLOATS:
-                # PyTorch rounds the 16-bit floats between steps, and its gelu of infinity varies.
-                exact = pytorch.exact(op, **operands, **options)
-                if op == "gelu":
-                    x = widened(operands["input"].logical())
-                    exact = np.where(x == np.inf, x, exact)
-                is_stepwise = "rounding_mode" in options and dtype not in FLOATS[:2]
-                with np.errstate(all="ignore"):
-                    want = want if is_stepwise else exact.astype(want.dtype)
-            assert_agrees(run(op, **operands, **options), want)
+    assert by_element(got, Expected(want.dtype, want)) is None
 
 
 @pytest.mark.peers
@@ -80,7 +23,7 @@ def test_each_op_on_any_views(run, pytorch, scaled, dtype):
 def test_dtypes_promote_as_in_pytorch(run, pytorch, op):
     rng = np.random.default_rng(0)
     first = {"condition": row_major(np.array([True, False, True]))} if op == "where" else {}
-    for a, b in itertools.product(SHARED, repeat=2):
+    for a, b in itertools.product(PYTORCH_DTYPES, repeat=2):
         for shapes in [((3,), (3,)), ((3,), ()), ((), ())]:
             x, y = (
                 row_major(rng.integers(1, 9, s).astype(d))
@@ -89,24 +32,11 @@ def test_dtypes_promote_as_in_pytorch(run, pytorch, op):
             want = pytorch.call(op, **first, input=x, other=y)
             assert_agrees(run(op, **first, input=x, other=y), want)
     for dtype, number in itertools.product(
-        SHARED, [True, 3, 2.5] * (op not in ("maximum", "logical_and"))
+        PYTORCH_DTYPES, [True, 3, 2.5] * (op not in ("maximum", "logical_and"))
     ):
         x = row_major(np.array([0, 1, 5]).astype(dtype))
         want = pytorch.call(op, **first, input=x, other=number)
         assert_agrees(run(op, **first, input=x, other=number), want)
-
-
-@pytest.mark.peers
-@pytest.mark.parametrize("dtype", SHARED, ids=str)
-def test_where_on_any_views(run, pytorch, dtype):
-    for seed in range(20):
-        rng = np.random.default_rng(seed)
-        shape = generate.shape(rng, 5000)
-        operands = {
-            name: generate.view(rng, kind, generate.broadcastable(rng, shape), special=True)
-            for name, kind in (("condition", tt.bool), ("input", dtype), ("other", dtype))
-        }
-        assert_same(run("where", **operands), pytorch.call("where", **operands))
 
 
 def sigmoid(x):

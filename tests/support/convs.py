@@ -3,6 +3,7 @@
 from teletensor.spec.ops.conv import ConvGeometry
 
 from . import generate
+from .generate import logical as logical
 from .generate import size
 
 
@@ -50,7 +51,3 @@ def random_case(rng, name, dtype, products):
     scalars = {"stride": stride, "padding": [left, right], "dilation": dilation, "groups": groups}
     sizes = batch, groups, c_in, c_out, length, out_length, taps, stride, dilation, left
     return tensors, scalars, ConvGeometry(*sizes)
-
-
-def logical(tensors):
-    return {name: each.logical() for name, each in tensors.items()}

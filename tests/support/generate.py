@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from teletensor_service.selftest.samples import values as fills
+from teletensor_service.selftest.samples.draw import random_size as size
+from teletensor_service.selftest.samples.entry import map_tensors
+
 from .guarded import guarded_bytes
-from .reference import FLOATS
 
 _ROOMY_ELEMENTS = 2**18
 
@@ -27,24 +30,21 @@ class Strided(NamedTuple):
         return np.asarray(self.buffer[self.indices()])
 
 
+def logical(arguments):
+    """The arguments, with each view replaced by an array of its elements."""
+    return map_tensors(Strided.logical, arguments, Strided)
+
+
 def values(rng, dtype, count, special=False):
     """Normal floats, or integers from the whole range. `special` adds NaN, infinities and zeros."""
-    if dtype.kind == "b":
-        return rng.integers(2, size=count).astype(bool)
-    if dtype not in FLOATS:
-        info = np.iinfo(dtype)
-        return rng.integers(info.min, info.max, count, dtype, endpoint=True)
-    numbers = rng.standard_normal(count)
-    if special:
-        chosen = rng.random(count) < 0.05
-        numbers[chosen] = rng.choice([np.nan, np.inf, -np.inf, 0.0, -0.0], chosen.sum())
-    return numbers.astype(dtype)
+    return (fills.special if special else fills.finite)(rng, dtype, count)
 
 
-def view(rng, dtype, shape, *, writable=False, special=False):
+def view(rng, dtype, shape, *, writable=False, special=False, fill=None):
     """Row-major, or any mix of permuted, stepped, reversed, narrowed and broadcast.
 
-    The buffer may be misaligned, and one of its ends touches memory that faults.
+    The buffer may be misaligned, and one of its ends touches memory that faults. `fill` is
+    called in place of `values`.
     """
     shape = tuple(int(size) for size in shape)
     plain = rng.random() < 0.3
@@ -72,7 +72,7 @@ def view(rng, dtype, shape, *, writable=False, special=False):
     slack = int(rng.choice([0, 0, 0, 1]))
     size = count * dtype.itemsize + slack
     buffer = guarded_bytes(size, at_end=rng.random() < 0.6)[slack:].view(dtype)
-    buffer[:] = values(rng, dtype, count, special)
+    buffer[:] = fill(rng, dtype, count) if fill else values(rng, dtype, count, special)
     return Strided(buffer, shape, tuple(strides), offset)
 
 
@@ -80,11 +80,6 @@ def row_major(array):
     array = np.array(array, order="C")
     strides = tuple(math.prod(array.shape[dim + 1 :]) for dim in range(array.ndim))
     return Strided(array.reshape(-1), array.shape, strides, 0)
-
-
-def size(rng, most):
-    """From 1 to `most`, with each order of magnitude as likely as the next."""
-    return int(math.exp(rng.uniform(0, math.log(most + 1))))
 
 
 def shape(rng, most_elements):

@@ -1,7 +1,10 @@
-"""What each op must give, written plainly, with none of the product's code."""
+"""The samples' plain NumPy versions of the ops, and assertions that compare with them."""
 
 import ml_dtypes
 import numpy as np
+
+from teletensor_service.selftest.samples import SAMPLES
+from teletensor_service.selftest.samples.compare import NORM_TOLERANCES
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -16,39 +19,17 @@ def widened(array):
         return array.astype(np.float64 if array.dtype in FLOATS else np.uint64)
 
 
-def conv1d(input, kernel, bias=None, stride=1, padding=(0, 0), dilation=1, groups=1):
-    """Unrounded: the result is in the widened dtype."""
-    x = np.pad(widened(input), [(0, 0)] * (input.ndim - 1) + [tuple(padding)])
-    c_out, group_in, taps = kernel.shape
-    length = (x.shape[-1] - dilation * (taps - 1) - 1) // stride + 1
-    x = x.reshape(*x.shape[:-2], groups, group_in, x.shape[-1])
-    w = widened(kernel).reshape(groups, c_out // groups, group_in, taps)
-    y = 0
+def call(op, **arguments):
+    """The op on arrays, computed in their own dtypes."""
     with np.errstate(all="ignore"):
-        for tap in range(taps):
-            read = x[..., tap * dilation :: stride][..., :length]
-            y = y + np.ascontiguousarray(w[..., tap]) @ np.ascontiguousarray(read)
-        y = y.reshape(*input.shape[:-2], c_out, length)
-        return y if bias is None else y + widened(bias)[:, None]
+        return SAMPLES[op].reference(**arguments)
 
 
-def clamp(input, low=None, high=None):
-    """The bounds have the input's dtype. NumPy's maximum and minimum pass NaN on."""
-    with np.errstate(invalid="ignore"):
-        result = input if low is None else np.maximum(input, low)
-        return np.asarray(result if high is None else np.minimum(result, high))
-
-
-def embedding(ids, table):
-    return table[ids.astype(np.int64)]
-
-
-def to_dtype(input, dtype):
-    """As in PyTorch, the 16-bit floats are reached through float32."""
-    halves = FLOATS[:2]
-    with np.errstate(all="ignore"):
-        via = input.astype(np.float32) if input.dtype in halves or dtype in halves else input
-        return via.astype(dtype)
+def conv1d(input, kernel, bias=None, stride=1, padding=0, dilation=1, groups=1):
+    """The result is not rounded, but left in the widened dtype."""
+    bias = None if bias is None else widened(bias)
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    return call("conv1d", input=widened(input), kernel=widened(kernel), bias=bias, **options)
 
 
 def assert_same(got, want):
@@ -62,23 +43,10 @@ def assert_same_bits(got, want):
     assert got.tobytes() == want.tobytes()
 
 
-# By norm. The 16-bit floats are rounded once, so they are within half a unit in the last place.
-_TOLERANCES = dict(zip(FLOATS, (2**-11 + 1e-5, 2**-8 + 1e-5, 1e-5, 1e-13), strict=True))
-
-
 def assert_close(got, exact):
     assert got.shape == exact.shape
     if got.dtype not in FLOATS:
         np.testing.assert_array_equal(got, exact.astype(got.dtype))
         return
     error = np.linalg.norm(widened(got) - exact)
-    assert error <= _TOLERANCES[got.dtype] * np.linalg.norm(exact)
-
-
-def assert_close_where_finite(got, exact):
-    assert got.shape == exact.shape
-    with np.errstate(all="ignore"):
-        rounded = widened(exact.astype(got.dtype))
-    is_finite = np.isfinite(rounded)
-    np.testing.assert_array_equal(widened(got)[~is_finite], rounded[~is_finite])
-    assert_close(got[is_finite], exact[is_finite])
+    assert error <= NORM_TOLERANCES[got.dtype] * np.linalg.norm(exact)

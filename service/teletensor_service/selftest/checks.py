@@ -27,7 +27,7 @@ class SelfTestDraw(Draw):
         super().__init__(np.random.default_rng([seed, ALL.index(dtype)]), dtype)
         self._shape, self._view = shape, view
 
-    def shape(self, least_rank: int = 0, *, large: int | None = None) -> Shape:
+    def shape(self, least_rank: int = 0, *, most: int | None = None) -> Shape:
         return (2,) * (least_rank - len(self._shape)) + self._shape
 
     def affordable(self, products: int) -> int:

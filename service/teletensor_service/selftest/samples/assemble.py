@@ -46,7 +46,7 @@ def _pieces(draw: Draw, shapes: list[Any]) -> list[Any]:
 
 
 def _draw_cat(draw: Draw) -> Arguments:
-    shape = draw.shape(1, large=3000)
+    shape = draw.shape(1, most=3000)
     dim, shapes = draw.dim(len(shape)), list[Any]()
     for _ in range(draw.pick(1, 2, 3, 4, 9)):
         own = list(shape)
@@ -56,7 +56,7 @@ def _draw_cat(draw: Draw) -> Arguments:
 
 
 def _draw_stack(draw: Draw) -> Arguments:
-    shape, count = draw.shape(large=3000), draw.pick(1, 2, 3, 4, 9)
+    shape, count = draw.shape(most=3000), draw.pick(1, 2, 3, 4, 9)
     return {"tensors": _pieces(draw, [shape] * count), "dim": draw.dim(len(shape) + 1)}
 
 

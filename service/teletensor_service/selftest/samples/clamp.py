@@ -26,7 +26,7 @@ def _clamp_in_pytorch(torch: Any, input: Any, **bounds: Any) -> Any:
 
 
 def _draw_clamp(draw: Draw, with_tensor: bool, writable: bool = False) -> Arguments:
-    shape = draw.shape(large=300_000)
+    shape = draw.shape(most=300_000)
 
     def bound(is_tensor: bool) -> Any:
         if is_tensor:
@@ -43,7 +43,7 @@ def _draw_clamp(draw: Draw, with_tensor: bool, writable: bool = False) -> Argume
 
 def _draw_hardtanh(draw: Draw, writable: bool = False) -> Arguments:
     low, high = sorted([draw.element(), draw.element()])
-    input = draw.tensor(draw.shape(large=5000), special, writable=writable)
+    input = draw.tensor(draw.shape(most=5000), special, writable=writable)
     return {"input": input, "min_val": low, "max_val": high}
 
 

@@ -121,7 +121,9 @@ def _conv1d_in_pytorch(
     return torch.conv1d(padded, kernel, bias, stride, 0, dilation, groups).to(dtype)
 
 
-def _transpose_in_pytorch(torch: Any, input: Any, kernel: Any, padding: Padding, **rest: Any) -> Any:
+def _transpose_in_pytorch(
+    torch: Any, input: Any, kernel: Any, padding: Padding, **rest: Any
+) -> Any:
     (left, right), uncut = _sides(padding), torch.conv_transpose1d(input, kernel, **rest)
     return uncut[..., left : uncut.shape[-1] - right]
 

@@ -20,7 +20,7 @@ def cast(input: Array, dtype: DType) -> Array:
 
 
 def _draw_copy_into(draw: Draw) -> Arguments:
-    shape = draw.shape(large=400_000)
+    shape = draw.shape(most=400_000)
     src = draw.tensor(draw.pick(shape, draw.broadcastable(shape)), any_bits)
     return {"input": draw.tensor(shape, writable=True), "src": src}
 
@@ -31,14 +31,14 @@ def _draw_cast(draw: Draw, source: DType) -> Arguments:
 
     # A float beyond an integer dtype has no defined result.
     values = in_range if is_float(source) and draw.dtype.kind in "iu" else special
-    input = draw.tensor(draw.shape(large=50_000), values, draw.other_dtype(source))
+    input = draw.tensor(draw.shape(most=50_000), values, draw.other_dtype(source))
     return {"input": input, "dtype": NAMES[draw.dtype]}
 
 
 SAMPLES = {
     "copy": Samples(
         lambda input: input,
-        [lambda draw: {"input": draw.tensor(draw.shape(large=400_000), any_bits)}],
+        [lambda draw: {"input": draw.tensor(draw.shape(most=400_000), any_bits)}],
         same_bits,
         count=60,
         pytorch=lambda torch, input: input.clone(),

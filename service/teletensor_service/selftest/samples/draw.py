@@ -43,8 +43,8 @@ class Draw(ABC):
         """A tensor, by default in the call's dtype. A writable one has no overlapping elements."""
 
     @abstractmethod
-    def shape(self, least_rank: int = 0, *, large: int | None = None) -> Shape:
-        """A shape that may be empty. `large` sets the elements of the occasional large one."""
+    def shape(self, least_rank: int = 0, *, most: int | None = None) -> Shape:
+        """A shape that may be empty. `most` replaces the usual limit on a random one's elements."""
 
     def affordable(self, products: int) -> int:
         """The share of so many multiplications that this kind of test has time for."""

@@ -23,7 +23,7 @@ from teletensor.spec.dtypes import (
 from teletensor.spec.errors import DTypeError
 
 from .compare import by_element, same_values, widened
-from .draw import Draw
+from .draw import Draw, Shape
 from .entry import Arguments, Samples
 from .values import Values, among, finite, positive, special
 
@@ -39,10 +39,16 @@ def _one(draw: Draw, **options: Any) -> Arguments:
     return {"input": draw.tensor(draw.shape(), special), **options}
 
 
-def _two(draw: Draw, values: Values = special, **options: Any) -> Arguments:
+def _two_shapes(draw: Draw) -> tuple[Shape, Shape]:
+    """They are equal, or one broadcasts to the other."""
     shape = draw.shape()
-    other = draw.tensor(draw.pick(shape, draw.broadcastable(shape)), values)
-    return {"input": draw.tensor(shape, values), "other": other, **options}
+    smaller = draw.broadcastable(shape)
+    return draw.pick((shape, shape), (shape, shape), (shape, smaller), (smaller, shape))
+
+
+def _two(draw: Draw, values: Values = special, **options: Any) -> Arguments:
+    first, second = _two_shapes(draw)
+    return {"input": draw.tensor(first, values), "other": draw.tensor(second, values), **options}
 
 
 def _often_equal(rng: Generator, dtype: DType, count: int) -> Array:
@@ -60,13 +66,12 @@ def _divided(draw: Draw, second: str = "other", **options: Any) -> Arguments:
     """PyTorch cannot divide an integer by zero, nor the least integer by -1."""
     values = _above_the_least, among(1, 2, 3, 7, 50, -1, -2, -5)
     above, below = values if draw.dtype in INTEGERS else (special, special)
-    shape = draw.shape()
-    divisor = draw.tensor(draw.pick(shape, draw.broadcastable(shape)), below)
-    return {"input": draw.tensor(shape, above), second: divisor, **options}
+    shape, other_shape = _two_shapes(draw)
+    return {"input": draw.tensor(shape, above), second: draw.tensor(other_shape, below), **options}
 
 
 def _draw_where(draw: Draw) -> Arguments:
-    shape, dtypes = draw.shape(large=5000), {"condition": bool_, "input": None, "other": None}
+    shape, dtypes = draw.shape(most=5000), {"condition": bool_, "input": None, "other": None}
     return {
         name: draw.tensor(draw.pick(shape, draw.broadcastable(shape)), special, dtype)
         for name, dtype in dtypes.items()

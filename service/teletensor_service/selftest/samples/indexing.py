@@ -40,7 +40,7 @@ def _index_add(input: Array, dim: int, index: Array, source: Array, alpha: int =
 
 def _draw_embedding(draw: Draw) -> Arguments:
     rows, width = draw.size(1000), 0 if draw.chance(0.03) else draw.size(400)
-    ids = draw.indices(draw.shape(large=3000), rows)
+    ids = draw.indices(draw.shape(most=3000), rows)
     return {"ids": ids, "table": draw.tensor((rows, width), special)}
 
 
@@ -50,7 +50,7 @@ def _index_count(draw: Draw, size: int) -> int:
 
 
 def _draw_selection(draw: Draw, is_gather: bool = False) -> Arguments:
-    shape = draw.shape(large=3000)
+    shape = draw.shape(most=3000)
     dim, wanted = draw.dim(len(shape)), [draw.integer(min(each, 1), each) for each in shape]
     size, count = (shape[dim], _index_count(draw, shape[dim])) if shape else (1, 1)
     if shape:
@@ -60,7 +60,7 @@ def _draw_selection(draw: Draw, is_gather: bool = False) -> Arguments:
 
 
 def _draw_index_add(draw: Draw) -> Arguments:
-    shape = draw.shape(1, large=3000)
+    shape = draw.shape(1, most=3000)
     dim, source = draw.dim(len(shape)), list(shape)
     source[dim] = _index_count(draw, shape[dim])
     return {

@@ -1,12 +1,10 @@
-import re
-
 import numpy as np
 import pytest
 
 import teletensor as tt
 from support import generate
 from support.convs import FAMILIES, random_case
-from support.reference import INTEGERS, assert_close, widened
+from support.reference import assert_close, widened
 from teletensor_service.backends import conv_gradients
 
 
@@ -50,34 +48,6 @@ def test_both_gradients_of_any_convolution(run, pytorch, scaled, monkeypatch, dt
 def test_a_nan_reaches_only_the_outputs_that_its_taps_land_on(run):
     got = run("conv_transpose1d", input=[[1, np.nan, 2]], kernel=[[[1, 10, 100]]], stride=2)
     np.testing.assert_array_equal(got, [[1, 10, np.nan, np.nan, np.nan, 20, 200]])
-
-
-@pytest.mark.parametrize("dtype", [tt.float32, tt.float16, tt.float64, tt.uint8, tt.int64], ids=str)
-def test_index_add_on_any_views(run, dtype):
-    for seed in range(30):
-        rng = np.random.default_rng(seed)
-        shape = generate.shape(rng, 3000) or (4,)
-        dim, count = int(rng.integers(len(shape))), int(rng.integers(12))
-        count *= shape[dim] > 0
-        input, index = (
-            generate.view(rng, dtype, shape),
-            generate.view(rng, INTEGERS[seed % 8], (count,)),
-        )
-        index.buffer[:] = rng.integers(min(max(shape[dim], 1), 5), size=index.buffer.size)
-        source = generate.view(rng, dtype, (*shape[:dim], count, *shape[dim + 1 :]))
-        want, alpha = widened(input.logical()), 1 + seed % 2 * 2
-        np.add.at(
-            want, (slice(None),) * dim + (index.logical(),), alpha * widened(source.logical())
-        )
-        got = run("index_add", input=input, dim=dim, index=index, source=source, alpha=alpha)
-        assert got.dtype == dtype
-        assert_close(got, want)
-
-
-def test_index_add_names_a_bad_index_even_with_nothing_to_add(run):
-    for rows in ([[1.0], [2.0]], [[], []]):
-        with pytest.raises(tt.IndexOutOfRangeError, match=re.escape("index -1 at position [1]")):
-            run("index_add", input=rows, dim=0, index=[0, -1], source=rows)
 
 
 def test_a_vast_stride_that_is_never_taken(run):

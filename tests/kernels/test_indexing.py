@@ -6,22 +6,7 @@ import pytest
 import teletensor as tt
 from support import generate
 from support.generate import row_major
-from support.reference import DTYPES, INTEGERS, assert_same_bits
-
-
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_any_ids_in_any_table(run, oracle, dtype):
-    for seed in range(32):
-        rng = np.random.default_rng([dtype.num, seed])
-        id_dtype = INTEGERS[seed % 8]
-        vocab = generate.size(rng, min(np.iinfo(id_dtype).max, 1000))
-        table = generate.view(
-            rng, dtype, (vocab, generate.size(rng, 400) - (seed == 9)), special=True
-        )
-        ids = generate.view(rng, id_dtype, generate.shape(rng, 3000))
-        ids.buffer[:] = rng.integers(vocab, size=ids.buffer.size)
-        want = oracle.embedding(ids.logical(), table.logical())
-        assert_same_bits(run("embedding", ids=ids, table=table), want)
+from support.reference import INTEGERS, assert_same_bits
 
 
 @pytest.mark.parametrize("hidden", [384, 301, 7])
@@ -56,3 +41,22 @@ def test_empty_tables(run):
     for table in (no_rows, no_columns):
         with pytest.raises(tt.IndexOutOfRangeError):
             run("embedding", ids=[2], table=table)
+
+
+@pytest.mark.parametrize("bad", [-1, 3, 2**40])
+def test_the_first_bad_index_is_named(run, bad):
+    input = row_major(np.zeros((2, 3), np.float32))
+    words = f"index {bad} at position [1, 0] is outside dimension 1, [0, 3)"
+    with pytest.raises(tt.IndexOutOfRangeError, match=re.escape(words)):
+        run("gather", input=input, dim=-1, index=[[0, 2], [bad, 9]])
+    for rows in (input, row_major(np.zeros((0, 3), np.float32))):
+        with pytest.raises(
+            tt.IndexOutOfRangeError, match=re.escape(f"index {bad} at position [1]")
+        ):
+            run("index_select", input=rows, dim=1, index=[0, bad, 9])
+
+
+def test_index_add_names_a_bad_index_even_with_nothing_to_add(run):
+    for rows in ([[1.0], [2.0]], [[], []]):
+        with pytest.raises(tt.IndexOutOfRangeError, match=re.escape("index -1 at position [1]")):
+            run("index_add", input=rows, dim=0, index=[0, -1], source=rows)
