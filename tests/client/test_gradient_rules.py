@@ -1,4 +1,7 @@
-"""Every rule and every view, against finite differences and against PyTorch."""
+"""Gradients of views, writes and unusual arguments, against finite differences and PyTorch.
+
+test_gradient_samples.py checks each op's usual calls, which come from its entry in the samples.
+"""
 
 import types
 
@@ -6,19 +9,9 @@ import numpy as np
 import pytest
 
 import teletensor as tt
-from teletensor._gradients.rules import RULES
-from teletensor.spec.ops import OPS
 
 MASK = np.array([[True, False, True], [False, False, False], [True, True, False]])
 ATTEND = "scaled_dot_product_attention"
-
-
-def unary(op, **options):
-    return lambda F, x: getattr(F, op)(x, **options)
-
-
-def positive(op):
-    return lambda F, x: getattr(F, op)(x * x + 0.5)
 
 
 def binary(op, **options):
@@ -49,18 +42,10 @@ def filled_in(F, x, y):
     return z.clone().clamp_(-0.5, 0.5).sum(1) + column
 
 
-# (a function of a library and some tensors, their shapes)
+# Each is a function of a library and some tensors, followed by the tensors' shapes.
 CASES = {
-    **{op: (unary(op), (2, 3)) for op in ("neg", "abs", "relu", "exp", "sin", "cos", "tanh")},
-    **{op: (unary(op), (2, 3)) for op in ("sigmoid", "silu", "gelu", "hardtanh")},
-    **{op: (positive(op), (2, 3)) for op in ("sqrt", "rsqrt", "log")},
     **{op: (binary(op), (2, 1, 3), (4, 1)) for op in ("add", "sub", "mul", "div", "remainder")},
-    **{op: (binary(op), (2, 3), ()) for op in ("maximum", "minimum")},
-    **{op: (unary(op, dim=(0, -1)), (2, 3, 4)) for op in ("sum", "mean", "amax", "amin")},
-    **{op: (unary(op, dim=0), (3, 2)) for op in ("softmax", "log_softmax")},
-    "gelu, tanh": (unary("gelu", approximate="tanh"), (5,)),
-    "add, alpha": (binary("add", alpha=3), (3,), (3,)),
-    "div, floor": (binary("div", rounding_mode="floor"), (3,), (3,)),
+    "hardtanh, defaults": (lambda F, x: F.hardtanh(x), (2, 3)),
     "mean, all": (lambda F, x: x.mean() * x[0, 0].sum() * x.sum(1, True), (2, 3)),
     "pow": (lambda F, x, y: (x * x + 0.5) ** y + 2**y + x**3 + x**0, (2, 3), (3,)),
     "mul, numbers": (lambda F, x: (2 - x) * 3 / 4 + 1 / x + x * x, (3,)),
@@ -72,44 +57,21 @@ CASES = {
         (4, 1),
     ),
     "clamp, numbers": (lambda F, x: x.clamp(-0.5, 0.7) + x.clamp(min=0), (9,)),
-    "layer_norm": (lambda F, x, w, b: F.layer_norm(x, (2, 3), w, b), (2, 2, 3), (2, 3), (2, 3)),
-    "layer_norm, bare": (lambda F, x: F.layer_norm(x, (4,), eps=0.1), (2, 4)),
     "matmul": (binary("matmul"), (2, 1, 2, 3), (2, 3, 2)),
     "matmul, shared": (binary("matmul"), (2, 2, 3), (3, 2)),
     "matmul, vectors": (lambda F, x, m: (x @ m) * (m @ x) + x @ x, (3,), (2, 3, 3)),
-    "linear": (lambda F, x, w, b: F.linear(x, w, b), (2, 2, 3), (4, 3), (4,)),
     "linear, vectors": (lambda F, x, w: F.linear(x, w) + F.linear(w, x), (2, 3), (3,)),
     ATTEND: (attention(is_causal=True), (2, 3, 2), (2, 4, 2), (2, 4, 3)),
     f"{ATTEND}, added": (attention(scale=0.3), (2, 3, 2), (2, 3, 2), (2, 3, 2), (3, 3)),
     f"{ATTEND}, shared": (attention(enable_gqa=True), (1, 4, 2, 2), (1, 2, 3, 2), (1, 2, 3, 2)),
     f"{ATTEND}, bool": (lambda F, x: getattr(F, ATTEND)(x, x, x, F.tensor(MASK)), (1, 3, 2)),
-    "conv1d": (
-        conv("conv1d", stride=2, padding=3, dilation=2, groups=2),
-        (2, 4, 8),
-        (2, 2, 3),
-        (2,),
-    ),
     "conv1d, same": (conv("conv1d", padding="same"), (2, 5), (3, 2, 3), (3,)),
     "conv1d, wide": (conv("conv1d", stride=4, padding=5), (1, 1, 4), (2, 1, 2), (2,)),
-    "conv_transpose1d": (
-        conv("conv_transpose1d", stride=2, padding=1, output_padding=1, groups=2),
-        *((2, 2, 4), (2, 2, 3), (4,)),
-    ),
     "conv_transpose1d, long": (
         conv("conv_transpose1d", output_padding=2, dilation=3),
         *((1, 2, 4), (2, 1, 2), (1,)),
     ),
-    "conv1d_weight": (lambda F, x, g: F.conv1d_weight(x, (2, 2, 3), g, 2, 1), (2, 2, 6), (2, 2, 3)),
-    "embedding": (lambda F, t: F.embedding(F.tensor([[2, 0], [2, 2]]), t), (4, 3)),
-    "index_select": (lambda F, x: x.index_select(-1, F.tensor([2, 0, 2])), (2, 3)),
-    "index_add": (lambda F, x, s: x.index_add(1, F.tensor([1, 1]), s, alpha=2), (2, 3), (2, 2)),
-    "gather": (lambda F, x: x.gather(0, F.tensor([[2, 0], [2, 1]])), (3, 3)),
     "cat": (lambda F, x, y: F.cat([x, y, x * x], -1), (2, 3), (2, 1)),
-    "stack": (lambda F, x, y: F.stack([x, y, x], -1), (2, 3), (2, 3)),
-    **{
-        f"pad, {mode}": (lambda F, x, mode=mode: F.pad(x, [2, 1, 1, 0], mode), (1, 2, 3))
-        for mode in ("constant", "reflect", "replicate", "circular")
-    },
     "pad, cropping": (lambda F, x: F.pad(x, [-1, 2], value=3), (2, 3)),
     "copy": (lambda F, x: x.mT.contiguous().clone(), (2, 3)),
     "views, permuted": (lambda F, x: x.permute(2, 0, 1).reshape(4, 6).t().flatten(), (2, 3, 4)),
@@ -155,13 +117,6 @@ def pytorchs(function, values, weights):
     theirs = Library(torch.nn.functional, torch, torch.nn.grad)
     function(theirs, *leaves).backward(torch.tensor(weights))
     return [each.grad.numpy() for each in leaves]
-
-
-def test_every_op_that_gives_floats_has_a_rule_and_a_case():
-    comparisons = {"eq", "ne", "lt", "le", "gt", "ge", "argmax", "argmin"}
-    others = {name for name in OPS if name.endswith("_") or name.startswith("logical")}
-    assert RULES.keys() == OPS.keys() - comparisons - others
-    assert RULES.keys() - {name.partition(",")[0] for name in CASES} == {"to_dtype"}
 
 
 @pytest.mark.parametrize("name", [*CASES, *ONLY_OURS])

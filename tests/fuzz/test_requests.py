@@ -100,7 +100,7 @@ def checked(reply):
 
 def call(draw):
     op = OPS[draw(st.sampled_from(sorted(OPS)))]
-    replaced = {op.data_names[0]: draw(tensors)} if draw(st.booleans()) else {}
+    replaced = {name: draw(tensors) for name in op.data_names[:1] if draw(st.booleans())}
     # An example may ask for another dtype.
     return op, {k: "f32" if k == "dtype" else v for k, v in op.example.items()} | replaced
 

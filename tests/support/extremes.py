@@ -1,12 +1,22 @@
-"""Tiny, well-formed calls of every op, with extreme sizes, strides, padding and dims."""
+"""Tiny, well-formed calls of every op, with extreme sizes, strides, padding and dims.
+
+An op's calls come from its entry in the samples. A few ops have a method here instead, because
+their extremes, such as a vast padding, must still fit each other.
+"""
 
 import math
 import random
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from teletensor.spec.dtypes import NAMES, DType, parse_dtype
 from teletensor.spec.layout import MAX_COUNT, MAX_RANK, Layout
 from teletensor.spec.ops import OPS
+from teletensor_service.selftest.samples import SAMPLES
+from teletensor_service.selftest.samples.draw import Draw, Shape
+from teletensor_service.selftest.samples.entry import drawn
 
 Json = dict[str, Any]
 Sizes = Sequence[int]
@@ -16,23 +26,66 @@ _NUMBERS = (0, 1, -1, 2, 0.5, -0.0, 1e-320, 3e38, 1e308, 2**63, -(2**63), 10**40
 _INLINE_ELEMENTS = 6
 
 
+class _ExtremeDraw(Draw):
+    """Draws tensor objects for a request, whose few stored zeros stand for any shape."""
+
+    def __init__(self, extremes: "Extremes") -> None:
+        rng = np.random.default_rng(extremes.rng.getrandbits(64))
+        super().__init__(rng, parse_dtype(extremes.dtype))
+        self._extremes = extremes
+
+    def shape(self, least_rank: int = 0, *, most: int | None = None) -> Shape:
+        return tuple(self._extremes.shape(least_rank))
+
+    def size(self, most: int) -> int:
+        return self._extremes.amount(1)
+
+    def sizes(self, *most: int, products: int, may_be_empty: bool = False) -> list[int]:
+        return self._extremes.sizes(len(most), least=0 if may_be_empty else 1)
+
+    def other_dtype(self, *choices: DType) -> DType:
+        """Each further dtype would have kernels of its own to compile."""
+        return self.dtype
+
+    def indices(self, shape: Sizes, size: int) -> Json:
+        return self._extremes.indices(shape)
+
+    def element(self, values: object = None) -> Any:
+        """JSON has no bare NaN, so this is always finite."""
+        return super().element()
+
+    def tensor(
+        self, shape: Sizes, values: object = None, dtype: DType | None = None, **_: bool
+    ) -> Json:
+        return self._extremes.tensor(shape, None if dtype is None else NAMES[dtype])
+
+
 class Extremes:
     def __init__(self, rng: random.Random, dtypes: Sequence[str], bits: int, stored: int) -> None:
         """Most calls' sizes multiply to about 2^bits.
 
         The session has `stored` zeros of each dtype and of int64, under the dtype's name.
         """
-        self.rng, self._dtypes, self._bits, self._stored = rng, dtypes, bits, stored
+        self.rng, self.dtypes, self._bits, self._stored = rng, dtypes, bits, stored
 
     def arguments(self, name: str) -> Json:
-        self.dtype = self.rng.choice(self._dtypes)
+        self.dtype = self.rng.choice(self.dtypes)
         maker = getattr(self, f"_{name}", None)
-        made: Json = maker() if maker else {}
-        shape, parameters = self.shape(), OPS[name].parameters
+        made: Json = maker() if maker else self._from_samples(name)
+        parameters, first = OPS[name].parameters, next(iter(made.values()), None)
+        shape = first["shape"] if isinstance(first, dict) else self.shape()
         for each in parameters.values():
             if each.name not in made and (each.required or self.chance(0.5)):
                 made[each.name] = self._any(each.kind, shape, is_first=not made)
         return {key: value for key, value in made.items() if key in parameters}
+
+    def _from_samples(self, name: str) -> Json:
+        """Half the calls lose some of the entry's arguments, and get arbitrary ones instead."""
+        made = drawn(self.rng.choice(SAMPLES[name].draws), _ExtremeDraw(self))
+        if self.chance(0.5):
+            return made
+        kept = self.rng.randrange(max(len(made), 1))
+        return dict([*made.items()][:kept])
 
     def chance(self, share: float) -> bool:
         return self.rng.random() < share
@@ -79,7 +132,7 @@ class Extremes:
     def _any(self, kind: Any, shape: Sizes, *, is_first: bool) -> Any:
         rng = self.rng
         if kind.takes_tensor and (is_first or not kind.parse or self.chance(0.7)):
-            other = rng.choice(self._dtypes) if self.chance(0.2) else None
+            other = rng.choice(self.dtypes) if self.chance(0.2) else None
             dtype = "bool" if kind.name == "condition" else other
             return self.tensor(shape if is_first else self._narrowed(shape), dtype)
         if kind.name in ("integer", "integers"):
@@ -87,7 +140,7 @@ class Extremes:
             return dims if kind.name == "integers" else self._dim(shape)
         if kind.name == "choice":
             return rng.choice(kind.schema["enum"])
-        return rng.choice({"flag": (False, True), "dtype": self._dtypes}.get(kind.name, _NUMBERS))
+        return rng.choice({"flag": (False, True), "dtype": self.dtypes}.get(kind.name, _NUMBERS))
 
     def _narrowed(self, shape: Sizes) -> list[int]:
         """A shape that broadcasts to this one."""
@@ -100,7 +153,7 @@ class Extremes:
     def _maybe(self, shape: Sizes, dtype: str | None = None) -> Json | None:
         return self.tensor(shape, dtype) if self.chance(0.4) else None
 
-    def _indices(self, shape: Sizes) -> Json:
+    def indices(self, shape: Sizes) -> Json:
         indices = self.tensor(shape, "int64")
         return indices if "id" in indices else {**indices, "dtype": self.rng.choice(("i8", "i64"))}
 
@@ -172,15 +225,9 @@ class Extremes:
             "enable_gqa": shares_heads,
         }
 
-    def _layer_norm(self) -> Json:
-        shape = self.shape(1)
-        tail = shape[self._dim(shape) :]
-        scaling = {"weight": self._maybe(tail), "bias": self._maybe(tail)}
-        return {"input": self.tensor(shape), "normalized_shape": tail, **scaling}
-
     def _embedding(self) -> Json:
         *ids, hidden = self.shape(1)
-        return {"ids": self._indices(ids), "table": self.tensor([self.amount(), hidden])}
+        return {"ids": self.indices(ids), "table": self.tensor([self.amount(), hidden])}
 
     def _index_select(self, *, is_gather: bool = False) -> Json:
         shape = self.shape(1)
@@ -188,7 +235,7 @@ class Extremes:
         source[dim] = self.amount()
         if self.chance(0.5):
             shape, source = source, shape
-        index = self._indices(source if is_gather else [source[dim]])
+        index = self.indices(source if is_gather else [source[dim]])
         tensors = {"input": self.tensor(shape), "source": self.tensor(source)}
         return {"dim": dim, "index": index, **tensors}
 
@@ -199,7 +246,7 @@ class Extremes:
 
     def _cat(self) -> Json:
         shape = self.shape()
-        dtypes = self.rng.choices(self._dtypes, k=self.rng.choice((1, 2, 9)))
+        dtypes = self.rng.choices(self.dtypes, k=self.rng.choice((1, 2, 9)))
         return {"tensors": [self.tensor(shape, each) for each in dtypes], "dim": self._dim(shape)}
 
     _stack = _cat

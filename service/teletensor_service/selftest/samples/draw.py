@@ -71,7 +71,8 @@ class Draw(ABC):
 
     def element(self, values: Values = finite) -> Any:
         """A Python number that the call's dtype holds exactly."""
-        return values(self.rng, self.dtype, 1).item()
+        number = values(self.rng, self.dtype, 1).item()
+        return int(number) if type(number) is bool else number
 
     def integer(self, least: int, most: int) -> int:
         return int(self.rng.integers(least, most, endpoint=True))

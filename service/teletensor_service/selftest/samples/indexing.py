@@ -7,7 +7,7 @@ import numpy as np
 from teletensor.spec.dtypes import ALL, INTEGERS, NAMES, NUMBERS, Array, int16, int32, int64
 from teletensor.spec.errors import IndexOutOfRangeError
 
-from .compare import same_bits
+from .compare import same_bits, same_values
 from .draw import Draw
 from .entry import PYTORCH_NUMBERS, Arguments, Samples
 from .values import below, special
@@ -137,7 +137,8 @@ SAMPLES = {
     "gather": Samples(
         _gather,
         [lambda draw: _draw_selection(draw, is_gather=True)],
-        same_bits,
+        # PyTorch's gather changes the bits of a NaN in bfloat16.
+        same_values,
         count=15,
         pytorch=_with_long_index("gather"),
         cases=_gather_cases,

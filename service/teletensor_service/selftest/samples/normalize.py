@@ -86,7 +86,14 @@ def _layer_norm_cases(draw: Draw) -> dict[str, Arguments]:
 
 
 def _like_softmax(reference: Callable[[Array, int], Array]) -> Samples:
-    return Samples(reference, [_draw_softmax], dtypes=FLOATS, count=40, cases=_softmax_cases)
+    return Samples(
+        reference,
+        [_draw_softmax],
+        dtypes=FLOATS,
+        count=40,
+        pytorch_dtypes=FLOATS,
+        cases=_softmax_cases,
+    )
 
 
 SAMPLES = {
