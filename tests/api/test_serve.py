@@ -22,7 +22,7 @@ from support.gated import Gate
 from support.patience import PATIENCE_SECONDS
 from support.servers import Server
 from support.sessions import eventually
-from teletensor_service.backends.cache import kept, turn_to_compile
+from teletensor_service.backends.cache import load_or_compile, turn_to_compile
 
 
 def refusal(*flags, env=None):
@@ -161,7 +161,7 @@ def test_of_those_that_want_the_same_kernel_one_compiles_it(tmp_path):
 
     def want(_):
         all_started.wait()
-        return kept(tmp_path, "kernel", make)
+        return load_or_compile(tmp_path, "kernel", make)
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(want, range(4))) == [b"code"] * 4
@@ -171,6 +171,6 @@ def test_of_those_that_want_the_same_kernel_one_compiles_it(tmp_path):
 def test_a_lock_that_is_stuck_or_broken_stops_nobody(tmp_path, monkeypatch):
     monkeypatch.setattr("teletensor_service.backends.cache._LONGEST_WAIT_SECONDS", 0.1)
     with turn_to_compile(tmp_path / "stuck"):
-        assert kept(tmp_path, "stuck", lambda: b"code") == b"code"
+        assert load_or_compile(tmp_path, "stuck", lambda: b"code") == b"code"
     (tmp_path / "file").touch()
-    assert kept(tmp_path / "file", "broken", lambda: b"code") == b"code"
+    assert load_or_compile(tmp_path / "file", "broken", lambda: b"code") == b"code"

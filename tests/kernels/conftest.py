@@ -45,10 +45,10 @@ def engine(pytestconfig, device, cuda):
 def run(engine, device):
     if device != "cpu":
         return functools.partial(call, engine)
-    from teletensor_service.backends.cpu.native import launch, threads
+    from teletensor_service.backends.cpu.native import threads
 
     scratch = guarded_bytes(threads.SCRATCH_BYTES)
-    launch._pool._scratch.address = scratch.ctypes.data
+    engine.devices.default.pool.scratch.address = scratch.ctypes.data
 
     def poisoned(op, **arguments):
         scratch[:] = 0xFF

@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 
 from teletensor.spec.dtypes import int64
-from teletensor_service.backends.cpu.native import compiler, launch
+from teletensor_service.backends.builder import Builder, scalar
+from teletensor_service.backends.cpu.native import compiler
 from teletensor_service.backends.cpu.native.pointers import Pointer
+from teletensor_service.backends.cpu.native.tasks import TaskFunction
+from teletensor_service.backends.launches import Plan
+from teletensor_service.backends.protocol import NEVER
 
 pytestmark = pytest.mark.only_on("cpu")
 
 
 def storing(number):
-    @compiler.native
     def store(task: int, scratch: Pointer, out: Pointer) -> None:
         out[0] = number
 
@@ -19,17 +22,16 @@ def storing(number):
 
 
 def storing_seven():
-    @compiler.native
     def store(task: int, scratch: Pointer, out: Pointer) -> None:
         out[0] = 7
 
     return store
 
 
-@pytest.mark.usefixtures("engine")
-def test_functions_of_one_name_each_run_their_own_code(tmp_path, monkeypatch):
+def test_functions_of_one_name_each_run_their_own_code(engine, tmp_path, monkeypatch):
     monkeypatch.setattr(compiler, "_cache_folder", tmp_path)
-    out = np.zeros(3, np.int64)
+    out, b = np.zeros(3, int64), Builder(engine.devices.cpu.target)
     for index, function in enumerate([storing(1), storing(2), storing_seven()]):
-        launch.compile_tasks(function, int64)(1, out[index:].ctypes.data)
+        b.launch(TaskFunction(function)[int64], 1, [scalar(out, index)])
+    list(engine.devices.cpu.link(Plan(b.launches, 0)).run([], NEVER))
     assert out.tolist() == [1, 2, 7]

@@ -38,7 +38,7 @@ _NO_ERROR = np.full(ERROR_WORDS, 2**64 - 1, uint64)
 def _run_launches(board: Words, scratch: int, table: Words, bases: Words, start: int) -> int:
     """Stops when the deadline has passed, and at a launch that has reported an error."""
     arguments, errors = stack_words(MOST_ARGUMENTS), pointer_to("int64", bases[ERRORS])
-    place, task, deadline = start >> _TASK_BITS, start % 2**_TASK_BITS, bases[DEADLINE]
+    place, task, deadline = start >> _TASK_BITS, start % (1 << _TASK_BITS), bases[DEADLINE]
     while table[place + FUNCTION]:
         launch = table + place
         pairs, pointers, tasks = launch + HEADER_WORDS, launch[POINTERS], launch[TASKS]
