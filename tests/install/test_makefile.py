@@ -33,7 +33,7 @@ def programs(tmp_path, monkeypatch):
     """The only folder on PATH."""
     folder = tmp_path / "bin"
     write_old_python(folder / "python3")
-    for name in ("awk", "cat", "make", "rm", "sh", "touch"):
+    for name in ("awk", "cat", "echo", "make", "rm", "sh", "touch"):
         (folder / name).symlink_to(shutil.which(name))
     monkeypatch.setenv("PATH", str(folder))
     monkeypatch.setenv("PYENV_ROOT", str(tmp_path / "pyenv"))
