@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from support.engines import make_engine
-from teletensor.spec.declare.op import from_wire
 from teletensor.spec.layout import Layout, View
+from teletensor_service.engine.execution import read_back, read_back_bytes
 from teletensor_service.engine.memory.storage import Storage
 
 
@@ -17,9 +17,9 @@ def test_a_small_part_of_a_storage_is_copied(pytestconfig, is_stored, count, is_
     engine = make_engine("cpu", threads=pytestconfig.getoption("threads"))
     elements = np.arange(1000, dtype=np.float32)
     storage = Storage(engine.devices.cpu, 1000, elements) if is_stored else elements
-    job = engine.prepare_read(View(elements.dtype, Layout((count,), (1,), 7), storage), from_wire)
-    assert job.read_bytes() == 4 * count * is_copied
-    read, whole = engine.read(job), weakref.ref(elements)
-    del elements, storage, job
+    view = View(elements.dtype, Layout((count,), (1,), 7), storage)
+    assert read_back_bytes(view) == 4 * count * is_copied
+    read, whole = read_back(view, is_shared=True), weakref.ref(elements)
+    del elements, storage, view
     assert read.storage.tolist() == list(range(7, 7 + count))
     assert (whole() is None) == is_copied

@@ -14,9 +14,12 @@ from teletensor.spec.buffers import POOL
 from teletensor.spec.errors import Error
 from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import OPS
+from teletensor_service.backends.protocol import NEVER
 from teletensor_service.engine import Limits
+from teletensor_service.engine.execution import run_node
 from teletensor_service.engine.memory.storage import Storage, stored_bytes
 from teletensor_service.engine.references import References
+from teletensor_service.planner.cache import PlanCache
 from teletensor_service.selftest.samples import elementwise
 
 STORED = 2**18
@@ -49,12 +52,11 @@ def engine(pytestconfig):
     return make_engine("cpu", limits=limits, threads=pytestconfig.getoption("threads"))
 
 
-def peak_bytes(engine, job):
-    for key in job.keys:
-        engine.dispatcher.kernel(key)
+def peak_bytes(node, plan):
+    plan.link()
     tracemalloc.start()
     try:
-        engine.execute(job)
+        list(run_node(node, plan, NEVER))
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -80,14 +82,16 @@ def test_no_kernel_takes_more_memory_than_was_counted(engine, monkeypatch, dtype
         extremes = Extremes(random.Random(name), [dtype], 19, STORED)
         for arguments in (extremes.arguments(name) for _ in range(count)):
             try:
-                job = engine.prepare(OPS[name], arguments, None, references.convert)
-                peak = peak_bytes(engine, job)
+                node = engine.check(OPS[name], arguments, None, references.convert)
+                peak = peak_bytes(node, plan := PlanCache().plan(node, engine.devices.cpu))
             except Error:
                 continue
-            counted = job.scratch_bytes() + (0 if job.op.in_place else stored_bytes(job.out))
+            counted = plan.arena_bytes + sum(
+                map(stored_bytes, () if node.op.in_place else node.results)
+            )
             most, allowed = max(most, peak), counted * ROUNDING + SMALL_BYTES
             # One of the interpreter's own tables may have grown, which does not repeat.
-            if peak > allowed and peak_bytes(engine, job) > allowed:
+            if peak > allowed and peak_bytes(node, plan) > allowed:
                 uncounted[name] = peak, counted, arguments
     assert uncounted == {}
     assert most > 4 * SMALL_BYTES

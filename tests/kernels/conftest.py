@@ -1,5 +1,6 @@
 """The engine in process, with guarded results and poisoned scratch memory."""
 
+import dataclasses
 import functools
 import importlib
 import importlib.util
@@ -55,6 +56,13 @@ def run(engine, device):
         return call(engine, op, **arguments)
 
     return poisoned
+
+
+@pytest.fixture
+def replan(engine, monkeypatch):
+    """Calling it forgets the cached plans, so that a patched planning constant takes effect."""
+    backend = engine.devices.default
+    return lambda: monkeypatch.setattr(backend, "target", dataclasses.replace(backend.target))
 
 
 @pytest.fixture(scope="session")

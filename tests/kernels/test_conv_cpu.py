@@ -3,18 +3,22 @@
 import collections
 import itertools
 import math
-import tracemalloc
 
 import numpy as np
 import pytest
 
 from support import reference
 from support.convs import FAMILIES, logical, random_case
+from support.engines import as_views
 from support.generate import row_major, size
 from support.reference import assert_close
-from teletensor.spec.buffers import POOL
+from teletensor.spec.layout import Layout, View
+from teletensor.spec.ops import OPS
 from teletensor.spec.ops.conv import ConvGeometry
-from teletensor_service.backends.cpu import conv
+from teletensor_service.backends.cpu.native.threads import SCRATCH_BYTES
+from teletensor_service.backends.cpu.ops import conv
+from teletensor_service.backends.cpu.ops.conv.registers import BLOCK_ROWS
+from teletensor_service.planner.lower import lower
 
 pytestmark = pytest.mark.only_on("cpu")
 
@@ -40,14 +44,15 @@ def test_the_families_reach_every_path(engine):
 
 
 @pytest.fixture
-def prefer_winograd(monkeypatch):
+def prefer_winograd(monkeypatch, replan):
+    replan()
     monkeypatch.setattr(conv, "_WINOGRAD_START_COST", -math.inf)
 
 
 def test_winograd_agrees_wherever_it_can_run(run, oracle, monkeypatch, prefer_winograd):
-    by_winograd, seen, doubts = conv._Conv1d._by_winograd, collections.defaultdict(set), []
+    by_winograd, seen, marks = conv._by_winograd, collections.defaultdict(set), []
 
-    def watched(self, tensors, kernel, steps, g, plan, cell_width):
+    def watched(b, tensors, kernel, steps, g, plan, cell_width):
         t = plan.tiling
         for taps in (2, 3, 4):
             seen[f"F(4, {taps})"].add(t.chunk_taps == taps)
@@ -55,15 +60,19 @@ def test_winograd_agrees_wherever_it_can_run(run, oracle, monkeypatch, prefer_wi
         seen["dilated"].add(plan.lines.hop > 1)
         seen["several alignments"].add(t.alignments > 1)
         seen["several passes"].add(t.terms * g.in_channels > t.pass_depth)
-        doubts.append(by_winograd(self, tensors, kernel, steps, g, plan, cell_width))
-        return doubts[-1]
+        return by_winograd(b, tensors, kernel, steps, g, plan, cell_width)
 
-    monkeypatch.setattr(conv._Conv1d, "_by_winograd", watched)
+    def visible_marks(b, cells):
+        marks.append(np.zeros(cells, np.int32))
+        return View(marks[-1].dtype, Layout.row_major((cells,)), marks[-1])
+
+    monkeypatch.setattr(conv, "_by_winograd", watched)
+    monkeypatch.setattr(conv, "_cleared_marks", visible_marks)
     for seed in range(120):
         rng = np.random.default_rng([9, seed])
         tensors, scalars, g = random_case(rng, "dense" if seed % 8 else "deep", FLOAT32, 30_000_000)
         print(seed, g)
-        doubts.clear()
+        marks.clear()
         got = run("conv1d", **tensors, **scalars)
         assert_close(got, oracle.conv1d(**logical(tensors), **scalars))
         if (
@@ -71,7 +80,7 @@ def test_winograd_agrees_wherever_it_can_run(run, oracle, monkeypatch, prefer_wi
             and 0 not in tensors["input"].strides + tensors["kernel"].strides
         ):
             # The direct algorithm would hide a fault here by redoing the work.
-            assert not any(cells.size for cells in doubts)
+            assert not any(each.any() for each in marks)
     assert len(seen) == 7
     assert all(outcomes == {True, False} for outcomes in seen.values()), seen
 
@@ -151,10 +160,6 @@ def test_weights_too_large_for_one_slab(run, engine, prefer_winograd, groups, ch
 
 @pytest.mark.parametrize("dtype", reference.FLOATS[2:] + reference.INTEGERS[:1], ids=str)
 def test_any_geometry_has_a_plan_within_the_scratch_memory(engine, dtype):
-    from teletensor_service.backends.cpu.conv.registers import BLOCK_ROWS
-
-    from teletensor_service.backends.cpu.native.threads import SCRATCH_BYTES
-
     rng = np.random.default_rng(8)
     for _ in range(1500):
         g = ConvGeometry(
@@ -166,17 +171,9 @@ def test_any_geometry_has_a_plan_within_the_scratch_memory(engine, dtype):
 
 
 @pytest.mark.parametrize(("channels", "taps"), [(64, 31), (1, 1025)])
-def test_memory_does_not_grow_with_the_length(run, channels, taps):
+def test_memory_does_not_grow_with_the_length(run, engine, channels, taps):
     x = row_major(np.ones((channels, 4_000_000 // channels), FLOAT32))
     w = row_major(np.ones((channels, channels, taps), FLOAT32))
-    run("conv1d", input=x, kernel=w)
-    POOL.clear()
-    tracemalloc.start()
-    try:
-        # The result itself lies in guarded memory, which is not traced.
-        got = run("conv1d", input=x, kernel=w)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert got[0, -1] == math.prod(w.shape[1:])
-    assert peak < x.buffer.nbytes / 8
+    assert run("conv1d", input=x, kernel=w)[0, -1] == math.prod(w.shape[1:])
+    node = engine.check(OPS["conv1d"], as_views({"input": x, "kernel": w}))
+    assert lower(node, engine.devices.cpu.target).arena_bytes < x.buffer.nbytes / 8

@@ -5,7 +5,7 @@ import teletensor as tt
 from support import generate
 from support.convs import FAMILIES, random_case
 from support.reference import assert_close, widened
-from teletensor_service.backends import conv_gradients
+from teletensor_service.backends.ops import conv
 
 
 def through_pytorch(pytorch, tensors, scalars, grad):
@@ -19,10 +19,11 @@ def through_pytorch(pytorch, tensors, scalars, grad):
 
 @pytest.mark.peers
 @pytest.mark.parametrize("dtype", [tt.float32, tt.bfloat16], ids=str)
-def test_both_gradients_of_any_convolution(run, pytorch, scaled, monkeypatch, dtype):
+def test_both_gradients_of_any_convolution(run, pytorch, scaled, monkeypatch, replan, dtype):
     for seed in range(max(scaled(72), 24) if dtype == tt.float32 else 6):
         rng = np.random.default_rng(seed)
-        monkeypatch.setattr(conv_gradients, "MOST_PARTIALS", [2**24, 2**24, 500][seed % 5 % 3])
+        monkeypatch.setattr(conv, "MOST_PARTIALS", [2**24, 2**24, 500][seed % 5 % 3])
+        replan()
         tensors, scalars, g = random_case(rng, FAMILIES[seed % 6], dtype, scaled(3_000_000))
         input, kernel = tensors["input"], tensors["kernel"]
         grad = generate.view(rng, dtype, (*input.shape[:-2], kernel.shape[0], g.out_length))

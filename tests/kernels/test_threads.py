@@ -18,7 +18,7 @@ def test_callers_on_many_threads_get_their_own_results(engine):
             x = rng.random((int(rng.integers(8, 900)), 300), np.float32)
             buffer, shape, strides, _ = row_major(x)
             transposed = View(x.dtype, Layout(shape[::-1], strides[::-1]), buffer)
-            got = as_array(engine.run(engine.prepare(OPS["copy"], {"input": transposed})))
+            got = as_array(*engine.call(OPS["copy"], {"input": transposed}))
             assert np.array_equal(got, x.T)
 
     with ThreadPoolExecutor(4) as pool:

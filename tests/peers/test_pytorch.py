@@ -24,7 +24,7 @@ def test_whispers_first_convolution_on_recorded_speech(client):
     import torch
     from transformers import WhisperFeatureExtractor, WhisperModel
 
-    from teletensor_service.backends.cpu import conv
+    from teletensor_service.backends.cpu.ops import conv
 
     audio = np.concatenate([soundfile.read(path)[0] for path in sorted(SPEECH.glob("*.wav"))])
     extract = WhisperFeatureExtractor.from_pretrained(WHISPER)

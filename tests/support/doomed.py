@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from teletensor_service.engine import uploads
+from teletensor_service.engine.stores import uploads
 
 # Copies for `uploads` alone, since the cache of kernels locks and renames files too.
 _os, _fcntl = SimpleNamespace(**vars(os)), SimpleNamespace(**vars(fcntl))

@@ -22,13 +22,17 @@ def make_engine(device, cuda=None, *, cache=None, limits=None, **options):
 
 def call(engine, op, **arguments):
     """On every device, an in-place op changes the buffer that it is given."""
-    arguments = {name: _as_views(value) for name, value in arguments.items()}
+    arguments = as_views(arguments)
     result, *others = engine.call(OPS[op], arguments)
     if others:
         return tuple(map(as_array, (result, *others)))
     if op.endswith("_") and not engine.devices.default.is_host and type(arguments["input"]) is View:
         arguments["input"].storage[:] = result.storage
     return as_array(result)
+
+
+def as_views(arguments):
+    return {name: _as_views(value) for name, value in arguments.items()}
 
 
 def _as_views(value):

@@ -23,8 +23,8 @@ from teletensor.spec.errors import Error
 from teletensor.spec.layout import View, as_array
 from teletensor.spec.ops import OPS, Op
 from teletensor.spec.safetensors import parse_header
-from teletensor_service.api import compression
 from teletensor_service.api.access.keys import Keys
+from teletensor_service.api.http import compression
 from teletensor_service.api.routes.v2.request import parse_request
 
 _OPS = list(OPS.values())
