@@ -229,8 +229,13 @@ def test_the_errors_that_a_session_keeps_count_as_its_memory(a):
 
 
 def test_a_kernels_copies_count_against_the_owner(a):
-    halves = spread(5 * MIB, dtype="float16")
-    assert_refused(a.post("/ops/sum", json={"input": halves}), "max_owner_bytes")
+    halves = spread(3 * MIB, dtype="float16")
+    # The result has 6 MiB, and is first computed in float32.
+    reply = a.post("/ops/softmax", json={"input": halves, "dim": 0, "store": "x"})
+    assert_refused(reply, "max_owner_bytes")
+    assert "softmax's working memory" in reply.json()["error"]
+    # A sum reads its terms where they lie, so nothing is counted for it.
+    assert a.post("/ops/sum", json={"input": spread(5 * MIB, dtype="float16")}).status_code == 200
 
 
 def test_idle_connections_make_way_for_new_ones(tight, a):

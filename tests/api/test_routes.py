@@ -7,23 +7,12 @@ import pytest
 
 from support import wire
 from support.relay import Relay
-
-OP_NAMES = {
-    *("conv1d", "clamp", "clamp_", "hardtanh", "hardtanh_", "copy", "copy_", "to_dtype"),
-    *("add", "sub", "mul", "div", "remainder", "pow", "maximum", "minimum", "neg", "abs"),
-    *("sqrt", "rsqrt", "exp", "log", "sin", "cos", "tanh", "sigmoid", "relu", "silu", "gelu"),
-    *("eq", "ne", "lt", "le", "gt", "ge", "where"),
-    *("logical_and", "logical_or", "logical_xor", "logical_not"),
-    *("sum", "mean", "amax", "amin", "argmax", "argmin", "softmax", "log_softmax", "layer_norm"),
-    *("matmul", "linear", "scaled_dot_product_attention"),
-    *("cat", "stack", "pad", "embedding", "index_select", "gather"),
-    *("conv_transpose1d", "conv1d_weight", "index_add"),
-}
+from teletensor_service.selftest.samples import SAMPLES
 
 
 def test_ops_are_listed_with_arguments_dtypes_and_devices(http):
     ops = {op["name"]: op for op in http.get("/ops").json()["ops"]}
-    assert ops.keys() == OP_NAMES
+    assert ops.keys() == SAMPLES.keys()
     arguments = {each["name"]: each for each in ops["conv1d"]["arguments"]}
     assert list(arguments) == ["input", "kernel", "bias", "stride", "padding", "dilation", "groups"]
     assert arguments["kernel"] == {
@@ -85,7 +74,7 @@ def test_every_openapi_example_runs_and_fits_its_schemas(http):
         jsonschema.validate(value, {**schema, "components": document["components"]})
 
     assert {"/ops", "/info", "/health/ready"} < document["paths"].keys()
-    for name in OP_NAMES:
+    for name in SAMPLES:
         operation = document["paths"][f"/ops/{name}"]["post"]
         content = operation["requestBody"]["content"]
         example = content["application/json"]["example"]

@@ -102,6 +102,12 @@ def compiled_files(cache):
     return {path: path.stat().st_mtime_ns for path in cache.rglob("*.code")}
 
 
+def two_other_dtypes(url):
+    """One batch, whose kernel for int32 is compiled before the one for float16."""
+    with tt.connect(url) as client:
+        return client.tensor([1, 5], dtype=tt.int32).clamp(max=1).half().sum().item()
+
+
 def every_float32_path(ops):
     ones = lambda *shape: np.ones(shape, np.float32)  # noqa: E731
     assert ops.conv1d(ones(96, 3000), ones(96, 96, 3))[5, 5] == 288
@@ -114,8 +120,8 @@ def every_float32_path(ops):
 
 def test_it_is_ready_once_it_has_its_kernels_and_then_no_float32_request_compiles(server, tmp_path):
     with tt.connect(server.url) as client:
-        client.ops.conv1d(np.ones((1, 2), np.float16), [[[3]]])
-    for_float16 = cached_kernel("narrow_range_float16").name
+        client.ops.sum(np.ones(2, np.float16))
+    for_float16 = cached_kernel("sum_tiles_float16").name
     missing = copy_kernels(tmp_path, without="add_indexed_rows_float32")
     with contextlib.ExitStack() as stack:
         with turn_to_compile(missing):
@@ -134,11 +140,11 @@ def test_it_is_ready_once_it_has_its_kernels_and_then_no_float32_request_compile
             assert not compiled_files(tmp_path)
             # Nor does one queue behind another dtype's compiling, which here waits for our turn.
             with turn_to_compile(missing.with_name(for_float16)):
-                compiling = pool.submit(client.ops.conv1d, np.ones((1, 2), np.float16), [[[3]]])
+                compiling = pool.submit(two_other_dtypes, server.url)
                 eventually(lambda: compiled_files(tmp_path))
                 assert client.ops.clamp(np.ones(10**5, np.float32), 2)[0] == 2
                 assert not compiling.done()
-            assert compiling.result().tolist() == [[3, 3]]
+            assert compiling.result() == 2
 
 
 @pytest.mark.usefixtures("server")

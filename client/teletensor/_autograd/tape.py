@@ -40,7 +40,7 @@ class Tracked(Value):
     def _with_layout(self, layout: Layout) -> Self:
         storage = self._view.storage
         view = type(self)(View(self._view.dtype, layout, storage))
-        is_cut_off = storage.link.has_gradients and not is_enabled.get() and edge_to(self)
+        is_cut_off = storage.client_state.has_gradients and not is_enabled.get() and edge_to(self)
         view._root = NoGradRoot(layout) if is_cut_off else self._root
         return view
 

@@ -65,3 +65,13 @@ class Plan(NamedTuple):
 
     launches: Sequence[Launch]
     arena_bytes: int
+
+    def leading_checks(self, operands: int) -> "Plan | None":
+        """Its start up to the first check of values, if that needs only so many slots."""
+        for count, launch in enumerate(self.launches, 1):
+            storages = [each.storage for each in launch.pointers if type(each) is View]
+            if any(type(each) is Buffer and each.slot >= operands for each in storages):
+                break
+            if any(type(each) is ErrorSlot for each in launch.pointers):
+                return Plan(self.launches[:count], self.arena_bytes)
+        return None

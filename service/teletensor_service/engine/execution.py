@@ -9,7 +9,7 @@ from teletensor.spec.errors import Error
 from teletensor.spec.graph import Node
 from teletensor.spec.layout import HostView, Layout, View
 
-from ..backends.protocol import Deadline, DeferredError
+from ..backends.protocol import NEVER, Deadline, DeferredError
 from ..planner.cache import CachedPlan
 from .memory.storage import Operand, Storage, Weight
 
@@ -30,7 +30,7 @@ def run_node(
         if node.op.in_place:
             written = slots[:1]
         else:
-            written = [backend.allocate(each.dtype, each.storage.size) for each in node.results]
+            written = _allocate_results(node, plan, slots)
             slots += written
         errors = yield from (plan.executable or plan.link()).run(slots, deadline)
     except Error as error:
@@ -42,6 +42,16 @@ def run_node(
             data = home.upload(backend.download(data, 0, result.storage.size))
         result.storage.data = data
     return errors
+
+
+def _allocate_results(node: Node, plan: CachedPlan, operands: list[Any]) -> list[Any]:
+    try:
+        return [plan.backend.allocate(each.dtype, each.storage.size) for each in node.results]
+    except MemoryError:
+        # A bad index is the better cause to name, since no retry can cure it.
+        if checks := plan.plan.leading_checks(len(operands)):
+            list(plan.backend.link(checks).run(operands, NEVER))
+        raise
 
 
 def read_back(view: Operand, *, is_shared: bool = False) -> HostView:

@@ -4,12 +4,15 @@ A launch of its own checks the indices first. The run stops there if one is bad,
 that use them can trust them.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from teletensor.spec.dtypes import float32, int64, uint32
-from teletensor.spec.layout import Layout
+from teletensor.spec.errors import Error
+from teletensor.spec.layout import Layout, Shape, View
+from teletensor.spec.numbers import position
 
 from ...builder import Builder
 from ...dims import BITS, ceil_div, merged_dims
@@ -51,13 +54,24 @@ class RowAddition(NamedTuple):
 
 
 def _checked(b: Builder, index: Tensor, size: int, errors: ErrorSlot) -> Tensor:
-    """The indices as row-major int64, once they are known to lie in [0, size)."""
+    """The indices as int64, known to lie in [0, size). They are row-major but for broadcasts."""
+    shape, strides, offset = index.layout
+    if 0 in strides:
+        distinct = tuple(count if step else 1 for count, step in zip(shape, strides, strict=True))
+        index = View(index.dtype, Layout(distinct, strides, offset), index.storage)
+        errors = ErrorSlot(functools.partial(_in_broadcast, errors, distinct, shape))
     if index.dtype != int64 or not index.layout.is_row_major():
         index = convert(b, b.temporary(int64, index.shape), index)
     count = index.layout.numel()
     tasks = ceil_div(count, _ELEMENTS_PER_TASK)
     b.launch(check_indices[int64], tasks, (index, errors), count, size)
-    return index
+    return View(int64, index.layout.broadcast_to(shape), index.storage)
+
+
+def _in_broadcast(errors: ErrorSlot, distinct: Shape, shape: Shape, place: int, bits: int) -> Error:
+    """The error for a place among the distinct indices, with its first place in `shape`."""
+    steps = Layout.row_major(shape).strides
+    return errors.describe(sum(map(int.__mul__, position(place, distinct), steps)), bits)
 
 
 def look_up(
@@ -74,16 +88,18 @@ def look_up(
     if 0 in out.shape or 0 in sizes:
         return
     bits, count, elements = BITS[out.dtype.itemsize], index.layout.numel(), out.layout.numel()
-    if by_slices and dim == 0 and len(sizes) == 2:
+    if by_slices and dim == 0 and len(sizes) == 2 and index.layout.is_row_major():
         per_task = ceil_div(TASK_BYTES, max(sizes[1] * bits.itemsize, CACHE_LINE_BYTES))
         streaming = elements * bits.itemsize >= STREAM_FROM_BYTES
         rows = RowLookup(count, sizes[1], steps[0], steps[-1], per_task, streaming)
         b.launch(gather_rows[bits], ceil_div(count, per_task), (out, index, input), *rows)
         return
-    shape = (*sizes[:dim], count, *sizes[dim + 1 :]) if by_slices else index.shape or (1,)
-    in_order, in_input = Layout.row_major(shape).strides, (*steps[:dim], 0, *steps[dim + 1 :])
-    in_index = tuple(int(each == dim) for each in range(len(shape))) if by_slices else in_order
-    dims = merged_dims(shape, in_order, in_input, in_index)
+    shape, in_index = index.shape or (1,), index.layout.strides or (0,)
+    in_input = *steps[:dim], *[0] * (len(shape) if by_slices else 1), *steps[dim + 1 :]
+    if by_slices:
+        shape = *sizes[:dim], *shape, *sizes[dim + 1 :]
+        in_index = *[0] * dim, *in_index, *[0] * len(sizes[dim + 1 :])
+    dims = merged_dims(shape, Layout.row_major(shape).strides, in_input, in_index)
     pointers = out, index, input, np.array([(size, *rest) for size, _, *rest in dims], int64)
     tasks = ceil_div(elements, _ELEMENTS_PER_TASK)
     b.launch(gather_elements[bits], tasks, pointers, len(dims), elements, steps[dim])
@@ -91,7 +107,7 @@ def look_up(
 
 def add_rows(b: Builder, sums: Tensor, source: Tensor, index: Tensor, errors: ErrorSlot) -> None:
     (outer, size, inner), added = sums.shape, source.shape[1]
-    index = _checked(b, index, size, errors)
+    index = b.row_major(_checked(b, index, size, errors))
     if 0 not in source.shape:
         rows = RowAddition(outer, size, added, inner, ceil_div(_ADDED_PER_TASK, added * inner))
         tasks = ceil_div(outer, rows.outer_per_task) * ceil_div(inner, _ADDED_COLUMNS)
