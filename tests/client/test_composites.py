@@ -120,5 +120,5 @@ def test_an_op_with_no_tensor_operand(client):
     assert client.ops.full((), 2**64 - 1, tt.uint64).tolist() == 2**64 - 1
     with pytest.raises(tt.ArgumentError, match="300"):
         client.ops.full(2, 300, tt.uint8)
-    with pytest.raises(tt.ShapeError):
+    with pytest.raises(tt.LayoutError, match="negative"):
         client.ops.full([2, -1], 0)
