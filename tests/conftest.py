@@ -1,6 +1,7 @@
 import contextlib
 import functools
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -18,6 +19,9 @@ for name in ("TELETENSOR_URL", "TELETENSOR_API_KEY", "TELETENSOR_DATA_DIR", "TEL
     os.environ.pop(name, None)
 # Without bytecode, each of the many processes that the tests start takes three times as long.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# A shell starts a background job with SIGINT ignored, and the processes that tests interrupt would
+# inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
