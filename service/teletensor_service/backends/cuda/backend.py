@@ -1,10 +1,9 @@
 """A GPU as a device, and finding those that can be used."""
 
-import functools
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from teletensor.spec.buffers import POOL
 from teletensor.spec.dtypes import Array, DType, uint32
@@ -15,29 +14,39 @@ from ..cache import usable_folder
 from ..launches import Plan
 from ..protocol import Compilation
 from .compiler import Program, fingerprint
+from .error_slots import ErrorSlots
 from .executable import CudaExecutable
-from .faults import Faults
 from .functions import FOR_FLOAT32, MEMCPY
 from .gpu import ALIGNMENT, DeviceArray, Gpu
 from .ops import KERNELS
-from .probe import gist, load_cuda
+from .probe import load_cuda, one_line
 from .stopwatch import device_seconds
 
 
+class _Load(NamedTuple):
+    """A call that loads a program. Equal ones let a job ask once for what many steps need."""
+
+    gpu: Gpu
+    program: Program
+
+    def __call__(self) -> None:
+        self.gpu.load(self.program)
+
+
 class CudaBackend:
-    """One thread at a time may use it, but for `describe`, `fault` and compiling."""
+    """One thread at a time may use it, but any may compile, or call `describe` or `fault`."""
 
     is_host = False
 
     def __init__(self, gpu: Gpu) -> None:
-        self.device, self._gpu, self._faults = gpu.device, gpu, Faults(gpu)
+        self.device, self._gpu, self._error_slots = gpu.device, gpu, ErrorSlots(gpu)
         self.target = Target(KERNELS, gpu.processors, ALIGNMENT)
-        # By the id of the host array, for as long as that lives.
+        # The uploaded weights, by the id of the host array. An entry goes when that array does.
         self._constants: dict[int, tuple[DeviceArray, weakref.ref[Array]]] = {}
         gpu.drop_caches = self._constants.clear
 
     def link(self, plan: Plan) -> CudaExecutable:
-        return CudaExecutable(plan, self._gpu, self._faults)
+        return CudaExecutable(plan, self._gpu, self._error_slots)
 
     def uncompiled(self, plan: Plan) -> list[Compilation]:
         functions = (each.function for each in plan.launches if each.function is not MEMCPY)
@@ -48,7 +57,7 @@ class CudaBackend:
 
     def _compilations(self, programs: list[Program]) -> list[Compilation]:
         missing = (each for each in dict.fromkeys(programs) if not self._gpu.has_loaded(each))
-        return [Compilation(functools.partial(self._gpu.load, each)) for each in missing]
+        return [Compilation(_Load(self._gpu, each)) for each in missing]
 
     def allocate(self, dtype: DType, count: int) -> DeviceArray:
         return self._gpu.allocate(dtype, count)
@@ -69,7 +78,7 @@ class CudaBackend:
         return elements
 
     def synchronize(self) -> None:
-        self._faults.collect()
+        self._error_slots.collect()
 
     def device_seconds(self, queue: Callable[[], object]) -> float:
         return device_seconds(self._gpu, queue)
@@ -98,7 +107,7 @@ class CudaBackend:
 
 
 def find_gpus(cache_dir: Path, max_bytes: int | None) -> tuple[list[CudaBackend], list[str]]:
-    """Those that can be used, of which the first is known to work, and why the others cannot."""
+    """The usable GPUs, and why any others are not. Only the first has been started and tried."""
     try:
         cuda = load_cuda()
     except DeviceError as error:
@@ -116,5 +125,5 @@ def find_gpus(cache_dir: Path, max_bytes: int | None) -> tuple[list[CudaBackend]
         except (Error, cuda.runtime.CUDARuntimeError) as error:
             problems.append(f"cuda:{number} cannot be used: {error}")
         except cuda.nvrtc.NVRTCError as error:
-            problems.append(f"NVRTC cannot compile for cuda:{number} ({gist(error)})")
+            problems.append(f"NVRTC cannot compile for cuda:{number} ({one_line(error)})")
     return backends, problems

@@ -11,14 +11,14 @@ from ..cache import load_or_compile
 from .codegen import expressions_header
 
 KERNEL_FOLDER = Path(__file__).parent / "kernels"
-# The floats that are summed in float32, whose kernels come in more sizes.
+# These floats are summed in float32, and their kernels come in more tile sizes.
 FAST_DTYPES = tuple(each for each in FLOATS if each != float64)
-# NVRTC takes a generic lambda for host code otherwise.
+# Without the second option, NVRTC takes a generic lambda for host code.
 _OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
 
 
 class Program(NamedTuple):
-    """One file, for one element type."""
+    """One `.cu` file, compiled for one element type."""
 
     file: str
     dtype: DType
@@ -60,7 +60,7 @@ def compile_program(nvrtc: Any, program: Program, target: str, *options: str) ->
 
 
 class Compiler:
-    """Keeps its results in `folder`, which servers may share."""
+    """It caches the compiled code in `folder`, which servers may share."""
 
     def __init__(self, nvrtc: Any, target: str, folder: Path | None) -> None:
         self._nvrtc, self._target, self._folder = nvrtc, target, folder
@@ -73,7 +73,7 @@ class Compiler:
 
 
 def fingerprint(nvrtc: Any) -> str:
-    """Of all that compiled code depends on, but for its program and target."""
+    """A digest of all that compiled code depends on, other than its program and its target."""
     digest = hashlib.sha256(repr((nvrtc.getVersion(), _files())).encode())
     digest.update(Path(__file__).read_bytes())
     return digest.hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""The four types that hold every dtype's values, for the kernels that use held.cuh."""
+"""The four types that the kernels of runtime_dtype.cuh compute in, which hold every dtype."""
 
 from teletensor.spec import dtypes
 from teletensor.spec.dtypes import DType
@@ -6,7 +6,7 @@ from teletensor.spec.dtypes import DType
 from ..builder import Builder
 from ..launches import Tensor
 
-HOLDERS = {
+COMPUTE_DTYPES = {
     **dict.fromkeys((dtypes.bool_, *dtypes.INTEGERS), dtypes.int64),
     **dict.fromkeys(dtypes.FLOATS, dtypes.float32),
     dtypes.uint64: dtypes.uint64,
@@ -24,4 +24,8 @@ def _reads_as(source: DType, target: DType) -> bool:
     if source in (target, dtypes.bool_):
         return True
     keeps_sign = (source.kind, target.kind) != ("i", "u")
-    return HOLDERS[source] == HOLDERS[target] and source.itemsize < target.itemsize and keeps_sign
+    return (
+        COMPUTE_DTYPES[source] == COMPUTE_DTYPES[target]
+        and source.itemsize < target.itemsize
+        and keeps_sign
+    )

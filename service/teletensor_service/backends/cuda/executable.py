@@ -1,4 +1,8 @@
-"""A plan as a list of CuPy calls, which each run makes with its own addresses."""
+"""A plan as a list of CuPy calls, which each run makes with its own addresses.
+
+A run only queues its launches. Its arena and its constants go back to the pool as soon as it ends
+or is stopped, which is safe because all work goes to one stream: see gpu.py.
+"""
 
 import functools
 from collections.abc import Callable, Generator, Sequence
@@ -6,57 +10,65 @@ from typing import Any
 
 from teletensor.spec.dtypes import Array, uint8
 
-from ..launches import Buffer, ErrorSlot, Plan, Tensor, byte_offset
+from ..launches import ARENA, Buffer, ErrorSlot, Plan, Tensor, byte_offset
 from ..protocol import Deadline, DeferredError
-from .faults import Faults
+from .error_slots import ErrorSlots
 from .functions import MEMCPY
 from .gpu import DeviceArray, Gpu
 
+# A tensor's address is an index into the run's base pointers, and an offset in bytes. The bases are
+# the slots' storages, then the constants from last to first, and then the arena.
+_Address = tuple[int, int] | ErrorSlot | None
+
 
 class CudaExecutable:
-    __slots__ = ("_arena_bytes", "_calls", "_faults", "_gpu")
+    __slots__ = ("_arena_bytes", "_calls", "_constants", "_error_slots", "_gpu")
 
-    def __init__(self, plan: Plan, gpu: Gpu, faults: Faults) -> None:
-        self._gpu, self._faults, self._arena_bytes = gpu, faults, plan.arena_bytes
-        # Each has the function, the place of each of its pointers, and its values.
-        self._calls: list[tuple[Callable[..., None], list[Any], Sequence[Any]]] = []
+    def __init__(self, plan: Plan, gpu: Gpu, error_slots: ErrorSlots) -> None:
+        self._gpu, self._error_slots, self._arena_bytes = gpu, error_slots, plan.arena_bytes
+        # Each constant's index among the base pointers, and its elements, by the array's id.
+        self._constants: dict[int, tuple[int, Array]] = {}
+        self._calls: list[tuple[Callable[[tuple[Any, ...]], None], list[_Address], Any]] = []
         for function, grid, pointers, values in plan.launches:
-            call: Callable[..., None] = gpu.copy_bytes
+            call: Callable[[tuple[Any, ...]], None] = gpu.queue_copy
             if function is not MEMCPY:
-                launch = gpu.function(function.program, function.name)
-                call = functools.partial(launch, grid, function.threads)
-            self._calls.append((call, [_place(each) for each in pointers], values))
+                kernel = gpu.function(function.program, function.name)
+                call = functools.partial(kernel, grid, (function.threads,))
+            self._calls.append((call, [self._address(each) for each in pointers], values))
 
     def run(
         self, storages: Sequence[DeviceArray], deadline: Deadline
     ) -> Generator[None, None, Sequence[DeferredError]]:
-        # The arena's slot is -1. An arena of no bytes has a null pointer, which nothing reads.
-        bases = [each.pointer for each in storages]
-        bases.append(
-            self._gpu.allocate(uint8, self._arena_bytes).pointer if self._arena_bytes else None
-        )
+        # Memory is taken before the first launch, so running out of it leaves nothing half written.
+        gpu, bases = self._gpu, [each.pointer for each in storages]
+        for _, elements in reversed(self._constants.values()):
+            bases.append(gpu.upload(elements).pointer)
+        # An arena of no bytes has a null pointer, which nothing reads.
+        bases.append(gpu.allocate(uint8, self._arena_bytes).pointer if self._arena_bytes else None)
         errors: list[DeferredError] = []
-        for number, (call, places, values) in enumerate(self._calls):
+        for number, (call, addresses, values) in enumerate(self._calls):
             if number and deadline.has_passed():
                 yield
-            call(*[each and self._pointer(each, bases, errors) for each in places], *values)
+            pointers = []
+            for address in addresses:
+                pointer = None
+                if type(address) is tuple:
+                    base, offset = address
+                    pointer = bases[base] + offset if offset else bases[base]
+                elif isinstance(address, ErrorSlot):
+                    pointer, error = self._error_slots.take(address)
+                    errors.append(error)
+                pointers.append(pointer)
+            # Another job may have made another GPU current during a pause.
+            with gpu:
+                call((*pointers, *values))
         return errors
 
-    def _pointer(self, place: Any, bases: list[Any], errors: list[DeferredError]) -> Any:
-        if type(place) is ErrorSlot:
-            pointer, error = self._faults.watch(place)
-            errors.append(error)
+    def _address(self, pointer: Tensor | ErrorSlot | None) -> _Address:
+        if pointer is None or isinstance(pointer, ErrorSlot):
             return pointer
-        base, offset = place
-        start = bases[base] if type(base) is int else self._gpu.upload(base).pointer
-        return start + offset if offset else start
-
-
-def _place(pointer: Tensor | ErrorSlot | None) -> tuple[int | Array, int] | ErrorSlot | None:
-    """A tensor becomes its slot, or its host array if it is a constant, and an offset in bytes."""
-    if pointer is None or isinstance(pointer, ErrorSlot):
-        return pointer
-    storage = pointer.storage
-    if type(storage) is Buffer:
-        return storage.slot, storage.offset + byte_offset(pointer)
-    return storage, byte_offset(pointer)
+        storage, constants = pointer.storage, self._constants
+        if type(storage) is Buffer:
+            return storage.slot, storage.offset + byte_offset(pointer)
+        index, _ = constants.setdefault(id(storage), (ARENA - 1 - len(constants), storage))
+        return index, byte_offset(pointer)

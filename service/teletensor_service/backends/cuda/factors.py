@@ -7,10 +7,13 @@ from teletensor.spec.layout import Layout
 from ..dims import merged_dims
 from .walks import walk_fields
 
+# A vectorised load takes this many terms.
 _PACK = 4
 
 
 class Factor(NamedTuple):
+    """The struct of the same name in tiles.cuh."""
+
     lines: int
     line_step: int
     term_step: int
@@ -18,22 +21,22 @@ class Factor(NamedTuple):
     is_packed: bool
 
 
-def tamed(layout: Layout) -> Layout:
+def zero_unused_strides(layout: Layout) -> Layout:
     """A stride that leads to no element may be of any size, and would overflow in a kernel."""
     shape, strides, offset = layout
     used = (step * (size > 1 and 0 not in shape) for size, step in zip(shape, strides, strict=True))
     return Layout(shape, tuple(used), offset)
 
 
-def swapped(layout: Layout) -> Layout:
-    """With the last two dimensions in each other's place."""
+def transposed(layout: Layout) -> Layout:
+    """The layout with its last two dimensions swapped."""
     shape, strides = ((*each[:-2], each[-1], each[-2]) for each in layout[:2])
     return Layout(shape, strides, layout.offset)
 
 
 def factor(layout: Layout) -> Factor:
-    """Of `[*batch, lines, terms]`."""
-    *others, term_step = tamed(layout).strides
+    """The layout's shape is `[*batch, lines, terms]`."""
+    *others, term_step = zero_unused_strides(layout).strides
     is_aligned = not any(each % _PACK for each in (*others, layout.offset))
     is_along_terms = abs(term_step) <= abs(others[-1]) or not others[-1]
     return Factor(
@@ -41,9 +44,9 @@ def factor(layout: Layout) -> Factor:
     )
 
 
-def samples(*layouts: Layout) -> tuple[object, ...]:
+def batch_walk(*layouts: Layout) -> tuple[object, ...]:
     """A walk, in row-major order, over all but the last two dimensions, which the layouts share."""
     batch = layouts[0].shape[:-2]
-    strides = (tamed(each).strides[:-2] for each in layouts)
+    strides = (zero_unused_strides(each).strides[:-2] for each in layouts)
     dims = merged_dims(batch, Layout.row_major(batch).strides, *strides)
     return walk_fields([(size, *steps) for size, _, *steps in dims])

@@ -11,7 +11,7 @@ from .compiler import Program
 class Function(NamedTuple):
     program: Program
     name: str
-    # The threads in each block.
+    # The number of threads in each block.
     threads: int
 
 
@@ -19,6 +19,7 @@ class Function(NamedTuple):
 # is the number of bytes.
 MEMCPY = "cudaMemcpyAsync"
 
+# Every program that has been declared.
 PROGRAMS: list[Program] = []
 # These are compiled when the server starts, so that no float32 op waits for NVRTC.
 FOR_FLOAT32: list[Program] = []

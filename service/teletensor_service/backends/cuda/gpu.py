@@ -17,13 +17,13 @@ from .pool import Pool
 from .probe import choose_target
 from .staging import STREAM, Staging
 
-# Called as launch(grid, threads, *arguments). CuPy checks no argument: an int is 64 bits, None is
-# a null pointer, and a struct is a NumPy array of one element.
-Launch = Callable[..., None]
+# It is called as function(grid, block, arguments), inside `with gpu`. CuPy checks no argument: an
+# int is 64 bits, None is a null pointer, and a struct is a NumPy array of one element.
+LoadedFunction = Callable[[tuple[int, ...], tuple[int], tuple[Any, ...]], None]
 
 ALIGNMENT = 256
 _OUT_OF_MEMORY = 2
-# The rest is left to CUDA's own needs, and to others.
+# The pool may take this share of the GPU's memory. The rest is left to CUDA and to other programs.
 _DEFAULT_SHARE = 0.9
 
 
@@ -43,7 +43,7 @@ class Gpu:
     """
 
     def __init__(self, cuda: Any, number: int, cache: Path | None, max_bytes: int | None) -> None:
-        self._cuda, self.runtime, self._number = cuda, cuda.runtime, number
+        self._cuda, self.runtime, self._dtype_number = cuda, cuda.runtime, number
         self.device = f"cuda:{number}"
         properties = cuda.runtime.getDeviceProperties(number)
         self.name: str = properties["name"].decode()
@@ -51,13 +51,13 @@ class Gpu:
         self.processors: int = properties["multiProcessorCount"]
         self.architecture: int = 10 * properties["major"] + properties["minor"]
         self.max_bytes = max_bytes or int(self.memory_bytes * _DEFAULT_SHARE)
-        # Why the GPU is of no more use to this process.
+        # After an error that CUDA cannot recover from, this says what happened.
         self.fault: str | None = None
         self._has_started = False
         self.drop_caches: Callable[[], None] = lambda: None
         self._compiler = Compiler(cuda.nvrtc, choose_target(cuda.nvrtc, self.architecture), cache)
         self._modules: dict[Program, Any] = {}
-        self._functions: dict[tuple[Program, str], Launch] = {}
+        self._functions: dict[tuple[Program, str], LoadedFunction] = {}
         self._pool = Pool(cuda, self.max_bytes)
         self._staging = Staging(cuda.runtime)
 
@@ -65,7 +65,7 @@ class Gpu:
         if self.fault is not None:
             raise ServerError(self.fault)
         try:
-            self.runtime.setDevice(self._number)
+            self.runtime.setDevice(self._dtype_number)
         except self.runtime.CUDARuntimeError as error:
             self.__exit__(type(error), error, None)
         self._has_started = True
@@ -84,7 +84,7 @@ class Gpu:
     def _check_context(self) -> None:
         """After a sticky error CUDA fails every call in the process, even one that only waits."""
         try:
-            self.runtime.setDevice(self._number)
+            self.runtime.setDevice(self._dtype_number)
             self.runtime.streamSynchronize(STREAM)
         except self.runtime.CUDARuntimeError as error:
             self.fault = f"{self.device} has failed, and the server must restart: {error}"
@@ -93,26 +93,19 @@ class Gpu:
         return program in self._modules
 
     def load(self, program: Program) -> None:
-        """Compiles the program, unless that has been done."""
+        """Compile the program and load it onto the GPU, unless that has been done."""
         if program not in self._modules:
             code, module = self._compiler.code(program), self._cuda.Module()
             with self:
                 module.load(code)
             self._modules[program] = module
 
-    def function(self, program: Program, name: str) -> Launch:
-        if (found := self._functions.get((program, name))) is not None:
-            return found
-        self.load(program)
-        with self:
-            function = self._modules[program].get_function(name)
-
-        def launch(grid: tuple[int, ...], threads: int, *arguments: Any) -> None:
+    def function(self, program: Program, name: str) -> LoadedFunction:
+        if (program, name) not in self._functions:
+            self.load(program)
             with self:
-                function(grid, (threads,), arguments)
-
-        self._functions[program, name] = launch
-        return launch
+                self._functions[program, name] = self._modules[program].get_function(name)
+        return self._functions[program, name]
 
     def allocate(self, dtype: DType, count: int) -> DeviceArray:
         size = count * dtype.itemsize
@@ -131,7 +124,7 @@ class Gpu:
                 ) from None
 
     def pooled_bytes(self) -> tuple[int, int]:
-        """Those in use, and all that the pool holds."""
+        """The bytes that are in use, and all those that the pool holds."""
         if not self._pool.total_bytes() or self.fault is not None:
             return 0, 0
         with self:
@@ -154,10 +147,11 @@ class Gpu:
         with self:
             self._staging.read(target, source.pointer.ptr + start * source.dtype.itemsize)
 
-    def copy_bytes(self, target: Any, source: Any, size: int) -> None:
-        with self:
-            kind = self.runtime.memcpyDeviceToDevice
-            self.runtime.memcpyAsync(target.ptr, source.ptr, size, kind, STREAM)
+    def queue_copy(self, arguments: tuple[Any, ...]) -> None:
+        """Copy within the GPU. Like a loaded function, it is called inside `with gpu`."""
+        target, source, size = arguments
+        kind = self.runtime.memcpyDeviceToDevice
+        self.runtime.memcpyAsync(target.ptr, source.ptr, size, kind, STREAM)
 
     def fill_bytes(self, target: DeviceArray, byte: int) -> None:
         with self:

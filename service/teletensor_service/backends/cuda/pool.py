@@ -1,13 +1,13 @@
 """Device memory, from CuPy's pools.
 
-One such pool would cut a small request out of a large free block, and then keep the whole block
-for as long as the piece lives. So each power of two has its own, and a block has one tenant.
+A single pool would cut a small request out of a large free block, and then keep the whole block
+for as long as the piece lives. So each power of two has its own, and a block holds one tensor.
 """
 
 from typing import Any
 
 # CuPy rounds every size up to a multiple of this.
-_GRAIN = 512
+_ROUNDING_BYTES = 512
 
 
 class Pool:
@@ -16,14 +16,14 @@ class Pool:
     def __init__(self, cuda: Any, max_bytes: int) -> None:
         self._cuda, self._max_bytes = cuda, max_bytes
         self._pools: dict[int, Any] = {}
-        # What each holds, whether in use or free.
-        self._held: dict[int, int] = {}
+        # The bytes that each pool holds, whether in use or free.
+        self._pooled: dict[int, int] = {}
 
     def malloc(self, size: int) -> Any:
         """Raises MemoryError only once the free blocks have gone back to the driver."""
-        power = (max(size, _GRAIN) - 1).bit_length()
+        power = (max(size, _ROUNDING_BYTES) - 1).bit_length()
         if power not in self._pools:
-            self._pools[power], self._held[power] = self._cuda.MemoryPool(), 0
+            self._pools[power], self._pooled[power] = self._cuda.MemoryPool(), 0
         # CuPy collects garbage before it refuses, which is slow, so make room where that is sure.
         if self.total_bytes() + size > self._max_bytes and self._pools[power].free_bytes() < size:
             self.free_idle_blocks()
@@ -37,18 +37,18 @@ class Pool:
         return sum(pool.used_bytes() for pool in self._pools.copy().values())
 
     def total_bytes(self) -> int:
-        return sum(self._held.copy().values())
+        return sum(self._pooled.copy().values())
 
     def free_idle_blocks(self) -> None:
         for power, pool in self._pools.items():
             pool.free_all_blocks()
-            self._held[power] = pool.total_bytes()
+            self._pooled[power] = pool.total_bytes()
 
     def _malloc(self, power: int, size: int) -> Any:
         pool, room = self._pools[power], self._max_bytes - self.total_bytes()
         # A limit of 0 would mean none.
-        pool.set_limit(size=max(self._held[power] + room, 1))
+        pool.set_limit(size=max(self._pooled[power] + room, 1))
         try:
             return pool.malloc(size)
         finally:
-            self._held[power] = pool.total_bytes()
+            self._pooled[power] = pool.total_bytes()

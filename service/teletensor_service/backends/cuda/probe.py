@@ -6,9 +6,10 @@ from typing import Any
 
 from teletensor.spec.errors import DeviceError
 
+# These are values of cudaError_t.
 _NO_DRIVER = (34, 35)
 _NO_DEVICE = 100
-# The oldest that the kernels are compiled for in the tests, and that CUDA 13 supports.
+# This is the oldest compute capability that the tests compile for, and that CUDA 13 supports.
 _LEAST_ARCHITECTURE = 75
 _INSTALL = "run `pip install '.[cuda]'` in a clone of teletensor"
 
@@ -21,7 +22,7 @@ def load_cuda() -> Any:
         cuda.nvrtc.getVersion()
     except (OSError, RuntimeError) as error:
         raise DeviceError(
-            f"CuPy cannot load NVRTC ({gist(error)}); with cupy-cuda13x run "
+            f"CuPy cannot load NVRTC ({one_line(error)}); with cupy-cuda13x run "
             f"`pip install 'nvidia-cuda-nvrtc==13.*'`, else {_INSTALL}"
         ) from None
     return cuda
@@ -47,7 +48,7 @@ def _import_cuda() -> Any:
         import cupy
     except Exception as error:
         raise DeviceError(
-            f"CuPy fails to import ({gist(error)}); install just one of cupy-cuda12x and "
+            f"CuPy fails to import ({one_line(error)}); install just one of cupy-cuda12x and "
             "cupy-cuda13x"
         ) from None
     return cupy.cuda
@@ -74,7 +75,7 @@ def _driver_problem(version: int) -> str:
     )
 
 
-def gist(error: Exception) -> str:
+def one_line(error: Exception) -> str:
     text = "\n".join([str(error), *getattr(error, "__notes__", ())])
     lines = [line.strip() for line in text.splitlines() if line.strip("= ")]
     return " ".join(lines)[:200] or type(error).__name__

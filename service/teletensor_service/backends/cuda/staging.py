@@ -7,7 +7,7 @@ import numpy as np
 
 from teletensor.spec.dtypes import Array
 
-# The default one.
+# This is the default stream.
 STREAM = 0
 BUFFER_BYTES = 4 * 2**20
 _ALIGNMENT = 256
@@ -16,16 +16,16 @@ _ALIGNMENT = 256
 class _Buffer(NamedTuple):
     address: int
     memory: Array
-    # Recorded after the buffer's last transfer.
+    # The event is recorded after the buffer's last transfer.
     event: int
 
 
 class Staging:
-    """For one thread at a time, with its GPU current."""
+    """One thread at a time may use it, while its GPU is the current device."""
 
     def __init__(self, runtime: Any) -> None:
         self._runtime = runtime
-        # The first is the one in use.
+        # Writes go to the first buffer, and the two change places when it is full.
         self._buffers: list[_Buffer] = []
         # Small writes lie side by side, so that none waits for the one before it.
         self._filled = 0

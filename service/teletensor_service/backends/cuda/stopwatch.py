@@ -7,9 +7,9 @@ from teletensor.spec.dtypes import uint8
 from .gpu import Gpu
 from .staging import STREAM
 
-# Filling this much takes a GPU far longer than it takes the host to ask for it.
+# Fills of this size keep the GPU busy while the host queues the work that is timed.
 BLOCKER_BYTES = 2**28
-# The last leaves room in CUDA's queue, which holds about a thousand calls.
+# More fills are tried until they last long enough. CUDA's queue holds about a thousand calls.
 _BLOCKER_FILLS = 16, 64, 256
 _NOT_READY = 600
 

@@ -1,18 +1,20 @@
 """Arguments as the kernels' structs lay them out: 64-bit words, in the order of their fields."""
 
-from collections.abc import Iterable, Iterator
+import array
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from teletensor.spec.dtypes import ALL, Array, int64
+from teletensor.spec.dtypes import ALL, Array
 
-# As `DType` in types.cuh.
+# These are the values of the enum `DType` in types.cuh.
 DTYPE_NUMBERS = {dtype: number for number, dtype in enumerate(ALL)}
+WORD_BYTES = 8
 
 
 class Divisor(NamedTuple):
-    """n // value is (n * multiplier // 2**32 + n) >> shift, for each n below 2**31."""
+    """For each n below 2**31, n // value is (n * multiplier // 2**32 + n) >> shift."""
 
     value: int
     multiplier: int
@@ -26,19 +28,23 @@ def divisor(value: int) -> Divisor:
     return Divisor(value, 2**32 * (2**shift - value) // value + 1, shift)
 
 
-def by_value(array: Array) -> Array:
-    """CuPy passes an array of one element by value."""
-    return array.view(f"V{array.nbytes}")
+def by_value(elements: Array) -> Array:
+    """The same bytes as an array of one element, which CuPy passes to a kernel by value."""
+    return elements.view(f"V{elements.nbytes}")
 
 
 def struct(*fields: Any) -> Array:
-    """From integers, and tuples and lists of them."""
-    return by_value(np.array(list(_flattened(fields)), int64))
+    """A struct to pass by value. Each field is an integer, raw bytes, or an iterable of fields."""
+    words = array.array("q")
+    _append(words, fields)
+    return np.frombuffer(words, f"V{len(words) * WORD_BYTES}")
 
 
-def _flattened(fields: Iterable[Any]) -> Iterator[int]:
+def _append(words: "array.array[int]", fields: Iterable[Any]) -> None:
     for field in fields:
         if isinstance(field, int):
-            yield field
+            words.append(field)
+        elif type(field) is bytes:
+            words.frombytes(field)
         else:
-            yield from _flattened(field)
+            _append(words, field)

@@ -11,22 +11,23 @@ from ..builder import Builder
 from ..dims import ceil_div, merged_dims
 from .compiler import Program
 from .functions import Function
-from .structs import divisor, struct
+from .structs import WORD_BYTES, divisor, struct
 
-# What one load or store can move.
+# One vectorised load or store moves this many bytes.
 PACK_BYTES = 16
 _THREADS = 256
 _PACKED_UNITS_PER_THREAD, _SINGLE_UNITS_PER_THREAD = 2, 4
 
 
 class Walk(NamedTuple):
+    # Whether it uses vectorised loads and stores.
     is_packed: bool
     grid: tuple[int]
     struct: Array
 
 
 def walk_over(lanes: int, out: Layout, *operands: Layout | None) -> Walk:
-    """In the order of `out`, to which the operands broadcast. None is one that is never read."""
+    """A walk in the order of `out`, to which the operands broadcast. None is an absent operand."""
     views = [out, *((each or Layout((), ())).broadcast_to(out.shape) for each in operands)]
     dims = merged_dims(out.shape, *(each.strides for each in views))
     can_pack = dims[0][1] == 1 and all(
@@ -43,10 +44,11 @@ def lies_in_packs(lanes: int, dims: Sequence[Shape], view: int, *offsets: int) -
 
 
 def walk_fields(dims: Sequence[Shape], lanes: int = 1) -> tuple[Any, ...]:
-    """Those of the struct. The first is the number of units."""
+    """The fields of the struct `Walk`. The first is the number of units."""
     sizes = [ceil_div(dims[0][0], lanes), *(dim[0] for dim in dims[1:])]
     rows = [(divisor(size), dim[1:]) for size, dim in zip(sizes, dims, strict=True)]
-    return math.prod(sizes), len(dims), dims[0][0], rows, [rows[0]] * (MAX_RANK - len(dims))
+    unused = bytes((MAX_RANK - len(dims)) * sum(map(len, rows[0])) * WORD_BYTES)
+    return math.prod(sizes), len(dims), dims[0][0], rows, unused
 
 
 def walk_along(dims: Sequence[Shape], lanes: int) -> Walk:

@@ -1,10 +1,10 @@
-// Scaled dot-product attention. Element is float32 or float64.
+// Attention, with FlashAttention's online softmax. Element is float32 or float64.
 //
 // A block takes some queries, SIDE columns of the value, and the range of keys that blockIdx.y
 // picks. It passes over the keys a tile at a time, and keeps for each query the greatest score so
 // far, and sums that are scaled to it. If there are several ranges, `merge_ranges` joins them.
-#include "held.cuh"
-#include "team.cuh"
+#include "runtime_dtype.cuh"
+#include "thread_groups.cuh"
 #include "tiles.cuh"
 #include "walk.cuh"
 
@@ -19,7 +19,7 @@ struct Attention {
   // The value's lines are its columns, and its terms are the keys.
   Factor query, key, value;
   int64 mask_query_step, mask_key_step, width, is_causal, ranges, range_keys, dtype, mask_dtype;
-  // The blocks of one sample.
+  // The number of blocks down and across one sample's result.
   Divisor down, across;
 };
 
@@ -31,7 +31,8 @@ __device__ inline Element average(Element sum, Element total) {
   return total == 0 ? 0 : sum / total;
 }
 
-struct Job {
+// What one block computes.
+struct Task {
   void* out;
   // For each query and range: a sum for each column, then the greatest score and the total weight.
   Element* partials;
@@ -81,7 +82,7 @@ struct Job {
     if (!mask) return;
     with_type(plan.mask_dtype, [&](auto tag) {
       using Mask = typename decltype(tag)::Type;
-      if constexpr (IS_HELD<Mask> || SAME<Mask, float32>) {
+      if constexpr (FITS_ELEMENT<Mask> || SAME<Mask, float32>) {
         each([&](Element& s, int64 q, int64 k) {
           q = min(q, plan.query.lines - 1), k = min(k, plan.key.lines - 1);
           const int64 at = start.offset[3] + q * plan.mask_query_step + k * plan.mask_key_step;
@@ -93,7 +94,7 @@ struct Job {
     });
   }
 
-  __device__ void deliver(int64 row, int64 column, Element sum, Element peak, Element total) const {
+  __device__ void store(int64 row, int64 column, Element sum, Element peak, Element total) const {
     const int64 columns = plan.value.lines, line = sample * plan.query.lines + row;
     if (row >= plan.query.lines || column >= columns) return;
     if (!partials) return store_as(plan.dtype, out, line * columns + column, average(sum, total));
@@ -128,31 +129,31 @@ __device__ inline void refill(Put put) {
   __syncthreads();
 }
 
-// SIDE queries. Both products are of tiles, and the weights pass between them in shared memory.
-__device__ inline void many_queries(const Job& job) {
+// A block takes SIDE queries. Both products are tiled, and the weights stay in shared memory.
+__device__ inline void many_queries(const Task& task) {
   __shared__ T::Layer lefts[T::DEPTH], rights[T::DEPTH], weights[SIDE];
-  const Attention& p = job.plan;
-  const T::Share of_query(p.query), of_key(p.key), of_value(p.value);
-  const int64 first_row = int64(job.down) * SIDE, first_column = int64(job.across) * SIDE;
-  const int64 query_line = job.start.offset[0] + of_query.offset(p.query, first_row);
-  const int64 value_line = job.start.offset[2] + of_value.offset(p.value, first_column);
-  const int64 end = job.end_key(first_row + SIDE - 1);
+  const Attention& p = task.plan;
+  const T::Loader of_query(p.query), of_key(p.key), of_value(p.value);
+  const int64 first_row = int64(task.down) * SIDE, first_column = int64(task.across) * SIDE;
+  const int64 query_line = task.start.offset[0] + of_query.offset(p.query, first_row);
+  const int64 value_line = task.start.offset[2] + of_value.offset(p.value, first_column);
+  const int64 end = task.end_key(first_row + SIDE - 1);
   T::Sums sums = {};
   Quad peaks = repeated<4>(Element(-infinity())), totals = {};
 #pragma unroll 1
-  for (int64 first = job.first_key(); first < end; first += SIDE) {
-    const int64 key_line = job.start.offset[1] + of_key.offset(p.key, first);
+  for (int64 first = task.first_key(); first < end; first += SIDE) {
+    const int64 key_line = task.start.offset[1] + of_key.offset(p.key, first);
     T::Sums scores = {};
 #pragma unroll 1
     for (int64 term = 0; term < p.width; term += T::DEPTH) {
-      const Quad q = job.four(job.query, query_line, p.query, term + of_query.term, p.width);
-      const Quad k = job.four(job.key, key_line, p.key, term + of_key.term, p.width);
+      const Quad q = task.four(task.query, query_line, p.query, term + of_query.term, p.width);
+      const Quad k = task.four(task.key, key_line, p.key, term + of_key.term, p.width);
       refill([&] { of_query.put(lefts, q), of_key.put(rights, k); });
       T::multiply(scores, lefts, rights);
     }
-    job.score(scores, first_row + T::own_row(0), first + T::own_column(0));
+    task.score(scores, first_row + T::own_row(0), first + T::own_column(0));
 
-    Quad highest = peaks, fade;
+    Quad highest = peaks, rescale;
 #pragma unroll
     for (int n = 0; n < 16; ++n) highest.at[n / 4] = fmax(highest.at[n / 4], scores[n / 4][n % 4]);
     highest = across_keys(highest, [](Element a, Element b) { return fmax(a, b); });
@@ -164,8 +165,8 @@ __device__ inline void many_queries(const Job& job) {
       for (int j = 0; j < 4; ++j) {
         added += weights[T::own_column(j)][T::y()].at[i] = exp(scores[i][j] - shift);
       }
-      fade.at[i] = exp(peaks.at[i] - shift);
-      totals.at[i] = totals.at[i] * fade.at[i] + added;
+      rescale.at[i] = exp(peaks.at[i] - shift);
+      totals.at[i] = totals.at[i] * rescale.at[i] + added;
     }
     peaks = highest;
 
@@ -173,14 +174,14 @@ __device__ inline void many_queries(const Job& job) {
     T::Sums added = {};
 #pragma unroll 1
     for (int term = 0; term < SIDE && first + term < end; term += T::DEPTH) {
-      const Quad v = job.four(job.value, value_line, p.value, first + term + of_value.term, end);
+      const Quad v = task.four(task.value, value_line, p.value, first + term + of_value.term, end);
       refill([&] { of_value.put(rights, v); });
       T::multiply(added, weights + term, rights);
     }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
 #pragma unroll
-      for (int j = 0; j < 4; ++j) sums[i][j] = sums[i][j] * fade.at[i] + added[i][j];
+      for (int j = 0; j < 4; ++j) sums[i][j] = sums[i][j] * rescale.at[i] + added[i][j];
     }
   }
   totals = across_keys(totals, [](Element a, Element b) { return a + b; });
@@ -190,7 +191,7 @@ __device__ inline void many_queries(const Job& job) {
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       const int64 row = first_row + T::own_row(i), column = first_column + T::own_column(j);
-      job.deliver(row, column, sums[0][j], peaks.at[0], totals.at[0]);
+      task.store(row, column, sums[0][j], peaks.at[0], totals.at[0]);
     }
 #pragma unroll
     for (int below = 1; below < 4; ++below) {
@@ -201,61 +202,64 @@ __device__ inline void many_queries(const Job& job) {
   }
 }
 
-// One query. A team scores each key of a tile, and then a team sums each column of the value.
-__device__ inline void single_query(const Job& job) {
-  constexpr int TEAM_BITS = SIDE == 64 ? 2 : 3, OWN_KEYS = SIDE >> TEAM_BITS;
-  static_assert(SIDE << TEAM_BITS == BLOCK_THREADS);
+// A block takes one query. A thread group scores each key of a tile, and then a group sums each
+// column of the value.
+__device__ inline void single_query(const Task& task) {
+  constexpr int GROUP_BITS = SIDE == 64 ? 2 : 3, OWN_KEYS = SIDE >> GROUP_BITS;
+  static_assert(SIDE << GROUP_BITS == BLOCK_THREADS);
   __shared__ Element scores[SIDE];
-  const Attention& p = job.plan;
-  const Team of_key(Teams{TEAM_BITS, true}), of_column(Teams{TEAM_BITS, false});
-  const int64 row = job.down, column = int64(job.across) * SIDE + of_column.number;
-  const int64 query_line = job.start.offset[0] + row * p.query.line_step, end = job.end_key(row);
-  const int64 value_line = job.start.offset[2] + min(column, p.value.lines - 1) * p.value.line_step;
+  const Attention& p = task.plan;
+  const ThreadGroup of_key(GroupLayout{GROUP_BITS, true});
+  const ThreadGroup of_column(GroupLayout{GROUP_BITS, false});
+  const int64 row = task.down, column = int64(task.across) * SIDE + of_column.index;
+  const int64 query_line = task.start.offset[0] + row * p.query.line_step, end = task.end_key(row);
+  const int64 value_line =
+      task.start.offset[2] + min(column, p.value.lines - 1) * p.value.line_step;
   Element sum = 0, total = 0, peak = -infinity();
 #pragma unroll 1
-  for (int64 first = job.first_key(); first < end; first += SIDE) {
-    const int64 key = first + of_key.number;
-    const int64 key_line = job.start.offset[1] + min(key, end - 1) * p.key.line_step;
+  for (int64 first = task.first_key(); first < end; first += SIDE) {
+    const int64 key = first + of_key.index;
+    const int64 key_line = task.start.offset[1] + min(key, end - 1) * p.key.line_step;
     Element product = 0;
 #pragma unroll 1
-    for (int64 term = 4 * of_key.member; term < p.width; term += 4 << TEAM_BITS) {
-      const Quad q = job.four(job.query, query_line, p.query, term, p.width);
-      const Quad k = job.four(job.key, key_line, p.key, term, p.width);
+    for (int64 term = 4 * of_key.rank; term < p.width; term += 4 << GROUP_BITS) {
+      const Quad q = task.four(task.query, query_line, p.query, term, p.width);
+      const Quad k = task.four(task.key, key_line, p.key, term, p.width);
 #pragma unroll
       for (int i = 0; i < 4; ++i) product += q.at[i] * k.at[i];
     }
     // Its barriers also keep the next scores from overtaking the readers of these.
-    Element score[1][1] = {{of_key.total(product)}};
-    job.score(score, row, key);
-    if (of_key.member == 0) scores[of_key.number] = score[0][0];
+    Element score[1][1] = {{of_key.sum(product)}};
+    task.score(score, row, key);
+    if (of_key.rank == 0) scores[of_key.index] = score[0][0];
     __syncthreads();
 
     Element highest = peak, added_sum = 0, added_total = 0;
 #pragma unroll 8
     for (int k = 0; k < SIDE; ++k) highest = fmax(highest, scores[k]);
-    const Element shift = shift_for(highest), fade = exp(peak - shift);
+    const Element shift = shift_for(highest), rescale = exp(peak - shift);
 #pragma unroll 1
-    for (int k = of_column.member * OWN_KEYS, stop = k + OWN_KEYS; k < stop; k += 4) {
-      const Quad v = job.four(job.value, value_line, p.value, first + k, end);
+    for (int k = of_column.rank * OWN_KEYS, stop = k + OWN_KEYS; k < stop; k += 4) {
+      const Quad v = task.four(task.value, value_line, p.value, first + k, end);
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const Element weight = exp(scores[k + i] - shift);
         added_sum += weight * v.at[i], added_total += weight;
       }
     }
-    sum = sum * fade + added_sum, total = total * fade + added_total, peak = highest;
+    sum = sum * rescale + added_sum, total = total * rescale + added_total, peak = highest;
   }
-  sum = of_column.total(sum), total = of_column.total(total);
-  if (of_column.member == 0) job.deliver(row, column, sum, peak, total);
+  sum = of_column.sum(sum), total = of_column.sum(total);
+  if (of_column.rank == 0) task.store(row, column, sum, peak, total);
 }
 
 #define ATTENTION_KERNEL(NAME, THREADS, BODY)                                                    \
   extern "C" __global__ void __launch_bounds__(THREADS, 2)                                       \
   NAME(void* out, Element* partials, const void* query, const void* key, const void* value,      \
        const void* mask, const __grid_constant__ Attention plan, float64 scale) {                \
-    Job job = {out, partials, query, key, value, mask, plan, Element(scale)};                    \
-    job.find_place();                                                                            \
-    BODY(job);                                                                                   \
+    Task task = {out, partials, query, key, value, mask, plan, Element(scale)};                  \
+    task.find_place();                                                                           \
+    BODY(task);                                                                                  \
   }
 
 ATTENTION_KERNEL(query_tiles, TILE_THREADS, many_queries)
@@ -274,8 +278,8 @@ merge_ranges(void* out, const Element* partials, int64 outputs, int64 columns, i
 #pragma unroll 2
   for (int64 range = 0; range < ranges; ++range) {
     const Element* part = parts + range * step;
-    const Element fade = exp(part[columns] - shift_for(peak));
-    sum += fade * part[column], total += fade * part[columns + 1];
+    const Element rescale = exp(part[columns] - shift_for(peak));
+    sum += rescale * part[column], total += rescale * part[columns + 1];
   }
   store_as(dtype, out, index, average(sum, total));
 }

@@ -1,6 +1,6 @@
 // From any dtype to any other. Element holds the source's values exactly: it is int64, uint64,
 // float32 or float64.
-#include "held.cuh"
+#include "runtime_dtype.cuh"
 #include "walk.cuh"
 
 template <int LANES>

@@ -2,7 +2,7 @@
 #include "conv_dense.cuh"
 #include "conv_depthwise.cuh"
 #include "conv_filter.cuh"
-#include "finish.cuh"
+#include "sum_partials.cuh"
 
 // BLOCKS must fit a multiprocessor together, which bounds the registers of each thread.
 #define CONV_KERNEL(NAME, THREADS, BLOCKS, ...)                                              \
@@ -10,7 +10,7 @@
   NAME(Element* out, Sum* partials, const Element* input, const Element* kernel,             \
        const Element* bias, const __grid_constant__ Conv conv,                               \
        const __grid_constant__ Grid grid, uint64 launch_term) {                              \
-    __VA_ARGS__(Job{out, partials, input, kernel, bias, conv, grid, launch_term});           \
+    __VA_ARGS__(Task{out, partials, input, kernel, bias, conv, grid, launch_term});          \
   }
 
 #if HAS_FAST_VARIANTS

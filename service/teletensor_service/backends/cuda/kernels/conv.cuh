@@ -1,7 +1,7 @@
 // What conv1d's algorithms share.
 //
-// An output is a sum of terms. blockIdx.y picks a range of them. If there are several ranges, each
-// is summed into a slice of `partials`, and `finish` adds the slices up.
+// An output is a sum of terms. blockIdx.y picks a range of them (split-K). If there are several,
+// each is summed into a slice of `partials`, and `sum_partials` adds the slices up.
 //
 // Index is uint32 where the host has checked that every count and offset fits 31 bits, and else
 // uint64. It wraps, so a place in the left padding compares as beyond the input.
@@ -19,22 +19,23 @@ struct Conv {
   int64 sample_step, channel_step, element_step, bias_step;
 };
 
-// How an algorithm's work is shared out. Each says what it counts across and down.
+// How an algorithm's work is shared out. Each algorithm's header defines `across` and `down`.
 struct Grid {
   Divisor across, down;
   uint64 lane_bits, terms, range_terms;
 };
 
-struct Job {
+// What one block computes.
+struct Task {
   Element* out;
   Sum* partials;
   const Element* input;
-  // Row-major.
+  // The kernel is row-major.
   const Element* kernel;
   const Element* bias;
   const Conv& conv;
   const Grid& grid;
-  // Where this launch starts. All but the first add to `partials`.
+  // The first term of this launch. Every launch but the first adds to `partials`.
   uint64 launch_term;
 
   __device__ uint64 first_term() const {
@@ -43,14 +44,14 @@ struct Job {
   __device__ uint64 end_term() const { return min(first_term() + grid.range_terms, grid.terms); }
   __device__ uint64 channels() const { return conv.groups.value * conv.out_channels.value; }
 
-  // What the sums of an output channel start from.
-  __device__ Sum start_of(uint64 channel) const {
+  // The first range's sums start from the bias.
+  __device__ Sum initial_sum(uint64 channel) const {
     return bias && first_term() == 0 ? Sum(widened(bias[int64(channel) * conv.bias_step])) : Sum(0);
   }
 
   // Calls `action(write)`, where `write(index, sum)` delivers an element of the row-major result.
   template <class Action>
-  __device__ void deliver(Action action) const {
+  __device__ void store(Action action) const {
     if (!partials) {
       action([&](uint64 index, Sum sum) { out[index] = converted<Element>(sum); });
       return;

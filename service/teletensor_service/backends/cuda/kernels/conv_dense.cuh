@@ -1,5 +1,6 @@
 // An implicit GEMM: rows are a group's output channels, columns are the positions of all samples
-// in a row, and a term is one tap of one input channel. Grid: tiles of columns across, of rows down.
+// in a row, and a term is one tap of one input channel.
+// Grid::across counts the tiles of columns, and Grid::down those of rows.
 //
 // DEPTH terms at a time pass through shared memory, in two buffers, while the next are on their way
 // into registers. A thread holds its sums in registers, and reads its factors as quads. The columns
@@ -8,10 +9,10 @@
 #include "conv.cuh"
 
 template <class Index, int ROWS, int COLUMNS, int OWN_ROWS, int OWN_COLUMNS>
-__device__ void dense(const Job& job) {
+__device__ void dense(const Task& task) {
   constexpr int DEPTH = 8;
   constexpr int DOWN = ROWS / OWN_ROWS, ACROSS = COLUMNS / OWN_COLUMNS;
-  // The threads that load one term.
+  // This many threads load one term.
   constexpr int LOADERS = DOWN * ACROSS / DEPTH;
   constexpr int WEIGHT_LOADS = ROWS / LOADERS, QUAD_LOADS = COLUMNS / 4 / LOADERS;
   static_assert(WEIGHT_LOADS * LOADERS == ROWS && QUAD_LOADS * LOADERS * 4 == COLUMNS);
@@ -19,13 +20,13 @@ __device__ void dense(const Job& job) {
   __shared__ Quad weights[2][DEPTH][ROWS / 4 + 1];
   __shared__ Quad inputs[2][DEPTH][COLUMNS / 4];
 
-  const Conv& c = job.conv;
+  const Conv& c = task.conv;
   const uint32 thread = threadIdx.x;
   uint32 group = blockIdx.x;
-  const Index first_row = Index(split_off(group, job.grid.down)) * ROWS;
-  const Index first_column = Index(split_off(group, job.grid.across)) * COLUMNS;
+  const Index first_row = Index(split_off(group, task.grid.down)) * ROWS;
+  const Index first_column = Index(split_off(group, task.grid.across)) * COLUMNS;
   const Index rows = c.out_channels.value, columns = c.batch * c.out_length.value;
-  const Index end = job.end_term();
+  const Index end = task.end_term();
   const auto column_of = [&](uint32 quad, int lane) {
     return first_column + (quad / ACROSS * 4 + lane) * ACROSS + quad % ACROSS;
   };
@@ -35,7 +36,7 @@ __device__ void dense(const Job& job) {
 #pragma unroll
   for (int i = 0; i < WEIGHT_LOADS; ++i) {
     const Index row = min(first_row + thread / DEPTH + i * LOADERS, rows - 1);
-    weight_offsets[i] = (group * rows + row) * Index(job.grid.terms);
+    weight_offsets[i] = (group * rows + row) * Index(task.grid.terms);
   }
 #pragma unroll
   for (int i = 0; i < QUAD_LOADS; ++i) {
@@ -55,7 +56,7 @@ __device__ void dense(const Job& job) {
     const Index term = first + thread % DEPTH;
 #pragma unroll
     for (int i = 0; i < WEIGHT_LOADS; ++i) {
-      next_weights[i] = term < end ? job.kernel[weight_offsets[i] + term] : Element{};
+      next_weights[i] = term < end ? task.kernel[weight_offsets[i] + term] : Element{};
     }
     Index channel = first + thread / LOADERS;
     const Index length = channel < end ? Index(c.length) : 0;
@@ -66,25 +67,25 @@ __device__ void dense(const Job& job) {
 #pragma unroll
       for (int lane = 0; lane < 4; ++lane) {
         next_inputs[i][lane] = places[i][lane] + shift < length
-                                   ? job.input[as_signed(input_offsets[i][lane] + offset)]
+                                   ? task.input[as_signed(input_offsets[i][lane] + offset)]
                                    : Element{};
       }
     }
   };
-  fetch(job.first_term());
+  fetch(task.first_term());
 
   const uint32 x = thread % ACROSS, y = thread / ACROSS;
   const auto own_row = [&](int i) { return first_row + (i / 4 * DOWN + y) * 4 + i % 4; };
   Sum sums[OWN_ROWS][OWN_COLUMNS];
 #pragma unroll
   for (int i = 0; i < OWN_ROWS; ++i) {
-    const Sum start = job.start_of(group * c.out_channels.value + min(own_row(i), rows - 1));
+    const Sum start = task.initial_sum(group * c.out_channels.value + min(own_row(i), rows - 1));
 #pragma unroll
     for (int j = 0; j < OWN_COLUMNS; ++j) sums[i][j] = start;
   }
 
   int buffer = 0;
-  for (Index first = job.first_term(); first < end; first += DEPTH, buffer ^= 1) {
+  for (Index first = task.first_term(); first < end; first += DEPTH, buffer ^= 1) {
 #pragma unroll
     for (int i = 0; i < WEIGHT_LOADS; ++i) {
       const uint32 row = thread / DEPTH + i * LOADERS;
@@ -115,13 +116,13 @@ __device__ void dense(const Job& job) {
     }
   }
 
-  job.deliver([&](auto write) {
+  task.store([&](auto write) {
 #pragma unroll
     for (int j = 0; j < OWN_COLUMNS; ++j) {
       Index sample = column_of(j / 4 * ACROSS + x, j % 4);
       if (sample >= columns) break;
       const Index position = split_off(sample, c.out_length);
-      const Index channel = sample * Index(job.channels()) + group * rows;
+      const Index channel = sample * Index(task.channels()) + group * rows;
 #pragma unroll
       for (int i = 0; i < OWN_ROWS; ++i) {
         const Index index = (channel + own_row(i)) * Index(c.out_length.value) + position;

@@ -1,41 +1,41 @@
-// For long filters without dilation. A block computes a tile of one output line. A thread slides
-// the taps over a window in registers, so that each value read serves up to twelve sums.
+// conv1d for long filters without dilation. A block computes a tile of one output line. A thread
+// slides the taps over a window in registers, so that each value read serves up to twelve sums.
 //
 // With a stride, every stride-th tap forms a filter of its own over every stride-th element: a
 // phase. A term is a chunk of one phase of one input channel.
-// Grid: the tiles of a line across, and the chunks of a phase down.
+// Grid::across counts the tiles of a line, and Grid::down the chunks of a phase.
 #pragma once
 #include "conv.cuh"
 
 constexpr int FILTER_THREADS = 128;
 
-__device__ inline void long_filter(const Job& job) {
+__device__ inline void long_filter(const Task& task) {
   // With three quads for each thread, those that are read together lie in different banks.
   constexpr int POSITIONS = 12, TILE = FILTER_THREADS * POSITIONS;
   constexpr int CHUNK = 256, SLIDE = 16;
   __shared__ Quad inputs[(TILE + CHUNK) / 4];
   __shared__ Quad taps[CHUNK / 4];
 
-  const Conv& c = job.conv;
+  const Conv& c = task.conv;
   const int thread = threadIdx.x;
   uint32 line = blockIdx.x;
-  const uint64 first_position = uint64(split_off(line, job.grid.across)) * TILE;
+  const uint64 first_position = uint64(split_off(line, task.grid.across)) * TILE;
   uint32 sample = line;
   const uint64 row = split_off(sample, c.out_channels), group = split_off(sample, c.groups);
   const uint64 out_channel = group * c.out_channels.value + row;
 
   Sum sums[POSITIONS];
 #pragma unroll
-  for (int j = 0; j < POSITIONS; ++j) sums[j] = job.start_of(out_channel);
+  for (int j = 0; j < POSITIONS; ++j) sums[j] = task.initial_sum(out_channel);
 
-  for (uint64 term = job.first_term(); term < job.end_term(); ++term) {
+  for (uint64 term = task.first_term(); term < task.end_term(); ++term) {
     uint64 channel = term;
-    const uint64 chunk = split_off(channel, job.grid.down), phase = split_off(channel, c.stride);
+    const uint64 chunk = split_off(channel, task.grid.down), phase = split_off(channel, c.stride);
     const uint64 first_tap = chunk * CHUNK * c.stride.value + phase;
     const uint64 phase_taps = quotient(c.taps.value - phase + c.stride.value - 1, c.stride);
     const int count = int(min(phase_taps - chunk * CHUNK, uint64(CHUNK)));
-    const Element* weights = job.kernel + (out_channel * c.in_channels + channel) * c.taps.value;
-    const Element* input = job.input + sample * c.sample_step +
+    const Element* weights = task.kernel + (out_channel * c.in_channels + channel) * c.taps.value;
+    const Element* input = task.input + sample * c.sample_step +
                            int64(group * c.in_channels + channel) * c.channel_step;
     const uint64 first_place = first_position * c.stride.value + first_tap - c.left;
 
@@ -76,15 +76,16 @@ __device__ inline void long_filter(const Job& job) {
     __syncthreads();
   }
 
-  // Through shared memory, so that neighbouring threads store neighbouring elements.
+  // The sums pass through shared memory, so that neighbouring threads store neighbouring elements.
 #pragma unroll
   for (int j = 0; j < POSITIONS; ++j) inputs[thread * (POSITIONS / 4) + j / 4].at[j % 4] = sums[j];
   __syncthreads();
-  job.deliver([&](auto write) {
+  task.store([&](auto write) {
 #pragma unroll
     for (int i = 0; i < TILE; i += FILTER_THREADS) {
       const uint64 position = first_position + i + thread, length = c.out_length.value;
-      if (position < length) write(line * length + position, inputs[(i + thread) / 4].at[thread % 4]);
+      if (position >= length) continue;
+      write(line * length + position, inputs[(i + thread) / 4].at[thread % 4]);
     }
   });
 }

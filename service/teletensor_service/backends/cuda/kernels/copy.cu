@@ -24,7 +24,7 @@ struct Plane {
   struct { int64 size, target_step, source_step; } across, down;
 };
 
-// A block moves one tile through shared memory, so that both sides are walked along their grain.
+// A block moves one tile through shared memory, so that both its loads and its stores coalesce.
 // The walk is over tiles. Its last two views give a tile's position across and down.
 extern "C" __global__ void __launch_bounds__(TILE_THREADS)
 transpose(Element* target, const Element* source, const __grid_constant__ Walk<4> tiles,

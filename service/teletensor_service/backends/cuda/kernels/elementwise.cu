@@ -1,6 +1,6 @@
 // Every elementwise op. All threads take the same branch for the formula, and for each dtype.
 #include "formulas.cuh"
-#include "held.cuh"
+#include "runtime_dtype.cuh"
 #include "walk.cuh"
 
 constexpr int OPERANDS = 3;

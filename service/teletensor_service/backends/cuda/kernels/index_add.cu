@@ -1,14 +1,14 @@
-// sums[:, ids[i]] += source[:, i]. Element is float32, float64 or uint64.
+// sums[:, indices[i]] += source[:, i]. Element is float32, float64 or uint64.
 #include "divide.cuh"
-#include "ids.cuh"
+#include "indices.cuh"
 
 constexpr int THREADS = 256;
 
 struct Rows {
-  // With no element to add, `inner` is 1 and there is a thread for each id, to check it.
+  // With no element to add, `inner` is 1 and there is a thread for each index, to check it.
   Divisor inner, added;
   uint64 threads, size;
-  int64 has_elements, id_step, ids_dtype;
+  int64 has_elements, index_step, index_dtype;
 };
 
 template <class T> __device__ inline void add_to(T* sum, T value) { atomicAdd(sum, value); }
@@ -29,15 +29,16 @@ __device__ inline void add_to(float* sum, float value) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-add_rows(Element* sums, const Element* source, const void* ids, uint64* fault, const Rows rows) {
+add_rows(Element* sums, const Element* source, const void* indices, uint64* error_slot,
+         const Rows rows) {
   const uint64 index = uint64(blockIdx.x) * THREADS + threadIdx.x;
   if (index >= rows.threads) return;
   uint64 outer = index;
   const uint64 column = split_off(outer, rows.inner), number = split_off(outer, rows.added);
-  const uint64 id = id_at(ids, int64(number) * rows.id_step, rows.ids_dtype);
-  if (id >= rows.size) {
-    report(fault, number, id);
+  const uint64 row = index_at(indices, int64(number) * rows.index_step, rows.index_dtype);
+  if (row >= rows.size) {
+    report_bad_index(error_slot, number, row);
   } else if (rows.has_elements) {
-    add_to(sums + (outer * rows.size + id) * rows.inner.value + column, source[index]);
+    add_to(sums + (outer * rows.size + row) * rows.inner.value + column, source[index]);
   }
 }

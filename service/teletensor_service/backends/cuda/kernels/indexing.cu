@@ -1,20 +1,20 @@
 // embedding, index_select and gather. Element is an unsigned integer, so that every bit is kept.
-#include "ids.cuh"
+#include "indices.cuh"
 #include "walk.cuh"
 
 struct Lookup {
-  int64 ids_dtype;
+  int64 index_dtype;
   uint64 rows;
   int64 row_step;
-  // For an empty result, the walk is over the ids alone, so that they are still checked.
+  // For an empty result, the walk is over the indices alone, so that they are still checked.
   int64 has_result;
 };
 
-// The views are the result, a row of the table, the ids, and their row-major positions. The rows
-// lie along whichever dimension is indexed. A bad id's row is filled with zeros.
+// The views are the result, a row of the table, the indices, and their row-major positions. The
+// rows lie along whichever dimension is indexed. A bad index's row is filled with zeros.
 template <int LANES>
-__device__ void gather(Element* out, const Element* table, const void* ids, uint64* fault,
-                       const Walk<4>& walk, const Lookup& lookup) {
+__device__ void gather(Element* out, const Element* table, const void* indices,
+                       uint64* error_slot, const Walk<4>& walk, const Lookup& lookup) {
   constexpr int ITEMS = UNITS_PER_THREAD<LANES>;
   Place<4> places[ITEMS];
   uint64 rows[ITEMS];
@@ -22,13 +22,14 @@ __device__ void gather(Element* out, const Element* table, const void* ids, uint
 #pragma unroll
   for (int item = 0; item < ITEMS; ++item) {
     places[item] = own_place<LANES>(walk, item);
-    rows[item] = places[item].lanes ? id_at(ids, places[item].offset[2], lookup.ids_dtype) : 0;
+    const Place<4>& at = places[item];
+    rows[item] = at.lanes ? index_at(indices, at.offset[2], lookup.index_dtype) : 0;
   }
 #pragma unroll
   for (int item = 0; item < ITEMS; ++item) {
     const Place<4>& at = places[item];
     if (at.lanes && rows[item] >= lookup.rows) {
-      report(fault, at.offset[3], rows[item]);
+      report_bad_index(error_slot, at.offset[3], rows[item]);
     } else if (lookup.has_result) {
       const Element* from = table + (int64(rows[item]) * lookup.row_step + at.offset[1]);
       packs[item] = load_unit<LANES>(from, walk.dims[0].step[1], at.lanes);
@@ -42,6 +43,6 @@ __device__ void gather(Element* out, const Element* table, const void* ids, uint
 }
 
 WALK_KERNELS(gather, 16 / sizeof(Element),
-             (Element* out, const Element* table, const void* ids, uint64* fault,
+             (Element* out, const Element* table, const void* indices, uint64* error_slot,
               const __grid_constant__ Walk<4> walk, const Lookup lookup),
-             out, table, ids, fault, walk, lookup)
+             out, table, indices, error_slot, walk, lookup)

@@ -1,9 +1,9 @@
 // matmul and linear. Element is a float type, or uint64.
 //
-// blockIdx.y picks a range of the terms. If there are several, each is summed into a slice of
-// `partials`, and `finish` adds the slices up.
-#include "finish.cuh"
-#include "team.cuh"
+// blockIdx.y picks a range of the terms (split-K). If there are several, each is summed into a
+// slice of `partials`, and `sum_partials` adds the slices up.
+#include "sum_partials.cuh"
+#include "thread_groups.cuh"
 #include "tiles.cuh"
 #include "walk.cuh"
 
@@ -11,15 +11,16 @@ struct Product {
   // The views are the two factors.
   Walk<2> samples;
   Factor left, right;
-  // From one row to the next, and from one column to the next.
+  // Each has the stride between rows, and then that between columns.
   int64 out_steps[2], bias_steps[2];
   int64 terms, range_terms, outputs;
-  // The blocks of one sample.
+  // The number of blocks down and across one sample's result.
   Divisor down, across;
-  Teams teams;
+  GroupLayout groups;
 };
 
-struct Job {
+// What one block computes.
+struct Task {
   Element* out;
   Sum* partials;
   const Element *left, *right, *bias;
@@ -27,8 +28,8 @@ struct Job {
   uint32 down, across, sample;
   int64 begin, end;
 
-  __device__ Job(Element* out, Sum* partials, const Element* left, const Element* right,
-                 const Element* bias, const Product& product)
+  __device__ Task(Element* out, Sum* partials, const Element* left, const Element* right,
+                  const Element* bias, const Product& product)
       : out(out), partials(partials), bias(bias), product(product), sample(blockIdx.x) {
     down = split_off(sample, product.down);
     across = split_off(sample, product.across);
@@ -44,8 +45,8 @@ struct Job {
     return sample * product.left.lines * product.right.lines + blockIdx.y * product.outputs;
   }
 
-  // What a sum starts from.
-  __device__ Sum start_of(int64 bias_offset) const {
+  // The first range's sums start from the bias.
+  __device__ Sum initial_sum(int64 bias_offset) const {
     return bias && blockIdx.y == 0 ? Sum(widened(bias[bias_offset])) : 0;
   }
 
@@ -58,16 +59,16 @@ struct Job {
 // The terms pass through two buffers in turn, while the next are on their way into registers. The
 // result is row-major, and the bias is one row.
 template <int SIDE, int OWN>
-__device__ void tiles(const Job& job) {
+__device__ void tiles(const Task& task) {
   using T = Tiling<SIDE, OWN>;
   static_assert(T::THREADS == BLOCK_THREADS);
   __shared__ typename T::Layer lefts[2][T::DEPTH], rights[2][T::DEPTH];
-  const Product& p = job.product;
-  const typename T::Share of_left(p.left), of_right(p.right);
-  const Element* row = job.left + of_left.offset(p.left, int64(job.down) * SIDE);
-  const Element* column = job.right + of_right.offset(p.right, int64(job.across) * SIDE);
-  row += (job.begin + of_left.term) * p.left.term_step;
-  column += (job.begin + of_right.term) * p.right.term_step;
+  const Product& p = task.product;
+  const typename T::Loader of_left(p.left), of_right(p.right);
+  const Element* row = task.left + of_left.offset(p.left, int64(task.down) * SIDE);
+  const Element* column = task.right + of_right.offset(p.right, int64(task.across) * SIDE);
+  row += (task.begin + of_left.term) * p.left.term_step;
+  column += (task.begin + of_right.term) * p.right.term_step;
   Pack<Element, 4> next_left, next_right;
   const auto fetch = [&](int remaining) {
     next_left = four_terms(row, p.left, remaining - of_left.term);
@@ -75,13 +76,13 @@ __device__ void tiles(const Job& job) {
     row += T::DEPTH * p.left.term_step, column += T::DEPTH * p.right.term_step;
   };
   // The host keeps a range short, and a 32-bit count saves registers.
-  int remaining = int(job.end - job.begin);
+  int remaining = int(task.end - task.begin);
   fetch(remaining);
   typename T::Sums sums;
 #pragma unroll
   for (int j = 0; j < OWN; ++j) {
-    const int64 at = min(int64(job.across) * SIDE + T::own_column(j), p.right.lines - 1);
-    const Sum start = job.start_of(at * p.bias_steps[1]);
+    const int64 at = min(int64(task.across) * SIDE + T::own_column(j), p.right.lines - 1);
+    const Sum start = task.initial_sum(at * p.bias_steps[1]);
 #pragma unroll
     for (int i = 0; i < OWN; ++i) sums[i][j] = start;
   }
@@ -93,39 +94,40 @@ __device__ void tiles(const Job& job) {
     __syncthreads();
     T::multiply(sums, lefts[buffer], rights[buffer]);
   }
-  const int64 top = int64(job.down) * SIDE, edge = int64(job.across) * SIDE;
+  const int64 top = int64(task.down) * SIDE, edge = int64(task.across) * SIDE;
   const int rows = int(min(p.left.lines - top, int64(SIDE)));
   const int columns = int(min(p.right.lines - edge, int64(SIDE)));
 #pragma unroll
   for (int i = 0; i < OWN; ++i) {
     if (T::own_row(i) >= rows) break;
-    const int64 first = job.first_output() + (top + T::own_row(i)) * p.right.lines + edge;
+    const int64 first = task.first_output() + (top + T::own_row(i)) * p.right.lines + edge;
 #pragma unroll
     for (int j = 0; j < OWN; ++j) {
-      if (T::own_column(j) < columns) job.store(first + T::own_column(j), sums[i][j]);
+      if (T::own_column(j) < columns) task.store(first + T::own_column(j), sums[i][j]);
     }
   }
 }
 
-// A team reads one column, once, for up to ROWS rows, which come from the cache.
-__device__ inline void dots(const Job& job) {
+// A thread group reads one column, once, for up to ROWS rows, which come from the cache.
+__device__ inline void dots(const Task& task) {
   constexpr int ROWS = 4, FOURS = 2;
-  const Product& p = job.product;
-  const Team team(p.teams);
-  const int64 first_row = int64(job.down) * ROWS, at = int64(job.across) * team.count + team.number;
+  const Product& p = task.product;
+  const ThreadGroup group(p.groups);
+  const int64 first_row = int64(task.down) * ROWS;
+  const int64 at = int64(task.across) * group.count + group.index;
   const int rows = int(min(p.left.lines - first_row, int64(ROWS)));
-  const Element* column = job.right + min(at, p.right.lines - 1) * p.right.line_step;
-  const int64 end = at < p.right.lines ? job.end : 0, step = 4 * team.size;
+  const Element* column = task.right + min(at, p.right.lines - 1) * p.right.line_step;
+  const int64 end = at < p.right.lines ? task.end : 0, step = 4 * group.size;
   Sum sums[ROWS] = {};
 #pragma unroll 1
-  for (int64 first = job.begin + 4 * team.member; first < end; first += FOURS * step) {
+  for (int64 first = task.begin + 4 * group.rank; first < end; first += FOURS * step) {
     Pack<Element, 4> b[FOURS];
 #pragma unroll
     for (int n = 0; n < FOURS; ++n) b[n] = four_terms(column, p.right, first + n * step, end);
 #pragma unroll
     for (int row = 0; row < ROWS; ++row) {
       if (row >= rows) break;
-      const Element* line = job.left + (first_row + row) * p.left.line_step;
+      const Element* line = task.left + (first_row + row) * p.left.line_step;
 #pragma unroll
       for (int n = 0; n < FOURS; ++n) {
         const Pack<Element, 4> a = four_terms(line, p.left, first + n * step, end);
@@ -137,10 +139,10 @@ __device__ inline void dots(const Job& job) {
   // Each turn moves the sums up by one, as registers cannot be indexed.
 #pragma unroll 1
   for (int64 row = first_row; row < first_row + rows; ++row) {
-    const Sum sum = team.total(sums[0]);
-    if (team.member == 0 && at < p.right.lines) {
-      const int64 index = job.first_output() + row * p.out_steps[0] + at * p.out_steps[1];
-      job.store(index, sum + job.start_of(row * p.bias_steps[0] + at * p.bias_steps[1]));
+    const Sum sum = group.sum(sums[0]);
+    if (group.rank == 0 && at < p.right.lines) {
+      const int64 index = task.first_output() + row * p.out_steps[0] + at * p.out_steps[1];
+      task.store(index, sum + task.initial_sum(row * p.bias_steps[0] + at * p.bias_steps[1]));
     }
 #pragma unroll
     for (int below = 1; below < ROWS; ++below) sums[below - 1] = sums[below];
@@ -152,7 +154,7 @@ __device__ inline void dots(const Job& job) {
   extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, BLOCKS)            \
   NAME(Element* out, Sum* partials, const Element* left, const Element* right,   \
        const Element* bias, const __grid_constant__ Product product) {           \
-    __VA_ARGS__(Job(out, partials, left, right, bias, product));                 \
+    __VA_ARGS__(Task(out, partials, left, right, bias, product));                \
   }
 
 #if HAS_FAST_VARIANTS

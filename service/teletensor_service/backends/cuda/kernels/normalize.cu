@@ -1,32 +1,32 @@
-// softmax, log_softmax and layer_norm. Element is float32 or float64. A team takes a row, and
-// reads it three times, through the cache.
-#include "row.cuh"
+// softmax, log_softmax and layer_norm. Element is float32 or float64. A thread group takes a
+// row, and reads it three times, through the cache.
+#include "row_terms.cuh"
 #include "walk.cuh"
 
 struct Rows {
   // The views are the result and the input.
   Walk<2> starts;
-  Teams teams;
+  GroupLayout groups;
   int64 length, out_step, input_step, out_dtype, input_dtype;
 };
 
 struct Row {
   const Rows& rows;
   const void* input;
-  const Team team;
+  const ThreadGroup group;
   const Place<2> start;
 
   __device__ Row(const Rows& rows, const void* input)
       : rows(rows),
         input(input),
-        team(rows.teams),
-        start(locate<1>(rows.starts, uint64(blockIdx.x) * team.count + team.number)) {}
+        group(rows.groups),
+        start(locate<1>(rows.starts, uint64(blockIdx.x) * group.count + group.index)) {}
 
   template <class Visit>
   __device__ void each_batch(Visit visit) const {
     const auto offset_of = [&](int64 term) { return start.offset[1] + term * rows.input_step; };
 #pragma unroll 1
-    for (Terms terms(team, 0, start.lanes ? rows.length : 0); terms.has(0); terms.advance()) {
+    for (Terms terms(group, 0, start.lanes ? rows.length : 0); terms.has(0); terms.advance()) {
       visit(terms, terms.load(rows.input_dtype, input, offset_of));
     }
   }
@@ -35,7 +35,7 @@ struct Row {
   __device__ Element sum(Map map) const {
     LongSum own = 0;
     each_batch([&](const Terms& terms, const Batch& batch) { own += terms.sum(batch, map); });
-    return team.total(Element(own));
+    return group.sum(Element(own));
   }
 
   __device__ void store(void* out, const Terms& terms, const Batch& batch) const {
@@ -57,7 +57,7 @@ softmax(void* out, const void* input, const __grid_constant__ Rows rows, int64 i
 #pragma unroll
     for (int i = 0; i < BATCH; ++i) peak = terms.has(i) ? fmax(peak, batch.at[i]) : peak;
   });
-  peak = row.team.combined(peak, [](Element a, Element b) { return fmax(a, b); });
+  peak = row.group.all_reduce(peak, [](Element a, Element b) { return fmax(a, b); });
   const Element total = row.sum([&](Element value) { return exp(value - peak); });
   const Element logarithm = log(total), inverse = 1 / total;
   row.each_batch([&](const Terms& terms, Batch batch) {
@@ -82,8 +82,8 @@ layer_norm(void* out, const void* input, const void* weight, const void* bias,
     deviations += terms.sum(batch, [&](Element value) { return value - mean; });
     squares += terms.sum(batch, [&](Element value) { return (value - mean) * (value - mean); });
   });
-  const Element correction = row.team.total(Element(deviations)) / length;
-  const Element variance = row.team.total(Element(squares)) / length - correction * correction;
+  const Element correction = row.group.sum(Element(deviations)) / length;
+  const Element variance = row.group.sum(Element(squares)) / length - correction * correction;
   const Element scale = 1 / sqrt((variance < 0 ? 0 : variance) + Element(eps));
   row.each_batch([&](const Terms& terms, Batch batch) {
     const auto in_order = [](int64 term) { return term; };

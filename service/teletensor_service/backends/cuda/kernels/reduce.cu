@@ -1,29 +1,29 @@
 // Sums, extremes and running sums. Element is int64, float32 or float64.
 //
-// A team reduces one row, or the slice of it that blockIdx.y picks. The result is [rows, slices],
-// and the host reduces that once more if there are several.
-#include "row.cuh"
+// A thread group reduces one row, or the slice of it that blockIdx.y picks. The result is
+// [rows, slices], and a second launch reduces that again if there are several slices.
+#include "row_terms.cuh"
 #include "walk.cuh"
 
 struct Reduction {
   // Where each row starts in the input, and where each term lies from there.
   Walk<1> rows, terms;
-  Teams teams;
+  GroupLayout groups;
   int64 length, slices, slice_terms;
 };
 
 struct Slice {
   const Reduction& plan;
-  const Team team;
+  const ThreadGroup group;
   const uint64 row;
   const Place<1> start;
 
   __device__ explicit Slice(const Reduction& plan)
       : plan(plan),
-        team(plan.teams),
-        row(uint64(blockIdx.x) * team.count + team.number),
+        group(plan.groups),
+        row(uint64(blockIdx.x) * group.count + group.index),
         start(locate<1>(plan.rows, row)) {}
-  __device__ bool writes() const { return start.lanes && team.member == 0; }
+  __device__ bool writes() const { return start.lanes && group.rank == 0; }
   __device__ int64 index() const { return row * plan.slices + blockIdx.y; }
 
   template <class Visit>
@@ -34,7 +34,7 @@ struct Slice {
       return start.offset[0] + locate<1>(plan.terms, term).offset[0];
     };
 #pragma unroll 1
-    for (Terms terms(team, begin, end); terms.has(0); terms.advance()) {
+    for (Terms terms(group, begin, end); terms.has(0); terms.advance()) {
       visit(terms, terms.load(dtype, input, offset_of));
     }
   }
@@ -54,7 +54,7 @@ sum(void* out, const void* input, const __grid_constant__ Reduction plan, int64 
   slice.each_batch(input_dtype, input, [&](const Terms& terms, const Batch& batch) {
     own += terms.sum(batch, [](Element value) { return value; });
   });
-  const Element total = slice.team.total(Wrapping<Element>(own));
+  const Element total = slice.group.sum(Wrapping<Element>(own));
   if (slice.writes()) store_as(out_dtype, out, slice.index(), divided(total, divisor));
 }
 
@@ -92,7 +92,7 @@ extreme(void* out, int64* indices, const void* input, const int64* origins,
       if (terms.has(i) && wins) best = {value, terms.at(i)};
     }
   });
-  best = slice.team.combined(best, [](Candidate a, Candidate b) { return better(a, b); });
+  best = slice.group.all_reduce(best, [](Candidate a, Candidate b) { return better(a, b); });
   if (!slice.writes()) return;
   if (out) store_as(dtype, out, slice.index(), flipped(best.value, flip));
   if (origins) best.index = origins[slice.row * plan.length + best.index];

@@ -6,6 +6,7 @@
 #include "types.cuh"
 
 using Sum = SumOf<Element>::Type;
+// A quad is four sums, which move together.
 using Quad = Pack<Sum, 4>;
 
 struct Factor {
@@ -34,9 +35,9 @@ __device__ inline Pack<T, 4> four_terms(const T* line, const Factor& factor, int
 template <int SIDE, int OWN>
 struct Tiling {
   static constexpr int ACROSS = SIDE / OWN, THREADS = ACROSS * ACROSS;
-  // As many terms as the threads load, at four each.
+  // The block loads this many terms of every line at once, since each thread loads four.
   static constexpr int DEPTH = THREADS * 4 / SIDE;
-  // One term of every line. The padding puts a line's terms in different banks.
+  // A layer holds one term of every line. Its padding puts a line's terms in different banks.
   using Layer = Quad[SIDE / 4 + 1];
   using Sums = Sum[OWN][OWN];
 
@@ -46,10 +47,10 @@ struct Tiling {
   __device__ static int own_column(int j) { return (j / 4 * ACROSS + x()) * 4 + j % 4; }
 
   // The four terms that this thread brings into a tile.
-  struct Share {
+  struct Loader {
     int line, term;
 
-    __device__ explicit Share(const Factor& factor)
+    __device__ explicit Loader(const Factor& factor)
         : line(factor.is_along_terms ? threadIdx.x / (DEPTH / 4) : threadIdx.x % SIDE),
           term(4 * (factor.is_along_terms ? threadIdx.x % (DEPTH / 4) : threadIdx.x / SIDE)) {}
 

@@ -27,21 +27,23 @@ template <class T>
 constexpr bool IS_FLOAT =
     SAME<T, float16> || SAME<T, bfloat16> || SAME<T, float32> || SAME<T, float64>;
 
-template <bool FIRST, class A, class B> struct Chooser { using Type = A; };
-template <class A, class B> struct Chooser<false, A, B> { using Type = B; };
-template <bool FIRST, class A, class B> using Choice = typename Chooser<FIRST, A, B>::Type;
+// This is std::conditional_t. NVRTC has no standard library.
+template <bool FIRST, class A, class B> struct ConditionalType { using Type = A; };
+template <class A, class B> struct ConditionalType<false, A, B> { using Type = B; };
+template <bool FIRST, class A, class B>
+using Conditional = typename ConditionalType<FIRST, A, B>::Type;
 
 // Signed overflow is undefined, and unsigned arithmetic gives the same bits.
-template <class T> using Wrapping = Choice<IS_FLOAT<T>, T, uint64>;
+template <class T> using Wrapping = Conditional<IS_FLOAT<T>, T, uint64>;
 
-// What products are summed in. Integers wrap, so that their sign does not matter.
-template <class T> struct SumOf { using Type = Choice<IS_FLOAT<T>, float32, uint32>; };
+// The accumulator type for sums of products. Integers wrap, so their sign does not matter.
+template <class T> struct SumOf { using Type = Conditional<IS_FLOAT<T>, float32, uint32>; };
 template <> struct SumOf<uint64> { using Type = uint64; };
 template <> struct SumOf<float64> { using Type = float64; };
 
 __device__ inline float infinity() { return __uint_as_float(0x7F800000); }
 
-// Elements that move in one instruction, of up to 128 bits.
+// Elements that one vectorised load or store moves, which is at most 128 bits.
 template <class T, int LANES>
 struct alignas(sizeof(T) * LANES < 16 ? sizeof(T) * LANES : 16) Pack {
   T at[LANES];

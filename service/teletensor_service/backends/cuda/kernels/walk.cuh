@@ -1,4 +1,4 @@
-// Visiting the elements of N strided views of one shape.
+// Visiting the elements of N strided views of one shape, as PyTorch's OffsetCalculator does.
 //
 // A unit is LANES neighbours along the first dimension, or fewer at its end. With more than one
 // lane, the host has checked that each view either repeats one element along that dimension, or
@@ -15,10 +15,11 @@ template <int N>
 struct Walk {
   uint64 units;
   int64 rank, row_length;
-  // The fastest first. The first size counts units; every step counts elements.
+  // The innermost dimension is first, and its size counts units. Every step counts elements.
   struct { Divisor size; int64 step[N]; } dims[MAX_RANK];
 };
 
+// Where one unit lies in each view.
 template <int N>
 struct Place {
   int64 offset[N];

@@ -9,14 +9,14 @@ from teletensor.spec.ops import attention as ops
 from ...builder import Builder
 from ...dims import ceil_div
 from ...launches import Tensor
-from ..dtypes import HOLDERS
-from ..factors import factor, samples, swapped, tamed
+from ..dtypes import COMPUTE_DTYPES
+from ..factors import batch_walk, factor, transposed, zero_unused_strides
 from ..functions import Function, programs
 from ..structs import DTYPE_NUMBERS, divisor, struct
-from ..teams import BLOCK_THREADS, BLOCKS_PER_PROCESSOR, split_terms
+from ..thread_groups import BLOCK_THREADS, BLOCKS_PER_PROCESSOR, split_terms
 from .registry import KERNELS
 
-_PROGRAMS = programs("attention.cu", FLOATS, HOLDERS.__getitem__)
+_PROGRAMS = programs("attention.cu", FLOATS, COMPUTE_DTYPES.__getitem__)
 # The side of a tile, as in attention.cu.
 _SIDES = {float32: 64, float64: 32}
 _ALGORITHMS = ("query_tiles", "each_query")
@@ -35,26 +35,28 @@ def attention(
     mask: Tensor | None,
     a: ops.Attention,
 ) -> None:
-    program, side = _PROGRAMS[out.dtype], _SIDES[HOLDERS[out.dtype]]
+    program, side = _PROGRAMS[out.dtype], _SIDES[COMPUTE_DTYPES[out.dtype]]
     algorithm = b.target.narrowed(_ALGORITHMS)[-1 if a.queries <= _MOST_SINGLE_QUERIES else 0]
     if algorithm == "each_query":
-        down, threads, room = a.queries, BLOCK_THREADS, BLOCKS_PER_PROCESSOR
+        down, threads, per_processor = a.queries, BLOCK_THREADS, BLOCKS_PER_PROCESSOR
     else:
-        down, threads, room = ceil_div(a.queries, side), (side // 4) ** 2, _TILES_PER_PROCESSOR
+        down, threads, per_processor = (
+            ceil_div(a.queries, side),
+            (side // 4) ** 2,
+            _TILES_PER_PROCESSOR,
+        )
     across = ceil_div(a.value_width, side)
     blocks = math.prod(a.batch) * down * across
     # The keys are split into ranges only to fill the GPU, which bounds the ranges' memory.
     seen = min(a.keys, a.queries) if a.is_causal else a.keys
-    ranges, size = split_terms(seen, room * b.target.processors // blocks, side)
-    queries, keys, values = (
-        a.per_query(query.layout, a.width),
-        *map(a.per_key, (key.layout, value.layout)),
-    )
+    ranges, size = split_terms(seen, per_processor * b.target.processors // blocks, side)
+    queries = a.per_query(query.layout, a.width)
+    keys, values = a.per_key(key.layout), a.per_key(value.layout)
     masks = a.per_query(mask.layout if mask else Layout((), ()), a.keys)
     fields = struct(
-        samples(queries, keys, values, masks),
-        map(factor, (queries, keys, swapped(values))),
-        (*tamed(masks).strides[-2:], a.width, a.is_causal, ranges, size),
+        batch_walk(queries, keys, values, masks),
+        map(factor, (queries, keys, transposed(values))),
+        (*zero_unused_strides(masks).strides[-2:], a.width, a.is_causal, ranges, size),
         (DTYPE_NUMBERS[out.dtype], DTYPE_NUMBERS[(mask or out).dtype]),
         (divisor(down), divisor(across)),
     )
@@ -64,10 +66,6 @@ def attention(
     pointers = out, partials, query, key, value, mask
     b.launch(Function(program, algorithm, threads), (blocks, ranges), pointers, fields, a.scale)
     if partials:
-        merge, grid = (
-            Function(program, "merge_ranges", BLOCK_THREADS),
-            ceil_div(outputs, BLOCK_THREADS),
-        )
-        b.launch(
-            merge, (grid,), (out, partials), outputs, columns, ranges, DTYPE_NUMBERS[out.dtype]
-        )
+        merge = Function(program, "merge_ranges", BLOCK_THREADS)
+        sizes = outputs, columns, ranges, DTYPE_NUMBERS[out.dtype]
+        b.launch(merge, (ceil_div(outputs, BLOCK_THREADS),), (out, partials), *sizes)

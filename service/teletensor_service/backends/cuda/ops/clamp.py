@@ -1,4 +1,4 @@
-"""clamp."""
+"""The launches of clamp."""
 
 from teletensor.spec.dtypes import NUMBERS, Array
 from teletensor.spec.ops import clamp as ops

@@ -10,15 +10,15 @@ from teletensor.spec.ops import copy as ops
 from ...builder import Builder
 from ...dims import BITS, ceil_div, merged_dims
 from ...launches import Tensor
-from ..dtypes import HOLDERS
+from ..dtypes import COMPUTE_DTYPES
 from ..functions import MEMCPY, Function, programs
 from ..structs import DTYPE_NUMBERS, struct
 from ..walks import PACK_BYTES, launch_walk, walk_along, walk_over
 from .registry import KERNELS
 
 _COPIES = programs("copy.cu", ALL, lambda dtype: BITS[dtype.itemsize])
-# By the source's dtype. A float32 op may have to cast an operand of any.
-_CASTS = programs("cast.cu", ALL, HOLDERS.__getitem__, for_float32=ALL)
+# These go by the source's dtype. A float32 op may have to cast an operand of any.
+_CASTS = programs("cast.cu", ALL, COMPUTE_DTYPES.__getitem__, for_float32=ALL)
 _TILE, _TILE_THREADS = 64, 256
 # A thinner transpose would leave most of a tile empty, and the cache serves it well enough.
 _LEAST_TILE_SIDE = 16
@@ -34,7 +34,7 @@ class Tiles(NamedTuple):
 
 
 def transposing_tiles(target: Layout, source: Layout) -> Tiles | None:
-    """None unless the two are most compact along different dimensions."""
+    """The tiles of a transpose, if the two layouts are most compact along different dimensions."""
     strides = target.strides, source.broadcast_to(target.shape).strides
     across, *others = merged_dims(target.shape, *strides)
     # A broadcast dimension reads nothing new.

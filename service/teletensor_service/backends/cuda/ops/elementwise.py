@@ -7,15 +7,15 @@ from teletensor.spec.ops.elementwise import ELEMENTWISE, FORMULAS, MOST_OPERANDS
 
 from ...builder import Builder, layout_of
 from ...launches import Tensor
-from ..dtypes import HOLDERS, readable
+from ..dtypes import COMPUTE_DTYPES, readable
 from ..functions import programs
 from ..structs import DTYPE_NUMBERS, by_value, struct
 from ..walks import launch_walk, walk_over
 from .registry import KERNELS
 
-_PROGRAMS = programs("elementwise.cu", ALL, HOLDERS.__getitem__)
-# As `Formula` in formulas.cuh.
-FORMULA_NUMBERS = {name: number for number, name in enumerate(FORMULAS)}
+_PROGRAMS = programs("elementwise.cu", ALL, COMPUTE_DTYPES.__getitem__)
+# codegen.py numbers the formulas in the same order.
+_FORMULA_NUMBERS = {name: number for number, name in enumerate(FORMULAS)}
 
 
 @KERNELS.register(*ELEMENTWISE)
@@ -23,9 +23,9 @@ def elementwise(b: Builder, out: Tensor, *operands_and_params: Any) -> None:
     *given, (name, dtype, numbers) = operands_and_params
     operands = [each and readable(b, each, dtype) for each in given]
     operands += [None] * (MOST_OPERANDS - len(operands))
-    # The elements in a pack, as in elementwise.cu.
+    # This is `PACKED_LANES` in elementwise.cu.
     lanes = 2 if dtype == float64 else 4
     walk = walk_over(lanes, out.layout, *map(layout_of, operands))
     dtypes = (DTYPE_NUMBERS[(each or out).dtype] for each in (out, *operands))
-    values = struct(FORMULA_NUMBERS[name], dtypes), by_value(numbers.astype(HOLDERS[dtype]))
+    values = struct(_FORMULA_NUMBERS[name], dtypes), by_value(numbers.astype(COMPUTE_DTYPES[dtype]))
     launch_walk(b, _PROGRAMS[dtype], "elementwise", walk, (out, *operands), *values)

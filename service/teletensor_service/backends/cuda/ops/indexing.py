@@ -56,9 +56,9 @@ def look_up(
 
 def add_rows(b: Builder, sums: Tensor, source: Tensor, index: Tensor, errors: ErrorSlot) -> None:
     (_, added, inner), size, elements = source.shape, sums.shape[1], source.layout.numel()
-    threads, ids = elements or added, (sum(index.layout.strides), DTYPE_NUMBERS[index.dtype])
+    threads, indices = elements or added, (sum(index.layout.strides), DTYPE_NUMBERS[index.dtype])
     rows = struct(
-        divisor(inner if elements else 1), divisor(added), threads, size, elements > 0, ids
+        divisor(inner if elements else 1), divisor(added), threads, size, elements > 0, indices
     )
     function = Function(_ADDITIONS[sums.dtype], "add_rows", _ADDING_THREADS)
     b.launch(function, (ceil_div(threads, _ADDING_THREADS),), (sums, source, index, errors), rows)

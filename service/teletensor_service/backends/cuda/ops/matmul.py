@@ -10,16 +10,16 @@ from teletensor.spec.ops import matmul as ops
 from ...builder import Builder
 from ...dims import BITS, ceil_div
 from ...launches import Tensor
-from ..compiler import FAST_DTYPES
-from ..factors import factor, samples, swapped
+from ..compiler import FAST_DTYPES, Program
+from ..factors import batch_walk, factor, transposed
 from ..functions import Function, programs
 from ..structs import divisor, struct
-from ..teams import BLOCK_THREADS, BLOCKS_PER_PROCESSOR, choose_teams, split_terms
+from ..thread_groups import BLOCK_THREADS, BLOCKS_PER_PROCESSOR, choose_groups, split_terms
 from .registry import KERNELS
 
 # Sums that wrap have the same bits, signed or not. Narrow integers are cast to 64 bits.
 _PROGRAMS = programs("matmul.cu", NUMBERS, lambda dtype: dtype if is_float(dtype) else uint64)
-# As in matmul.cu.
+# These sizes are those of the kernels in matmul.cu.
 _SIDES = {"tiles_128": 128, "tiles_64": 64}
 _ROWS_AT_ONCE = 4
 GENERAL = ("tiles_64", "few_rows")
@@ -36,7 +36,7 @@ _MOST_TERMS_PER_THREAD = 2**14
 
 class MatmulLaunch(NamedTuple):
     algorithm: str
-    # Blocks, and ranges of terms.
+    # The number of blocks, and that of the ranges of terms.
     grid: tuple[int, int]
     # Whether the kernel computes the transpose, from the factors in the other order.
     is_swapped: bool
@@ -56,29 +56,39 @@ def choose_launch(
     left: Layout, right: Layout, bias_step: int, algorithms: tuple[str, ...], processors: int
 ) -> MatmulLaunch:
     left, right = ops.as_matrices(left, right)
-    (*batch, m, terms), n, right = left.shape, right.shape[-1], swapped(right)
+    (*batch, m, terms), n, right = left.shape, right.shape[-1], transposed(right)
     count, out_steps, bias_steps = math.prod(batch), (n, 1), (0, bias_step)
     algorithm = _choose(count, m, n, algorithms, processors)
     if is_swapped := algorithm == "few_rows" and n < m:
         left, right, m, n, out_steps, bias_steps = right, left, n, m, (1, n), (bias_step, 0)
-    teams = choose_teams(count * n, terms, factor(right).is_along_terms, processors)
+    groups = choose_groups(count * n, terms, factor(right).is_along_terms, processors)
     if side := _SIDES.get(algorithm):
-        down, across, sharers = ceil_div(m, side), ceil_div(n, side), 1
-        room, grain = _TILES_PER_PROCESSOR, _LEAST_RANGE_TERMS
+        down, across, threads_per_sum = ceil_div(m, side), ceil_div(n, side), 1
+        per_processor, multiple = _TILES_PER_PROCESSOR, _LEAST_RANGE_TERMS
     else:
-        down, across = ceil_div(m, _ROWS_AT_ONCE), ceil_div(n, teams.per_block)
-        sharers = 1 << teams.size_bits
-        room, grain = BLOCKS_PER_PROCESSOR, _LEAST_RANGE_ROUNDS * teams.round_terms
+        down, across = ceil_div(m, _ROWS_AT_ONCE), ceil_div(n, groups.per_block)
+        threads_per_sum = 1 << groups.log2_size
+        per_processor, multiple = BLOCKS_PER_PROCESSOR, _LEAST_RANGE_ROUNDS * groups.round_terms
     blocks = count * down * across
-    wanted = max(room * processors // blocks, ceil_div(terms, sharers * _MOST_TERMS_PER_THREAD))
-    ranges, size = split_terms(terms, wanted, grain)
-    fields = samples(left, right), factor(left), factor(right), out_steps, bias_steps
-    sizes = terms, size, count * m * n, divisor(down), divisor(across), teams
+    wanted = max(
+        per_processor * processors // blocks,
+        ceil_div(terms, threads_per_sum * _MOST_TERMS_PER_THREAD),
+    )
+    ranges, size = split_terms(terms, wanted, multiple)
+    fields = batch_walk(left, right), factor(left), factor(right), out_steps, bias_steps
+    sizes = terms, size, count * m * n, divisor(down), divisor(across), groups
     return MatmulLaunch(algorithm, (blocks, ranges), is_swapped, struct(fields, sizes))
 
 
 def _algorithms(dtype: DType) -> tuple[str, ...]:
     return ALGORITHMS if dtype in FAST_DTYPES else GENERAL
+
+
+def sum_partials(b: Builder, program: Program, out: Tensor, partials: Tensor) -> None:
+    """The second launch of a split-K sum. `partials` has a row of outputs for each range."""
+    ranges, outputs = partials.shape
+    function = Function(program, "sum_partials", BLOCK_THREADS)
+    b.launch(function, (ceil_div(outputs, BLOCK_THREADS),), (out, partials), outputs, ranges)
 
 
 def _multiply(b: Builder, out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None) -> None:
@@ -93,15 +103,10 @@ def _multiply(b: Builder, out: Tensor, left: Tensor, right: Tensor, bias: Tensor
     if ranges > 1:
         partials = b.temporary(BITS[max(dtype.itemsize, uint32.itemsize)], (ranges, outputs))
     pointers = result, partials, *((right, left) if chosen.is_swapped else (left, right)), bias
-    b.launch(
-        Function(program, chosen.algorithm, BLOCK_THREADS), chosen.grid, pointers, chosen.struct
-    )
+    function = Function(program, chosen.algorithm, BLOCK_THREADS)
+    b.launch(function, chosen.grid, pointers, chosen.struct)
     if partials:
-        finish, blocks = (
-            Function(program, "finish", BLOCK_THREADS),
-            ceil_div(outputs, BLOCK_THREADS),
-        )
-        b.launch(finish, (blocks,), (result, partials), outputs, ranges)
+        sum_partials(b, program, result, partials)
     if result is not out:
         b.copy(out, result)
 
@@ -115,5 +120,5 @@ def matmul(b: Builder, out: Tensor, input: Tensor, other: Tensor, params: None) 
 def linear(
     b: Builder, out: Tensor, input: Tensor, weight: Tensor, bias: Tensor | None, params: None
 ) -> None:
-    layout = swapped(weight.layout) if weight.ndim == 2 else weight.layout
+    layout = transposed(weight.layout) if weight.ndim == 2 else weight.layout
     _multiply(b, out, input, View(weight.dtype, layout, weight.storage), bias)

@@ -11,14 +11,14 @@ from teletensor.spec.ops import normalize as ops
 from ...builder import Builder, reshaped
 from ...dims import ceil_div, merged_dims
 from ...launches import Tensor
-from ..dtypes import HOLDERS, readable
+from ..dtypes import COMPUTE_DTYPES, readable
 from ..functions import Function, programs
 from ..structs import DTYPE_NUMBERS, struct
-from ..teams import BLOCK_THREADS, choose_teams
+from ..thread_groups import BLOCK_THREADS, choose_groups
 from ..walks import walk_fields
 from .registry import KERNELS
 
-_PROGRAMS = programs("normalize.cu", FLOATS, HOLDERS.__getitem__)
+_PROGRAMS = programs("normalize.cu", FLOATS, COMPUTE_DTYPES.__getitem__)
 
 
 def _launch_over_rows(
@@ -35,11 +35,13 @@ def _launch_over_rows(
     out_strides, length = Layout.row_major(shape).strides, shape[dim]
     starts = merged_dims((*shape[:dim], 1, *shape[dim + 1 :]), out_strides, strides)
     rows = input.layout.numel() // length
-    teams = choose_teams(rows, length, abs(strides[dim]) <= abs(starts[0][2]), b.target.processors)
+    groups = choose_groups(
+        rows, length, abs(strides[dim]) <= abs(starts[0][2]), b.target.processors
+    )
     dtypes = DTYPE_NUMBERS[out.dtype], DTYPE_NUMBERS[input.dtype]
-    fields = struct(walk_fields(starts), teams, length, out_strides[dim], strides[dim], dtypes)
+    fields = struct(walk_fields(starts), groups, length, out_strides[dim], strides[dim], dtypes)
     function = Function(_PROGRAMS[out.dtype], name, BLOCK_THREADS)
-    b.launch(function, (ceil_div(rows, teams.per_block),), (out, input, *others), fields, *values)
+    b.launch(function, (ceil_div(rows, groups.per_block),), (out, input, *others), fields, *values)
 
 
 def _softmax(b: Builder, out: Tensor, input: Tensor, dim: int, *, is_log: bool) -> None:

@@ -11,14 +11,16 @@ from teletensor.spec.ops import reduce as ops
 from ...builder import Builder
 from ...dims import around, ceil_div, merged_dims
 from ...launches import Tensor
-from ..dtypes import HOLDERS, readable
+from ..dtypes import COMPUTE_DTYPES, readable
 from ..functions import Function, programs
 from ..structs import DTYPE_NUMBERS, struct
-from ..teams import BLOCK_THREADS, BLOCKS_PER_PROCESSOR, choose_teams, split_terms
+from ..thread_groups import BLOCK_THREADS, BLOCKS_PER_PROCESSOR, choose_groups, split_terms
 from ..walks import walk_fields
 from .registry import KERNELS
 
-_PROGRAMS = programs("reduce.cu", ALL, lambda dtype: int64 if dtype == uint64 else HOLDERS[dtype])
+_PROGRAMS = programs(
+    "reduce.cu", ALL, lambda dtype: int64 if dtype == uint64 else COMPUTE_DTYPES[dtype]
+)
 # A shorter slice would not repay the second launch.
 _LEAST_SLICE_ROUNDS = 4
 # One thread of a running sum adds this many terms.
@@ -29,14 +31,14 @@ _SIGN_BIT = -(2**63)
 class _Pass(NamedTuple):
     """One launch. With several slices, a second pass reduces their results."""
 
-    # Blocks, and slices.
+    # The number of blocks, and that of the slices of each row.
     grid: tuple[int, int]
     rows: int
     length: int
     struct: Array
 
 
-def _pass(
+def _plan_pass(
     b: Builder, input: Layout, dims: Shape, counts_terms: bool, can_slice: bool = True
 ) -> _Pass:
     """Unless their indices are wanted, the terms are taken in the order that they lie in."""
@@ -51,24 +53,24 @@ def _pass(
 
     kept = along([dim for dim in range(len(input.shape)) if dim not in dims], True)
     terms, rows = along(list(dims), counts_terms), math.prod(size for size, _ in kept)
-    teams = choose_teams(rows, length, abs(terms[0][1]) <= abs(kept[0][1]), processors)
-    blocks = ceil_div(rows, teams.per_block)
+    groups = choose_groups(rows, length, abs(terms[0][1]) <= abs(kept[0][1]), processors)
+    blocks = ceil_div(rows, groups.per_block)
     wanted = BLOCKS_PER_PROCESSOR * processors // blocks if can_slice else 1
-    slices, size = split_terms(length, wanted, _LEAST_SLICE_ROUNDS * teams.round_terms)
-    fields = walk_fields(kept), walk_fields(terms), teams, length, slices, size
+    slices, size = split_terms(length, wanted, _LEAST_SLICE_ROUNDS * groups.round_terms)
+    fields = walk_fields(kept), walk_fields(terms), groups, length, slices, size
     return _Pass((blocks, slices), rows, length, struct(*fields))
 
 
-def _parts(b: Builder, first: _Pass, dtype: DType) -> Tensor | None:
+def _partials(b: Builder, first: _Pass, dtype: DType) -> Tensor | None:
     return b.temporary(dtype, (first.rows, first.grid[1])) if first.grid[1] > 1 else None
 
 
-def _second_pass(b: Builder, parts: Tensor) -> _Pass:
-    return _pass(b, parts.layout, (1,), counts_terms=True, can_slice=False)
+def _second_pass(b: Builder, partials: Tensor) -> _Pass:
+    return _plan_pass(b, partials.layout, (1,), counts_terms=True, can_slice=False)
 
 
-def _number(tensor: Tensor) -> int:
-    """uint64 goes by its bits."""
+def _dtype_number(tensor: Tensor) -> int:
+    """The kernels treat uint64 as the int64 with the same bits."""
     return DTYPE_NUMBERS[int64 if tensor.dtype == uint64 else tensor.dtype]
 
 
@@ -76,14 +78,14 @@ def _sum(b: Builder, out: Tensor, input: Tensor, dims: Shape, *, is_mean: bool) 
     program = _PROGRAMS[out.dtype]
 
     def launch(out: Tensor, input: Tensor, each: _Pass, divisor: int) -> None:
-        values = each.struct, _number(out), _number(input), divisor
+        values = each.struct, _dtype_number(out), _dtype_number(input), divisor
         b.launch(Function(program, "sum", BLOCK_THREADS), each.grid, (out, input), *values)
 
     input = readable(b, input, out.dtype)
-    last = first = _pass(b, input.layout, dims, counts_terms=False)
-    if parts := _parts(b, first, program.dtype):
-        launch(parts, input, first, 1)
-        input, last = parts, _second_pass(b, parts)
+    last = first = _plan_pass(b, input.layout, dims, counts_terms=False)
+    if partials := _partials(b, first, program.dtype):
+        launch(partials, input, first, 1)
+        input, last = partials, _second_pass(b, partials)
     launch(out, input, last, first.length if is_mean else 1)
 
 
@@ -92,13 +94,13 @@ def _extreme(
 ) -> None:
     function = Function(_PROGRAMS[input.dtype], "extreme", BLOCK_THREADS)
     # Inverting every bit turns the order round, and the sign bit puts uint64 in int64's order.
-    how = _number(input), -int(is_least) ^ (_SIGN_BIT if input.dtype == uint64 else 0)
-    last = first = _pass(b, input.layout, dims, counts_terms=gives_index)
+    how = _dtype_number(input), -int(is_least) ^ (_SIGN_BIT if input.dtype == uint64 else 0)
+    last = first = _plan_pass(b, input.layout, dims, counts_terms=gives_index)
     origins = None
-    if parts := _parts(b, first, input.dtype):
-        origins = _parts(b, first, int64) if gives_index else None
-        b.launch(function, first.grid, (parts, origins, input, None), first.struct, *how)
-        input, last = parts, _second_pass(b, parts)
+    if partials := _partials(b, first, input.dtype):
+        origins = _partials(b, first, int64) if gives_index else None
+        b.launch(function, first.grid, (partials, origins, input, None), first.struct, *how)
+        input, last = partials, _second_pass(b, partials)
     values, indices = (None, out) if gives_index else (out, None)
     b.launch(function, last.grid, (values, indices, input, origins), last.struct, *how)
 
@@ -111,7 +113,7 @@ def cumsum(b: Builder, out: Tensor, input: Tensor, dim: int) -> None:
     chunks = ceil_div(length, _CHUNK_TERMS)
     scan, threads = Function(program, "scan", BLOCK_THREADS), outer * chunks * inner
     grid, sizes = (ceil_div(threads, BLOCK_THREADS),), (threads, length, inner, _CHUNK_TERMS)
-    values, carries = (struct(*sizes), _number(out), _number(input)), None
+    values, carries = (struct(*sizes), _dtype_number(out), _dtype_number(input)), None
     if chunks > 1:
         carries = b.temporary(program.dtype, (outer, chunks, inner))
         b.launch(scan, grid, (None, carries, input), *values)

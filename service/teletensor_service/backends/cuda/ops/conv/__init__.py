@@ -1,14 +1,15 @@
-"""conv1d."""
+"""The launches of conv1d."""
 
 from teletensor.spec.dtypes import NUMBERS, DType, is_float, uint32
 from teletensor.spec.ops import conv as ops
 from teletensor.spec.ops.conv import ConvGeometry
 
 from ....builder import Builder
-from ....dims import BITS, ceil_div
+from ....dims import BITS
 from ....launches import Tensor
 from ...compiler import FAST_DTYPES
 from ...functions import Function, programs
+from ..matmul import sum_partials
 from ..registry import KERNELS
 from .algorithms import ALGORITHMS, GENERAL, Steps, choose_launch
 
@@ -16,7 +17,6 @@ from .algorithms import ALGORITHMS, GENERAL, Steps, choose_launch
 _PROGRAMS = programs(
     "conv.cu", NUMBERS, lambda each: each if is_float(each) else BITS[each.itemsize]
 )
-_FINISH_THREADS = 256
 
 
 def _algorithms(dtype: DType) -> tuple[str, ...]:
@@ -36,17 +36,9 @@ def conv1d(
     if chosen.slices > 1 or len(chosen.launch_terms) > 1:
         sum_bits = BITS[max(out.dtype.itemsize, uint32.itemsize)]
         partials = b.temporary(sum_bits, (chosen.slices, outputs))
-    function, grid = (
-        Function(program, chosen.algorithm, chosen.threads),
-        (chosen.blocks, chosen.slices),
-    )
+    function = Function(program, chosen.algorithm, chosen.threads)
+    grid, pointers = (chosen.blocks, chosen.slices), (out, partials, input, kernel, bias)
     for first in chosen.launch_terms:
-        b.launch(
-            function, grid, (out, partials, input, kernel, bias), chosen.conv, chosen.grid, first
-        )
+        b.launch(function, grid, pointers, chosen.conv, chosen.grid, first)
     if partials:
-        finish, blocks = (
-            Function(program, "finish", _FINISH_THREADS),
-            ceil_div(outputs, _FINISH_THREADS),
-        )
-        b.launch(finish, (blocks,), (out, partials), outputs, chosen.slices)
+        sum_partials(b, program, out, partials)

@@ -19,11 +19,11 @@ class Tile(NamedTuple):
     rows: int
     columns: int
     threads: int
-    # The share of its instructions that multiply.
+    # The share of the kernel's instructions that are multiply-adds.
     efficiency: float
 
 
-# As in conv.cu. Only the `general` ones and `filter` exist for every dtype, and count in 64 bits.
+# These kernels are in conv.cu. Only those in GENERAL exist for every dtype, with 64-bit indices.
 _TILES = {
     "dense_128x128": Tile(128, 128, 256, 0.80),
     "dense_64x128": Tile(64, 128, 128, 0.77),
@@ -31,7 +31,7 @@ _TILES = {
     "dense_16x128": Tile(16, 128, 128, 0.55),
     "dense_general": Tile(32, 64, 128, 0.40),
 }
-# With the instructions for each product.
+# The number of instructions that each of these spends on one product.
 _DEPTHWISE = {"depthwise_32bit": 8, "depthwise_general": 14}
 GENERAL = ("dense_general", "depthwise_general", "filter")
 ALGORITHMS = (*_TILES, *_DEPTHWISE, "filter")
@@ -48,7 +48,7 @@ _MOST_PRODUCTS_PER_RANGE = 2**14
 _MOST_SLICED_BLOCKS_PER_PROCESSOR = 8
 _LAUNCH_CYCLES = 6000
 _BYTES_PER_CYCLE = 16
-# Leaves room for a tile or a step past the end.
+# This leaves room below 2**31 for a tile or a step past the end.
 _MOST_32_BIT = 2**31 - 2**12
 
 
@@ -65,7 +65,7 @@ class _Work(NamedTuple):
     blocks: int
     threads: int
     terms: int
-    # Instructions of all a block's threads: for each term, and once.
+    # The instructions that all a block's threads run for each term, and those that they run once.
     per_term: float
     per_block: float
     across: int
@@ -81,7 +81,7 @@ class ConvLaunch(NamedTuple):
     blocks: int
     threads: int
     slices: int
-    # Where each launch starts.
+    # The first term of each launch.
     launch_terms: range
     conv: Array
     grid: Array
@@ -90,7 +90,7 @@ class ConvLaunch(NamedTuple):
 def choose_launch(
     g: ConvGeometry, steps: Steps, algorithms: tuple[str, ...], processors: int
 ) -> ConvLaunch:
-    """With the cheapest of `algorithms` that can run it, else a general one."""
+    """It uses the cheapest of `algorithms` that can run the convolution, else a general one."""
     outputs = g.batch * g.groups * g.out_channels * g.out_length
     usable = [each for each in algorithms if _can_run(each, g, steps, outputs)]
     choices = [
@@ -123,10 +123,10 @@ def _can_run(algorithm: str, g: ConvGeometry, steps: Steps, outputs: int) -> boo
     if algorithm in GENERAL:
         return True
     sizes = g.batch, g.groups * g.in_channels, g.length
-    reach = sum(size * abs(step) for size, step in zip(sizes, steps, strict=False))
+    span = sum(size * abs(step) for size, step in zip(sizes, steps, strict=False))
     padded = max(g.left + g.length, g.out_length * g.stride + g.taps * g.dilation)
     weights = g.groups * g.out_channels * g.in_channels * g.taps
-    return max(reach, padded, weights, outputs) <= _MOST_32_BIT
+    return max(span, padded, weights, outputs) <= _MOST_32_BIT
 
 
 def _work(algorithm: str, g: ConvGeometry) -> _Work:
@@ -164,5 +164,5 @@ def _cycles(work: _Work, slices: int, outputs: int, processors: int) -> float:
     warps = blocks * work.threads / _WARP
     rate = _INSTRUCTIONS_PER_CYCLE * warps / (warps + _HALF_RATE_WARPS)
     # Each partial sum is written, and read again.
-    finishing = _LAUNCH_CYCLES + 8 * slices * outputs / (processors * _BYTES_PER_CYCLE)
-    return blocks * (terms * work.per_term + work.per_block) / rate + (slices > 1) * finishing
+    summing = _LAUNCH_CYCLES + 8 * slices * outputs / (processors * _BYTES_PER_CYCLE)
+    return blocks * (terms * work.per_term + work.per_block) / rate + (slices > 1) * summing

@@ -1,19 +1,19 @@
-// One member's share of a row's terms, a batch at a time, so that several loads are under way.
+// One thread's share of a row's terms. It reads them in batches, so that several loads overlap.
 #pragma once
-#include "held.cuh"
-#include "team.cuh"
+#include "runtime_dtype.cuh"
+#include "thread_groups.cuh"
 
 constexpr int BATCH = 8;
 using Batch = Pack<Element, BATCH>;
-// Adds up the sums of batches. In float32, a long row's would drift.
-using LongSum = Choice<IS_FLOAT<Element>, float64, uint64>;
+// The type that adds up the batches' sums. In float32, a long row would gather rounding errors.
+using LongSum = Conditional<IS_FLOAT<Element>, float64, uint64>;
 
 // The terms `first`, `first + step` and so on, as far as they are below `end`.
 struct Terms {
   int64 first, step, end;
 
-  __device__ Terms(const Team& team, int64 begin, int64 end)
-      : first(begin + team.member), step(team.size), end(end) {}
+  __device__ Terms(const ThreadGroup& group, int64 begin, int64 end)
+      : first(begin + group.rank), step(group.size), end(end) {}
   __device__ int64 at(int i) const { return first + i * step; }
   __device__ bool has(int i) const { return at(i) < end; }
   __device__ void advance() { first += BATCH * step; }

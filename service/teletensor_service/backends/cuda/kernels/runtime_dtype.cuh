@@ -1,5 +1,5 @@
-// Tensors whose dtype is learnt at run time, so that one program serves several. Element is int64,
-// uint64, float32 or float64, and holds their values exactly.
+// Reading and writing tensors whose dtype is a kernel argument, so that one program serves several
+// dtypes. Element is int64, uint64, float32 or float64, and holds all their values exactly.
 #pragma once
 #include "types.cuh"
 
@@ -24,28 +24,28 @@ __device__ inline void with_type(int64 dtype, Action action) {
   }
 }
 
-// As HOLDERS in dtypes.py, but any Element holds a bool.
+// Whether this program serves T. It mirrors COMPUTE_DTYPES in dtypes.py, but every one takes bool.
 template <class T>
-constexpr bool IS_HELD = SAME<T, bool>                         ? true
-                         : SAME<T, uint64> || SAME<T, float64> ? SAME<Element, T>
-                         : IS_FLOAT<T>                         ? SAME<Element, float32>
-                                                               : SAME<Element, int64>;
+constexpr bool FITS_ELEMENT = SAME<T, bool>                         ? true
+                              : SAME<T, uint64> || SAME<T, float64> ? SAME<Element, T>
+                              : IS_FLOAT<T>                         ? SAME<Element, float32>
+                                                                    : SAME<Element, int64>;
 
 // Calls `action` with `data` as a pointer to its own type.
 template <class Action>
 __device__ inline void read_as(int64 dtype, const void* data, Action action) {
   with_type(dtype, [&](auto tag) {
     using T = typename decltype(tag)::Type;
-    if constexpr (IS_HELD<T>) action(static_cast<const T*>(data));
+    if constexpr (FITS_ELEMENT<T>) action(static_cast<const T*>(data));
   });
 }
 
-// The same, and with a function that converts an Element to that type.
+// Calls `action` with `data` as a pointer to its own type, and with a conversion to that type.
 template <class Action>
 __device__ inline void write_as(int64 dtype, void* data, Action action) {
   with_type(dtype, [&](auto tag) {
     using T = typename decltype(tag)::Type;
-    if constexpr (IS_HELD<T>) {
+    if constexpr (FITS_ELEMENT<T>) {
       action(static_cast<T*>(data), [](Element value) { return converted<T>(value); });
     }
   });
