@@ -252,3 +252,26 @@ def test_an_endless_head_is_refused(server):
     connection = server.connect()
     connection.sendall(b"GET /info HTTP/1.1\r\nx-long: " + b"a" * 2**16)
     assert read_to_end(connection).startswith(b"HTTP/1.1 413")
+
+
+@pytest.mark.parametrize("ending", ["its session closes", "its client leaves"])
+def test_one_vast_op_makes_way_for_others_and_can_be_stopped(server_with, pool, ending):
+    server = server_with(f"--max-work={2**47}", "--api-key=a:a", "--api-key=b:b")
+    # This one launch would take far longer than the tests' patience.
+    vast = {"input": spread(1, 2**25), "kernel": spread(1, 1, 2**18)}
+    with caller(server, "a") as a, caller(server, "b") as b, contextlib.ExitStack() as stack:
+        if ending == "its session closes":
+            a.headers["x-session-id"] = "vast"
+            a.post("/session")
+            running = submit(pool, a, "/ops/conv1d", vast | {"store": "x"})
+        else:
+            stack.enter_context(raw_post(server, "/ops/conv1d", vast))
+        eventually(lambda: a.get("/info").json()["devices"][0]["used_bytes"] >= 2**26)
+        assert b.post("/ops/sum?format=list", json=LARGE).json()["output"]["data"] == 2**20
+        assert queued(a) == 1
+        if ending == "its session closes":
+            a.delete("/session")
+            del a.headers["x-session-id"]
+            assert running.result().json()["code"] == "session_gone"
+        stack.close()
+        eventually(lambda: queued(a) == 0)

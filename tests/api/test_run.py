@@ -371,3 +371,14 @@ def test_encodings(session, encoding, count):
         reply = send(steps=[steps[0], refused])
         wire.assert_error(reply, status, code)
         assert reply.json()["step"] == 1
+
+
+def test_each_of_several_results_has_its_own_id(http):
+    extremes = step("aminmax", ["x", "y"], input=[3, 9, 4])
+    reply = post(http, steps=[extremes, step("sub", "z", input=Y, other=X)], fetch=[X, Y, Z])
+    assert [each["data"] for each in reply.json()["outputs"]] == [3, 9, 6]
+    alone = http.post("/ops/aminmax?format=list", json=extremes["args"]).json()
+    assert [each["data"] for each in alone["outputs"]] == [3, 9]
+    for store in ("x", ["x"], ["x", "x"], ["x", "y", "z"]):
+        reply = post(http, steps=[extremes | {"store": store}])
+        wire.assert_error(reply, 400, "invalid_argument", "one for each of min, max")

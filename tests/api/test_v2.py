@@ -178,3 +178,20 @@ def test_sizes_may_be_whole_floats(http):
     headers = {"inference-header-content-length": str(len(head))}
     reply = http.post("/v2/models/neg/infer", content=head + bytes([1, 2]), headers=headers)
     assert reply.json()["outputs"][0]["data"] == [-1, -2]
+
+
+def test_several_results_are_outputs_of_their_own_names(v2):
+    assert [each["name"] for each in v2.get_model_metadata("aminmax")["outputs"]] == ["min", "max"]
+    inputs = [given("input", [[1, 5], [4, 2]])]
+    both = v2.infer("aminmax", inputs, parameters={"dim": 1})
+    assert (both.as_numpy("min").tolist(), both.as_numpy("max").tolist()) == ([1, 2], [5, 4])
+    one = v2.infer("aminmax", inputs, outputs=[triton.InferRequestedOutput("max")])
+    assert (one.as_numpy("min"), one.as_numpy("max").tolist()) == (None, 5)
+
+
+def test_a_composite_and_an_op_with_no_tensor_operand(v2):
+    options = {"normalized_shape": 2, "eps": 3.5}
+    normed = v2.infer("rms_norm", [given("input", [3, 4])], parameters=options)
+    np.testing.assert_allclose(normed.as_numpy("output"), [0.75, 1], rtol=1e-6)
+    filled = v2.infer("full", [], parameters={"size": 3, "fill_value": 7})
+    assert filled.as_numpy("output").tolist() == [7, 7, 7]

@@ -14,7 +14,7 @@ from ..spec.codec import Message
 from ..spec.errors import Error, SessionGoneError, TooLargeError, TransportError, from_reply
 from ..spec.names import AFTER_SEQ_HEADER, SESSION_HEADER
 from ..spec.outline import BYTES_PER_ITEM
-from .step_queue import Batch, StepQueue
+from .step_queue import SentBatch, StepQueue
 from .steps import Caller, Failure, StorageRecord, fail_steps_with_same_weights, propagate_failures
 from .tasks import BlockingCall, Exclusive, StartRenewals, Task, Value
 
@@ -54,7 +54,7 @@ class Lease:
         self.seq = 0
         self.has_ended = False
         # The batch that the server may or may not have run, and its number.
-        self.unsettled: tuple[Batch, int] | None = None
+        self.unsettled: tuple[SentBatch, int] | None = None
 
 
 class Read(NamedTuple):
@@ -275,7 +275,7 @@ class ClientSession:
         self.queue.settle(batch)
         lease.unsettled = None
 
-    def _recover_from_refusal(self, batch: Batch, refusal: Error) -> bool:
+    def _recover_from_refusal(self, batch: SentBatch, refusal: Error) -> bool:
         """Fail the step that the server refused, or halve a batch that was too large.
 
         True if so: the batch has not run, and the queue can be sent again. False for other errors.
@@ -297,7 +297,7 @@ class ClientSession:
         return True
 
 
-def _spoiled(record: StorageRecord | None, batch: Batch) -> Failure | None:
+def _spoiled(record: StorageRecord | None, batch: SentBatch) -> Failure | None:
     return None if record is None else record.failure or batch.spoiled.get(record)
 
 

@@ -13,7 +13,7 @@ from ..spec.errors import Error, SessionGoneError
 from .steps import Failure, Step, StorageRecord, propagate_failures
 
 
-class Batch:
+class SentBatch:
     """The steps and frees of one `POST /run`. It is resent unchanged until the server answers."""
 
     def __init__(self, steps: list[Step], later: list[Step], dead: list[StorageRecord]) -> None:
@@ -66,21 +66,21 @@ class StepQueue:
         self.steps.append(step)
         self.load += step.load
 
-    def next_batch(self, max_load: float) -> Batch:
+    def next_batch(self, max_load: float) -> SentBatch:
         # Copy `dead` first: every step that uses a dead storage was queued before it died.
         dead, queued = self.dead[:], self.steps[:]
         count = len(queued)
         if sum([step.load for step in queued]) > max_load:
             loads = itertools.accumulate(step.load for step in queued)
             count = max(sum(load <= max_load for load in loads), 1)
-        return Batch(queued[:count], queued[count:], dead)
+        return SentBatch(queued[:count], queued[count:], dead)
 
     def unused_ids(self) -> list[str]:
         """The ids of dead storages that no queued step uses, so any request may free them."""
         dead, queued = self.dead[:], self.steps[:]
         return [record.id for record in _split_by_use(dead, queued)[0]]
 
-    def settle(self, batch: Batch) -> None:
+    def settle(self, batch: SentBatch) -> None:
         """Record an answered batch's outcome, and take its steps and frees off the queue."""
         for step in batch.steps:
             for record in step.writes:

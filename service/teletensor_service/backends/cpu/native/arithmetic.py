@@ -81,7 +81,7 @@ def total(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def decay(typing: Any, vector: Any) -> Any:
+def exp_of_nonpositive(typing: Any, vector: Any) -> Any:
     """As `functions.exp_of_nonpositive`."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:

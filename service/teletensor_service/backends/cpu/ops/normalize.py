@@ -11,7 +11,15 @@ from teletensor.spec.ops.normalize import Norm
 from ...builder import Builder
 from ...dims import ceil_div
 from ...launches import Tensor
-from ..native.arithmetic import decay, filled, larger, largest, load_part, store_part, total
+from ..native.arithmetic import (
+    exp_of_nonpositive,
+    filled,
+    larger,
+    largest,
+    load_part,
+    store_part,
+    total,
+)
 from ..native.compiler import native
 from ..native.pointers import Pointer, as_float, lane_count
 from ..native.tasks import float_word, task_function
@@ -95,13 +103,16 @@ def exponentiate(out: Pointer, row: Pointer, count: int, peak: float) -> float:
     for start in range(0, paired, _SUMMED_TOGETHER):
         sums = filled(row, 0)
         for i in range(start, min(start + _SUMMED_TOGETHER, paired), 2 * lanes):
-            even, odd = decay(load(row + i) - peaks), decay(load(row + (i + lanes)) - peaks)
+            even, odd = (
+                exp_of_nonpositive(load(row + i) - peaks),
+                exp_of_nonpositive(load(row + (i + lanes)) - peaks),
+            )
             store(out + i, even)
             store(out + (i + lanes), odd)
             sums = sums + (even + odd)
         whole += total(sums)
     for i in range(paired, count, lanes):
-        powers = decay(load_part(row + i, count - i, lowest) - peaks)
+        powers = exp_of_nonpositive(load_part(row + i, count - i, lowest) - peaks)
         store_part(out + i, count - i, powers)
         whole += total(powers)
     return whole

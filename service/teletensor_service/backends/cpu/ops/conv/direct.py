@@ -6,13 +6,13 @@ from teletensor.spec.ops.conv import ConvGeometry
 from ...native.compiler import inlined
 from ...native.pointers import Pointer, lane_count
 from ...native.tasks import task_function
-from .direct_plan import Tiling
+from .direct_plan import DirectTiling
 from .lines import Lines, Marks, Steps, pack, unstage
 from .registers import BLOCK_ROWS, SLIDE_TAPS, Offsets, multiply_rows, next_block_rows
 
 
 @inlined
-def _tile_of(task: int, g: ConvGeometry, lines: Lines, t: Tiling) -> tuple[int, ...]:
+def _tile_of(task: int, g: ConvGeometry, lines: Lines, t: DirectTiling) -> tuple[int, ...]:
     """(first group, end group, first row, end row, sample, place, count)."""
     splits = -(-g.out_channels // t.task_rows)
     tile, rest = task % t.tiles, task // t.tiles
@@ -35,7 +35,7 @@ def _tile_of(task: int, g: ConvGeometry, lines: Lines, t: Tiling) -> tuple[int, 
 
 
 @inlined
-def _cell_of(cell: int, g: ConvGeometry, t: Tiling) -> tuple[int, ...]:
+def _cell_of(cell: int, g: ConvGeometry, t: DirectTiling) -> tuple[int, ...]:
     """As `_tile_of`, for one block of one sample. Cells count through [group, sample, block]."""
     blocks = -(-g.out_length // t.width)
     place, rest = cell % blocks * t.width, cell // blocks
@@ -58,7 +58,7 @@ def convolve_directly(
     steps: Steps,
     g: ConvGeometry,
     lines: Lines,
-    t: Tiling,
+    t: DirectTiling,
 ) -> None:
     """Compute a tile; or, if `cells_per_task` is not zero, the task's cells that are marked."""
     cells = g.groups * g.batch * -(-g.out_length // t.width)
@@ -78,7 +78,7 @@ def _convolve(
     steps: Steps,
     g: ConvGeometry,
     lines: Lines,
-    t: Tiling,
+    t: DirectTiling,
 ) -> None:
     out, input, bias, zero, kernel = tensors
     first_group, end_group, first_row, end_row, sample, place, count = extent

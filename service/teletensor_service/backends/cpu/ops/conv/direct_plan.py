@@ -42,7 +42,7 @@ _ROW_START_COST = 200
 _WEIGHTS_PER_COST = 2
 
 
-class Tiling(NamedTuple):
+class DirectTiling(NamedTuple):
     # Whether register blocks have one output channel, and whether its taps share their loads.
     single_rows: int
     sliding: int
@@ -61,7 +61,7 @@ class Tiling(NamedTuple):
 
 class DirectPlan(NamedTuple):
     lines: Lines
-    tiling: Tiling
+    tiling: DirectTiling
     tasks: int
     # Where each (channel, tap) of a pass reads in the lines.
     offsets: Array
@@ -116,7 +116,7 @@ def plan(g: ConvGeometry, dtype: DType, threads: int) -> DirectPlan:
     pitch = pitch_for(ceil_div(blocks, tiles) * width + halo + lanes, size)
     pass_groups = max(_GROUP_LINES_BYTES // (line_count * pitch * size), 1) if passes == 1 else 1
     assert (pass_groups * line_count + BLOCK_ROWS) * pitch * size <= SCRATCH_BYTES
-    tiling = Tiling(
+    tiling = DirectTiling(
         *(single_rows, sliding, width, pass_groups, pass_channels, pass_taps),
         *(positions, blocks, tiles, task_rows, task_groups),
     )

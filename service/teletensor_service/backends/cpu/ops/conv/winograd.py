@@ -17,7 +17,7 @@ from ...native.tasks import task_function
 from ...native.vectors import load, store
 from .lines import Lines, Marks, Steps, pack, unstage, zero_run
 from .registers import Offsets, multiply_rows, next_block_rows
-from .winograd_plan import PACK_CHANNELS, PRODUCT_ROWS, Slab, Tiling
+from .winograd_plan import PACK_CHANNELS, PRODUCT_ROWS, Slab, WinogradTiling
 from .winograd_transforms import (
     OUTPUTS,
     collect,
@@ -41,7 +41,7 @@ def prepare_weights(
     kernel: Pointer,
     g: ConvGeometry,
     lines: Lines,
-    t: Tiling,
+    t: WinogradTiling,
     slab: Slab,
 ) -> None:
     """Fill part of `weights`, which is [group, point, row, term, channel]."""
@@ -78,7 +78,7 @@ def convolve_by_winograd(
     steps: Steps,
     g: ConvGeometry,
     lines: Lines,
-    t: Tiling,
+    t: WinogradTiling,
     slab: Slab,
 ) -> None:
     tile, rest = task % t.tiles, task // t.tiles
@@ -147,7 +147,7 @@ def _transform_tile(
     steps: Steps,
     g: ConvGeometry,
     lines: Lines,
-    t: Tiling,
+    t: WinogradTiling,
 ) -> None:
     """Fill `inputs`, which is [point, alignment, line, channel, quad]."""
     wanted = quads + t.halo_quads
@@ -208,7 +208,7 @@ def _mark_untrusted(
     quads: int,
     g: ConvGeometry,
     lines: Lines,
-    t: Tiling,
+    t: WinogradTiling,
 ) -> None:
     for quad in range(quads):
         least = energies[OUTPUTS * t.quarter_pitch + quad] * _LEAST_ENERGY_SHARE

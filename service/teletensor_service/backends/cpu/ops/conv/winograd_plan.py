@@ -42,7 +42,7 @@ _PASS_DEPTH = 1024
 _LINE_COST, _QUARTER_COST, _OUTPUT_COST, _WEIGHT_COST = 70, 40, 190, 4
 
 
-class Tiling(NamedTuple):
+class WinogradTiling(NamedTuple):
     chunk_taps: int
     terms: int
     # The terms that have their last tap. The others come after them, and skip the last point.
@@ -74,7 +74,7 @@ class Slab(NamedTuple):
 
 class WinogradPlan(NamedTuple):
     lines: Lines
-    tiling: Tiling
+    tiling: WinogradTiling
     slab_groups: int
     # The slabs that share the rows of one group, evenly.
     row_slabs: int
@@ -164,7 +164,7 @@ def _plan(g: ConvGeometry, threads: int, chunk_taps: int) -> WinogradPlan | None
         + input_vectors * input_passes * input_cost
         + g.out_channels * terms * points * (g.in_channels + _LANES) * _WEIGHT_COST
     )
-    tiling = Tiling(
+    tiling = WinogradTiling(
         *(chunk_taps, terms, full_terms, alignments, _PASS_DEPTH),
         *(positions, tile_quads * OUTPUTS, tiles, task_rows, halo_quads),
         *(weight_pitch, input_pitch, product_pitch, quarter_pitch),

@@ -13,7 +13,7 @@ from ...native.pointers import Pointer, Words, address_of, lane_count, pointer_t
 from ...native.tasks import task_function
 from ...native.vectors import greater_of, load, reversed_if, store
 from ..registry import KERNELS
-from .passes import Tiling, locate, plan_pass, tiles_of
+from .passes import ReductionTiling, locate, plan_pass, tiles_of
 
 # The greatest of this many neighbours is found in vectors, and only the best block is searched.
 _BLOCK = 512
@@ -56,7 +56,7 @@ def extreme_tiles(
     origins: Words,
     table: Words,
     is_least: int,
-    t: Tiling,
+    t: ReductionTiling,
 ) -> None:
     """Either result may be null. For an input of partial results, `origins` has their indices."""
     best, places = (

@@ -29,7 +29,7 @@ _MOST_SLICED_TILES = 64
 _LEAST_VECTOR_COLUMNS, _MOST_VECTOR_COLUMNS = 8, 2048
 
 
-class Tiling(NamedTuple):
+class ReductionTiling(NamedTuple):
     terms: int
     term_step: int
     slice_terms: int
@@ -47,7 +47,7 @@ class Tiling(NamedTuple):
 class Pass(NamedTuple):
     tasks: int
     table: Array
-    tiling: Tiling
+    tiling: ReductionTiling
     # How many partial results it leaves for each element of the result. With 1, it is the last.
     parts: int
 
@@ -86,7 +86,7 @@ def plan_pass(input: Layout, dims: Shape) -> Pass:
         *((size, step, out) for size, out, step in others),
     ]
     tiles, per_task = unsliced * slices, max(_TASK_ELEMENTS // (slice_terms * tile_columns), 1)
-    tiling = Tiling(
+    tiling = ReductionTiling(
         *(terms, term_step, slice_terms, columns, column_step, out_step, tile_columns),
         *(is_by_columns, len(table), tiles, per_task),
     )
@@ -95,12 +95,12 @@ def plan_pass(input: Layout, dims: Shape) -> Pass:
 
 
 @inlined
-def tiles_of(task: int, t: Tiling) -> range:
+def tiles_of(task: int, t: ReductionTiling) -> range:
     return range(task * t.tiles_per_task, min((task + 1) * t.tiles_per_task, t.tiles))
 
 
 @inlined
-def locate(tile: int, table: Words, t: Tiling) -> tuple[int, int, int, int, int]:
+def locate(tile: int, table: Words, t: ReductionTiling) -> tuple[int, int, int, int, int]:
     """(its offset in the input, its offset in the result, its first term, terms, columns)."""
     input = out = first_column = first_term = 0
     for number in range(t.rank):

@@ -14,7 +14,7 @@ from ...native.compiler import inlined, reassociated
 from ...native.pointers import Pointer, Words, address_of
 from ...native.tasks import TASK_BYTES, task_function
 from ..registry import KERNELS, halves_in_float32
-from .passes import Tiling, locate, plan_pass, tiles_of
+from .passes import ReductionTiling, locate, plan_pass, tiles_of
 
 # This many neighbours are added in vectors of their own dtype, before they join the total.
 _SUMMED_TOGETHER = 1024
@@ -76,7 +76,7 @@ def sum_tiles(
     table: Words,
     divides: int,
     count: int,
-    t: Tiling,
+    t: ReductionTiling,
 ) -> None:
     """It writes either `rounded`, in the input's dtype, or `totals`. The other is null."""
     for tile in tiles_of(task, t):
