@@ -104,9 +104,10 @@ def test_the_checks_run_alone(device):
 def test_a_wrong_kernel_fails_it(device):
     backend = "cpu" if device == "cpu" else "cuda"
     change = f"""
-from teletensor_service.backends.{backend}.clamp import Hardtanh
-right = Hardtanh.__call__
-Hardtanh.__call__ = lambda self, out, input, bounds: right(self, out, input, bounds + 1)
+from teletensor_service.backends.{backend}.ops import KERNELS
+right = KERNELS["hardtanh"].describe
+wrong = lambda b, out, input, bounds: right(b, out, input, bounds + 1)
+KERNELS.register(OPS["hardtanh"], OPS["hardtanh_"])(wrong)
 """
     result = selftest(device, change + ONLY_HARDTANH)
     assert result.returncode == 1

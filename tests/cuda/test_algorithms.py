@@ -1,6 +1,7 @@
 """What only a GPU's kernels have: a choice of algorithms, ranges of terms, and two index widths."""
 
 import collections
+import dataclasses
 import itertools
 import math
 
@@ -11,15 +12,17 @@ import teletensor as tt
 from support import generate, reference
 from support.convs import FAMILIES, logical, random_case
 from support.cpu_device import needs_cpu_device
-from support.engines import call, make_engine
+from support.engines import as_views, call, make_engine, prefer
 from support.reference import assert_close, assert_same, assert_same_bits
 from teletensor.spec.layout import Layout, View, as_array
 from teletensor.spec.ops import OPS
-from teletensor.spec.ops.conv import ConvGeometry
-from teletensor_service.backends.cuda import attention, conv_plan, matmul
+from teletensor_service.backends.cuda.ops import conv as conv_kernel
+from teletensor_service.backends.cuda.ops import matmul
+from teletensor_service.backends.cuda.ops.conv import algorithms as conv_algorithms
 from teletensor_service.backends.cuda.structs import divisor
 from teletensor_service.engine import Limits
 from teletensor_service.engine.memory.storage import Storage
+from teletensor_service.planner.lower import lower
 from teletensor_service.selftest.workloads import CONVS
 
 ATTENTION = "scaled_dot_product_attention"
@@ -32,37 +35,49 @@ def engine(cuda):
 
 @pytest.fixture
 def plans(monkeypatch):
-    made, plan = [], conv_plan.plan.__wrapped__
-    monkeypatch.setattr(conv_plan, "plan", lambda *args: made.append(plan(*args)) or made[-1])
+    made, choose = [], conv_algorithms.choose_launch
+    monkeypatch.setattr(
+        conv_kernel, "choose_launch", lambda *a: made.append(choose(*a)) or made[-1]
+    )
     return made
+
+
+def first_launch(engine, processors, op, layouts, **scalars):
+    """That of a float32 op, on a GPU with this many multiprocessors."""
+    gpu = engine.devices.default
+    operands = {
+        name: View(tt.float32, layout, Storage(gpu, layout.span()[1]))
+        for name, layout in layouts.items()
+    }
+    target = dataclasses.replace(gpu.target, processors=processors)
+    return lower(engine.check(OPS[op], operands | scalars), target).launches[0]
 
 
 @pytest.mark.parametrize(
     ("algorithm", "dtype"),
     [
-        *itertools.product(conv_plan.ALGORITHMS, [tt.float32]),
-        *itertools.product(conv_plan.GENERAL, [tt.bfloat16, tt.int64]),
+        *itertools.product(conv_algorithms.ALGORITHMS, [tt.float32]),
+        *itertools.product(conv_algorithms.GENERAL, [tt.bfloat16, tt.int64]),
     ],
     ids=str,
 )
 def test_each_algorithm_on_any_shape(engine, monkeypatch, plans, algorithm, dtype):
-    kernel = engine.dispatcher.kernel(("conv1d", "cuda:0", dtype))
-    monkeypatch.setattr(kernel, "algorithms", (algorithm,))
     ran, short_range = collections.Counter(), 256 if algorithm == "filter" else 16
     for seed in range(1000):
         rng = np.random.default_rng(seed)
         tensors, scalars, g = random_case(rng, FAMILIES[seed % 6], dtype, 200_000)
         # Such a shape would take the emulator long, in an algorithm that does not suit it.
-        work = conv_plan._work(algorithm, g)
+        work = conv_algorithms._work(algorithm, g)
         if work.blocks * (work.terms * work.per_term + work.per_block) > 3e6:
             continue
         print(seed, g)
         slices, most = rng.choice([1, 3]).item(), rng.choice([short_range, 2**14]).item()
-        monkeypatch.setattr(conv_plan, "_slice_counts", lambda *_, slices=slices: [slices])
-        monkeypatch.setattr(conv_plan, "_MOST_PRODUCTS_PER_RANGE", most)
+        monkeypatch.setattr(conv_algorithms, "_slice_counts", lambda *_, slices=slices: [slices])
+        monkeypatch.setattr(conv_algorithms, "_MOST_PRODUCTS_PER_RANGE", most)
         if dtype == tt.float32 and seed % 5 == 0:
             tensors["input"].buffer[rng.integers(tensors["input"].buffer.size)] = np.nan
-        got = call(engine, "conv1d", **tensors, **scalars)
+        with prefer(engine, algorithm):
+            got = call(engine, "conv1d", **tensors, **scalars)
         want = reference.conv1d(**logical(tensors), **scalars)
         is_nan = want != want
         assert np.array_equal(got != got, is_nan)
@@ -75,24 +90,18 @@ def test_each_algorithm_on_any_shape(engine, monkeypatch, plans, algorithm, dtyp
 
 
 @pytest.mark.parametrize("processors", [40, 132])
-def test_common_shapes_get_their_own_kind_of_kernel_and_fill_the_gpu(processors):
+def test_common_shapes_get_their_own_kind_of_kernel_and_fill_the_gpu(engine, processors):
     for name, conv in CONVS.items():
-        (batch, channels, length), (rows, in_channels, taps) = conv[:2]
-        count = (length + 2 * conv.padding - conv.dilation * (taps - 1) - 1) // conv.stride + 1
-        sizes = in_channels, rows // conv.groups, length, count, taps
-        g = ConvGeometry(batch, conv.groups, *sizes, conv.stride, conv.dilation, conv.padding)
-        steps = conv_plan.Steps(channels * length, length, 1, 0)
-        plan = conv_plan.plan(g, steps, conv_plan.ALGORITHMS, processors)
+        layouts = {"input": Layout.row_major(conv.input), "kernel": Layout.row_major(conv.kernel)}
+        launch = first_launch(engine, processors, "conv1d", layouts, **conv.scalars())
         kind = {"conformer": "filter", "fir": "filter", "mamba": "depthwise"}.get(name, "dense")
-        assert plan.algorithm.startswith(kind), name
-        assert "general" not in plan.algorithm
-        assert plan.blocks * plan.slices >= 0.9 * processors
+        assert launch.function.name.startswith(kind), name
+        assert "general" not in launch.function.name
+        assert math.prod(launch.grid) >= 0.9 * processors
 
 
 @pytest.mark.parametrize("algorithm", matmul.ALGORITHMS)
-def test_each_product_kernel_on_any_view(engine, monkeypatch, algorithm):
-    kernel = engine.dispatcher.kernel(("linear", "cuda:0", tt.float32))
-    monkeypatch.setattr(kernel, "algorithms", (algorithm,))
+def test_each_product_kernel_on_any_view(engine, algorithm):
     for seed, (samples, m, k, n) in enumerate(
         [(2, 131, 13, 9), (1, 5, 300, 133), (3, 1, 0, 2)] * 2
     ):
@@ -100,23 +109,36 @@ def test_each_product_kernel_on_any_view(engine, monkeypatch, algorithm):
         shapes = {"input": (samples, m, k), "weight": (n, k), "bias": (n,)}
         operands = {name: generate.view(rng, tt.float32, each) for name, each in shapes.items()}
         x, weight, bias = (each.logical().astype(float) for each in operands.values())
-        assert_close(call(engine, "linear", **operands), x @ weight.T + bias)
+        with prefer(engine, algorithm):
+            assert_close(call(engine, "linear", **operands), x @ weight.T + bias)
 
 
 @pytest.mark.parametrize("processors", [40, 132])
-def test_a_transformers_shapes_get_their_own_kind_of_kernel_and_fill_the_gpu(processors):
+def test_a_transformers_shapes_get_their_own_kind_of_kernel_and_fill_the_gpu(engine, processors):
     for rows, columns, kind in [(1500, 384, "tiles"), (1500, 1536, "tiles"), (1, 51865, "few")]:
-        factors = Layout.row_major((rows, 384)), Layout((384, columns), (1, 384))
-        plan = matmul.plan(*factors, 1, matmul.ALGORITHMS, processors)
-        assert plan.algorithm.startswith(kind)
-        assert math.prod(plan.grid) >= processors
+        layouts = {
+            "input": Layout.row_major((rows, 384)),
+            "weight": Layout.row_major((columns, 384)),
+        }
+        launch = first_launch(engine, processors, "linear", layouts)
+        assert launch.function.name.startswith(kind)
+        assert math.prod(launch.grid) >= processors
     for queries, kind in [(1500, "query_tiles"), (1, "each_query")]:
-        layouts = [Layout.row_major((6, length, 64)) for length in (queries, 1500, 1500)]
-        params = OPS[ATTENTION].rule(*(View(tt.float32, each, None) for each in layouts)).params
-        operands = (*layouts, Layout((), ())), (tt.float32, tt.float32)
-        plan = attention.plan(params, *operands, attention.ALGORITHMS, processors)
-        assert plan.algorithm == kind
-        assert math.prod(plan.grid) >= processors
+        lengths = {"query": queries, "key": 1500, "value": 1500}
+        layouts = {name: Layout.row_major((6, length, 64)) for name, length in lengths.items()}
+        launch = first_launch(engine, processors, ATTENTION, layouts)
+        assert launch.function.name == kind
+        assert math.prod(launch.grid) >= processors
+
+
+@pytest.mark.parametrize("algorithm", ["query_tiles", "each_query", *matmul.ALGORITHMS])
+def test_a_preferred_algorithm_is_the_one_launched(engine, algorithm):
+    op = "matmul" if algorithm in matmul.ALGORITHMS else ATTENTION
+    names = ("input", "other") if op == "matmul" else ("query", "key", "value")
+    with prefer(engine, algorithm):
+        for side in (2, 2000):
+            layouts = dict.fromkeys(names, Layout.row_major((side, side)))
+            assert first_launch(engine, 40, op, layouts).function.name == algorithm
 
 
 def test_attention_needs_no_room_for_its_scores(cuda):
@@ -131,6 +153,23 @@ def test_the_first_extreme_of_a_row_that_is_cut_into_slices(engine, dtype):
     x[[17_000, 17_001, 39_999]], x[[9_000, 30_000]] = 2**63, 1
     for op, want in {"argmax": 17_000, "argmin": 9_000, "amax": 2**63, "amin": 1}.items():
         assert call(engine, op, input=generate.row_major(x)) == want
+
+
+@pytest.mark.parametrize("dtype", [tt.int64, tt.uint64, tt.float32, tt.float16], ids=str)
+@pytest.mark.parametrize(
+    ("shape", "dim", "levels"),
+    [((32,), 0, 1), ((1024,), 0, 2), ((2, 1025, 3), 1, 3), ((2, 2500), 1, 3), ((32_769,), 0, 4)],
+)
+def test_a_running_sum_carries_through_each_level_of_chunks(engine, dtype, shape, dim, levels):
+    """The sums are whole numbers that float32 holds, so each is rounded only as it is stored."""
+    x = np.random.default_rng(0).integers(1, 3, shape).astype(dtype)
+    x *= np.uint64(2**60 + 1) if dtype == tt.uint64 else dtype.type(1)
+    arguments = {"input": generate.row_major(x), "dim": dim, "dtype": dtype.name}
+    plan = lower(engine.check(OPS["cumsum"], as_views(arguments)), engine.devices.default.target)
+    # Every level but the top one takes a launch for its totals, and another to spread them.
+    assert len(plan.launches) == 2 * levels - 1
+    exact = x.cumsum(dim, np.float64 if dtype.kind == "f" else dtype)
+    assert_same(call(engine, "cumsum", **arguments), exact.astype(dtype))
 
 
 def test_division_by_multiplying():
@@ -155,7 +194,7 @@ def test_offsets_beyond_32_bits(engine):
         return View(tt.float16, Layout(shape, strides, offset), storage)
 
     rows = view((2, 64), (far, 1))
-    engine.execute(engine.prepare(OPS["copy_"], {"input": rows, "src": values.tolist()}))
+    engine.launch(engine.check(OPS["copy_"], {"input": rows, "src": values.tolist()}))
     assert_same(call(engine, "copy", input=view((2, 64), (-far, 1), far)), values[::-1])
     assert_same(call(engine, "copy", input=view((64, 2), (1, far))), values.T)
     assert_same(call(engine, "clamp", input=rows, min=0), values.clip(0))
@@ -166,6 +205,7 @@ def test_offsets_beyond_32_bits(engine):
     assert_close(got, reference.conv1d(values, kernel))
     assert_same(call(engine, "add", input=rows, other=rows), values + values)
     assert_same(call(engine, "sum", input=rows, dim=0), values.sum(0))
+    assert_same(call(engine, "cumsum", input=rows, dim=0), values.cumsum(0))
     assert_same(call(engine, "amax", input=rows, dim=1), values.max(1))
     assert_same(call(engine, "gather", input=rows, dim=0, index=[[1]]), values[1:, :1])
     assert_same(call(engine, "linear", input=rows, weight=rows), values @ values.T)
@@ -175,8 +215,8 @@ def test_offsets_beyond_32_bits(engine):
     assert_close(got, np.tile(values.astype(float).mean(0), (2, 1)))
     tall = view((32, 32), (1, far // 31))
     square = rng.integers(-9, 9, (32, 32)).astype(tt.float16)
-    engine.execute(engine.prepare(OPS["copy_"], {"input": tall, "src": square.tolist()}))
-    assert_same(as_array(engine.run(engine.prepare(OPS["copy"], {"input": tall}))), square)
+    engine.launch(engine.check(OPS["copy_"], {"input": tall, "src": square.tolist()}))
+    assert_same(call(engine, "copy", input=tall), square)
 
 
 @pytest.mark.only_on("cuda")
@@ -196,5 +236,5 @@ def test_clamp_gives_the_bits_that_the_cpu_gives(engine, dtype):
     operands = {"input": x[:, None, None], "min": x[:, None], "max": x}
     operands = {name: generate.row_major(each) for name, each in operands.items()}
     views = {name: View(dtype, Layout(*each[1:]), each.buffer) for name, each in operands.items()}
-    on_cpu = as_array(engine.run(engine.prepare(OPS["clamp"], views, "cpu")))
+    on_cpu = as_array(*engine.call(OPS["clamp"], views, "cpu"))
     assert_same_bits(call(engine, "clamp", **operands), on_cpu)

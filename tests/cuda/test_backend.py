@@ -11,33 +11,17 @@ import pytest
 import teletensor as tt
 from emulator.cuda import EmulatedCuda
 from emulator.modules import Module
+from support.batches import run_batch, step
 from support.cpu_device import needs_cpu_device
 from support.engines import call, make_engine
 from support.generate import row_major
 from support.reference import assert_same_bits
-from teletensor.spec.layout import as_array
-from teletensor_service.backends import cuda as backend
-from teletensor_service.backends.cuda import faults, staging
+from teletensor_service.backends.cuda import backend, error_slots, staging
 from teletensor_service.backends.cuda.compiler import Compiler
-from teletensor_service.engine.batch import Batch
-from teletensor_service.engine.references import References
 from teletensor_service.engine.stores.sessions import Session
 
 MIB = 2**20
 emulated = pytest.mark.only_on("emulated")
-
-
-def run_batch(engine, session, **request):
-    batch = Batch(engine, session, References(None, "", engine.limits), request)
-    with pytest.raises(StopIteration) as end:
-        next(batch.run(should_pause=lambda: False))
-    outputs, errors = end.value.value
-    return [each and as_array(each).tolist() for each in outputs], errors
-
-
-def step(op, store=None, **args):
-    args = {name: {"id": each} if isinstance(each, str) else each for name, each in args.items()}
-    return {"op": op, "args": args, "store": store}
 
 
 def zeros(store, mebibytes):
@@ -160,9 +144,9 @@ def test_a_batch_waits_for_the_gpu_once():
 
 
 @needs_cpu_device
-@pytest.mark.parametrize("slots", [faults.SLOTS, 2])
+@pytest.mark.parametrize("slots", [error_slots.SLOTS, 2])
 def test_bad_ids_spoil_what_they_spoil_on_the_cpu(cuda, monkeypatch, slots):
-    monkeypatch.setattr(faults, "SLOTS", slots)
+    monkeypatch.setattr(error_slots, "SLOTS", slots)
     engines, codes = (make_engine("cpu"), make_engine("cuda", cuda)), set()
     for seed in range(60):
         rng, names = np.random.default_rng(seed), "abcd"

@@ -1,16 +1,22 @@
 """Every kernel, through the real NVRTC."""
 
-import collections
+import contextlib
 import re
-import types
 
 import cupy
 import pytest
-from teletensor_service.backends.cuda.registry import KERNELS, Context
 
+import teletensor as tt
+from support.engines import make_engine, prefer
 from teletensor.spec.dtypes import float32, is_float, uint32
+from teletensor.spec.ops import OPS
 from teletensor_service.backends.cuda import probe
 from teletensor_service.backends.cuda.compiler import Compiler, Program, compile_program
+from teletensor_service.backends.cuda.functions import FOR_FLOAT32, MEMCPY, PROGRAMS
+from teletensor_service.planner.lower import lower
+from teletensor_service.selftest import checks
+from teletensor_service.selftest.runner import Runner
+from teletensor_service.selftest.samples import SAMPLES
 
 nvrtc = cupy.cuda.nvrtc
 # CUDA's sine and cosine keep an array there, which they use only for a huge angle.
@@ -18,26 +24,35 @@ SINE_STACK_BYTES = 40
 TARGETS = ["sm_90", *(pytest.param(name, marks=pytest.mark.targets) for name in ("sm_75", "sm_80"))]
 
 
-def wanted_kernels():
-    """The names that the backend asks each program for."""
-    names = collections.defaultdict(set)
-    gpu = types.SimpleNamespace(function=lambda program, name: names[program].add(name))
-    for (_, dtype), build in KERNELS.items():
-        build(Context(gpu), dtype)
-    return names
+@pytest.fixture(scope="module")
+def launched(cuda):
+    """The functions that the self-test's calls launch, each with the call's dtype. None runs."""
+    engine, found = make_engine("cuda", cuda), set()
+    runner = Runner(engine, engine.devices.default)
+    for op in OPS.values():
+        for dtype, algorithms, _, arguments in checks._calls(runner, op, SAMPLES[op.name]):
+            resident = {name: runner._uploaded(value) for name, value in arguments.items()}
+            for algorithm in algorithms or [None]:
+                with prefer(engine, algorithm), contextlib.suppress(tt.Error):
+                    plan = lower(engine.check(op, resident), runner.backend.target)
+                    found.update((each.function, dtype) for each in plan.launches)
+    return {(function, dtype) for function, dtype in found if function is not MEMCPY}
 
 
-WANTED = wanted_kernels()
+def test_every_program_is_declared_and_those_of_float32_are_compiled_at_the_start(launched):
+    assert {function.program for function, _ in launched} == set(PROGRAMS)
+    assert {each.program for each, dtype in launched if dtype == float32} <= set(FOR_FLOAT32)
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("program", WANTED, ids=lambda each: f"{each.file}-{each.dtype}")
-def test_each_kernel_compiles_cleanly_and_keeps_to_its_registers(program, target):
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda each: f"{each.file}-{each.dtype}")
+def test_each_kernel_compiles_cleanly_and_keeps_to_its_registers(launched, program, target):
     code, log = compile_program(nvrtc, program, target, "--ptxas-options=-v")
     assert code.startswith(b"\x7fELF")
     assert "warning" not in log
     usage = re.findall(r"properties for (\w+)\n.*?(\d+) bytes stack frame, (\d+) bytes spill", log)
-    assert {name for name, _, _ in usage if not name.startswith("_")} == WANTED[program]
+    wanted = {function.name for function, _ in launched if function.program == program}
+    assert {name for name, _, _ in usage if not name.startswith("_")} == wanted
     assert {spilled for _, _, spilled in usage} == {"0"}
     has_sines = program.file == "elementwise.cu" and is_float(program.dtype)
     assert max(int(frame) for _, frame, _ in usage) <= SINE_STACK_BYTES * has_sines

@@ -7,12 +7,11 @@ import cupy
 import numpy as np
 import pytest
 
-import teletensor as tt
 from emulator import build
 from emulator.cuda import EmulatedCuda
 from emulator.signatures import like
 from support import reference
-from support.engines import call, make_engine
+from support.engines import call, make_engine, prefer
 from support.generate import Strided, row_major
 from teletensor_service.backends.cuda.compiler import KERNEL_FOLDER
 
@@ -137,13 +136,14 @@ BARRIERS = [
 def is_attention_right(engine):
     """Each block meets several tiles of keys."""
     query, key, value = np.random.default_rng(0).standard_normal((3, 2, 200, 32), np.float32)
-    kernel, errors = engine.dispatcher.kernel((ATTENTION, "cuda:0", tt.float32)), []
+    errors = []
     for algorithm, queries in (("query_tiles", 130), ("each_query", 9)):
-        kernel.algorithms, asking = (algorithm,), query[:, :queries]
+        asking = query[:, :queries]
         operands = {"query": row_major(asking), "key": row_major(key), "value": row_major(value)}
         weights = np.exp(asking @ key.transpose(0, 2, 1) / 32**0.5)
         want = weights / weights.sum(-1, keepdims=True) @ value
-        errors.append(np.abs(call(engine, ATTENTION, **operands) - want).max())
+        with prefer(engine, algorithm):
+            errors.append(np.abs(call(engine, ATTENTION, **operands) - want).max())
     return np.max(errors) < 1e-4
 
 
@@ -155,15 +155,15 @@ def is_right(engine, file):
     if file == "copy.cu":
         got = call(engine, "copy", input=Strided(x.ravel(), (100, 60), (1, 100), 0))
         return np.array_equal(got, x.reshape(60, 100).T)
-    if file == "team.cuh":
+    if file == "thread_groups.cuh":
         return np.allclose(call(engine, "sum", input=row_major(x), dim=1), x.sum(1), atol=1e-3)
     if file == "matmul.cu":
         a, b = x.reshape(60, 100), x.reshape(100, 60)
         got = call(engine, "matmul", input=row_major(a), other=row_major(b))
         return np.allclose(got, a @ b, atol=1e-4)
     algorithm = {"conv_dense.cuh": "dense_16x128", "conv_filter.cuh": "filter"}[file]
-    engine.dispatcher.kernel(("conv1d", "cuda:0", tt.float32)).algorithms = (algorithm,)
-    got = call(engine, "conv1d", input=row_major(np.tile(x, (20, 1, 1))), kernel=row_major(w))
+    with prefer(engine, algorithm):
+        got = call(engine, "conv1d", input=row_major(np.tile(x, (20, 1, 1))), kernel=row_major(w))
     return np.allclose(got, reference.conv1d(x, w), atol=1e-4)
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import os
+import re
 import struct
 
 import cupy
@@ -82,6 +83,9 @@ class Module:
             os.write(file, cubin)
             _libraries[cubin] = ctypes.CDLL(f"/proc/self/fd/{file}")
         self._library = _libraries[cubin]
+        # The backend looks a function up only to launch it, so an unused one must be listed here.
+        for name in re.findall(rb"\0(\w+)_description\0", cubin):
+            self._gpu.launches[name.decode()] += 0
 
     @like(real.Module.get_function)
     def get_function(self, name):
@@ -94,7 +98,6 @@ class Function:
         self._cuda, self._gpu, self._name, self._kernel = cuda, gpu, name, kernel
         kinds = itertools.takewhile(bool, map(kernel.kinds.__getitem__, itertools.count()))
         self._parameters = [(kind.decode(), kernel.sizes[n]) for n, kind in enumerate(kinds)]
-        gpu.launches[name] += 0
 
     def __call__(self, grid, block, args):
         """A compiled `__call__` hides its signature; these are the first three of CuPy's."""

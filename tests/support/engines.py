@@ -1,5 +1,6 @@
 """The engine in process."""
 
+import dataclasses
 import os
 from pathlib import Path
 from unittest import mock
@@ -18,6 +19,13 @@ def make_engine(device, cuda=None, *, cache=None, limits=None, **options):
     cache = cache or Path(os.environ["TELETENSOR_CACHE_DIR"])
     with mock.patch.object(probe, "_import_cuda", (lambda: cuda) if cuda else probe._import_cuda):
         return Engine(Devices(device, cache, **options), limits or Limits())
+
+
+def prefer(engine, algorithm):
+    """Within this context, the default device's kernels use the algorithm wherever they can."""
+    backend = engine.devices.default
+    target = dataclasses.replace(backend.target, algorithm=algorithm)
+    return mock.patch.object(backend, "target", target)
 
 
 def call(engine, op, **arguments):

@@ -43,7 +43,7 @@ class Gpu:
     """
 
     def __init__(self, cuda: Any, number: int, cache: Path | None, max_bytes: int | None) -> None:
-        self._cuda, self.runtime, self._dtype_number = cuda, cuda.runtime, number
+        self._cuda, self.runtime, self._number = cuda, cuda.runtime, number
         self.device = f"cuda:{number}"
         properties = cuda.runtime.getDeviceProperties(number)
         self.name: str = properties["name"].decode()
@@ -65,7 +65,7 @@ class Gpu:
         if self.fault is not None:
             raise ServerError(self.fault)
         try:
-            self.runtime.setDevice(self._dtype_number)
+            self.runtime.setDevice(self._number)
         except self.runtime.CUDARuntimeError as error:
             self.__exit__(type(error), error, None)
         self._has_started = True
@@ -84,7 +84,7 @@ class Gpu:
     def _check_context(self) -> None:
         """After a sticky error CUDA fails every call in the process, even one that only waits."""
         try:
-            self.runtime.setDevice(self._dtype_number)
+            self.runtime.setDevice(self._number)
             self.runtime.streamSynchronize(STREAM)
         except self.runtime.CUDARuntimeError as error:
             self.fault = f"{self.device} has failed, and the server must restart: {error}"

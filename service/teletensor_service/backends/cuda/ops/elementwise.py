@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from teletensor.spec.dtypes import ALL, float64
+from teletensor.spec.dtypes import ALL, bool_, float32, float64
 from teletensor.spec.ops.elementwise import ELEMENTWISE, FORMULAS, MOST_OPERANDS
 
 from ...builder import Builder, layout_of
@@ -13,7 +13,10 @@ from ..structs import DTYPE_NUMBERS, by_value, struct
 from ..walks import launch_walk, walk_over
 from .registry import KERNELS
 
-_PROGRAMS = programs("elementwise.cu", ALL, COMPUTE_DTYPES.__getitem__)
+# The logical ops compute in bool, whatever their operands are.
+_PROGRAMS = programs(
+    "elementwise.cu", ALL, COMPUTE_DTYPES.__getitem__, for_float32=(float32, bool_)
+)
 # codegen.py numbers the formulas in the same order.
 _FORMULA_NUMBERS = {name: number for number, name in enumerate(FORMULAS)}
 
