@@ -8,12 +8,12 @@ from teletensor.spec.errors import Error
 from teletensor.spec.ops import OPS
 from teletensor.spec.placement import parse_device
 
-from ..commands.settings import cache_dir_setting, setting
 from ..engine import Engine, Limits
 from ..engine.devices import Devices
-from .checks import check_op
-from .runner import Runner
-from .timing import print_times
+from ..selftest.checks import check_op
+from ..selftest.runner import Runner
+from ..selftest.timing import print_times
+from .settings import cache_dir_setting, setting
 
 
 @click.command()
