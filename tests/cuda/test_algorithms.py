@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import teletensor as tt
+from emulator.temporaries import separate_temporaries
 from support import generate, reference
 from support.convs import FAMILIES, logical, random_case
 from support.cpu_device import needs_cpu_device
@@ -30,7 +31,8 @@ ATTENTION = "scaled_dot_product_attention"
 
 @pytest.fixture(scope="module")
 def engine(cuda):
-    return make_engine("cuda", cuda, limits=Limits(max_tensor_bytes=2**40))
+    engine = make_engine("cuda", cuda, limits=Limits(max_tensor_bytes=2**40))
+    return separate_temporaries(engine) if cuda else engine
 
 
 @pytest.fixture

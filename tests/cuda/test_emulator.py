@@ -7,13 +7,17 @@ import cupy
 import numpy as np
 import pytest
 
+import teletensor as tt
 from emulator import build
 from emulator.cuda import EmulatedCuda
 from emulator.signatures import like
+from emulator.temporaries import separate_temporaries
 from support import reference
 from support.engines import call, make_engine, prefer
 from support.generate import Strided, row_major
+from teletensor_service.backends.builder import reshaped
 from teletensor_service.backends.cuda.compiler import KERNEL_FOLDER
+from teletensor_service.backends.cuda.ops import KERNELS
 
 pytestmark = pytest.mark.only_on("emulated")
 
@@ -123,6 +127,18 @@ def test_a_piece_pins_the_block_that_it_was_cut_from(bare):
     del piece
     pool.free_all_blocks()
     assert pool.total_bytes() == 0
+
+
+def test_overrunning_a_temporary_into_the_next(monkeypatch):
+    def overrun(b, out, input, params):
+        short, following = b.temporary(out.dtype, (63,)), b.temporary(out.dtype, (64,))
+        b.copy(following, b.copy(reshaped(short, 64), input))
+        b.copy(out, following)
+
+    monkeypatch.setitem(KERNELS, "copy", KERNELS["copy"]._replace(describe=overrun))
+    assert call(make_engine("cuda", EmulatedCuda()), "copy", input=[1.0] * 64).all()
+    with pytest.raises(tt.ServerError, match="a store out of bounds"):
+        call(separate_temporaries(make_engine("cuda", EmulatedCuda())), "copy", input=[1.0] * 64)
 
 
 ATTENTION = "scaled_dot_product_attention"

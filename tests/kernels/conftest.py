@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import teletensor_service
+from emulator.temporaries import separate_temporaries
 from support.engines import call, make_engine
 from support.guarded import guarded_bytes
 
@@ -35,8 +36,10 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session")
 def engine(pytestconfig, device, cuda):
-    if device != "cpu":
-        return make_engine("cuda", cuda)
+    if device == "emulated":
+        return separate_temporaries(make_engine("cuda", cuda))
+    if device == "cuda":
+        return make_engine("cuda")
     engine = make_engine("cpu", threads=pytestconfig.getoption("threads"))
     engine.devices.default.allocate = lambda dtype, n: guarded_bytes(n * dtype.itemsize).view(dtype)
     return engine

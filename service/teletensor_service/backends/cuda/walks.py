@@ -1,5 +1,6 @@
 """Planning and launching the kernels that visit every element of some views: see walk.cuh."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -26,6 +27,8 @@ class Walk(NamedTuple):
     struct: Array
 
 
+# A call with a new number, such as a learning rate, gets a new plan but has the same layouts.
+@functools.lru_cache(maxsize=1024)
 def walk_over(lanes: int, out: Layout, *operands: Layout | None) -> Walk:
     """A walk in the order of `out`, to which the operands broadcast. None is an absent operand."""
     views = [out, *((each or Layout((), ())).broadcast_to(out.shape) for each in operands)]

@@ -1,5 +1,6 @@
 """Strided copy, and casts."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ class Tiles(NamedTuple):
     plane: Array
 
 
+@functools.lru_cache(maxsize=1024)
 def transposing_tiles(target: Layout, source: Layout) -> Tiles | None:
     """The tiles of a transpose, if the two layouts are most compact along different dimensions."""
     strides = target.strides, source.broadcast_to(target.shape).strides
@@ -59,15 +61,15 @@ def to_dtype(b: Builder, out: Tensor, input: Tensor, params: None) -> None:
         walk = walk_over(_CAST_LANES, out.layout, input.layout)
         dtypes = DTYPE_NUMBERS[out.dtype], DTYPE_NUMBERS[input.dtype]
         launch_walk(b, _CASTS[input.dtype], "cast", walk, pointers, *dtypes)
+    elif size >= _DRIVER_COPY_BYTES and _are_both_row_major(out.layout, input.layout):
+        b.launch(MEMCPY, None, pointers, size)
     elif tiles := transposing_tiles(out.layout, input.layout):
         transpose = Function(program, "transpose", _TILE_THREADS)
         b.launch(transpose, tiles.grid, pointers, tiles.walk, tiles.plane)
-    elif size >= _DRIVER_COPY_BYTES and _are_alike(out.layout, input.layout):
-        b.launch(MEMCPY, None, pointers, size)
     else:
         walk = walk_over(PACK_BYTES // itemsize, out.layout, input.layout)
         launch_walk(b, program, "copy", walk, pointers)
 
 
-def _are_alike(target: Layout, source: Layout) -> bool:
+def _are_both_row_major(target: Layout, source: Layout) -> bool:
     return source.shape == target.shape and target.is_row_major() and source.is_row_major()
