@@ -20,7 +20,9 @@ _CLEAN = 2**64 - 1
 class ErrorSlots:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
+        # It is allocated on first use and then kept, so that a full GPU can still check indices.
         self._memory: DeviceArray | None = None
+        self._needs_cleaning = True
         # There is an entry for each slot that has been handed out, in the slots' order.
         self._waiting: list[tuple[DeferredError, ErrorSlot]] = []
 
@@ -29,9 +31,10 @@ class ErrorSlots:
         if len(self._waiting) == SLOTS:
             self.collect()
         if self._memory is None:
-            memory = self._gpu.allocate(uint64, SLOTS * ERROR_WORDS)
-            self._gpu.fill_bytes(memory, 0xFF)
-            self._memory = memory
+            self._memory = self._gpu.allocate(uint64, SLOTS * ERROR_WORDS)
+        if self._needs_cleaning:
+            self._gpu.fill_bytes(self._memory, 0xFF)
+            self._needs_cleaning = False
         number, deferred = len(self._waiting), DeferredError()
         self._waiting.append((deferred, slot))
         return self._memory.pointer + number * ERROR_WORDS * uint64.itemsize, deferred
@@ -48,7 +51,6 @@ class ErrorSlots:
         self._gpu.read(words.reshape(-1), self._memory, 0)
         waiting, self._waiting = self._waiting, []
         for number in np.flatnonzero(words[:, 0] != _CLEAN).tolist():
-            # The next launch gets new slots, since these are no longer clean.
-            self._memory = None
+            self._needs_cleaning = True
             deferred, slot = waiting[number]
             deferred.error = slot.error(words[number].tolist())

@@ -39,7 +39,7 @@ class CudaExecutable:
     def run(
         self, storages: Sequence[DeviceArray], deadline: Deadline
     ) -> Generator[None, None, Sequence[DeferredError]]:
-        # Memory is taken before the first launch, so running out of it leaves nothing half written.
+        # The constants and the arena come first, so a run without room for them queues nothing.
         gpu, bases = self._gpu, [each.pointer for each in storages]
         for _, elements in reversed(self._constants.values()):
             bases.append(gpu.upload(elements).pointer)

@@ -119,8 +119,8 @@ def _div(input: Array, other: Array, rounding_mode: str | None = None) -> Any:
 
 
 def _div_in_pytorch(torch: Any, input: Any, other: Any, **options: Any) -> Any:
-    """PyTorch would round the 16-bit floats between its steps."""
-    if input.dtype not in (torch.float16, torch.bfloat16):
+    """With a rounding mode, PyTorch would round the 16-bit floats between its steps."""
+    if not options.get("rounding_mode") or input.dtype not in (torch.float16, torch.bfloat16):
         return torch.div(input, other, **options)
     return torch.div(input.double(), other.double(), **options).to(input.dtype)
 
