@@ -23,7 +23,7 @@ shrink_workloads()
 runpy.run_module(sys.argv.pop(1), run_name="__main__")
 """
 ONLY_HARDTANH = """
-import teletensor_service.selftest as command, copy
+import teletensor_service.commands.selftest as command, copy
 command.OPS = {name: copy.copy(op) for name, op in OPS.items() if "hardtanh" in name}
 for op in command.OPS.values():
     op.dtypes = (float32,)

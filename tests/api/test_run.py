@@ -376,9 +376,9 @@ def test_encodings(session, encoding, count):
 def test_each_of_several_results_has_its_own_id(http):
     extremes = step("aminmax", ["x", "y"], input=[3, 9, 4])
     reply = post(http, steps=[extremes, step("sub", "z", input=Y, other=X)], fetch=[X, Y, Z])
-    assert [each["data"] for each in reply.json()["outputs"]] == [3, 9, 6]
+    assert [each["data"] for each in reply.json()["outputs"]] == [[3], [9], [6]]
     alone = http.post("/ops/aminmax?format=list", json=extremes["args"]).json()
-    assert [each["data"] for each in alone["outputs"]] == [3, 9]
+    assert [each["data"] for each in alone["outputs"]] == [[3], [9]]
     for store in ("x", ["x"], ["x", "x"], ["x", "y", "z"]):
         reply = post(http, steps=[extremes | {"store": store}])
-        wire.assert_error(reply, 400, "invalid_argument", "one for each of min, max")
+        wire.assert_error(reply, 422, "invalid_argument", "one for each of min, max")

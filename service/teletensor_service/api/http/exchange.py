@@ -15,12 +15,14 @@ from ...engine.memory.quotas import UNCOUNTED_BYTES
 from ...engine.references import References
 from ...engine.scheduling.context import ClientLeft, RequestContext
 from ..observe.record import RECORD, RequestRecord
-from ..server.protocol import HAS_LEFT
 from ..service import Service
 from .bodies import BUFFERED_BYTES, BodyBuffer, Headers, read_body, send_body
 from .compression import decompress, is_compressed
 from .errors import error_response
 from .negotiation import reply_codec, request_codec, wants_lists
+
+# Where a scope holds a function that says whether its connection has closed.
+HAS_LEFT = "teletensor.has_left"
 
 
 class Exchange:

@@ -11,10 +11,9 @@ from teletensor.spec.errors import ArgumentError, Error, RequestTimeoutError, To
 
 from ...engine import Limits
 from ..http.errors import error_body
+from ..http.exchange import HAS_LEFT
 from ..observe.record import RECORD
 
-# Where a scope holds a function that says whether its connection has closed.
-HAS_LEFT = "teletensor.has_left"
 # Longer than proxies keep an idle connection, so that they never reuse one that we have closed.
 KEEP_ALIVE_SECONDS = 90
 

@@ -50,7 +50,7 @@ def _run_launches(board: Words, scratch: int, table: Words, bases: Words, start:
         task = run_tasks(board, scratch, job, task)
         if task < tasks or (bases[ERRORS] != 0 and errors[0] != -1):
             return place << _TASK_BITS | task
-        place, task = place + HEADER_WORDS + 2 * pointers + launch[VALUES], 0
+        place, task = int(place + HEADER_WORDS + 2 * pointers + launch[VALUES]), 0
         if table[place + FUNCTION] != 0 and has_passed(board, deadline):
             return place << _TASK_BITS
     return DONE

@@ -27,7 +27,7 @@ def _index_select(input: Array, dim: int, index: Array) -> Array:
 
 def _gather(input: Array, dim: int, index: Array) -> Array:
     rows = np.atleast_1d(input)
-    places = list(np.indices(index.shape or (1,), sparse=True))
+    places: list[Array] = list(np.indices(index.shape or (1,), sparse=True))
     places[dim] = _checked(index, rows.shape[dim])
     return np.asarray(rows[tuple(places)]).reshape(index.shape)
 
