@@ -84,7 +84,7 @@ lint: .venv/dev-installed ## ruff, mypy and import-linter
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-generate: .venv/server-installed ## Write the client's signatures and docs/reference.md from the ops
+generate: .venv/server-installed ## Write the client's signatures and docs/use/reference.md from the ops
 	.venv/bin/python tools/generate.py
 
 # These two variables can halve NumPy's sgemm rate, which the tables compare with.

@@ -1,4 +1,4 @@
-# One server on a machine with no GPU. See docs/deploy.md.
+# One server on a machine with no GPU. See docs/operate/deploy.md.
 name: teletensor
 include: [monitoring/compose.yml]
 

@@ -1,4 +1,4 @@
-# A server on each GPU, behind HAProxy. For a third GPU, copy gpu1. See docs/deploy.md.
+# A server on each GPU, behind HAProxy. For a third GPU, copy gpu1. See docs/operate/deploy.md.
 name: teletensor
 include: [monitoring/compose.yml]
 

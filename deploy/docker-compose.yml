@@ -1,4 +1,4 @@
-# One server on one GPU. See docs/deploy.md.
+# One server on one GPU. See docs/operate/deploy.md.
 name: teletensor
 include: [monitoring/compose.yml]
 

@@ -14,7 +14,7 @@ from teletensor.spec.ops import OPS
 from teletensor_service.commands.serve import serve
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def pages_with(language):
@@ -62,12 +62,12 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_flag_is_documented():
-    text = "".join((ROOT / "docs" / name).read_text() for name in ("server.md", "limits.md"))
+    text = "".join((ROOT / "docs/operate" / name).read_text() for name in ("server.md", "limits.md"))
     flags = re.findall(r"^\| `(--[a-z-]+)`", text, re.MULTILINE)
     assert flags == [option.opts[0] for option in serve.params]
 
 
 def test_the_generated_files_are_what_make_generate_writes():
     generated = runpy.run_path(str(ROOT / "tools/generate.py"))["generated"]()
-    assert generated[ROOT / "docs/reference.md"].count("\n### ") == len(OPS)
+    assert generated[ROOT / "docs/use/reference.md"].count("\n### ") == len(OPS)
     assert [path.name for path, text in generated.items() if path.read_text() != text] == []

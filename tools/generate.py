@@ -160,7 +160,7 @@ def functions_stub() -> str:
 
 def generated() -> dict[Path, str]:
     return {
-        ROOT / "docs/reference.md": reference(),
+        ROOT / "docs/use/reference.md": reference(),
         ROOT / "client/teletensor/spec/methods.pyi": methods_stub(),
         ROOT / "client/teletensor/_functions.pyi": functions_stub(),
     }

@@ -26,14 +26,14 @@ def _announce(stage: str) -> None:
     "--chart",
     "chart_path",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Where to draw the chart. A run with no PARTS draws docs/wire.svg by default.",
+    help="Where to draw the chart. A run with no PARTS draws docs/operate/wire.svg by default.",
 )
 def main(parts: tuple[str, ...], rounds: int, chart_path: Path | None) -> None:
     """Race round trips against Triton, torch RPC and a bare TCP echo, on loopback."""
     exit_on_signals()
     ours.forget_settings()
     if not parts:
-        parts, chart_path = _PARTS, chart_path or Path("docs/wire.svg")
+        parts, chart_path = _PARTS, chart_path or Path("docs/operate/wire.svg")
     timings, rates, memory = {}, {}, None
     if set(parts) != {"memory"}:
         with contextlib.ExitStack() as stack:

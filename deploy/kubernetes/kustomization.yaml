@@ -1,4 +1,4 @@
-# See docs/deploy.md. The Secret teletensor-keys is yours to create.
+# See docs/operate/deploy.md. The Secret teletensor-keys is yours to create.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: teletensor

@@ -57,7 +57,7 @@ def test_the_spectrogram_of_a_full_window_agrees(bands, client):
 
 
 def test_the_port_in_the_tutorial_agrees_with_its_module(server):
-    page = (Path(__file__).parents[2] / "docs/porting.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/use/porting.md").read_text()
     blocks = re.findall(r"^```py(?:thon)?\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     names = {}
     exec("\n".join(blocks).replace("http://127.0.0.1:8000", server.url), names)

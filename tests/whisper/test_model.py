@@ -155,7 +155,7 @@ def test_encode_refuses_more_than_a_window(tiny):
 
 
 def test_the_example_in_the_docs_runs(tiny, server, tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs/whisper.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/use/whisper.md").read_text()
     (program,) = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     shutil.copyfile(recordings()[1].path, tmp_path / "talk.wav")
     monkeypatch.chdir(tmp_path)
