@@ -21,7 +21,7 @@ BY_NAME = sorted(OPS.values(), key=lambda op: op.name)
 REFERENCE_HEAD = """\
 # Op reference
 
-Generated from the declarations by `make generate`. [Ops](ops.md) has the rules that they share.
+Generated from the declarations by `make generate`. See also [the rules for all ops](ops.md).
 Each example is a body for `POST /ops/{op}`.
 """
 FAMILIES = {
