@@ -1,5 +1,6 @@
-"""The examples in the README and the docs run, and print what they say they print."""
+"""The docs' examples run and print what they say, and their links and paths lead somewhere."""
 
+import functools
 import os
 import re
 import runpy
@@ -15,31 +16,45 @@ from teletensor_service.commands.serve import serve
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+SOURCE_FOLDERS = (".ci", "benchmarks", "client", "deploy", "examples", "service", "tests", "tools")
+SOURCE_FILE = r"[\w./-]*\w\.(?:pyi?|cuh?|h|cpp|ya?ml|cfg|toml|md|svg)\b"
 
 
-def pages_with(language):
-    pages = [page for page in PAGES if f"```{language}\n" in page.read_text()]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+def each_page(pages=PAGES):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
-def blocks(page, language, server):
-    text = page.read_text().replace("127.0.0.1:8000", f"127.0.0.1:{server.port}")
+def pages_with(*languages):
+    fences = [f"```{language}\n" for language in languages]
+    return each_page([page for page in PAGES if any(each in page.read_text() for each in fences)])
+
+
+def blocks(page, language, server=None):
+    text = page.read_text()
+    if server is not None:
+        text = text.replace("127.0.0.1:8000", f"127.0.0.1:{server.port}")
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
-@pages_with("python")
-def test_python_examples(page, server, tmp_path):
-    program = "\n".join(blocks(page, "python", server))
-    (tmp_path / "example.py").write_text(program)
-    env = {**os.environ, "XDG_CACHE_HOME": str(tmp_path)}
-    printed = subprocess.check_output([sys.executable, tmp_path / "example.py"], env=env, text=True)
-    assert printed.splitlines() == re.findall(r"print\(.*\)  # (.*)", program) != []
+@functools.cache
+def source_paths():
+    """The files and folders at the root and in the source folders, relative to the root."""
+    nested = (path for name in (*SOURCE_FOLDERS, "docs") for path in (ROOT / name).rglob("*"))
+    paths = (path.relative_to(ROOT) for path in (*ROOT.iterdir(), *nested))
+    return [path for path in paths if "__pycache__" not in path.parts]
 
 
-@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-@pages_with("console")
-def test_shell_examples(page, server):
+@pages_with("python", "console")
+def test_python_and_shell_examples(page, server, tmp_path):
+    """One test runs both, since a page's commands may use what its program stored."""
+    if program := "\n".join(blocks(page, "python", server)):
+        (script := tmp_path / "example.py").write_text(program)
+        env = {**os.environ, "XDG_CACHE_HOME": str(tmp_path)}
+        printed = subprocess.check_output([sys.executable, script], env=env, text=True)
+        assert printed.splitlines() == re.findall(r"print\(.*\)  # (.*)", program) != []
     for block in blocks(page, "console", server):
+        if not shutil.which("curl"):
+            pytest.skip("needs curl")
         lines = block.splitlines()
         command = "\n".join(line[2:] for line in lines if line[0] in "$>")
         env = {**os.environ, "no_proxy": "*"}
@@ -54,15 +69,58 @@ def test_node_examples(page, server):
         assert printed.splitlines() == re.findall(r"console\.log\(.*\); // (.*)", program) != []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_excerpts_are_as_in_their_files():
+    found = (re.match(r"# (\S+)\n(.*)", b, re.DOTALL) for p in PAGES for b in blocks(p, "py"))
+    excerpts = [each.groups() for each in found if each]
+    assert excerpts
+    for path, excerpt in excerpts:
+        for lines in excerpt.split("...\n"):
+            assert lines in (ROOT / path).read_text(), path
+
+
+@each_page()
 def test_links_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"^#+ (.*)", (page.parent / name).read_text(), re.MULTILINE)
-        assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            prose = re.sub(r"^```.*?^```", "", target.read_text(), flags=re.DOTALL | re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", prose.lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+@each_page()
+def test_source_paths_exist(page):
+    """A path may leave out its first folders, as `engine/job.py` does."""
+    text = re.sub(r"\]\([^)]*\)", "]", page.read_text())
+    from_the_root = rf"(?<![\w/.-])(?:{'|'.join(map(re.escape, SOURCE_FOLDERS))})/[\w./-]*\w"
+    folders = r"(?<=`)\w[\w/]*/(?=`)"
+    named = {
+        each for form in (SOURCE_FILE, from_the_root, folders) for each in re.findall(form, text)
+    }
+    # The reader creates this file, and the other is a Kubernetes resource.
+    named -= {"deploy/.env", "service/teletensor"}
+    assert [name for name in named if not any(p.match(name) for p in source_paths())] == []
+
+
+def test_pages_that_the_source_names_exist():
+    files = (ROOT / path for path in source_paths() if (ROOT / path).is_file())
+    text = "".join(file.read_text(errors="replace") for file in files)
+    named = set(re.findall(r"\bdocs/[\w/-]+\.(?:md|svg)", text))
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {index.parent / name for name in re.findall(r"\]\(([^)#]+)", index.read_text())}
+    assert set(PAGES) - listed == {ROOT / "README.md", index}
 
 
 def test_every_flag_is_documented():
-    text = "".join((ROOT / "docs/operate" / name).read_text() for name in ("server.md", "limits.md"))
+    text = "".join(
+        (ROOT / "docs/operate" / name).read_text() for name in ("server.md", "limits.md")
+    )
     flags = re.findall(r"^\| `(--[a-z-]+)`", text, re.MULTILINE)
     assert flags == [option.opts[0] for option in serve.params]
 

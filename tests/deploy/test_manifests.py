@@ -131,5 +131,7 @@ def test_the_pods_settings_are_the_servers_and_no_service_sets_one(objects):
 
 
 def test_the_manual_names_every_compose_file():
-    named = re.findall(r"deploy/(docker-compose[\w.]*yml)", (ROOT / "docs/operate/deploy.md").read_text())
+    named = re.findall(
+        r"deploy/(docker-compose[\w.]*yml)", (ROOT / "docs/operate/deploy.md").read_text()
+    )
     assert sorted(set(named)) == FILES
