@@ -1,1 +1,0 @@
-"""Checks of every kernel against plain NumPy, and timings beside PyTorch."""
