@@ -267,7 +267,7 @@ def test_one_vast_op_makes_way_for_others_and_can_be_stopped(server_with, pool, 
         else:
             stack.enter_context(raw_post(server, "/ops/conv1d", vast))
         eventually(lambda: a.get("/info").json()["devices"][0]["used_bytes"] >= 2**26)
-        assert b.post("/ops/sum?format=list", json=LARGE).json()["output"]["data"] == 2**20
+        assert b.post("/ops/sum?format=list", json=LARGE).json()["output"]["data"] == [2**20]
         assert queued(a) == 1
         if ending == "its session closes":
             a.delete("/session")

@@ -18,7 +18,7 @@ def test_the_export_list():
     others = {"AsyncClient", "Client", "Tensor", "connect", "connect_async", "local", "__version__"}
     others |= {"no_grad", "optim"}
     # An op with no tensor operand would not know its client.
-    functions = OPS.keys() - {"full"}
+    functions = {name for name, op in OPS.items() if op.tensor_names}
     assert set(tt.__all__) == {*errors, *others, *functions, *(dtype.name for dtype in DTYPES)}
 
 

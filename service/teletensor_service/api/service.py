@@ -15,7 +15,7 @@ class Service:
     quotas: Quotas
     sessions: Sessions
     weights: WeightStore
-    # How long one op may run before the server counts as stuck.
+    # How long running work may show no progress before the server counts as stuck.
     stuck_seconds: float
     executor: Executor = field(default_factory=Executor)
     is_warm: bool = False
@@ -25,8 +25,8 @@ class Service:
 
     def why_not_live(self) -> str | None:
         """Only a restart helps against these."""
-        if (seconds := self.executor.busy_seconds()) > self.stuck_seconds:
-            return f"the executor is stuck: one op has run for {seconds:.0f} s (--stuck-seconds)"
+        if (seconds := self.executor.stalled_seconds()) > self.stuck_seconds:
+            return f"the executor is stuck: no progress for {seconds:.0f} s (--stuck-seconds)"
         return self.engine.devices.fault()
 
     def why_not_ready(self) -> str | None:

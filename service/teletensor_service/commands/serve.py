@@ -107,7 +107,7 @@ def _limit_settings(command: Callable[..., None]) -> Callable[..., None]:
     type=parse_seconds,
     metavar="SECONDS",
     default=900,
-    help="How long one op may run before health fails.",
+    help="How long running work may show no progress before health fails.",
 )
 @_limit_settings
 @setting(

@@ -58,7 +58,7 @@ def add_health(app: FastAPI, service: Service) -> None:
         return {"status": status, status: True}
 
     async def live(request: Request) -> Message:
-        """200 while the server works; 503 once a stuck op or a GPU's error calls for a restart."""
+        """200 while the server works; 503 once stuck work or a GPU's error calls for a restart."""
         return answer(request, service.why_not_live(), "live")
 
     async def ready(request: Request) -> Message:

@@ -92,7 +92,7 @@ class Executor:
         self._started_at = time.monotonic()
         self._deadline.set(_TURN_SECONDS if self._waiting else _PROGRESS_SECONDS)
 
-    def busy_seconds(self) -> float:
+    def stalled_seconds(self) -> float:
         """How long the running job has shown no progress."""
         started_at = self._started_at
         return 0.0 if started_at is None else time.monotonic() - started_at

@@ -1,0 +1,1 @@
+"""Checks of every kernel against plain NumPy, and timings beside PyTorch."""
