@@ -129,6 +129,12 @@ def test_a_piece_pins_the_block_that_it_was_cut_from(bare):
     assert pool.total_bytes() == 0
 
 
+def test_functions_that_never_run_are_listed():
+    cuda = EmulatedCuda()
+    make_engine("cuda", cuda)
+    assert dict(cuda.gpus[0].launches) == {"copy_packed": 0, "copy_single": 0, "transpose": 0}
+
+
 def test_overrunning_a_temporary_into_the_next(monkeypatch):
     def overrun(b, out, input, params):
         short, following = b.temporary(out.dtype, (63,)), b.temporary(out.dtype, (64,))

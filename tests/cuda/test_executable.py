@@ -27,11 +27,17 @@ def two_lookups(table: Value, first: Value, second: Value):
     return table.index_select(0, first) * np.float32([10, 100]) + table.index_select(0, second)
 
 
+def first_column(table: Value, index: Value):
+    """Its first launch checks indices, and needs only a little of the arena."""
+    return table[:, :1].index_select(0, index) + table
+
+
 @pytest.fixture(autouse=True)
 def declared(monkeypatch):
-    # This makes the test's end remove the op again.
-    monkeypatch.setitem(OPS, "two_lookups", None)
-    composite(example={})(two_lookups)
+    for function in (two_lookups, first_column):
+        # This makes the test's end remove the op again.
+        monkeypatch.setitem(OPS, function.__name__, None)
+        composite(example={})(function)
 
 
 def looking_up(engine, first, second, device=None):
@@ -162,3 +168,14 @@ def test_an_op_without_room_for_its_arena_launches_nothing():
     shift = step("copy_", input=view, src=view | {"offset": 1})
     _, (error,) = run_batch(engine, session, steps=[shift])
     assert (error["code"], cuda.gpus[0].launches.total()) == ("out_of_memory", launched)
+
+
+@emulated
+def test_an_op_without_room_for_its_result_launches_nothing():
+    cuda = EmulatedCuda()
+    engine = make_engine("cuda", cuda, max_device_bytes=MIB)
+    wide = {"dtype": "float32", "shape": [1, MIB], "strides": [0, 0], "data": [0]}
+    index = {"dtype": "int64", "data": [0]}
+    lookup = step("first_column", table=wide, index=index)
+    _, (error,) = run_batch(engine, Session("s"), steps=[lookup])
+    assert (error["code"], cuda.gpus[0].launches.total()) == ("out_of_memory", 0)

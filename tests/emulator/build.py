@@ -19,7 +19,7 @@ _FOR_KERNELS = [
     "-fsanitize=kernel-address,alignment,bounds,signed-integer-overflow,integer-divide-by-zero",
     *("--param=asan-stack=0", "--param=asan-globals=0"),
     "--param=asan-instrumentation-with-call-threshold=0",
-    # Which leaves out the sanitizers' own libraries.
+    # The machine handles the sanitizers' reports, so their own libraries are left out.
     "-nodefaultlibs",
 ]
 _DESCRIPTION = """

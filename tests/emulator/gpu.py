@@ -26,7 +26,7 @@ class Gpu:
     def __init__(self, number, memory_bytes):
         self.number, self.memory_bytes = number, memory_bytes
         self.is_started = False
-        # By all pools together.
+        # The bytes that all of its pools hold together.
         self.held_bytes = 0
         self.fault = None
         # How often the host has had to wait for queued work, and how often each kernel has run.

@@ -84,7 +84,7 @@ class Module:
             _libraries[cubin] = ctypes.CDLL(f"/proc/self/fd/{file}")
         self._library = _libraries[cubin]
         # The backend looks a function up only to launch it, so an unused one must be listed here.
-        for name in re.findall(rb"\0(\w+)_description\0", cubin):
+        for name in re.findall(rb"\0(\w+)_description(?=\0)", cubin):
             self._gpu.launches[name.decode()] += 0
 
     @like(real.Module.get_function)

@@ -48,8 +48,8 @@ def _allocate_results(node: Node, plan: CachedPlan, operands: list[Any]) -> list
     try:
         return [plan.backend.allocate(each.dtype, each.storage.size) for each in node.results]
     except MemoryError:
-        # A bad index is the better cause to name, since no retry can cure it.
-        if checks := plan.plan.leading_checks(len(operands)):
+        # A bad index is the better cause to name, as no retry cures it. Only a host raises it here.
+        if plan.backend.is_host and (checks := plan.plan.leading_checks(len(operands))):
             list(plan.backend.link(checks).run(operands, NEVER))
         raise
 

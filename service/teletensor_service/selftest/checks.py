@@ -62,7 +62,7 @@ def check_op(runner: Runner, op: Op) -> tuple[int, list[str]]:
         expected = samples.expected(arguments, dtype)
         for algorithm in algorithms or ("",):
             count += 1
-            with runner.preferring(op.name, dtype, algorithm) if algorithm else nullcontext():
+            with runner.preferring(algorithm) if algorithm else nullcontext():
                 problem = samples.problem(partial(runner.run, op.name, **arguments), expected)
             if problem:
                 where = filter(None, (NAMES[dtype], algorithm, name, described(arguments)))

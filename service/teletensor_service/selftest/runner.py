@@ -37,7 +37,7 @@ class Runner:
         return () if kernel is None else kernel.algorithms(dtype)
 
     @contextlib.contextmanager
-    def preferring(self, op: str, dtype: DType, algorithm: str) -> Iterator[None]:
+    def preferring(self, algorithm: str) -> Iterator[None]:
         usual = self.backend.target
         self.backend.target = dataclasses.replace(usual, algorithm=algorithm)
         try:

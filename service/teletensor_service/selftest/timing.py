@@ -22,9 +22,9 @@ from .samples.normalize import plain_layer_norm, plain_softmax
 
 ROUNDS = 7
 TURN_SECONDS = 0.05
-# Long enough for the threads of the contender before to stop spinning.
+# This is long enough for the threads of the library that ran before to stop spinning.
 _PAUSE_SECONDS = 0.05
-# Few enough for the host to queue them all while the GPU is held up.
+# The host can queue this many calls while the GPU is kept busy.
 _MOST_QUEUED_CALLS = 20
 
 
@@ -43,14 +43,14 @@ _GPU_MODES = {
 }
 
 
-class Contender(NamedTuple):
+class TimedCall(NamedTuple):
     start: Callable[[], object]
     wait: Callable[[], object]
-    # Sets the global flags that it runs under, outside the timed calls.
+    # This sets the global flags that the call runs under, and is not timed.
     set_up: Callable[[], object] = lambda: None
 
     def seconds(self, calls: int) -> float:
-        """For each of some calls in a row, which a GPU works on while the next are queued."""
+        """The mean time of some calls in a row. A GPU works on each while the next are queued."""
         self.set_up()
         began = time.perf_counter()
         for _ in range(calls):
@@ -59,13 +59,13 @@ class Contender(NamedTuple):
         return (time.perf_counter() - began) / calls
 
 
-def _race(runner: Runner, contenders: list[Contender]) -> list[float]:
-    """Each one's median microseconds."""
+def _median_microseconds(runner: Runner, timed_calls: list[TimedCall]) -> list[float]:
+    """Each call's time. They take turns, so that a change in the machine's load affects all."""
     # A first call may compile, or try algorithms out.
-    calls = [1 + int(TURN_SECONDS / min(each.seconds(1), each.seconds(3))) for each in contenders]
-    times: list[list[float]] = [[] for _ in contenders]
+    calls = [1 + int(TURN_SECONDS / min(each.seconds(1), each.seconds(3))) for each in timed_calls]
+    times: list[list[float]] = [[] for _ in timed_calls]
     for _ in range(ROUNDS):
-        for each, count, taken in zip(contenders, calls, times, strict=True):
+        for each, count, taken in zip(timed_calls, calls, times, strict=True):
             if runner.backend.is_host:
                 time.sleep(_PAUSE_SECONDS)
             each.seconds(1)
@@ -73,23 +73,23 @@ def _race(runner: Runner, contenders: list[Contender]) -> list[float]:
     return [statistics.median(each) for each in times]
 
 
-def _on_gpu(runner: Runner, contender: Contender) -> float:
-    """The median microseconds of the GPU alone."""
+def _gpu_microseconds(runner: Runner, timed: TimedCall) -> float:
+    """The median time of the GPU alone, without the host's."""
     assert isinstance(runner.backend, CudaBackend)
-    calls = min(1 + int(TURN_SECONDS / ROUNDS / contender.seconds(1)), _MOST_QUEUED_CALLS)
+    calls = min(1 + int(TURN_SECONDS / ROUNDS / timed.seconds(1)), _MOST_QUEUED_CALLS)
 
     def queue() -> None:
         for _ in range(calls):
-            contender.start()
+            timed.start()
 
     times = [runner.backend.device_seconds(queue) for _ in range(ROUNDS)]
-    contender.wait()
+    timed.wait()
     return statistics.median(times) / calls * 1e6
 
 
 class _Times(NamedTuple):
     ours: float
-    # By PyTorch's mode.
+    # PyTorch has a time for each of its modes.
     theirs: dict[str, float]
 
     def cells(self, mode: str) -> tuple[float | None, ...]:
@@ -97,27 +97,27 @@ class _Times(NamedTuple):
         return self.ours, theirs, theirs and theirs / self.ours
 
 
-def _compare(runner: Runner, ours: Contender, theirs: dict[str, Contender]) -> list[_Times]:
-    """With each side's Python, and then on a GPU without it."""
-    contenders = [ours, *theirs.values()]
-    measured = [_race(runner, contenders)]
+def _compare(runner: Runner, ours: TimedCall, theirs: dict[str, TimedCall]) -> list[_Times]:
+    """The times with each side's Python, and on a GPU also those without it."""
+    timed_calls = [ours, *theirs.values()]
+    measured = [_median_microseconds(runner, timed_calls)]
     if not runner.backend.is_host:
-        measured.append([_on_gpu(runner, each) for each in contenders])
+        measured.append([_gpu_microseconds(runner, each) for each in timed_calls])
     return [_Times(first, dict(zip(theirs, rest, strict=True))) for first, *rest in measured]
 
 
 def _print_result(name: str, times: list[_Times], *more: str | float) -> None:
-    """One row for each of PyTorch's modes."""
+    """Print a row for each of PyTorch's modes."""
     for mode in times[0].theirs or [""]:
         cells = [cell for each in times for cell in each.cells(mode)]
-        _row(name, *([mode] if mode else []), *cells, *more)
+        _print_row(name, *([mode] if mode else []), *cells, *more)
         more = ()
 
 
 class _PyTorch:
     def __init__(self, device: str) -> None:
         self._device = device
-        # On the CPU there is one, with no name.
+        # On the CPU there is one mode, whose name is empty.
         self.modes: list[str] = []
         try:
             import torch
@@ -132,17 +132,17 @@ class _PyTorch:
         if device != "cpu":
             self.note += f" It has cuDNN {torch.backends.cudnn.version()}, and a row for each mode."
 
-    def contenders(self, call: Callable[..., object], *arrays: Array) -> dict[str, Contender]:
-        """Of `call(torch, *tensors)`, by mode. The tensors keep the arrays' strides."""
-        return {name: self._contender(_GPU_MODES.get(name), call, arrays) for name in self.modes}
+    def timed_calls(self, call: Callable[..., object], *arrays: Array) -> dict[str, TimedCall]:
+        """`call(torch, *tensors)` in each mode. The tensors keep the arrays' strides."""
+        return {name: self._timed_call(_GPU_MODES.get(name), call, arrays) for name in self.modes}
 
-    def _contender(
+    def _timed_call(
         self, mode: _Mode | None, call: Callable[..., object], arrays: tuple[Array, ...]
-    ) -> Contender:
+    ) -> TimedCall:
         torch = self._torch
         tensors = [torch.from_numpy(each).to(self._device) for each in arrays]
         if mode is None:
-            return Contender(lambda: call(torch, *tensors), wait=lambda: None)
+            return TimedCall(lambda: call(torch, *tensors), wait=lambda: None)
         dtype = getattr(torch, mode.dtype)
         tensors = [each.to(dtype) if each.is_floating_point() else each for each in tensors]
 
@@ -151,22 +151,22 @@ class _PyTorch:
             torch.backends.cudnn.benchmark = mode.cudnn_picks_fastest
 
         wait = functools.partial(torch.cuda.synchronize, self._device)
-        return Contender(lambda: call(torch, *tensors), wait, set_up)
+        return TimedCall(lambda: call(torch, *tensors), wait, set_up)
 
 
-def _heading(runner: Runner, peer: _PyTorch, name: str, *more: str) -> None:
+def _print_heading(runner: Runner, peer: _PyTorch, name: str, *more: str) -> None:
     mode = ("Mode",) if any(peer.modes) else ()
     on_gpu = () if runner.backend.is_host else ("On the GPU", "PyTorch", "Ratio")
-    _row(name, *mode, "teletensor", "PyTorch", "Ratio", *on_gpu, *more)
+    _print_row(name, *mode, "teletensor", "PyTorch", "Ratio", *on_gpu, *more)
 
 
-def _ours(runner: Runner, name: str, op: str, exact: Array, **arguments: Any) -> Contender:
+def _checked_call(runner: Runner, name: str, op: str, exact: Array, **arguments: Any) -> TimedCall:
     if problem := too_far(runner.run(op, **arguments), exact):
         raise click.ClickException(f"{name}: {problem}")
-    return Contender(runner.launcher(op, **arguments), runner.backend.synchronize)
+    return TimedCall(runner.launcher(op, **arguments), runner.backend.synchronize)
 
 
-def _row(name: str, *cells: str | float | None) -> None:
+def _print_row(name: str, *cells: str | float | None) -> None:
     texts = ("-" if c is None else f"{c:.2f}" if isinstance(c, float) else c for c in cells)
     click.echo(f"{name:<16}" + "".join(f"{text:>12}" for text in texts))
 
@@ -178,14 +178,17 @@ def _normal(shape: tuple[int, ...]) -> Array:
 def _time_conv(runner: Runner, peer: _PyTorch, name: str, conv: workloads.Conv) -> list[_Times]:
     x, w = _normal(conv.input), _normal(conv.kernel)
     exact = plain_conv1d(x.astype(np.float64), w.astype(np.float64), None, *conv[2:])
-    ours, theirs = _ours(runner, name, "conv1d", exact, input=x, kernel=w, **conv.scalars()), {}
+    ours, theirs = (
+        _checked_call(runner, name, "conv1d", exact, input=x, kernel=w, **conv.scalars()),
+        {},
+    )
     if not (runner.backend.is_host and conv.is_slow_in_pytorch()):
-        theirs = peer.contenders(lambda torch, x, w: torch.conv1d(x, w, None, *conv[2:]), x, w)
+        theirs = peer.timed_calls(lambda torch, x, w: torch.conv1d(x, w, None, *conv[2:]), x, w)
     times, fastest = _compare(runner, ours, theirs), []
     for algorithm in runner.algorithms("conv1d", float32):
-        with runner.preferring("conv1d", float32, algorithm):
+        with runner.preferring(algorithm):
             if ours.seconds(2) * 1e6 < 10 * times[0].ours:
-                fastest.append((_on_gpu(runner, ours), algorithm))
+                fastest.append((_gpu_microseconds(runner, ours), algorithm))
     best = "  {1}, {0:.2f}".format(*min(fastest)) if fastest else ""
     _print_result(name, times, 2 * exact.size * w[0].size / times[-1].ours / 1e3, best)
     return times
@@ -213,14 +216,14 @@ def _time_memory_bound(runner: Runner, peer: _PyTorch) -> None:
     }
     for name, (op, arguments, exact, call) in cases.items():
         arrays = [each for each in arguments.values() if isinstance(each, np.ndarray)]
-        ours = _ours(runner, name, op, exact, **arguments)
-        times = _compare(runner, ours, peer.contenders(call, *arrays))
-        plain = _compare(runner, _ours(runner, name, "copy", exact, input=exact.copy()), {})
+        ours = _checked_call(runner, name, op, exact, **arguments)
+        times = _compare(runner, ours, peer.timed_calls(call, *arrays))
+        plain = _compare(runner, _checked_call(runner, name, "copy", exact, input=exact.copy()), {})
         _print_result(name, times, f"{plain[-1].ours / times[-1].ours:.0%}")
 
 
 def _transformer_cases() -> Iterator[tuple[str, str, dict[str, Any], Array]]:
-    """Each one's arguments are in PyTorch's order."""
+    """Each row's name, op, arguments in PyTorch's order, and exact result."""
     positions, width, heads, vocabulary = workloads.TRANSFORMER
     x, (weight, bias) = _normal((positions, width)), _normal((2, width))
     up, table = _normal((4 * width, width)), _normal((vocabulary, width))
@@ -248,25 +251,27 @@ def _in_pytorch(op: str, arguments: dict[str, Any], torch: Any, *tensors: object
 def _time_transformer(runner: Runner, peer: _PyTorch) -> None:
     for name, op, arguments, exact in _transformer_cases():
         arrays = [each for each in arguments.values() if isinstance(each, np.ndarray)]
-        theirs = peer.contenders(functools.partial(_in_pytorch, op, arguments), *arrays)
-        _print_result(name, _compare(runner, _ours(runner, name, op, exact, **arguments), theirs))
+        theirs = peer.timed_calls(functools.partial(_in_pytorch, op, arguments), *arrays)
+        _print_result(
+            name, _compare(runner, _checked_call(runner, name, op, exact, **arguments), theirs)
+        )
 
 
 def print_times(runner: Runner) -> None:
     peer = _PyTorch(runner.backend.device)
     click.echo(f"\nOur float32, in microseconds. {peer.note} Ratio is PyTorch's time over ours.\n")
     has_choices = runner.algorithms("conv1d", float32)
-    _heading(runner, peer, "conv1d", "GFLOP/s", "  Fastest algorithm" * bool(has_choices))
+    _print_heading(runner, peer, "conv1d", "GFLOP/s", "  Fastest algorithm" * bool(has_choices))
     rows = [_time_conv(runner, peer, name, conv) for name, conv in workloads.CONVS.items()]
     for mode in peer.modes:
         cells: list[str | float] = [mode] if mode else []
         for column in zip(*rows, strict=True):
             ratios = [each.theirs[mode] / each.ours for each in column if each.theirs]
             cells += ["", "", statistics.geometric_mean(ratios)]
-        _row("geometric mean", *cells)
+        _print_row("geometric mean", *cells)
     click.echo()
-    _heading(runner, peer, "Memory-bound", "Of a copy")
+    _print_heading(runner, peer, "Memory-bound", "Of a copy")
     _time_memory_bound(runner, peer)
     click.echo()
-    _heading(runner, peer, "Whisper-tiny")
+    _print_heading(runner, peer, "Whisper-tiny")
     _time_transformer(runner, peer)

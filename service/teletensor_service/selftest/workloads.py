@@ -15,7 +15,7 @@ class Conv(NamedTuple):
         return {name: getattr(self, name) for name in self._fields[2:]}
 
     def is_slow_in_pytorch(self) -> bool:
-        """On a CPU it takes seconds for a lone long filter."""
+        """Whether this is a lone long filter, for which PyTorch takes seconds on a CPU."""
         return self.kernel[:2] == (1, 1) and self.kernel[2] >= 256
 
 
@@ -34,10 +34,10 @@ CONVS = {
     "mamba": Conv((1, 1536, 2048), (1536, 1, 4), 1, 3, 1, 1536),
     "fir": Conv((4, 1, 160000), (1, 1, 1025), 1, 512),
 }
-# Clamped, and transposed.
+# The input of clamp, and of the transposed copy.
 SQUARE = (4096, 4096)
-# Permuted to (0, 2, 1, 3).
+# The input of the copy that permutes it to (0, 2, 1, 3).
 HEADS = (8, 1500, 6, 64)
 TABLE, IDS = (51865, 384), 32768
-# Whisper-tiny's: the encoder's positions, the width, the heads, and the vocabulary.
+# These are Whisper-tiny's encoder positions, width, heads and vocabulary size.
 TRANSFORMER = 1500, 384, 6, 51865

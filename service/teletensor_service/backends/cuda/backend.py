@@ -2,8 +2,9 @@
 
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from teletensor.spec.buffers import POOL
 from teletensor.spec.dtypes import Array, DType, uint32
@@ -23,8 +24,9 @@ from .probe import load_cuda, one_line
 from .stopwatch import device_seconds
 
 
-class _Load(NamedTuple):
-    """A call that loads a program. Equal ones let a job ask once for what many steps need."""
+@dataclass(frozen=True)
+class _LoadProgram:
+    """A call that loads a program. Equal calls are merged, so a job asks once for each."""
 
     gpu: Gpu
     program: Program
@@ -34,7 +36,10 @@ class _Load(NamedTuple):
 
 
 class CudaBackend:
-    """One thread at a time may use it, but any may compile, or call `describe` or `fault`."""
+    """The `Backend` of one GPU.
+
+    One thread at a time may use it, but any may plan, compile, or call `describe` or `fault`.
+    """
 
     is_host = False
 
@@ -57,7 +62,7 @@ class CudaBackend:
 
     def _compilations(self, programs: list[Program]) -> list[Compilation]:
         missing = (each for each in dict.fromkeys(programs) if not self._gpu.has_loaded(each))
-        return [Compilation(_Load(self._gpu, each)) for each in missing]
+        return [Compilation(_LoadProgram(self._gpu, each)) for each in missing]
 
     def allocate(self, dtype: DType, count: int) -> DeviceArray:
         return self._gpu.allocate(dtype, count)

@@ -16,7 +16,7 @@ _LONG_PRIMITIVES = {"div", "sqrt", *(name for name, cost in PRIMITIVES.items() i
 
 
 def expressions_header() -> str:
-    """A formula's number is its position in `FORMULAS`."""
+    """The header's text. A formula's number is its position in `FORMULAS`."""
     listed = {"SHORT": "", "LONG": ""}
     for number, (name, definition) in enumerate(FORMULAS.items()):
         length = "LONG" if _is_long(definition) else "SHORT"
@@ -27,7 +27,7 @@ def expressions_header() -> str:
 
 
 def _is_long(definition: Definition) -> bool:
-    """Whether it is called instead of inlined, which a third tensor operand rules out."""
+    """Whether the formula is called instead of inlined. One of three tensors never is."""
     primitives = definition.expression(is_float=True).primitives()
     return definition.tensors <= 2 and not _LONG_PRIMITIVES.isdisjoint(primitives)
 

@@ -60,7 +60,7 @@ def compile_program(nvrtc: Any, program: Program, target: str, *options: str) ->
 
 
 class Compiler:
-    """It caches the compiled code in `folder`, which servers may share."""
+    """NVRTC for one target, with a cache of compiled code in `folder`, which servers may share."""
 
     def __init__(self, nvrtc: Any, target: str, folder: Path | None) -> None:
         self._nvrtc, self._target, self._folder = nvrtc, target, folder

@@ -14,7 +14,7 @@ COMPUTE_DTYPES = {
 }
 
 
-def readable(b: Builder, tensor: Tensor, dtype: DType) -> Tensor:
+def cast_if_needed(b: Builder, tensor: Tensor, dtype: DType) -> Tensor:
     """The tensor's values in `dtype`, in a form that the kernel for that dtype can read."""
     return tensor if _reads_as(tensor.dtype, dtype) else b.cast(tensor, dtype)
 

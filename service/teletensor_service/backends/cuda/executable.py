@@ -52,12 +52,12 @@ class CudaExecutable:
             pointers = []
             for address in addresses:
                 pointer = None
-                if type(address) is tuple:
-                    base, offset = address
-                    pointer = bases[base] + offset if offset else bases[base]
-                elif isinstance(address, ErrorSlot):
+                if isinstance(address, ErrorSlot):
                     pointer, error = self._error_slots.take(address)
                     errors.append(error)
+                elif address is not None:
+                    base, offset = address
+                    pointer = bases[base] + offset if offset else bases[base]
                 pointers.append(pointer)
             # Another job may have made another GPU current during a pause.
             with gpu:

@@ -12,7 +12,10 @@ _PACK = 4
 
 
 class Factor(NamedTuple):
-    """The struct of the same name in tiles.cuh."""
+    """The struct of the same name in tiles.cuh.
+
+    A line is a row of the left operand or a column of the right one. A sum runs along its terms.
+    """
 
     lines: int
     line_step: int
@@ -22,7 +25,7 @@ class Factor(NamedTuple):
 
 
 def zero_unused_strides(layout: Layout) -> Layout:
-    """A stride that leads to no element may be of any size, and would overflow in a kernel."""
+    """The layout with 0 for each stride that leads to no element, and so might overflow."""
     shape, strides, offset = layout
     used = (step * (size > 1 and 0 not in shape) for size, step in zip(shape, strides, strict=True))
     return Layout(shape, tuple(used), offset)
@@ -35,7 +38,7 @@ def transposed(layout: Layout) -> Layout:
 
 
 def factor(layout: Layout) -> Factor:
-    """The layout's shape is `[*batch, lines, terms]`."""
+    """Describe an operand whose shape is `[*batch, lines, terms]`."""
     *others, term_step = zero_unused_strides(layout).strides
     is_aligned = not any(each % _PACK for each in (*others, layout.offset))
     is_along_terms = abs(term_step) <= abs(others[-1]) or not others[-1]

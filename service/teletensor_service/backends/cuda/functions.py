@@ -15,11 +15,11 @@ class Function(NamedTuple):
     threads: int
 
 
-# Stands for the driver's own copy. Its pointers are the target and the source, and its one value
-# is the number of bytes.
+# A launch of this function is the driver's own copy. Its pointers are the target and the source,
+# and its one value is the number of bytes.
 MEMCPY = "cudaMemcpyAsync"
 
-# Every program that has been declared.
+# The tests compile every program that is listed here.
 PROGRAMS: list[Program] = []
 # These are compiled when the server starts, so that no float32 op waits for NVRTC.
 FOR_FLOAT32: list[Program] = []

@@ -22,6 +22,7 @@ from .staging import STREAM, Staging
 LoadedFunction = Callable[[tuple[int, ...], tuple[int], tuple[Any, ...]], None]
 
 ALIGNMENT = 256
+# This is cudaErrorMemoryAllocation.
 _OUT_OF_MEMORY = 2
 # The pool may take this share of the GPU's memory. The rest is left to CUDA and to other programs.
 _DEFAULT_SHARE = 0.9
@@ -37,9 +38,10 @@ class DeviceArray:
 
 
 class Gpu:
-    """CUDA's current device belongs to the thread, so every call runs inside `with gpu`.
+    """One GPU, and a context manager that makes it current and turns CUDA's errors into ours.
 
-    That also turns CUDA's errors into ours. The GPU is left alone until the first such call.
+    CUDA's current device belongs to the thread, so every call runs inside `with gpu`. The GPU is
+    left alone until the first such call.
     """
 
     def __init__(self, cuda: Any, number: int, cache: Path | None, max_bytes: int | None) -> None:
@@ -54,6 +56,7 @@ class Gpu:
         # After an error that CUDA cannot recover from, this says what happened.
         self.fault: str | None = None
         self._has_started = False
+        # It frees the memory that can be loaded again, when an allocation fails.
         self.drop_caches: Callable[[], None] = lambda: None
         self._compiler = Compiler(cuda.nvrtc, choose_target(cuda.nvrtc, self.architecture), cache)
         self._modules: dict[Program, Any] = {}
@@ -136,7 +139,7 @@ class Gpu:
                 self._pool.free_idle_blocks()
 
     def upload(self, elements: Array) -> DeviceArray:
-        """The transfer is queued, but `elements` may change as soon as this returns."""
+        """A copy on the GPU. It is only queued, but `elements` may change once this returns."""
         target = self.allocate(elements.dtype, elements.size)
         with self:
             self._staging.write(target.pointer.ptr, elements)

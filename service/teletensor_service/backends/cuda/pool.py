@@ -11,7 +11,7 @@ _ROUNDING_BYTES = 512
 
 
 class Pool:
-    """Its GPU must be current. One thread at a time may allocate and free."""
+    """One GPU's allocator. That GPU must be current, and one thread at a time may allocate."""
 
     def __init__(self, cuda: Any, max_bytes: int) -> None:
         self._cuda, self._max_bytes = cuda, max_bytes
@@ -20,7 +20,7 @@ class Pool:
         self._pooled: dict[int, int] = {}
 
     def malloc(self, size: int) -> Any:
-        """Raises MemoryError only once the free blocks have gone back to the driver."""
+        """A pointer that owns the memory. The free blocks are given up before any MemoryError."""
         power = (max(size, _ROUNDING_BYTES) - 1).bit_length()
         if power not in self._pools:
             self._pools[power], self._pooled[power] = self._cuda.MemoryPool(), 0

@@ -29,7 +29,7 @@ def load_cuda() -> Any:
 
 
 def choose_target(nvrtc: Any, architecture: int) -> str:
-    """The driver compiles PTX for a GPU that is newer than NVRTC."""
+    """NVRTC's target. A GPU that is newer than NVRTC gets PTX, which its driver compiles."""
     known = [each for each in nvrtc.getSupportedArchs() if each <= architecture]
     if architecture < _LEAST_ARCHITECTURE or not known:
         raise DeviceError(

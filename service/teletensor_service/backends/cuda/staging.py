@@ -21,7 +21,7 @@ class _Buffer(NamedTuple):
 
 
 class Staging:
-    """One thread at a time may use it, while its GPU is the current device."""
+    """One GPU's pinned buffers. One thread at a time may use them, while that GPU is current."""
 
     def __init__(self, runtime: Any) -> None:
         self._runtime = runtime
@@ -47,7 +47,7 @@ class Staging:
             self._filled += part.size + -part.size % _ALIGNMENT
 
     def read(self, elements: Array, source: int) -> None:
-        """The stream's order keeps these transfers from overtaking the writes before them."""
+        """Fill `elements`. The stream's order keeps this from overtaking the writes before it."""
         runtime, data = self._runtime, elements.view(np.uint8)
         self._pin()
         parts = [data[at : at + BUFFER_BYTES] for at in range(0, data.size, BUFFER_BYTES)]

@@ -11,11 +11,12 @@ from .staging import STREAM
 BLOCKER_BYTES = 2**28
 # More fills are tried until they last long enough. CUDA's queue holds about a thousand calls.
 _BLOCKER_FILLS = 16, 64, 256
+# This is cudaErrorNotReady.
 _NOT_READY = 600
 
 
 def device_seconds(gpu: Gpu, queue: Callable[[], object]) -> float:
-    """`queue` adds to the default stream, as PyTorch does too. It may be called several times."""
+    """The time of the work that `queue` adds to the default stream. It may be called again."""
     runtime, blocker = gpu.runtime, gpu.allocate(uint8, BLOCKER_BYTES)
     with gpu:
         start, end = runtime.eventCreate(), runtime.eventCreate()

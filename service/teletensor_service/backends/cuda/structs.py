@@ -14,7 +14,10 @@ WORD_BYTES = 8
 
 
 class Divisor(NamedTuple):
-    """For each n below 2**31, n // value is (n * multiplier // 2**32 + n) >> shift."""
+    """Division by a multiplication, as in PyTorch's IntDivider.
+
+    For each n below 2**31, n // value is (n * multiplier // 2**32 + n) >> shift.
+    """
 
     value: int
     multiplier: int

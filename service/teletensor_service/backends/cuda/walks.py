@@ -21,6 +21,8 @@ _PACKED_UNITS_PER_THREAD, _SINGLE_UNITS_PER_THREAD = 2, 4
 
 
 class Walk(NamedTuple):
+    """The launch of a strided loop, whose struct does the job of PyTorch's OffsetCalculator."""
+
     # Whether it uses vectorised loads and stores.
     is_packed: bool
     grid: tuple[int]
@@ -34,12 +36,12 @@ def walk_over(lanes: int, out: Layout, *operands: Layout | None) -> Walk:
     views = [out, *((each or Layout((), ())).broadcast_to(out.shape) for each in operands)]
     dims = merged_dims(out.shape, *(each.strides for each in views))
     can_pack = dims[0][1] == 1 and all(
-        lies_in_packs(lanes, dims, number, view.offset) for number, view in enumerate(views)
+        is_vectorizable(lanes, dims, number, view.offset) for number, view in enumerate(views)
     )
     return walk_along(dims, lanes if can_pack else 1)
 
 
-def lies_in_packs(lanes: int, dims: Sequence[Shape], view: int, *offsets: int) -> bool:
+def is_vectorizable(lanes: int, dims: Sequence[Shape], view: int, *offsets: int) -> bool:
     """Whether a view either repeats along the first dimension, or holds it in aligned units."""
     step, *others = (dim[1 + view] for dim in dims)
     is_aligned = not any(each % lanes for each in (*others, *offsets))
@@ -55,6 +57,7 @@ def walk_fields(dims: Sequence[Shape], lanes: int = 1) -> tuple[Any, ...]:
 
 
 def walk_along(dims: Sequence[Shape], lanes: int) -> Walk:
+    """A walk over `merged_dims`' rows, in units of `lanes` elements."""
     fields = walk_fields(dims, lanes)
     per_thread = _PACKED_UNITS_PER_THREAD if lanes > 1 else _SINGLE_UNITS_PER_THREAD
     return Walk(lanes > 1, (ceil_div(fields[0], _THREADS * per_thread),), struct(*fields))

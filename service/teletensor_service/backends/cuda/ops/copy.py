@@ -18,7 +18,7 @@ from ..walks import PACK_BYTES, launch_walk, walk_along, walk_over
 from .registry import KERNELS
 
 _COPIES = programs("copy.cu", ALL, lambda dtype: BITS[dtype.itemsize])
-# These go by the source's dtype. A float32 op may have to cast an operand of any.
+# A cast's program follows the source's dtype. A float32 op may have to cast an operand of any.
 _CASTS = programs("cast.cu", ALL, COMPUTE_DTYPES.__getitem__, for_float32=ALL)
 _TILE, _TILE_THREADS = 64, 256
 # A thinner transpose would leave most of a tile empty, and the cache serves it well enough.
@@ -28,14 +28,14 @@ _DRIVER_COPY_BYTES = 2**16
 _CAST_LANES = 4
 
 
-class Tiles(NamedTuple):
+class TransposeTiles(NamedTuple):
     grid: tuple[int]
     walk: Array
     plane: Array
 
 
 @functools.lru_cache(maxsize=1024)
-def transposing_tiles(target: Layout, source: Layout) -> Tiles | None:
+def transposing_tiles(target: Layout, source: Layout) -> TransposeTiles | None:
     """The tiles of a transpose, if the two layouts are most compact along different dimensions."""
     strides = target.strides, source.broadcast_to(target.shape).strides
     across, *others = merged_dims(target.shape, *strides)
@@ -49,12 +49,12 @@ def transposing_tiles(target: Layout, source: Layout) -> Tiles | None:
         for (size, *steps), place in ((across, (1, 0)), (down, (0, 1)))
     ] + [(*dim, 0, 0) for dim in others]
     grid = (math.prod(dim[0] for dim in dims),)
-    return Tiles(grid, walk_along(dims, 1).struct, struct(across, down))
+    return TransposeTiles(grid, walk_along(dims, 1).struct, struct(across, down))
 
 
 @KERNELS.register(ops.to_dtype)
 def to_dtype(b: Builder, out: Tensor, input: Tensor, params: None) -> None:
-    """As `Builder.copy` needs, `out` may have any layout, and the input broadcasts."""
+    """Copy or cast. `out` may have any layout and the input broadcasts, as `Builder.copy` needs."""
     program, pointers, itemsize = _COPIES[out.dtype], (out, input), out.dtype.itemsize
     size = out.layout.numel() * itemsize
     if input.dtype != out.dtype:

@@ -7,7 +7,7 @@ from teletensor.spec.ops.elementwise import ELEMENTWISE, FORMULAS, MOST_OPERANDS
 
 from ...builder import Builder, layout_of
 from ...launches import Tensor
-from ..dtypes import COMPUTE_DTYPES, readable
+from ..dtypes import COMPUTE_DTYPES, cast_if_needed
 from ..functions import programs
 from ..structs import DTYPE_NUMBERS, by_value, struct
 from ..walks import launch_walk, walk_over
@@ -24,7 +24,7 @@ _FORMULA_NUMBERS = {name: number for number, name in enumerate(FORMULAS)}
 @KERNELS.register(*ELEMENTWISE)
 def elementwise(b: Builder, out: Tensor, *operands_and_params: Any) -> None:
     *given, (name, dtype, numbers) = operands_and_params
-    operands = [each and readable(b, each, dtype) for each in given]
+    operands = [each and cast_if_needed(b, each, dtype) for each in given]
     operands += [None] * (MOST_OPERANDS - len(operands))
     # This is `PACKED_LANES` in elementwise.cu.
     lanes = 2 if dtype == float64 else 4

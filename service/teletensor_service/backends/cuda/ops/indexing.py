@@ -9,7 +9,7 @@ from ...launches import ErrorSlot, Tensor
 from ...ops.indexing import register_indexing
 from ..functions import Function, programs
 from ..structs import DTYPE_NUMBERS, divisor, struct
-from ..walks import PACK_BYTES, launch_walk, lies_in_packs, walk_along
+from ..walks import PACK_BYTES, is_vectorizable, launch_walk, walk_along
 from .registry import KERNELS
 
 _LOOKUPS = programs("indexing.cu", ALL, lambda dtype: BITS[dtype.itemsize])
@@ -28,26 +28,27 @@ def look_up(
     by_slices: bool,
     errors: ErrorSlot,
 ) -> None:
+    # The walk's views are the result, the input, the index, and the index's row-major positions.
     shape, lanes = out.shape, PACK_BYTES // out.dtype.itemsize
     sizes, steps = input.shape or (1,), input.layout.strides or (0,)
     before, after = steps[:dim], steps[dim + 1 :]
-    in_index = [index.layout.strides, Layout.row_major(index.shape).strides]
+    index_strides = [index.layout.strides, Layout.row_major(index.shape).strides]
     if 0 in shape:
-        in_input, walked = (0,) * index.ndim, index.shape
+        input_strides, walked = (0,) * index.ndim, index.shape
     elif by_slices:
-        in_input = (*before, *(0,) * index.ndim, *after)
-        in_index = [(0,) * len(before) + each + (0,) * len(after) for each in in_index]
+        input_strides = (*before, *(0,) * index.ndim, *after)
+        index_strides = [(0,) * len(before) + each + (0,) * len(after) for each in index_strides]
         walked = (*sizes[:dim], *index.shape, *sizes[dim + 1 :])
     else:
-        in_input, walked = (*before, 0, *after)[: len(shape)], shape
+        input_strides, walked = (*before, 0, *after)[: len(shape)], shape
     if 0 in sizes:
-        in_input = (0,) * len(walked)
-    dims = merged_dims(walked, Layout.row_major(walked).strides, in_input, *in_index)
+        input_strides = (0,) * len(walked)
+    dims = merged_dims(walked, Layout.row_major(walked).strides, input_strides, *index_strides)
     # All the elements of a pack must have one index.
     can_pack = (
         dims[0][4] == 0
-        and lies_in_packs(lanes, dims, 0)
-        and lies_in_packs(lanes, dims, 1, input.layout.offset, steps[dim])
+        and is_vectorizable(lanes, dims, 0)
+        and is_vectorizable(lanes, dims, 1, input.layout.offset, steps[dim])
     )
     walk = walk_along(dims, lanes if can_pack else 1)
     lookup = struct(DTYPE_NUMBERS[index.dtype], sizes[dim], steps[dim], 0 not in shape)

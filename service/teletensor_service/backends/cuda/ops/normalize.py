@@ -11,7 +11,7 @@ from teletensor.spec.ops import normalize as ops
 from ...builder import Builder, reshaped
 from ...dims import ceil_div, merged_dims
 from ...launches import Tensor
-from ..dtypes import COMPUTE_DTYPES, readable
+from ..dtypes import COMPUTE_DTYPES, cast_if_needed
 from ..functions import Function, programs
 from ..structs import DTYPE_NUMBERS, struct
 from ..thread_groups import BLOCK_THREADS, choose_groups
@@ -30,7 +30,7 @@ def _launch_over_rows(
     others: Sequence[Tensor | None],
     *values: Any,
 ) -> None:
-    """A row is a line along `dim`. `out` is row-major, with as many elements as the input."""
+    """Give a thread group to each line along `dim`. `out` is row-major, and as large as `input`."""
     shape, strides = input.shape or (1,), input.layout.strides or (0,)
     out_strides, length = Layout.row_major(shape).strides, shape[dim]
     starts = merged_dims((*shape[:dim], 1, *shape[dim + 1 :]), out_strides, strides)
@@ -45,7 +45,7 @@ def _launch_over_rows(
 
 
 def _softmax(b: Builder, out: Tensor, input: Tensor, dim: int, *, is_log: bool) -> None:
-    _launch_over_rows(b, "softmax", out, readable(b, input, out.dtype), dim, (), int(is_log))
+    _launch_over_rows(b, "softmax", out, cast_if_needed(b, input, out.dtype), dim, (), int(is_log))
 
 
 KERNELS.register(ops.softmax)(functools.partial(_softmax, is_log=False))

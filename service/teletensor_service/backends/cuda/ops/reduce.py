@@ -11,7 +11,7 @@ from teletensor.spec.ops import reduce as ops
 from ...builder import Builder
 from ...dims import around, ceil_div, merged_dims
 from ...launches import Tensor
-from ..dtypes import COMPUTE_DTYPES, readable
+from ..dtypes import COMPUTE_DTYPES, cast_if_needed
 from ..functions import Function, programs
 from ..structs import DTYPE_NUMBERS, struct
 from ..thread_groups import BLOCK_THREADS, BLOCKS_PER_PROCESSOR, choose_groups, split_terms
@@ -28,7 +28,7 @@ _CHUNK_TERMS = 32
 _SIGN_BIT = -(2**63)
 
 
-class _Pass(NamedTuple):
+class _ReductionPass(NamedTuple):
     """One launch. With several slices, a second pass reduces their results."""
 
     # The number of blocks, and that of the slices of each row.
@@ -39,9 +39,9 @@ class _Pass(NamedTuple):
 
 
 def _plan_pass(
-    b: Builder, input: Layout, dims: Shape, counts_terms: bool, can_slice: bool = True
-) -> _Pass:
-    """Unless their indices are wanted, the terms are taken in the order that they lie in."""
+    b: Builder, input: Layout, dims: Shape, needs_indices: bool, can_slice: bool = True
+) -> _ReductionPass:
+    """A pass over `dims`. It takes the terms in memory order, unless their indices are wanted."""
     length, processors = math.prod(input.shape[dim] for dim in dims), b.target.processors
     if not length:
         input = Layout(tuple(size or 1 for size in input.shape), (0,) * len(input.shape))
@@ -52,21 +52,21 @@ def _plan_pass(
         return [(size, step) for size, _, step in merged_dims(shape, order, strides)]
 
     kept = along([dim for dim in range(len(input.shape)) if dim not in dims], True)
-    terms, rows = along(list(dims), counts_terms), math.prod(size for size, _ in kept)
+    terms, rows = along(list(dims), needs_indices), math.prod(size for size, _ in kept)
     groups = choose_groups(rows, length, abs(terms[0][1]) <= abs(kept[0][1]), processors)
     blocks = ceil_div(rows, groups.per_block)
     wanted = BLOCKS_PER_PROCESSOR * processors // blocks if can_slice else 1
     slices, size = split_terms(length, wanted, _LEAST_SLICE_ROUNDS * groups.round_terms)
     fields = walk_fields(kept), walk_fields(terms), groups, length, slices, size
-    return _Pass((blocks, slices), rows, length, struct(*fields))
+    return _ReductionPass((blocks, slices), rows, length, struct(*fields))
 
 
-def _partials(b: Builder, first: _Pass, dtype: DType) -> Tensor | None:
+def _partials(b: Builder, first: _ReductionPass, dtype: DType) -> Tensor | None:
     return b.temporary(dtype, (first.rows, first.grid[1])) if first.grid[1] > 1 else None
 
 
-def _second_pass(b: Builder, partials: Tensor) -> _Pass:
-    return _plan_pass(b, partials.layout, (1,), counts_terms=True, can_slice=False)
+def _second_pass(b: Builder, partials: Tensor) -> _ReductionPass:
+    return _plan_pass(b, partials.layout, (1,), needs_indices=True, can_slice=False)
 
 
 def _dtype_number(tensor: Tensor) -> int:
@@ -77,12 +77,12 @@ def _dtype_number(tensor: Tensor) -> int:
 def _sum(b: Builder, out: Tensor, input: Tensor, dims: Shape, *, is_mean: bool) -> None:
     program = _PROGRAMS[out.dtype]
 
-    def launch(out: Tensor, input: Tensor, each: _Pass, divisor: int) -> None:
+    def launch(out: Tensor, input: Tensor, each: _ReductionPass, divisor: int) -> None:
         values = each.struct, _dtype_number(out), _dtype_number(input), divisor
         b.launch(Function(program, "sum", BLOCK_THREADS), each.grid, (out, input), *values)
 
-    input = readable(b, input, out.dtype)
-    last = first = _plan_pass(b, input.layout, dims, counts_terms=False)
+    input = cast_if_needed(b, input, out.dtype)
+    last = first = _plan_pass(b, input.layout, dims, needs_indices=False)
     if partials := _partials(b, first, program.dtype):
         launch(partials, input, first, 1)
         input, last = partials, _second_pass(b, partials)
@@ -93,22 +93,28 @@ def _extreme(
     b: Builder, out: Tensor, input: Tensor, dims: Shape, *, is_least: bool, gives_index: bool
 ) -> None:
     function = Function(_PROGRAMS[input.dtype], "extreme", BLOCK_THREADS)
-    # Inverting every bit turns the order round, and the sign bit puts uint64 in int64's order.
-    how = _dtype_number(input), -int(is_least) ^ (_SIGN_BIT if input.dtype == uint64 else 0)
-    last = first = _plan_pass(b, input.layout, dims, counts_terms=gives_index)
+    # The kernel XORs integers with the flip: all bits reverse their order, and the sign bit puts
+    # uint64 in int64's order. It negates floats if the flip is not 0.
+    dtype_and_flip = (
+        _dtype_number(input),
+        -int(is_least) ^ (_SIGN_BIT if input.dtype == uint64 else 0),
+    )
+    last = first = _plan_pass(b, input.layout, dims, needs_indices=gives_index)
     origins = None
     if partials := _partials(b, first, input.dtype):
         origins = _partials(b, first, int64) if gives_index else None
-        b.launch(function, first.grid, (partials, origins, input, None), first.struct, *how)
+        b.launch(
+            function, first.grid, (partials, origins, input, None), first.struct, *dtype_and_flip
+        )
         input, last = partials, _second_pass(b, partials)
     values, indices = (None, out) if gives_index else (out, None)
-    b.launch(function, last.grid, (values, indices, input, origins), last.struct, *how)
+    b.launch(function, last.grid, (values, indices, input, origins), last.struct, *dtype_and_flip)
 
 
 @KERNELS.register(ops.cumsum)
 def cumsum(b: Builder, out: Tensor, input: Tensor, dim: int) -> None:
-    """Each chunk starts from the running sum of the totals of the chunks before it."""
-    program, input = _PROGRAMS[out.dtype], b.row_major(readable(b, input, out.dtype))
+    """A scan in chunks: find each chunk's total, scan those, and start each chunk from them."""
+    program, input = _PROGRAMS[out.dtype], b.row_major(cast_if_needed(b, input, out.dtype))
     outer, length, inner = around(out.shape, dim)
     chunks = ceil_div(length, _CHUNK_TERMS)
     scan, threads = Function(program, "scan", BLOCK_THREADS), outer * chunks * inner

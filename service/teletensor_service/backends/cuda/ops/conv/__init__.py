@@ -11,7 +11,7 @@ from ...compiler import FAST_DTYPES
 from ...functions import Function, programs
 from ..matmul import sum_partials
 from ..registry import KERNELS
-from .algorithms import ALGORITHMS, GENERAL, Steps, choose_launch
+from .algorithms import ALGORITHMS, GENERAL, ConvStrides, choose_launch
 
 # Sums that wrap have the same bits, signed or not.
 _PROGRAMS = programs(
@@ -30,7 +30,7 @@ def conv1d(
     program, kernel = _PROGRAMS[out.dtype], b.row_major(kernel)
     # An empty input may have any strides.
     sample, channel, element = (0, *input.layout.strides)[-3:] if g.length else (0, 0, 0)
-    steps = Steps(sample, channel, element, bias.layout.strides[0] if bias else 0)
+    steps = ConvStrides(sample, channel, element, bias.layout.strides[0] if bias else 0)
     chosen = choose_launch(g, steps, b.target.narrowed(_algorithms(out.dtype)), b.target.processors)
     outputs, partials = out.layout.numel(), None
     if chosen.slices > 1 or len(chosen.launch_terms) > 1:

@@ -15,7 +15,7 @@ from ....dims import ceil_div
 from ...structs import divisor, struct
 
 
-class Tile(NamedTuple):
+class DenseTile(NamedTuple):
     rows: int
     columns: int
     threads: int
@@ -25,11 +25,11 @@ class Tile(NamedTuple):
 
 # These kernels are in conv.cu. Only those in GENERAL exist for every dtype, with 64-bit indices.
 _TILES = {
-    "dense_128x128": Tile(128, 128, 256, 0.80),
-    "dense_64x128": Tile(64, 128, 128, 0.77),
-    "dense_64x64": Tile(64, 64, 128, 0.70),
-    "dense_16x128": Tile(16, 128, 128, 0.55),
-    "dense_general": Tile(32, 64, 128, 0.40),
+    "dense_128x128": DenseTile(128, 128, 256, 0.80),
+    "dense_64x128": DenseTile(64, 128, 128, 0.77),
+    "dense_64x64": DenseTile(64, 64, 128, 0.70),
+    "dense_16x128": DenseTile(16, 128, 128, 0.55),
+    "dense_general": DenseTile(32, 64, 128, 0.40),
 }
 # The number of instructions that each of these spends on one product.
 _DEPTHWISE = {"depthwise_32bit": 8, "depthwise_general": 14}
@@ -52,7 +52,7 @@ _BYTES_PER_CYCLE = 16
 _MOST_32_BIT = 2**31 - 2**12
 
 
-class Steps(NamedTuple):
+class ConvStrides(NamedTuple):
     """The input's strides, and the bias's."""
 
     sample: int
@@ -61,7 +61,9 @@ class Steps(NamedTuple):
     bias: int
 
 
-class _Work(NamedTuple):
+class _Workload(NamedTuple):
+    """What one algorithm makes of a convolution. conv.cuh's `Grid` explains the fields."""
+
     blocks: int
     threads: int
     terms: int
@@ -88,9 +90,9 @@ class ConvLaunch(NamedTuple):
 
 
 def choose_launch(
-    g: ConvGeometry, steps: Steps, algorithms: tuple[str, ...], processors: int
+    g: ConvGeometry, steps: ConvStrides, algorithms: tuple[str, ...], processors: int
 ) -> ConvLaunch:
-    """It uses the cheapest of `algorithms` that can run the convolution, else a general one."""
+    """The cheapest launch among `algorithms`, or a general one if none of them can do the job."""
     outputs = g.batch * g.groups * g.out_channels * g.out_length
     usable = [each for each in algorithms if _can_run(each, g, steps, outputs)]
     choices = [
@@ -117,7 +119,7 @@ def choose_launch(
     )
 
 
-def _can_run(algorithm: str, g: ConvGeometry, steps: Steps, outputs: int) -> bool:
+def _can_run(algorithm: str, g: ConvGeometry, steps: ConvStrides, outputs: int) -> bool:
     if algorithm == "filter":
         return g.dilation == 1 and g.stride <= g.taps
     if algorithm in GENERAL:
@@ -129,36 +131,36 @@ def _can_run(algorithm: str, g: ConvGeometry, steps: Steps, outputs: int) -> boo
     return max(span, padded, weights, outputs) <= _MOST_32_BIT
 
 
-def _work(algorithm: str, g: ConvGeometry) -> _Work:
+def _work(algorithm: str, g: ConvGeometry) -> _Workload:
     terms, lines = g.in_channels * g.taps, g.batch * g.groups * g.out_channels
     if tile := _TILES.get(algorithm):
         across = ceil_div(g.batch * g.out_length, tile.columns)
         down, sums = ceil_div(g.out_channels, tile.rows), tile.rows * tile.columns
         costs = sums / tile.efficiency, 8 * sums + 200 * tile.threads
         blocks = g.groups * across * down
-        return _Work(blocks, tile.threads, terms, *costs, across, down, depth=_DENSE_DEPTH)
+        return _Workload(blocks, tile.threads, terms, *costs, across, down, depth=_DENSE_DEPTH)
     if algorithm in _DEPTHWISE:
         lane_bits = (min(ceil_div(g.out_length, _DEPTHWISE_POSITIONS), _WARP) - 1).bit_length()
         across = ceil_div(g.out_length, _DEPTHWISE_POSITIONS << lane_bits) << lane_bits
         threads, blocks = _DEPTHWISE_THREADS, ceil_div(lines * across, _DEPTHWISE_THREADS)
         costs = threads * _DEPTHWISE_POSITIONS * _DEPTHWISE[algorithm], 120 * threads
-        return _Work(blocks, threads, terms, *costs, across, lane_bits=lane_bits)
+        return _Workload(blocks, threads, terms, *costs, across, lane_bits=lane_bits)
     phase_taps, across = ceil_div(g.taps, g.stride), ceil_div(g.out_length, _FILTER_TILE)
     chunks = ceil_div(phase_taps, _FILTER_CHUNK)
     costs = _FILTER_TILE * (1.2 * phase_taps / chunks + 24), 16 * _FILTER_TILE
     terms = g.in_channels * g.stride * chunks
-    return _Work(
+    return _Workload(
         lines * across, _FILTER_THREADS, terms, *costs, across, chunks, 0, 1, _FILTER_CHUNK
     )
 
 
-def _slice_counts(work: _Work, processors: int) -> Iterator[int]:
+def _slice_counts(work: _Workload, processors: int) -> Iterator[int]:
     room = _MOST_SLICED_BLOCKS_PER_PROCESSOR * processors // work.blocks
     most = max(min(room, ceil_div(work.terms, work.depth)), 1)
     return (count for count in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256) if count <= most)
 
 
-def _cycles(work: _Work, slices: int, outputs: int, processors: int) -> float:
+def _cycles(work: _Workload, slices: int, outputs: int, processors: int) -> float:
     blocks = ceil_div(work.blocks * slices, processors)
     terms = math.ceil(work.terms / slices / work.depth) * work.depth
     warps = blocks * work.threads / _WARP
