@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from teletensor.spec.dtypes import int64
-from teletensor_service.backends.builder import Builder, scalar
+from teletensor_service.backends.builder import Builder, constant, element
 from teletensor_service.backends.cpu.native import compiler
 from teletensor_service.backends.cpu.native.pointers import Pointer
 from teletensor_service.backends.cpu.native.tasks import TaskFunction
@@ -32,6 +32,6 @@ def test_functions_of_one_name_each_run_their_own_code(engine, tmp_path, monkeyp
     monkeypatch.setattr(compiler, "_cache_folder", tmp_path)
     out, b = np.zeros(3, int64), Builder(engine.devices.cpu.target)
     for index, function in enumerate([storing(1), storing(2), storing_seven()]):
-        b.launch(TaskFunction(function)[int64], 1, [scalar(out, index)])
+        b.launch(TaskFunction(function)[int64], 1, [element(constant(out), index)])
     list(engine.devices.cpu.link(Plan(b.launches, 0)).run([], NEVER))
     assert out.tolist() == [1, 2, 7]

@@ -11,6 +11,7 @@ from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import OPS
 from teletensor.spec.value import Value
 from teletensor_service.backends.protocol import NEVER, Deadline
+from teletensor_service.planner import cache
 from teletensor_service.planner.lower import lower
 
 
@@ -112,3 +113,28 @@ def test_python_does_no_more_for_many_launches_than_for_one(engine):
     (few, calls_for_few), (many, calls_for_many) = python_calls(1), python_calls(3)
     assert many >= 5 * few
     assert calls_for_many <= calls_for_few
+
+
+def test_calls_that_differ_only_in_their_numbers_share_a_plan(engine, run, monkeypatch):
+    lowered = []
+    monkeypatch.setattr(cache, "lower", lambda *given: lowered.append(given) or lower(*given))
+    x = np.arange(-15, 16, dtype=np.float32).reshape(1, 31, 1)
+    for number in (0.25, -3.5, 7.0, -0.0):
+        np.testing.assert_array_equal(run("clamp", input=row_major(x), min=number), x.clip(number))
+        np.testing.assert_array_equal(run("mul", input=row_major(x), other=number), x * number)
+        filled = run("full", size=[1, 31, 1], fill_value=number)
+        assert filled.tobytes() == np.full_like(x, number).tobytes()
+    assert len(lowered) == 3
+
+
+def test_a_number_that_changes_the_formula_or_the_dtype_gets_its_own_plan(run):
+    x = np.float32([1, 4, 9])
+    for exponent in (3, 2, 0.5, 2, 3):
+        np.testing.assert_allclose(run("pow", input=row_major(x), exponent=exponent), x**exponent)
+    whole = np.int32([1, 4, 9])
+    for number, dtype in ((2, np.int32), (2.5, np.float32), (3, np.int32)):
+        got = run("clamp", input=row_major(whole), min=number)
+        np.testing.assert_array_equal(got, whole.clip(number).astype(dtype), strict=True)
+    for number in (5, 2**40, 2**63, -1):
+        got = run("lt", input=row_major(whole), other=number)
+        assert got.tolist() == [each < number for each in whole.tolist()]

@@ -2,7 +2,8 @@
 
 A kernel is called as `kernel(b, *results, *operands, params)`, with tensors that passed the op's
 rule. It sees their dtypes and layouts, never an address or an element. A result is row-major and
-not empty. For an in-place op it is the first operand, and then no other operand overlaps it.
+not empty. For an in-place op it is the first operand, and then no other operand overlaps it. If the
+rule gave `numbers`, they are one more operand.
 """
 
 import math
@@ -95,6 +96,8 @@ class Builder:
         result = self.temporary(dtype, shape) if out is None else reshaped(out, *shape)
         given = (parsed.get(name) for name in declared.operand_names(parsed))
         operands = [each if type(each) is View else None for each in given]
+        if meta.result.numbers is not None:
+            operands.append(constant(meta.result.numbers))
         self.run_kernel(declared, (result,), operands, meta.result.params)
         return result
 
@@ -125,9 +128,14 @@ class Builder:
         return View(dtype, Layout(shape, strides, offset - low), storage)
 
 
-def scalar(elements: Array, index: int = 0) -> Tensor:
-    """One element of a flat host array, as a constant of rank 0."""
-    return View(elements.dtype, Layout((), (), index) if index else _NUMBER, elements)
+def constant(elements: Array) -> Tensor:
+    """A flat host array as a tensor."""
+    return View(elements.dtype, Layout.row_major(elements.shape), elements)
+
+
+def element(flat: Tensor, index: int = 0) -> Tensor:
+    """One element of a whole, flat tensor, with rank 0."""
+    return View(flat.dtype, Layout((), (), index) if index else _NUMBER, flat.storage)
 
 
 def layout_of(optional: Tensor | None) -> Layout | None:
@@ -135,7 +143,7 @@ def layout_of(optional: Tensor | None) -> Layout | None:
 
 
 def zero(dtype: DType) -> Tensor:
-    return scalar(np.zeros(1, dtype))
+    return element(constant(np.zeros(1, dtype)))
 
 
 def strided(tensor: Tensor, dims: Sequence[tuple[int, int]], skipped: int = 0) -> Tensor:

@@ -8,6 +8,8 @@ from teletensor.spec.layout import View
 
 # The slot of every temporary.
 ARENA = -1
+# The slot of the call's `numbers`, which are a host array on every device.
+NUMBERS = -2
 # An error slot is this many 64-bit words, with all bits set until a launch reports to it.
 ERROR_WORDS = 4
 ERROR_VALUE_BITS = 16

@@ -52,12 +52,13 @@ class Executable(Protocol):
     """A plan in the form that one device runs. Several threads may run it at once."""
 
     def run(
-        self, storages: Sequence[Any], deadline: Deadline
+        self, storages: Sequence[Any], deadline: Deadline, numbers: Array | None = None
     ) -> Generator[None, None, Sequence[DeferredError]]:
         """Run the launches, with a storage for each of the plan's slots, in an arena of its own.
 
-        It yields whenever it pauses for the deadline; closing it there stops it. A refused value
-        raises at once on a host, and is among the returned errors on any other device.
+        `numbers` are those of the op's rule. It yields whenever it pauses for the deadline; closing
+        it there stops it. A refused value raises at once on a host, and is among the returned
+        errors on any other device.
         """
 
 

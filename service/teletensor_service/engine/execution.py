@@ -32,7 +32,8 @@ def run_node(
         else:
             written = _allocate_results(node, plan, slots)
             slots += written
-        errors = yield from (plan.executable or plan.link()).run(slots, deadline)
+        executable = plan.executable or plan.link()
+        errors = yield from executable.run(slots, deadline, node.meta.result.numbers)
     except Error as error:
         error.prefix(node.op.name)
         raise

@@ -11,6 +11,8 @@ from ..backends.launches import Plan
 from ..backends.protocol import Backend, Executable
 from .lower import lower, overlapping_operands
 
+_MOST_SHARED = 1024
+
 
 class CachedPlan:
     """A plan, which knows its memory at once, and is linked when it first runs."""
@@ -32,11 +34,27 @@ class PlanCache:
     def __init__(self) -> None:
         self._plans: dict[Any, WeakKeyDictionary[CallMeta, CachedPlan]]
         self._plans = defaultdict(WeakKeyDictionary)
+        # Calls that differ only in their `numbers`, such as a learning rate, share one of these.
+        self._shared: dict[tuple[Any, ...], CachedPlan] = {}
 
     def plan(self, node: Node, backend: Backend) -> CachedPlan:
         # The metadata stands for the op, its scalars, and its operands' dtypes and layouts.
-        plans = self._plans[backend.target, overlapping_operands(node) if node.op.in_place else ()]
+        where = backend.target, overlapping_operands(node) if node.op.in_place else ()
+        plans = self._plans[where]
         found = plans.get(node.meta)
         if found is None:
-            found = plans[node.meta] = CachedPlan(backend, lower(node, backend.target))
+            found = plans[node.meta] = self._shared_or_new(node, backend, where)
+        return found
+
+    def _shared_or_new(self, node: Node, backend: Backend, where: tuple[Any, ...]) -> CachedPlan:
+        result = node.meta.result
+        if result.numbers is None:
+            return CachedPlan(backend, lower(node, backend.target))
+        operands = [each and (each.dtype, each.layout) for each in node.operands]
+        key = where, node.op, result.params, result.dtype, result.shape, *operands
+        found = self._shared.get(key)
+        if found is None:
+            if len(self._shared) >= _MOST_SHARED:
+                self._shared.clear()
+            found = self._shared[key] = CachedPlan(backend, lower(node, backend.target))
         return found

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from teletensor.spec.graph import Graph, Node
-from teletensor.spec.layout import View
+from teletensor.spec.layout import Layout, View
 
-from ..backends.builder import Builder, Target
-from ..backends.launches import Buffer, Plan, Tensor
+from ..backends.builder import Builder, Target, constant
+from ..backends.launches import NUMBERS, Buffer, Plan, Tensor
 from .arena import place_temporaries
 
 
@@ -25,6 +25,8 @@ def lower(node: Node, target: Target) -> Plan:
     else:
         numbered = enumerate(node.results, slot)
         results = [View(each.dtype, each.layout, Buffer(slot)) for slot, each in numbered]
+    if (numbers := node.meta.result.numbers) is not None:
+        operands.append(View(numbers.dtype, Layout.row_major(numbers.shape), Buffer(NUMBERS)))
     _lower_node(b, node, results, operands)
     arena_bytes = place_temporaries(b.launches, target.alignment) if b.has_temporaries else 0
     return Plan(b.launches, arena_bytes)
@@ -84,6 +86,8 @@ def _lower_graph(
 
     for node in graph.nodes:
         read = [each and bound(each) for each in node.operands]
+        if node.meta.result.numbers is not None:
+            read.append(constant(node.meta.result.numbers))
         written: Sequence[Any] = read[:1] if node.op.in_place else [*map(bound, node.results)]
         _lower_node(b, node, written, read)
     for result, output in to_copy:

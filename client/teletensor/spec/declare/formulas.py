@@ -20,7 +20,6 @@ from ..dtypes import (
     HALVES,
     NAMES,
     RANGES,
-    Array,
     DType,
     bool_,
     convert_into,
@@ -49,16 +48,17 @@ Coefficient = Annotated[Expr | float, NUMBER]
 
 
 class Formula(NamedTuple):
-    """The `params` of an elementwise op."""
+    """The `params` of an elementwise op.
+
+    Its `numbers` hold one for each of the formula's operands, which is used where that is not a
+    tensor. They are in `dtype`, or in float32 for the 16-bit floats.
+    """
 
     # A key of `FORMULAS`.
     name: str
     # The tensors are cast to it, except for a mask. The 16-bit floats are then computed in float32,
     # and rounded once.
     dtype: DType
-    # There is one for each of the formula's operands, which is used where that is not a tensor.
-    # They are in `dtype`, or in float32 for the 16-bit floats.
-    numbers: Array
 
 
 class Promotion(enum.Enum):
@@ -203,8 +203,8 @@ class Elementwise(Op):
         if dtype in HALVES and self._is_scaling and chosen is self.definition:
             has_factor = any(not each.ndim and each.dtype != dtype for each in tensors.values())
             dtype = float32 if has_factor else dtype
-        params = Formula(chosen.name, dtype, numbers)
-        return Result(result, shape, params, chosen.cost, dtype)
+        params = Formula(chosen.name, dtype)
+        return Result(result, shape, params, chosen.cost, dtype, numbers=numbers)
 
 
 def elementwise(

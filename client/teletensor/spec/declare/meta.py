@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..dtypes import DType, is_float
+from ..dtypes import Array, DType, is_float
 from ..layout import Layout, Shape, View, check_shape
 
 # How much slower a long sum of integers is than one of floats.
@@ -37,6 +37,9 @@ class Result(NamedTuple):
     others: tuple[tuple[DType, Shape], ...] = ()
     # The calls that a composite is made of. Its work and its cost are the sums of theirs.
     parts: tuple["CallMeta", ...] = ()
+    # Scalar arguments that the kernel reads only when it runs, so that one plan serves any values.
+    # With them, `params` is hashable, and holds all else that follows from the scalars.
+    numbers: Array | None = None
 
 
 class Output(NamedTuple):

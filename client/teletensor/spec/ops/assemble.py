@@ -115,7 +115,7 @@ def full(size: Dims, fill_value: Element, dtype: DTypeName | None = None) -> Res
     """
     number = NumberList((), [fill_value], {type(fill_value)})
     dtype = natural_dtype([number]) if dtype is None else dtype
-    return Result(dtype, size, number.cast(dtype))
+    return Result(dtype, size, numbers=number.cast(dtype))
 
 
 class _Run(NamedTuple):

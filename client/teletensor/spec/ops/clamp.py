@@ -1,6 +1,6 @@
 """Limiting values to a range.
 
-Every rule gives its kernel `[low, high]` in the result's dtype. A bound that is absent, or is a
+Every rule's `numbers` are `[low, high]` in the result's dtype. A bound that is absent, or is a
 tensor, stands there as the value that never binds.
 """
 
@@ -45,7 +45,7 @@ def clamp(
         numbers = [each for each in (low, high) if each is not None]
         dtype = result_type([(each.dtype, each.ndim) for each in tensors.values()], numbers)
         shape = broadcast_shapes(**{name: each.shape for name, each in tensors.items()})
-    return Result(dtype, shape, _bounds(dtype, low, high))
+    return Result(dtype, shape, numbers=_bounds(dtype, low, high))
 
 
 @clamp.gradient()
@@ -94,7 +94,7 @@ def hardtanh(input: Operand, min_val: Scalar = -1, max_val: Scalar = 1) -> Resul
     if min_val > max_val:
         raise ArgumentError(f"min_val {shown(min_val)} is above max_val {shown(max_val)}")
     bounds = _bounds(input.dtype, min_val, max_val, names=("min_val", "max_val"))
-    return Result(input.dtype, input.shape, bounds)
+    return Result(input.dtype, input.shape, numbers=bounds)
 
 
 @hardtanh.gradient("input")

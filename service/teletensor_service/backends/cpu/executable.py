@@ -26,7 +26,7 @@ from .native.threads import ThreadPool, has_passed, run_tasks
 
 FUNCTION, TASKS, POINTERS, VALUES, HEADER_WORDS = range(5)
 # The bases. NULL is address zero, for what is known when linking. The plan's slots come last.
-DEADLINE, NULL, ERRORS, ARENA_BASE = range(4)
+DEADLINE, NULL, ERRORS, NUMBERS_BASE, ARENA_BASE = range(5)
 _FIRST_SLOT = ARENA_BASE - ARENA
 
 # A run returns DONE, or where it stopped: a launch's place in the table, and below it a task.
@@ -98,9 +98,11 @@ class CpuExecutable:
         self._table = array.array("q", words).tobytes()
 
     def run(
-        self, storages: Sequence[Array], deadline: Deadline
+        self, storages: Sequence[Array], deadline: Deadline, numbers: Array | None = None
     ) -> Generator[None, None, Sequence[DeferredError]]:
-        bases = [deadline.address, 0, 0, 0, *map(array_address, storages)]
+        bases = [deadline.address, 0, 0, 0, 0, *map(array_address, storages)]
+        if numbers is not None:
+            bases[NUMBERS_BASE] = array_address(numbers)
         if self._plan.arena_bytes:
             arena = self._allocate(uint8, self._plan.arena_bytes)
             bases[ARENA_BASE] = array_address(arena)

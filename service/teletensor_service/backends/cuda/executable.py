@@ -15,6 +15,7 @@ from ..protocol import Deadline, DeferredError
 from .error_slots import ErrorSlots
 from .functions import MEMCPY
 from .gpu import DeviceArray, Gpu
+from .structs import ByValue
 
 # A tensor's address is an index into the run's base pointers, and an offset in bytes. The bases are
 # the slots' storages, then the constants from last to first, and then the arena.
@@ -37,7 +38,7 @@ class CudaExecutable:
             self._calls.append((call, [self._address(each) for each in pointers], values))
 
     def run(
-        self, storages: Sequence[DeviceArray], deadline: Deadline
+        self, storages: Sequence[DeviceArray], deadline: Deadline, numbers: Array | None = None
     ) -> Generator[None, None, Sequence[DeferredError]]:
         # The constants and the arena come first, so a run without room for them queues nothing.
         gpu, bases = self._gpu, [each.pointer for each in storages]
@@ -59,9 +60,10 @@ class CudaExecutable:
                     base, offset = address
                     pointer = bases[base] + offset if offset else bases[base]
                 pointers.append(pointer)
+            packed = [each.packed(numbers) if type(each) is ByValue else each for each in values]
             # Another job may have made another GPU current during a pause.
             with gpu:
-                call((*pointers, *values))
+                call((*pointers, *packed))
         return errors
 
     def _address(self, pointer: Tensor | ErrorSlot | None) -> _Address:

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from teletensor.spec.dtypes import ALL, Array
+from teletensor.spec.dtypes import ALL, Array, DType
+
+from ..launches import Buffer, Tensor
 
 # These are the values of the enum `DType` in types.cuh.
 DTYPE_NUMBERS = {dtype: number for number, dtype in enumerate(ALL)}
@@ -31,9 +33,17 @@ def divisor(value: int) -> Divisor:
     return Divisor(value, 2**32 * (2**shift - value) // value + 1, shift)
 
 
-def by_value(elements: Array) -> Array:
-    """The same bytes as an array of one element, which CuPy passes to a kernel by value."""
-    return elements.view(f"V{elements.nbytes}")
+class ByValue(NamedTuple):
+    """Stands for an op's numbers, cast to a dtype. Passing them by value saves a transfer."""
+
+    numbers: Tensor
+    dtype: DType
+
+    def packed(self, of_this_run: Array | None) -> Array:
+        """Their bytes as an array of one element, which CuPy passes to a kernel by value."""
+        storage = self.numbers.storage
+        elements = np.asarray(of_this_run if type(storage) is Buffer else storage, self.dtype)
+        return elements.view(f"V{elements.nbytes}")
 
 
 def struct(*fields: Any) -> Array:

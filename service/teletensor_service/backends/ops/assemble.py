@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from teletensor.spec.dtypes import Array
 from teletensor.spec.layout import View
 from teletensor.spec.ops import assemble as ops
 
-from ..builder import Builder, scalar
+from ..builder import Builder, element
 from ..launches import Tensor
 from .registry import KERNELS
 
@@ -23,5 +22,5 @@ def assemble(b: Builder, out: Tensor, *operands_and_params: Any) -> None:
 
 
 @KERNELS.register(ops.full)
-def full(b: Builder, out: Tensor, number: Array) -> None:
-    b.copy(out, scalar(number))
+def full(b: Builder, out: Tensor, numbers: Tensor, params: None) -> None:
+    b.copy(out, element(numbers))

@@ -1,6 +1,5 @@
 """hardtanh, by the device's clamp."""
 
-from teletensor.spec.dtypes import Array
 from teletensor.spec.ops import clamp as ops
 
 from ..builder import Builder
@@ -9,5 +8,5 @@ from .registry import KERNELS
 
 
 @KERNELS.register(ops.hardtanh, ops.hardtanh_)
-def hardtanh(b: Builder, out: Tensor, input: Tensor, numbers: Array) -> None:
-    b.run_kernel(ops.clamp, (out,), (input, None, None), numbers)
+def hardtanh(b: Builder, out: Tensor, input: Tensor, numbers: Tensor, params: None) -> None:
+    b.run_kernel(ops.clamp, (out,), (input, None, None, numbers), params)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from teletensor.spec.dtypes import Array, float32, int64
+from teletensor.spec.dtypes import float32, int64
 from teletensor.spec.ops import clamp as ops
 
-from ...builder import Builder, scalar
+from ...builder import Builder, element
 from ...dims import ceil_div, merged_dims
 from ...launches import Tensor
 from ..native.compiler import inlined
@@ -33,7 +33,13 @@ class Sweep(NamedTuple):
 
 @KERNELS.register(ops.clamp, ops.clamp_)
 def clamp(
-    b: Builder, out: Tensor, input: Tensor, low: Tensor | None, high: Tensor | None, numbers: Array
+    b: Builder,
+    out: Tensor,
+    input: Tensor,
+    low: Tensor | None,
+    high: Tensor | None,
+    numbers: Tensor,
+    params: None,
 ) -> None:
     dtype, shape = numbers.dtype, out.shape
     result = out if out.dtype == dtype else b.temporary(dtype, shape)
@@ -41,8 +47,8 @@ def clamp(
     if input is not result and input.ndim and input.layout.strides[-1] != 1:
         # A copy has tiles for reading a transposed view; the loop below has not.
         input = b.copy(result, input)
-    low = b.cast(low, dtype) if low else scalar(numbers, 0)
-    high = b.cast(high, dtype) if high else scalar(numbers, 1)
+    low = b.cast(low, dtype) if low else element(numbers, 0)
+    high = b.cast(high, dtype) if high else element(numbers, 1)
     strides = [each.layout.broadcast_to(shape).strides for each in (result, input, low, high)]
     dims, count = merged_dims(shape, *strides), out.layout.numel()
     streaming = input is not result and count * dtype.itemsize >= STREAM_FROM_BYTES

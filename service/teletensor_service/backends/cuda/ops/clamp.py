@@ -1,12 +1,12 @@
 """The launches of clamp."""
 
-from teletensor.spec.dtypes import NUMBERS, Array
+from teletensor.spec.dtypes import NUMBERS
 from teletensor.spec.ops import clamp as ops
 
 from ...builder import Builder, layout_of
 from ...launches import Tensor
 from ..functions import programs
-from ..structs import by_value
+from ..structs import ByValue
 from ..walks import PACK_BYTES, launch_walk, walk_over
 from .copy import transposing_tiles
 from .registry import KERNELS
@@ -16,7 +16,13 @@ _PROGRAMS = programs("clamp.cu", NUMBERS)
 
 @KERNELS.register(ops.clamp, ops.clamp_)
 def clamp(
-    b: Builder, out: Tensor, input: Tensor, low: Tensor | None, high: Tensor | None, numbers: Array
+    b: Builder,
+    out: Tensor,
+    input: Tensor,
+    low: Tensor | None,
+    high: Tensor | None,
+    numbers: Tensor,
+    params: None,
 ) -> None:
     dtype = numbers.dtype
     result = out if out.dtype == dtype else b.temporary(dtype, out.shape)
@@ -28,6 +34,6 @@ def clamp(
         name = "by_tensors"
         operands += (each and b.cast(each, dtype) for each in (low, high))
     walk = walk_over(PACK_BYTES // dtype.itemsize, result.layout, *map(layout_of, operands))
-    launch_walk(b, _PROGRAMS[dtype], name, walk, (result, *operands), by_value(numbers))
+    launch_walk(b, _PROGRAMS[dtype], name, walk, (result, *operands), ByValue(numbers, dtype))
     if result is not out:
         b.copy(out, result)

@@ -9,7 +9,7 @@ from ...builder import Builder, layout_of
 from ...launches import Tensor
 from ..dtypes import COMPUTE_DTYPES, cast_if_needed
 from ..functions import programs
-from ..structs import DTYPE_NUMBERS, by_value, struct
+from ..structs import DTYPE_NUMBERS, ByValue, struct
 from ..walks import launch_walk, walk_over
 from .registry import KERNELS
 
@@ -23,12 +23,12 @@ _FORMULA_NUMBERS = {name: number for number, name in enumerate(FORMULAS)}
 
 @KERNELS.register(*ELEMENTWISE)
 def elementwise(b: Builder, out: Tensor, *operands_and_params: Any) -> None:
-    *given, (name, dtype, numbers) = operands_and_params
+    *given, numbers, (name, dtype) = operands_and_params
     operands = [each and cast_if_needed(b, each, dtype) for each in given]
     operands += [None] * (MOST_OPERANDS - len(operands))
     # This is `PACKED_LANES` in elementwise.cu.
     lanes = 2 if dtype == float64 else 4
     walk = walk_over(lanes, out.layout, *map(layout_of, operands))
     dtypes = (DTYPE_NUMBERS[(each or out).dtype] for each in (out, *operands))
-    values = struct(_FORMULA_NUMBERS[name], dtypes), by_value(numbers.astype(COMPUTE_DTYPES[dtype]))
+    values = struct(_FORMULA_NUMBERS[name], dtypes), ByValue(numbers, COMPUTE_DTYPES[dtype])
     launch_walk(b, _PROGRAMS[dtype], "elementwise", walk, (out, *operands), *values)
