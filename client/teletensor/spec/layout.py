@@ -17,6 +17,8 @@ MAX_COUNT = 2**60 - 1
 # Finding an overlap is hard in general. With these, it takes milliseconds at most.
 _MOST_SOLVER_WORK: Any = 10_000
 _MOST_MARKED = 2**20
+# A named tuple's own constructor is a Python function, and takes twice as long.
+_new_tuple = tuple.__new__
 
 
 class Layout(NamedTuple):
@@ -26,11 +28,12 @@ class Layout(NamedTuple):
 
     @classmethod
     def row_major(cls, shape: Shape, offset: int = 0) -> "Layout":
-        strides, step = [], 1
-        for size in reversed(shape):
-            strides.append(step)
+        strides: Shape = ()
+        step = 1
+        for size in shape[::-1]:
+            strides = (step, *strides)
             step *= size or 1
-        return cls(shape, tuple(reversed(strides)), offset)
+        return _new_tuple(cls, (shape, strides, offset))
 
     def __str__(self) -> str:
         return f"shape {list(self.shape)}, strides {list(self.strides)}, offset {self.offset}"
@@ -91,6 +94,8 @@ class Layout(NamedTuple):
         """The same elements under `shape`, to which this layout's shape must broadcast."""
         if shape == self.shape:
             return self
+        if not self.shape:
+            return _new_tuple(Layout, (shape, (0,) * len(shape), self.offset))
         kept = (0 if n == 1 else step for n, step in zip(self.shape, self.strides, strict=True))
         return Layout(shape, (0,) * (len(shape) - len(self.shape)) + tuple(kept), self.offset)
 

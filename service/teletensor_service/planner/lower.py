@@ -26,7 +26,7 @@ def lower(node: Node, target: Target) -> Plan:
         numbered = enumerate(node.results, slot)
         results = [View(each.dtype, each.layout, Buffer(slot)) for slot, each in numbered]
     if (numbers := node.meta.result.numbers) is not None:
-        operands.append(View(numbers.dtype, Layout.row_major(numbers.shape), Buffer(NUMBERS)))
+        operands.append(View(numbers.dtype, Layout(numbers.shape, (1,)), Buffer(NUMBERS)))
     _lower_node(b, node, results, operands)
     arena_bytes = place_temporaries(b.launches, target.alignment) if b.has_temporaries else 0
     return Plan(b.launches, arena_bytes)
