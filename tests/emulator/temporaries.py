@@ -12,7 +12,7 @@ class _WithoutArena:
     def __init__(self, backend, link, plan):
         self._backend, self._link, self._plan = backend, link, plan
 
-    def run(self, storages, deadline):
+    def run(self, storages, deadline, numbers=None):
         storages, buffers = [*storages], {}
 
         def moved(pointer):
@@ -27,7 +27,7 @@ class _WithoutArena:
         launches = [
             each._replace(pointers=[*map(moved, each.pointers)]) for each in self._plan.launches
         ]
-        return self._link(Plan(launches, 0)).run(storages, deadline)
+        return self._link(Plan(launches, 0)).run(storages, deadline, numbers)
 
 
 def separate_temporaries(engine):
