@@ -10,7 +10,7 @@ from typing import Any
 
 from teletensor.spec.dtypes import Array, uint8
 
-from ..launches import ARENA, Buffer, ErrorSlot, Plan, Tensor, byte_offset
+from ..launches import ARENA, NUMBERS, Buffer, ErrorSlot, Plan, Tensor, byte_offset
 from ..protocol import Deadline, DeferredError
 from .error_slots import ErrorSlots
 from .functions import MEMCPY
@@ -27,8 +27,9 @@ class CudaExecutable:
 
     def __init__(self, plan: Plan, gpu: Gpu, error_slots: ErrorSlots) -> None:
         self._gpu, self._error_slots, self._arena_bytes = gpu, error_slots, plan.arena_bytes
-        # Each constant's index among the base pointers, and its elements, by the array's id.
-        self._constants: dict[int, tuple[int, Array]] = {}
+        # Each constant's index among the base pointers, and its storage, by that storage's id. The
+        # call's numbers are among them, if a launch reads them through a pointer.
+        self._constants: dict[int, tuple[int, Any]] = {}
         self._calls: list[tuple[Callable[[tuple[Any, ...]], None], list[_Address], Any]] = []
         for function, grid, pointers, values in plan.launches:
             call: Callable[[tuple[Any, ...]], None] = gpu.queue_copy
@@ -42,7 +43,8 @@ class CudaExecutable:
     ) -> Generator[None, None, Sequence[DeferredError]]:
         # The constants and the arena come first, so a run without room for them queues nothing.
         gpu, bases = self._gpu, [each.pointer for each in storages]
-        for _, elements in reversed(self._constants.values()):
+        for _, storage in reversed(self._constants.values()):
+            elements: Any = numbers if type(storage) is Buffer else storage
             bases.append(gpu.upload(elements).pointer)
         # An arena of no bytes has a null pointer, which nothing reads.
         bases.append(gpu.allocate(uint8, self._arena_bytes).pointer if self._arena_bytes else None)
@@ -70,7 +72,7 @@ class CudaExecutable:
         if pointer is None or isinstance(pointer, ErrorSlot):
             return pointer
         storage, constants = pointer.storage, self._constants
-        if type(storage) is Buffer:
+        if type(storage) is Buffer and storage.slot != NUMBERS:
             return storage.slot, storage.offset + byte_offset(pointer)
         index, _ = constants.setdefault(id(storage), (ARENA - 1 - len(constants), storage))
         return index, byte_offset(pointer)
