@@ -2,19 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
-import soundfile
-import soxr
 from numpy.typing import NDArray
 
 import teletensor as tt
 
-Samples = NDArray[np.float32]
+from ._file import RATE, Samples, read
+
 Audio = str | os.PathLike[str] | NDArray[np.floating]
 
-RATE = 16_000
 WINDOW = 30 * RATE
 
 # A cut leaves at least this much on either side, since the model misreads scraps.
@@ -31,7 +28,7 @@ _STEADY_POWER_RATIO = 1.5
 
 def windows(audio: Audio) -> Iterator[Samples]:
     """Pieces of at most `WINDOW` samples that add up to the audio. A file is read as needed."""
-    blocks = _decode(audio) if isinstance(audio, str | os.PathLike) else [checked(audio)]
+    blocks = read(audio) if isinstance(audio, str | os.PathLike) else [checked(audio)]
     pending = np.empty(0, np.float32)
     for block in blocks:
         pending = np.concatenate([pending, block])
@@ -50,12 +47,6 @@ def is_steady(window: Samples) -> bool:
         return not window.any()
     power = _power(window, _SYLLABLE)
     return bool(power.max() <= _STEADY_POWER_RATIO * power.min())
-
-
-def check_file(path: str) -> None:
-    """Raise now if the file does not begin as audio. A pipe can be read only once, so it passes."""
-    if not Path(path).is_fifo():
-        next(_decode(path))
 
 
 def checked(audio: object) -> Samples:
@@ -85,29 +76,3 @@ def _power(samples: Samples, length: int) -> NDArray[np.float64]:
     """Of each whole stretch of that length. As a variance, it ignores a constant offset."""
     stretches = samples[: len(samples) // length * length].reshape(-1, length)
     return np.asarray(stretches.var(axis=1, dtype=np.float64))
-
-
-class _Sequential(soundfile.SoundFile):  # type: ignore[misc]
-    def seekable(self) -> bool:
-        # Otherwise soundfile seeks after each read, and an MP3 loses the bits that frames share.
-        return False
-
-
-def _decode(path: str | os.PathLike[str]) -> Iterator[Samples]:
-    # By descriptor, so that the contents decide the format and the name's ending does not.
-    with open(path, "rb") as file:
-        descriptor = os.dup(file.fileno())
-    try:
-        with _Sequential(descriptor) as sound:
-            resampler = soxr.ResampleStream(sound.samplerate, RATE, num_channels=1)
-            is_empty = True
-            while len(block := sound.read(sound.samplerate, "float32", always_2d=True)):
-                is_empty = False
-                mono = checked(block.mean(axis=1))
-                yield mono if sound.samplerate == RATE else resampler.resample_chunk(mono)
-            if is_empty:
-                raise tt.ArgumentError(f"{path} holds no samples")
-            yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
-    except soundfile.LibsndfileError as error:
-        cause = error.error_string.rstrip(".") if os.path.getsize(path) else "it is empty"
-        raise tt.ArgumentError(f"cannot read {path} as WAV, FLAC, MP3 or Ogg: {cause}") from None

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 import teletensor as tt
 
-from ._audio import RATE, WINDOW, Samples
+from ._audio import WINDOW
+from ._file import RATE, Samples
 
 # In samples: frames of 25 ms, every 10 ms.
 _FRAME = 400

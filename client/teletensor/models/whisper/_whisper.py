@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 import teletensor as tt
 
-from ._audio import RATE, WINDOW, Audio, check_file, checked, is_steady, windows
+from ._audio import WINDOW, Audio, checked, is_steady, windows
 from ._checkpoint import Checkpoint
 from ._decoder import Decoder
 from ._encoder import Encoder
 from ._features import LogMel
+from ._file import RATE, check_file
 from ._layers import Scope
 from ._search import Search
 from ._vocabulary import Vocabulary
