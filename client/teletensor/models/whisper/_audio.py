@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,12 @@ _PAUSE_STEPS = 30
 _SYLLABLE = RATE // 10
 # Between the loudest and the quietest syllable's length. White noise stays within about 1.3.
 _STEADY_POWER_RATIO = 1.5
+_SHORTEST_PHRASE = 3 * RATE // 2
+_LONGEST_PHRASE = 4 * RATE
+# The spectrogram is not normalised, so the model misreads speech far outside these levels.
+# Lossy codecs and float recorders go a little past 1.
+_LOUDEST_SAMPLE = 4.0
+_FAINTEST_SWING = 0.01
 
 
 def windows(audio: Audio) -> Iterator[Samples]:
@@ -39,6 +46,25 @@ def windows(audio: Audio) -> Iterator[Samples]:
         window, pending = _cut(pending)
         yield window
     yield pending
+
+
+def phrases(window: Samples) -> list[slice]:
+    """The window in stretches of a few seconds, from one pause to the next."""
+    cuts = [0]
+    while len(window) - cuts[-1] > _LONGEST_PHRASE:
+        end = min(cuts[-1] + _LONGEST_PHRASE, len(window) - _SHORTEST_PHRASE)
+        cuts.append(_pause(window, cuts[-1] + _SHORTEST_PHRASE, end))
+    return [slice(start, end) for start, end in pairwise([*cuts, len(window)])]
+
+
+def leveled(window: Samples) -> Samples:
+    """The window at the scale that the model knows. One of an ordinary level is unchanged."""
+    lowest, highest = float(window.min()), float(window.max())
+    swing = highest - lowest
+    if not swing or (swing >= _FAINTEST_SWING and max(highest, -lowest) <= _LOUDEST_SAMPLE):
+        return window
+    # Unsigned samples are not centred on zero.
+    return ((window - window.mean(dtype=np.float64)) / swing).astype(np.float32)
 
 
 def is_steady(window: Samples) -> bool:
@@ -62,14 +88,18 @@ def checked(audio: object) -> Samples:
 
 
 def _cut(samples: Samples) -> tuple[Samples, Samples]:
-    """Split in the middle of the quietest stretch near the end of the first window."""
+    """Split at a pause near the end of the first window."""
     end = min(WINDOW, len(samples) - _SHORTEST)
-    start = end - _SEARCHED
+    cut = _pause(samples, end - _SEARCHED, end)
+    return samples[:cut], samples[cut:]
+
+
+def _pause(samples: Samples, start: int, end: int) -> int:
+    """The middle of the quietest stretch between two indices."""
     power = _power(samples[start:end], _STEP)
     stretches = np.convolve(power, np.hanning(_PAUSE_STEPS), "valid")
     latest_quietest = len(stretches) - 1 - int(stretches[::-1].argmin())
-    cut = start + (latest_quietest + _PAUSE_STEPS // 2) * _STEP
-    return samples[:cut], samples[cut:]
+    return start + (latest_quietest + _PAUSE_STEPS // 2) * _STEP
 
 
 def _power(samples: Samples, length: int) -> NDArray[np.float64]:

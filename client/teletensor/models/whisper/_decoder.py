@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 import teletensor as tt
 
 from ._layers import Attention, FeedForward, LayerNorm, Scope
@@ -38,13 +41,24 @@ class Decoder:
         return caches
 
     def __call__(self, tokens: tt.Tensor, start: int, caches: list[Cache]) -> tt.Tensor:
-        """The [width] state after `tokens`, which follow the `start` that the caches hold."""
+        """The [tokens, width] states of `tokens`, which follow the `start` that the caches hold."""
         end = start + len(tokens)
         mask = self.causal[start:end, :end] if len(tokens) > 1 else None
         x = tokens.embedding(self.embeddings) + self.positions[start:end]
         for block, cache in zip(self.blocks, caches, strict=True):
             x = block(x, start, cache, mask)
-        return self.norm(x[-1])
+        return self.norm(x)
+
+    def first_states(
+        self, token: int, audio_mask: NDArray[np.bool_], caches: list[Cache]
+    ) -> tt.Tensor:
+        """The state of a first token, once for each row of a [rows, audio positions] mask."""
+        rows, hears = len(audio_mask), self.client.tensor(audio_mask)
+        alone = self.client.tensor(np.eye(rows, dtype=bool))
+        x = self.client.tensor([token] * rows).embedding(self.embeddings) + self.positions[0]
+        for block, cache in zip(self.blocks, caches, strict=True):
+            x = block(x, 0, cache, alone, hears)
+        return self.norm(x)
 
 
 class _Block:
@@ -55,10 +69,19 @@ class _Block:
         self.audio_attention = Attention(scope / "encoder_attn", heads)
         self.feed_forward = FeedForward(scope)
 
-    def __call__(self, x: tt.Tensor, start: int, cache: Cache, mask: tt.Tensor | None) -> tt.Tensor:
+    def __call__(
+        self,
+        x: tt.Tensor,
+        start: int,
+        cache: Cache,
+        mask: tt.Tensor | None,
+        audio_mask: tt.Tensor | None = None,
+    ) -> tt.Tensor:
         normed, end = self.text_norm(x), start + len(x)
         keys, values = cache.text_keys[:, :end], cache.text_values[:, :end]
         keys[:, start:], values[:, start:] = self.text_attention.keys_and_values(normed)
         x = x + self.text_attention(normed, keys, values, mask)
-        x = x + self.audio_attention(self.audio_norm(x), cache.audio_keys, cache.audio_values)
+        x = x + self.audio_attention(
+            self.audio_norm(x), cache.audio_keys, cache.audio_values, audio_mask
+        )
         return x + self.feed_forward(x)

@@ -1,9 +1,16 @@
-"""Greedy decoding. The server picks each token, and only the picks come back."""
+"""From a window's audio to its tokens. The server picks each token, and only the picks come back.
 
-from collections.abc import Iterator
+Decoding is greedy. Greedy text has two known faults, which are looked for afterwards so that they
+cost clean speech nothing: words for sound that holds none, and a phrase repeated without end.
+"""
+
+import zlib
+from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import teletensor as tt
 
@@ -13,6 +20,28 @@ from ._vocabulary import Vocabulary
 # A pick feeds the next step where it lies, so steps can share a round trip. Those after the end
 # of the text are wasted, which is why there are not more.
 _STEPS_PER_READ = 2
+# Bounds the logits that the server holds while a text is scored.
+_SCORED_AT_ONCE = 64
+
+# These three are OpenAI's values.
+_TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0)
+_LEAST_LOG_PROBABILITY = -1.0
+_MOST_COMPRESSION = 2.4
+# OpenAI's 0.6 lets through nearly all noise with whisper-tiny.
+_NO_SPEECH_PROBABILITY = 0.05
+# People repeat themselves too, but no faster than this.
+_MOST_TOKENS_PER_SECOND = 8
+_SHORTEST_LOOP = 32
+# Only the latest tokens are compressed, so that good text before a loop does not hide it.
+_LOOP_SPAN = 128
+
+
+class _Scores(NamedTuple):
+    no_speech_probability: float
+    # The mean over the text's distinct tokens, since the model is always sure of a repeat.
+    log_probability: float
+    # The end token's log-probability after 1, 2, ... tokens.
+    endings: NDArray[np.float32]
 
 
 class Search:
@@ -27,30 +56,83 @@ class Search:
         bias[vocabulary.suppressed_first] = -np.inf
         self.first_bias = client.tensor(bias)
 
-    def detect_language(self, caches: list[Cache]) -> tuple[str, float]:
-        """The likeliest language, and its probability."""
-        start, codes = self.vocabulary.start, self.vocabulary.languages
-        if not codes:
-            return "en", 1.0
-        state = self.decoder(self.client.tensor([start]), 0, caches)
-        chances = state.linear(self.head.narrow(0, start + 1, len(codes))).softmax(0)
-        best, chance = self.client.fetch(chances.argmax(), chances.amax())
-        return codes[int(best)], float(chance)
+    def tokens(
+        self, language: str, caches: list[Cache], seconds: float, is_speech: bool
+    ) -> tuple[int, ...]:
+        """The text's tokens. Unless `is_speech` settles it, a window may turn out to have none."""
+        prompt = self.vocabulary.prompt(language)
+        most = max(_SHORTEST_LOOP, int(seconds * _MOST_TOKENS_PER_SECOND))
+        greedy, is_loop = self._decode(prompt, caches, most)
+        if not greedy or (is_speech and not is_loop):
+            return greedy
+        scores = self._score(prompt, greedy, caches)
+        if (
+            not is_speech
+            and scores.no_speech_probability > _NO_SPEECH_PROBABILITY
+            and scores.log_probability < _LEAST_LOG_PROBABILITY
+        ):
+            return ()
+        if not is_loop:
+            return greedy
+        for temperature in _TEMPERATURES:
+            sampled, is_loop = self._decode(prompt, caches, _SHORTEST_LOOP, temperature)
+            if sampled and not is_loop:
+                if self._score(prompt, sampled, caches).log_probability >= _LEAST_LOG_PROBABILITY:
+                    return sampled
+        return greedy[: int(scores.endings.argmax()) + 1]
 
-    def tokens(self, language: str, caches: list[Cache]) -> tuple[int, ...]:
-        """The text's tokens, up to the end token or the model's last position."""
+    def _decode(
+        self, prompt: list[int], caches: list[Cache], most: int, temperature: float = 0.0
+    ) -> tuple[tuple[int, ...], bool]:
+        """The tokens, and whether they were stopped for repeating themselves past `most`."""
         tokens: list[int] = []
-        picks = self._picks(self.vocabulary.prompt(language), caches)
+        picks = self._picks(prompt, caches, temperature)
         while unread := list(islice(picks, _STEPS_PER_READ)):
             tokens += [each.item() for each in self.client.fetch(*unread)]
             if self.vocabulary.end in tokens:
-                return tuple(tokens[: tokens.index(self.vocabulary.end)])
-        return tuple(tokens)
+                return tuple(tokens[: tokens.index(self.vocabulary.end)]), False
+            if len(tokens) > most and _repeats(tokens):
+                return tuple(tokens), True
+        return tuple(tokens), False
 
-    def _picks(self, prompt: list[int], caches: list[Cache]) -> Iterator[tt.Tensor]:
+    def _picks(
+        self, prompt: list[int], caches: list[Cache], temperature: float
+    ) -> Iterator[tt.Tensor]:
         """Queue one step at a time, and give its pick. Nothing is read."""
         latest, bias = self.client.tensor(prompt), self.first_bias
-        for length in range(len(prompt), len(self.decoder.positions)):
-            logits = self.decoder(latest, length - len(latest), caches).linear(self.head, bias)
+        positions, size = len(self.decoder.positions), len(self.head)
+        if temperature:
+            # The argmax of logits plus Gumbel noise is a sample. Each step takes the noise one
+            # place further on. The seed is fixed, so that the same audio gives the same text.
+            draws = np.random.default_rng(round(10 * temperature)).gumbel(size=positions + size)
+            noise = self.client.tensor(temperature * draws, tt.float32)
+        for length in range(len(prompt), positions):
+            if temperature:
+                bias = bias + noise[length : length + size]
+            logits = self.decoder(latest, length - len(latest), caches)[-1].linear(self.head, bias)
             latest, bias = logits.argmax(0, keepdim=True), self.later_bias
             yield latest
+
+    def _score(self, prompt: list[int], tokens: Sequence[int], caches: list[Cache]) -> _Scores:
+        """What the model makes of a text, from one pass over all of it."""
+        text = self.client.tensor([*prompt, *tokens])
+        states = self.decoder(text, 0, caches)
+        # The no-speech token, whose name varies, is the one before the prompt's <|notimestamps|>.
+        no_speech = states[0].linear(self.head).softmax(0)[prompt[-1] - 1].item()
+        # Each state predicts the token after it, and the last one the end token.
+        states = states[len(prompt) - 1 :]
+        end = self.vocabulary.end
+        wanted = self.client.tensor([[token, end] for token in [*tokens, end]])
+        parts = []
+        for at in range(0, len(states), _SCORED_AT_ONCE):
+            rows = slice(at, at + _SCORED_AT_ONCE)
+            logits = states[rows].linear(self.head, self.later_bias)
+            parts.append(logits.log_softmax(1).gather(1, wanted[rows]).numpy())
+        picked, endings = np.concatenate(parts).T
+        _, firsts = np.unique(tokens, return_index=True)
+        return _Scores(no_speech, float(picked[firsts].mean()), endings[1:])
+
+
+def _repeats(tokens: list[int]) -> bool:
+    latest = np.array(tokens[-_LOOP_SPAN:], np.uint16).tobytes()
+    return len(latest) > _MOST_COMPRESSION * len(zlib.compress(latest))

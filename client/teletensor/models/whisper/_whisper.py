@@ -3,25 +3,23 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 import teletensor as tt
 
-from ._audio import WINDOW, Audio, checked, is_steady, windows
+from ._audio import WINDOW, Audio, checked, is_steady, leveled, windows
 from ._checkpoint import Checkpoint
-from ._decoder import Decoder
+from ._decoder import Cache, Decoder
 from ._encoder import Encoder
 from ._features import LogMel
-from ._file import RATE, check_file
+from ._file import RATE, Samples, check_file
+from ._language import LanguageDetector
 from ._layers import Scope
 from ._search import Search
 from ._vocabulary import Vocabulary
-
-# A language that is detected with this probability holds for the rest of the audio. Noise or music
-# at the start passes for some language too, with less.
-_SURE = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +62,7 @@ class Whisper:
         is_tied = "proj_out.weight" not in root
         head = decoder.embeddings if is_tied else root["proj_out.weight"]
         self._search = Search(client, decoder, head, self._vocabulary)
+        self._detector = LanguageDetector(decoder, head, self._vocabulary)
 
     def transcribe(self, audio: Audio, *, language: str | None = None) -> Transcript:
         """The text of a file, or of mono float samples at 16 kHz. The language is detected."""
@@ -73,28 +72,47 @@ class Whisper:
 
     def stream(self, audio: Audio, *, language: str | None = None) -> Iterator[Transcript]:
         """As `transcribe`, in parts of up to 30 s, each as soon as it is done."""
-        language, done = self._vocabulary.check_language(language), 0
-        is_sure = language is not None
+        given = language = self._vocabulary.check_language(language)
+        done = 0
         for window in windows(audio):
-            tokens: tuple[int, ...] = ()
-            # The model would make up words for a window without speech.
-            if not is_steady(window):
-                caches = self._decoder.listen(self.encode(window))
-                if language is None or not is_sure:
-                    language, chance = self._search.detect_language(caches)
-                    is_sure = chance >= _SURE
-                tokens = self._search.tokens(language, caches)
-                # Or they would stay on the server while the next window is encoded.
-                del caches
-            start, done = done, done + len(window)
-            yield self._transcript(tokens, language, start / RATE, done / RATE)
+            for length, tokens, heard in self._decode(window, given, language):
+                # Sound without speech passes for some language too.
+                language = heard if tokens else language
+                start, done = done, done + length
+                yield self._transcript(tokens, language, start / RATE, done / RATE)
 
     def encode(self, samples: NDArray[np.floating]) -> tt.Tensor:
         """The encoder's [1500, width] output for up to 30 s of mono float samples at 16 kHz."""
         window = checked(samples)
         if len(window) > WINDOW:
             raise tt.ShapeError(f"encode takes up to {WINDOW} samples; got {len(window)}")
-        return self._encoder(self._log_mel(window))
+        return self._encoder(self._log_mel(leveled(window)))
+
+    def _decode(
+        self, window: Samples, given: str | None, previous: str | None, *, may_cut: bool = True
+    ) -> list[tuple[int, tuple[int, ...], str | None]]:
+        """The length, tokens and language of a window, or of each part if its language changes."""
+        if is_steady(window):
+            return [(len(window), (), None)]
+        caches = self._listen(window)
+        detected = self._detector.detect(caches, window if may_cut and not given else None)
+        if len(parts := self._confirmed_parts(window, detected.changes)) > 1:
+            del caches
+            return [each for part in parts for each in self._decode(part, None, None, may_cut=False)]
+        language = given or detected.choose(previous)
+        tokens = self._search.tokens(language, caches, len(window) / RATE, detected.is_speech)
+        return [(len(window), tokens, language)]
+
+    def _confirmed_parts(self, window: Samples, changes: list[int]) -> list[Samples]:
+        """The window, cut at those changes whose two sides also differ when heard on their own."""
+        if not changes:
+            return [window]
+        alone = [self._detector.detect(self._listen(part)) for part in np.split(window, changes)]
+        sides = zip(changes, pairwise(alone), strict=True)
+        return np.split(window, [at for at, (before, after) in sides if before.differs_from(after)])
+
+    def _listen(self, window: Samples) -> list[Cache]:
+        return self._decoder.listen(self.encode(window))
 
     def _transcript(
         self, tokens: tuple[int, ...], language: str | None, start: float, end: float
