@@ -1,5 +1,6 @@
 """The decoder: from the tokens so far to the state that predicts the next."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,11 +32,11 @@ class Decoder:
 
     def listen(self, audio: tt.Tensor) -> list[Cache]:
         """A cache for each block, with the encoder's output and no text yet."""
+        heads, width = self.blocks[0].text_attention.heads, audio.shape[1]
+        empty = self.client.zeros((len(self.blocks), 2, heads, len(self.positions), width // heads))
         caches = []
-        for block in self.blocks:
+        for block, (text_keys, text_values) in zip(self.blocks, empty, strict=True):
             keys, values = block.audio_attention.keys_and_values(audio)
-            heads, _, head_width = keys.shape
-            text_keys, text_values = self.client.zeros((2, heads, len(self.positions), head_width))
             # Every token reads these through, so one copy that puts each head together pays.
             caches.append(Cache(text_keys, text_values, keys.contiguous(), values.contiguous()))
         return caches
@@ -49,15 +50,24 @@ class Decoder:
             x = block(x, start, cache, mask)
         return self.norm(x)
 
-    def first_states(
-        self, token: int, audio_mask: NDArray[np.bool_], caches: list[Cache]
+    def prefill(
+        self, prompt: list[int], caches: list[Cache], audio_masks: Sequence[NDArray[np.bool_]] = ()
     ) -> tt.Tensor:
-        """The state of a first token, once for each row of a [rows, audio positions] mask."""
-        rows, hears = len(audio_mask), self.client.tensor(audio_mask)
-        alone = self.client.tensor(np.eye(rows, dtype=bool))
-        x = self.client.tensor([token] * rows).embedding(self.embeddings) + self.positions[0]
+        """The prompt's states, followed by one more state for each mask of the audio's positions.
+
+        That is the state of the prompt's first token if it attends only to what the mask lets in.
+        """
+        if not audio_masks:
+            return self(self.client.tensor(prompt), 0, caches)
+        order = [*range(len(prompt)), *[0] * len(audio_masks)]
+        tokens, positions = self.client.tensor([[prompt[index] for index in order], order])
+        text = np.eye(len(order), dtype=bool)
+        text[: len(prompt), : len(prompt)] = np.tri(len(prompt))
+        audio = np.stack([*[np.ones_like(audio_masks[0])] * len(prompt), *audio_masks])
+        masks = self.client.tensor(np.hstack([text, audio]))
+        x = tokens.embedding(self.embeddings) + positions.embedding(self.positions)
         for block, cache in zip(self.blocks, caches, strict=True):
-            x = block(x, 0, cache, alone, hears)
+            x = block(x, 0, cache, masks[:, : len(order)], masks[:, len(order) :])
         return self.norm(x)
 
 

@@ -15,6 +15,8 @@ _FRAME = 400
 _HOP = 160
 # In powers of ten.
 _DYNAMIC_RANGE = 8.0
+# A power of ten, as a natural logarithm.
+_DECADE = math.log(10)
 
 
 class LogMel:
@@ -30,8 +32,8 @@ class LogMel:
         # A short-time Fourier transform is a strided convolution with sinusoids.
         spectrum = centred.conv1d(self._fourier, stride=_HOP)
         real, imaginary = (spectrum * spectrum).view(2, -1, WINDOW // _HOP)
-        level = (self._filters @ (real + imaginary)).clamp(min=1e-10).log() / math.log(10)
-        return level.maximum(level.amax() - _DYNAMIC_RANGE) / 4 + 1
+        level = (self._filters @ (real + imaginary)).clamp(min=1e-10).log()
+        return level.maximum(level.amax() - _DYNAMIC_RANGE * _DECADE) / (4 * _DECADE) + 1
 
 
 def _fourier_kernel() -> NDArray[np.float64]:

@@ -1,10 +1,10 @@
 """From an audio or video file to mono samples at the model's rate. FFmpeg decodes, through PyAV."""
 
-import contextlib
 import os
 from collections.abc import Iterator
 from itertools import chain, groupby
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 import numpy as np
@@ -22,23 +22,14 @@ _BLOCK = 5 * RATE
 
 def read(path: str | os.PathLike[str]) -> Iterator[Samples]:
     """The file's audio, a block at a time."""
-    count = 0
-    try:
-        for channels in _resampled(_frames(path)):
-            if not np.isfinite(channels).all():
-                raise tt.ArgumentError(f"{path} has samples that are NaN or infinite")
-            count += channels.shape[1]
-            yield _mix(channels)
-    except av.FFmpegError as error:
-        if count:
-            raise tt.ArgumentError(
-                f"cannot read {path} past {count / RATE:.0f} s: it is damaged there, or joins "
-                f"recordings whose codecs, rates or channels differ ({error.strerror})"
-            ) from None
-        cause = "it is empty" if _is_empty(path) else error.strerror
-        raise tt.ArgumentError(f"cannot read {path} as audio: {cause}") from None
-    if not count:
-        raise tt.ArgumentError(f"{path} holds no samples")
+    is_empty = True
+    for channels in _resampled(_frames(path)):
+        if not np.isfinite(channels).all():
+            raise tt.ArgumentError(f"{path} has samples that are NaN or infinite")
+        is_empty = False
+        yield _mix(channels)
+    if is_empty:
+        raise tt.ArgumentError(f"{path} holds no samples of audio")
 
 
 def check_file(path: str) -> None:
@@ -47,30 +38,41 @@ def check_file(path: str) -> None:
         next(read(path))
 
 
-def _is_empty(path: str | os.PathLike[str]) -> bool:
-    return os.path.isfile(path) and not os.path.getsize(path)
-
-
 def _frames(path: str | os.PathLike[str]) -> Iterator[av.AudioFrame]:
-    with (
-        open(path, "rb") as named,
-        # FFmpeg would take the ending of a name as a hint, and a descriptor has no name.
-        open(named.fileno(), "rb", closefd=False) as file,
-        av.open(
-            file,
-            "r",
-            # A playlist must not make FFmpeg open other files or URLs.
-            container_options={"protocol_whitelist": "none"},
-            # Tags are often not UTF-8.
-            metadata_errors="ignore",
-        ) as container,
-    ):
-        if not container.streams.audio:
-            raise tt.ArgumentError(f"{path} has no audio track")
-        for packet in container.demux(container.streams.audio[0]):
-            # The tags between two joined MP3 files arrive as packets too.
-            with contextlib.suppress(av.InvalidDataError):
-                yield from packet.decode()
+    seconds = 0.0
+    # FFmpeg would take the ending of a name as a hint, and a descriptor has no name.
+    with open(path, "rb") as named, open(named.fileno(), "rb", closefd=False) as file:
+        if not file.peek(1):
+            raise tt.ArgumentError(f"cannot read {path} as audio: it is empty")
+        try:
+            for frame in _decode(file):
+                seconds += frame.samples / frame.rate
+                yield frame
+        except av.FFmpegError as error:
+            if not seconds:
+                raise tt.ArgumentError(f"cannot read {path} as audio: {error.strerror}") from None
+            raise tt.ArgumentError(
+                f"cannot read {path} past {seconds:.0f} s: it is damaged there, or joins "
+                "recordings whose codecs, rates or channels differ"
+            ) from None
+
+
+def _decode(file: BinaryIO) -> Iterator[av.AudioFrame]:
+    """The frames of the first audio track, if there is one."""
+    # A playlist must not make FFmpeg open other files or URLs. Tags are often not UTF-8.
+    options = {"protocol_whitelist": "none"}
+    with av.open(file, "r", container_options=options, metadata_errors="ignore") as container:
+        for stream in container.streams.audio[:1]:
+            bad_in_a_row = 0
+            for packet in container.demux(stream):
+                try:
+                    yield from packet.decode()
+                    bad_in_a_row = 0
+                except av.InvalidDataError:
+                    # The tags between two joined MP3 files arrive as one bad packet.
+                    bad_in_a_row += 1
+                    if bad_in_a_row > 1:
+                        raise
 
 
 def _resampled(frames: Iterator[av.AudioFrame]) -> Iterator[Samples]:

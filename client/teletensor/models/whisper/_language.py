@@ -1,7 +1,8 @@
-"""Detecting a window's language, and the places in it where the language changes.
+"""Detecting whether a window holds speech, its language, and where in it the language changes.
 
-The decoder predicts the language after the start token. With its attention masked to one phrase of
-the audio it predicts that phrase's, so one step with a row for each phrase surveys the window.
+After the start token the decoder predicts a language, or the no-speech token. With its attention
+masked to one phrase of the audio it predicts that phrase's language. The pass over the prompt gives
+all of these, so they cost no step of their own.
 """
 
 from dataclasses import dataclass
@@ -14,11 +15,11 @@ import teletensor as tt
 from ._audio import WINDOW, phrases
 from ._decoder import Cache, Decoder
 from ._file import Samples
-from ._vocabulary import Vocabulary
 
-# Probabilities of a language. Noise and music stay below the first, and so does some speech.
-_SURE = 0.9
-_LIKELY = 0.5
+# Noise and music seldom give a language this probability, and most speech does.
+_CLEAR = 0.5
+# OpenAI's 0.6 lets through most noise with whisper-tiny.
+_NO_SPEECH_PROBABILITY = 0.2
 # Whisper takes most noise for Nynorsk, so that language is no evidence of anything.
 _NOISE = "nn"
 # The language of the window before holds until another is this many times as likely.
@@ -31,7 +32,8 @@ _CHANGE_COST = 4.0
 class Detection:
     # By language code. An English-only model gives none.
     probabilities: dict[str, float]
-    # The indices of the samples at which the language seems to change.
+    no_speech_probability: float
+    # The indices of the samples at which the language may change.
     changes: list[int]
 
     @property
@@ -39,9 +41,13 @@ class Detection:
         return max(self.probabilities, key=self.probabilities.__getitem__, default="en")
 
     @property
-    def is_speech(self) -> bool:
-        """True if the window surely holds speech. False leaves it open."""
-        return self._exceeds(_SURE)
+    def is_clear(self) -> bool:
+        return self.likeliest != _NOISE and self.probabilities.get(self.likeliest, 0.0) > _CLEAR
+
+    @property
+    def may_be_noise(self) -> bool:
+        # A lone word has a high no-speech probability too, but a clear language.
+        return self.no_speech_probability > _NO_SPEECH_PROBABILITY and not self.is_clear
 
     def choose(self, previous: str | None) -> str:
         best = self.probabilities.get(self.likeliest, 1.0)
@@ -49,43 +55,51 @@ class Detection:
             return previous
         return self.likeliest
 
-    def differs_from(self, other: "Detection") -> bool:
-        are_clear = self._exceeds(_LIKELY) and other._exceeds(_LIKELY)
-        return are_clear and self.likeliest != other.likeliest
-
-    def _exceeds(self, probability: float) -> bool:
-        best = self.likeliest
-        return best != _NOISE and self.probabilities.get(best, 0.0) > probability
-
 
 class LanguageDetector:
-    def __init__(self, decoder: Decoder, head: tt.Tensor, vocabulary: Vocabulary) -> None:
-        self._decoder, self._start, self._codes = decoder, vocabulary.start, vocabulary.languages
-        self._head = head.narrow(0, self._start + 1, len(self._codes))
+    def __init__(self, decoder: Decoder, head: tt.Tensor, codes: list[str]) -> None:
+        self._decoder, self._head, self._codes = decoder, head, codes
 
-    def detect(self, caches: list[Cache], window: Samples | None = None) -> Detection:
-        """Given the window's samples, it also looks for changes of language."""
-        if not self._codes:
-            return Detection({}, [])
-        spans = [] if window is None else phrases(window)
+    def prefill(
+        self, prompt: list[int], caches: list[Cache], window: Samples | None = None
+    ) -> tuple[tt.Tensor, Detection]:
+        """The prompt's last state, and the detection, which does not depend on its language.
+
+        Given the window's samples, it also looks for changes of language.
+        """
+        spans = phrases(window) if window is not None and self._codes else []
         positions = caches[0].audio_keys.shape[1]
         starts = np.arange(positions) * (WINDOW // positions)
-        rows = [(span.start <= starts) & (starts < span.stop) for span in [slice(0, WINDOW), *spans]]
-        states = self._decoder.first_states(self._start, np.stack(rows), caches)
-        scores = states.linear(self._head).log_softmax(1).numpy().astype(np.float64)
+        masks = [(span.start <= starts) & (starts < span.stop) for span in spans]
+        states = self._decoder.prefill(prompt, caches, masks)
+        # The languages follow the start token, and the no-speech token, whose name varies, is the
+        # one before <|notimestamps|>.
+        markers = states.linear(self._head).log_softmax(1)[:, prompt[0] + 1 : prompt[-1]].numpy()
+        scores = markers[:, : len(self._codes)].astype(np.float64)
+        scores -= np.logaddexp.reduce(scores, axis=1, keepdims=True)
+        changes = []
+        if window is not None and spans:
+            changes = self._changes(window, spans, scores[len(prompt) :])
         probabilities = dict(zip(self._codes, np.exp(scores[0]).tolist(), strict=True))
-        if window is None:
-            return Detection(probabilities, [])
+        no_speech = float(np.exp(markers[0, -1]))
+        return states[len(prompt) - 1], Detection(probabilities, no_speech, changes)
+
+    def _changes(
+        self, window: Samples, spans: list[slice], scores: NDArray[np.float64]
+    ) -> list[int]:
         # A phrase counts by its loudness, since a pause has no language.
         loudness = np.array([window[span].std(dtype=np.float64) for span in spans])
         weights = np.minimum(1, 4 * loudness / loudness.max())
-        weights *= [self._codes[best] != _NOISE for best in scores[1:].argmax(axis=1)]
-        changes = _changes(scores[1:] * weights[:, None])
-        return Detection(probabilities, [spans[index].start for index in changes])
+        weights *= [self._codes[best] != _NOISE for best in scores.argmax(axis=1)]
+        # The encoder spreads a language over its neighbours, so a change may be a phrase off.
+        near = {
+            index + step for index in _viterbi(scores * weights[:, None]) for step in (-1, 0, 1)
+        }
+        return [span.start for index, span in enumerate(spans) if index and index in near]
 
 
-def _changes(scores: NDArray[np.float64]) -> list[int]:
-    """The phrases that begin a new language on the Viterbi path of [phrases, languages] scores."""
+def _viterbi(scores: NDArray[np.float64]) -> list[int]:
+    """The phrases that begin a language, on the best path through [phrases, languages] scores."""
     totals = scores[0]
     paths: list[list[int]] = [[] for _ in totals]
     for index, row in enumerate(scores[1:], 1):

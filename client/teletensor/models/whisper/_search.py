@@ -4,6 +4,7 @@ Decoding is greedy. Greedy text has two known faults, which are looked for after
 cost clean speech nothing: words for sound that holds none, and a phrase repeated without end.
 """
 
+import math
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -15,11 +16,14 @@ from numpy.typing import NDArray
 import teletensor as tt
 
 from ._decoder import Cache, Decoder
+from ._language import Detection
 from ._vocabulary import Vocabulary
 
 # A pick feeds the next step where it lies, so steps can share a round trip. Those after the end
 # of the text are wasted, which is why there are not more.
 _STEPS_PER_READ = 2
+# Hardly any text is shorter, so these are not wasted.
+_STEPS_IN_FIRST_READ = 4
 # Bounds the logits that the server holds while a text is scored.
 _SCORED_AT_ONCE = 64
 
@@ -27,8 +31,6 @@ _SCORED_AT_ONCE = 64
 _TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0)
 _LEAST_LOG_PROBABILITY = -1.0
 _MOST_COMPRESSION = 2.4
-# OpenAI's 0.6 lets through nearly all noise with whisper-tiny.
-_NO_SPEECH_PROBABILITY = 0.05
 # People repeat themselves too, but no faster than this.
 _MOST_TOKENS_PER_SECOND = 8
 _SHORTEST_LOOP = 32
@@ -36,8 +38,16 @@ _SHORTEST_LOOP = 32
 _LOOP_SPAN = 128
 
 
+class Prefix(NamedTuple):
+    """A prompt that the decoder has run over. Any number of texts can start from it."""
+
+    prompt: list[int]
+    # That of its last token.
+    state: tt.Tensor
+    caches: list[Cache]
+
+
 class _Scores(NamedTuple):
-    no_speech_probability: float
     # The mean over the text's distinct tokens, since the model is always sure of a repeat.
     log_probability: float
     # The end token's log-probability after 1, 2, ... tokens.
@@ -56,38 +66,34 @@ class Search:
         bias[vocabulary.suppressed_first] = -np.inf
         self.first_bias = client.tensor(bias)
 
-    def tokens(
-        self, language: str, caches: list[Cache], seconds: float, is_speech: bool
-    ) -> tuple[int, ...]:
-        """The text's tokens. Unless `is_speech` settles it, a window may turn out to have none."""
-        prompt = self.vocabulary.prompt(language)
+    def tokens(self, prefix: Prefix, detected: Detection, seconds: float) -> tuple[int, ...]:
+        """The text's tokens, or none if the sound turns out not to be speech."""
         most = max(_SHORTEST_LOOP, int(seconds * _MOST_TOKENS_PER_SECOND))
-        greedy, is_loop = self._decode(prompt, caches, most)
-        if not greedy or (is_speech and not is_loop):
+        greedy, is_loop = self._decode(prefix, most)
+        if not greedy or not (is_loop or detected.may_be_noise):
             return greedy
-        scores = self._score(prompt, greedy, caches)
-        if (
-            not is_speech
-            and scores.no_speech_probability > _NO_SPEECH_PROBABILITY
-            and scores.log_probability < _LEAST_LOG_PROBABILITY
-        ):
+        scores = self._score(prefix, greedy)
+        # That there is speech at all, and that a token of this text is right.
+        probability = (1 - detected.no_speech_probability) * math.exp(scores.log_probability)
+        if detected.may_be_noise and probability < math.exp(_LEAST_LOG_PROBABILITY):
             return ()
         if not is_loop:
             return greedy
         for temperature in _TEMPERATURES:
-            sampled, is_loop = self._decode(prompt, caches, _SHORTEST_LOOP, temperature)
-            if sampled and not is_loop:
-                if self._score(prompt, sampled, caches).log_probability >= _LEAST_LOG_PROBABILITY:
-                    return sampled
+            sampled, is_loop = self._decode(prefix, _SHORTEST_LOOP, temperature)
+            if not sampled or is_loop:
+                continue
+            if self._score(prefix, sampled).log_probability >= _LEAST_LOG_PROBABILITY:
+                return sampled
         return greedy[: int(scores.endings.argmax()) + 1]
 
     def _decode(
-        self, prompt: list[int], caches: list[Cache], most: int, temperature: float = 0.0
+        self, prefix: Prefix, most: int, temperature: float = 0.0
     ) -> tuple[tuple[int, ...], bool]:
         """The tokens, and whether they were stopped for repeating themselves past `most`."""
         tokens: list[int] = []
-        picks = self._picks(prompt, caches, temperature)
-        while unread := list(islice(picks, _STEPS_PER_READ)):
+        picks = self._picks(prefix, temperature)
+        while unread := list(islice(picks, _STEPS_PER_READ if tokens else _STEPS_IN_FIRST_READ)):
             tokens += [each.item() for each in self.client.fetch(*unread)]
             if self.vocabulary.end in tokens:
                 return tuple(tokens[: tokens.index(self.vocabulary.end)]), False
@@ -95,32 +101,27 @@ class Search:
                 return tuple(tokens), True
         return tuple(tokens), False
 
-    def _picks(
-        self, prompt: list[int], caches: list[Cache], temperature: float
-    ) -> Iterator[tt.Tensor]:
+    def _picks(self, prefix: Prefix, temperature: float) -> Iterator[tt.Tensor]:
         """Queue one step at a time, and give its pick. Nothing is read."""
-        latest, bias = self.client.tensor(prompt), self.first_bias
+        state, bias = prefix.state, self.first_bias
         positions, size = len(self.decoder.positions), len(self.head)
         if temperature:
             # The argmax of logits plus Gumbel noise is a sample. Each step takes the noise one
             # place further on. The seed is fixed, so that the same audio gives the same text.
             draws = np.random.default_rng(round(10 * temperature)).gumbel(size=positions + size)
             noise = self.client.tensor(temperature * draws, tt.float32)
-        for length in range(len(prompt), positions):
+        for length in range(len(prefix.prompt), positions):
             if temperature:
                 bias = bias + noise[length : length + size]
-            logits = self.decoder(latest, length - len(latest), caches)[-1].linear(self.head, bias)
-            latest, bias = logits.argmax(0, keepdim=True), self.later_bias
-            yield latest
+            pick = state.linear(self.head, bias).argmax(0, keepdim=True)
+            yield pick
+            state, bias = self.decoder(pick, length, prefix.caches)[0], self.later_bias
 
-    def _score(self, prompt: list[int], tokens: Sequence[int], caches: list[Cache]) -> _Scores:
+    def _score(self, prefix: Prefix, tokens: Sequence[int]) -> _Scores:
         """What the model makes of a text, from one pass over all of it."""
-        text = self.client.tensor([*prompt, *tokens])
-        states = self.decoder(text, 0, caches)
-        # The no-speech token, whose name varies, is the one before the prompt's <|notimestamps|>.
-        no_speech = states[0].linear(self.head).softmax(0)[prompt[-1] - 1].item()
+        text = self.client.tensor([*prefix.prompt, *tokens])
         # Each state predicts the token after it, and the last one the end token.
-        states = states[len(prompt) - 1 :]
+        states = self.decoder(text, 0, prefix.caches)[len(prefix.prompt) - 1 :]
         end = self.vocabulary.end
         wanted = self.client.tensor([[token, end] for token in [*tokens, end]])
         parts = []
@@ -130,7 +131,7 @@ class Search:
             parts.append(logits.log_softmax(1).gather(1, wanted[rows]).numpy())
         picked, endings = np.concatenate(parts).T
         _, firsts = np.unique(tokens, return_index=True)
-        return _Scores(no_speech, float(picked[firsts].mean()), endings[1:])
+        return _Scores(float(picked[firsts].mean()), endings[1:])
 
 
 def _repeats(tokens: list[int]) -> bool:

@@ -18,7 +18,7 @@ from ._features import LogMel
 from ._file import RATE, Samples, check_file
 from ._language import LanguageDetector
 from ._layers import Scope
-from ._search import Search
+from ._search import Prefix, Search
 from ._vocabulary import Vocabulary
 
 
@@ -62,7 +62,7 @@ class Whisper:
         is_tied = "proj_out.weight" not in root
         head = decoder.embeddings if is_tied else root["proj_out.weight"]
         self._search = Search(client, decoder, head, self._vocabulary)
-        self._detector = LanguageDetector(decoder, head, self._vocabulary)
+        self._detector = LanguageDetector(decoder, head, self._vocabulary.languages)
 
     def transcribe(self, audio: Audio, *, language: str | None = None) -> Transcript:
         """The text of a file, or of mono float samples at 16 kHz. The language is detected."""
@@ -89,27 +89,35 @@ class Whisper:
         return self._encoder(self._log_mel(leveled(window)))
 
     def _decode(
-        self, window: Samples, given: str | None, previous: str | None, *, may_cut: bool = True
+        self, window: Samples, given: str | None, previous: str | None
     ) -> list[tuple[int, tuple[int, ...], str | None]]:
         """The length, tokens and language of a window, or of each part if its language changes."""
         if is_steady(window):
             return [(len(window), (), None)]
         caches = self._listen(window)
-        detected = self._detector.detect(caches, window if may_cut and not given else None)
+        # The prompt guesses the language. It is run again only if the guess was wrong.
+        guess = self._vocabulary.prompt(given or previous or "en")
+        state, detected = self._detector.prefill(guess, caches, None if given else window)
         if len(parts := self._confirmed_parts(window, detected.changes)) > 1:
             del caches
-            return [each for part in parts for each in self._decode(part, None, None, may_cut=False)]
+            return [each for part in parts for each in self._decode(part, None, None)]
         language = given or detected.choose(previous)
-        tokens = self._search.tokens(language, caches, len(window) / RATE, detected.is_speech)
+        if (prompt := self._vocabulary.prompt(language)) != guess:
+            state = self._decoder.prefill(prompt, caches)[-1]
+        tokens = self._search.tokens(Prefix(prompt, state, caches), detected, len(window) / RATE)
         return [(len(window), tokens, language)]
 
     def _confirmed_parts(self, window: Samples, changes: list[int]) -> list[Samples]:
-        """The window, cut at those changes whose two sides also differ when heard on their own."""
+        """The window, cut where the stretches between the changes differ when each is heard alone."""
         if not changes:
             return [window]
-        alone = [self._detector.detect(self._listen(part)) for part in np.split(window, changes)]
-        sides = zip(changes, pairwise(alone), strict=True)
-        return np.split(window, [at for at, (before, after) in sides if before.differs_from(after)])
+        prompt, clear = self._vocabulary.prompt("en"), []
+        for start, part in zip([0, *changes], np.split(window, changes), strict=True):
+            _, alone = self._detector.prefill(prompt, self._listen(part))
+            if alone.is_clear:
+                clear.append((start, alone.likeliest))
+        cuts = [start for (_, before), (start, after) in pairwise(clear) if before != after]
+        return np.split(window, cuts)
 
     def _listen(self, window: Samples) -> list[Cache]:
         return self._decoder.listen(self.encode(window))
