@@ -55,6 +55,9 @@ class Detection:
             return previous
         return self.likeliest
 
+    def differs_from(self, other: "Detection") -> bool:
+        return self.is_clear and other.is_clear and self.likeliest != other.likeliest
+
 
 class LanguageDetector:
     def __init__(self, decoder: Decoder, head: tt.Tensor, codes: list[str]) -> None:
@@ -91,11 +94,7 @@ class LanguageDetector:
         loudness = np.array([window[span].std(dtype=np.float64) for span in spans])
         weights = np.minimum(1, 4 * loudness / loudness.max())
         weights *= [self._codes[best] != _NOISE for best in scores.argmax(axis=1)]
-        # The encoder spreads a language over its neighbours, so a change may be a phrase off.
-        near = {
-            index + step for index in _viterbi(scores * weights[:, None]) for step in (-1, 0, 1)
-        }
-        return [span.start for index, span in enumerate(spans) if index and index in near]
+        return [spans[index].start for index in _viterbi(scores * weights[:, None])]
 
 
 def _viterbi(scores: NDArray[np.float64]) -> list[int]:

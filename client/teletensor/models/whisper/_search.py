@@ -4,7 +4,6 @@ Decoding is greedy. Greedy text has two known faults, which are looked for after
 cost clean speech nothing: words for sound that holds none, and a phrase repeated without end.
 """
 
-import math
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -73,9 +72,7 @@ class Search:
         if not greedy or not (is_loop or detected.may_be_noise):
             return greedy
         scores = self._score(prefix, greedy)
-        # That there is speech at all, and that a token of this text is right.
-        probability = (1 - detected.no_speech_probability) * math.exp(scores.log_probability)
-        if detected.may_be_noise and probability < math.exp(_LEAST_LOG_PROBABILITY):
+        if detected.may_be_noise and scores.log_probability < _LEAST_LOG_PROBABILITY:
             return ()
         if not is_loop:
             return greedy

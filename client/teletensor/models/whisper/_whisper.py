@@ -75,7 +75,7 @@ class Whisper:
         given = language = self._vocabulary.check_language(language)
         done = 0
         for window in windows(audio):
-            for length, tokens, heard in self._decode(window, given, language):
+            for length, tokens, heard in self._decode(window, given, language, may_cut=not given):
                 # Sound without speech passes for some language too.
                 language = heard if tokens else language
                 start, done = done, done + length
@@ -89,7 +89,7 @@ class Whisper:
         return self._encoder(self._log_mel(leveled(window)))
 
     def _decode(
-        self, window: Samples, given: str | None, previous: str | None
+        self, window: Samples, given: str | None, previous: str | None, *, may_cut: bool
     ) -> list[tuple[int, tuple[int, ...], str | None]]:
         """The length, tokens and language of a window, or of each part if its language changes."""
         if is_steady(window):
@@ -97,10 +97,12 @@ class Whisper:
         caches = self._listen(window)
         # The prompt guesses the language. It is run again only if the guess was wrong.
         guess = self._vocabulary.prompt(given or previous or "en")
-        state, detected = self._detector.prefill(guess, caches, None if given else window)
+        state, detected = self._detector.prefill(guess, caches, window if may_cut else None)
         if len(parts := self._confirmed_parts(window, detected.changes)) > 1:
             del caches
-            return [each for part in parts for each in self._decode(part, None, None)]
+            return [
+                each for part in parts for each in self._decode(part, None, None, may_cut=False)
+            ]
         language = given or detected.choose(previous)
         if (prompt := self._vocabulary.prompt(language)) != guess:
             state = self._decoder.prefill(prompt, caches)[-1]
@@ -108,16 +110,13 @@ class Whisper:
         return [(len(window), tokens, language)]
 
     def _confirmed_parts(self, window: Samples, changes: list[int]) -> list[Samples]:
-        """The window, cut where the stretches between the changes differ when each is heard alone."""
+        """The window, cut at those changes whose two sides also differ when heard on their own."""
         if not changes:
             return [window]
-        prompt, clear = self._vocabulary.prompt("en"), []
-        for start, part in zip([0, *changes], np.split(window, changes), strict=True):
-            _, alone = self._detector.prefill(prompt, self._listen(part))
-            if alone.is_clear:
-                clear.append((start, alone.likeliest))
-        cuts = [start for (_, before), (start, after) in pairwise(clear) if before != after]
-        return np.split(window, cuts)
+        prompt, parts = self._vocabulary.prompt("en"), np.split(window, changes)
+        alone = [self._detector.prefill(prompt, self._listen(part))[1] for part in parts]
+        sides = zip(changes, pairwise(alone), strict=True)
+        return np.split(window, [at for at, (before, after) in sides if before.differs_from(after)])
 
     def _listen(self, window: Samples) -> list[Cache]:
         return self._decoder.listen(self.encode(window))
