@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import platform
 import re
 import secrets
 import subprocess
@@ -11,13 +12,19 @@ import weakref
 
 from ._client import Client
 from ._connect import connect
-from ._lazy.link import Link
+from ._lazy.state import ClientState
 from .spec.errors import ServerError, TransportError
 
-NEEDS_SERVER = (
-    "needs the server, and only the client is installed. Run "
-    "`pip uninstall teletensor-client`, then `pip install .` in a clone of teletensor."
-)
+# The server's libraries have no wheels for these.
+if sys.platform == "win32":
+    _REMEDY = (
+        "The server does not run on Windows: start one in WSL or elsewhere, and connect to it."
+    )
+elif sys.platform == "darwin" and platform.machine() == "x86_64":
+    _REMEDY = "The server does not run on Intel Macs: start one elsewhere, and connect to it."
+else:
+    _REMEDY = "Run `pip install .` in a clone of teletensor, or connect to a server elsewhere."
+NEEDS_SERVER = f"needs the server, and only the client is installed. {_REMEDY}"
 # A debugger's pause must not end the session; the server ends with its owner in any case.
 _LEASE_SECONDS = 10**9
 _NOT_INHERITED = ("TELETENSOR_API_KEY_FILE", "TELETENSOR_TLS_CERT", "TELETENSOR_TLS_KEY")
@@ -66,11 +73,11 @@ def _reap(process: "subprocess.Popen[bytes]") -> None:
 
 
 class _LocalClient(Client):
-    def __init__(self, link: Link, server: _Server) -> None:
-        super().__init__(link)
+    def __init__(self, state: ClientState, server: _Server) -> None:
+        super().__init__(state)
         self._server = server
         # Tensors may outlive their client. The closure keeps `server` in `_servers`.
-        weakref.finalize(link, lambda: server.release()).atexit = False
+        weakref.finalize(state, lambda: server.release()).atexit = False
 
     def close(self) -> None:
         try:
@@ -105,7 +112,7 @@ def local(*, device: str | None = None, data_dir: str | os.PathLike[str] | None 
         server.stop()
         cause = server.first_line or "see its standard error"
         raise TransportError(f"the local server did not start: {cause}")
-    return _LocalClient(connect(listening[1], api_key=secret)._link, server)
+    return _LocalClient(connect(listening[1], api_key=secret)._state, server)
 
 
 def _leave_to_parent() -> None:

@@ -13,27 +13,31 @@ from ..spec.errors import ArgumentError, DeviceError
 from ..spec.layout import Layout, View
 from ..spec.placement import parse_device
 from .drivers import AsyncDriver, BlockingDriver
-from .session import Facts, Session
-from .steps import Record, current_task, current_thread
+from .session import ClientSession, ServerInfo
+from .steps import StorageRecord, current_task, current_thread
 from .tasks import Task, Value
+from .workers import call_at_worker_exit
 
-_links: "weakref.WeakSet[Link]" = weakref.WeakSet()
+# A driver outlives a dropped client until it has closed the session, and exit must wait for that.
+_drivers: "weakref.WeakSet[BlockingDriver | AsyncDriver]" = weakref.WeakSet()
 
 
-class Link:
+class ClientState:
+    """A client's session and driver. Tensors hold this, so they may outlive the `Client`."""
+
     def __init__(self, connection: BlockingConnection | AsyncConnection) -> None:
-        self.session = Session()
+        self.session = ClientSession()
         self.driver: BlockingDriver | AsyncDriver
         if isinstance(connection, BlockingConnection):
-            self.driver = BlockingDriver(connection, self.session)
+            self.driver = BlockingDriver(connection, self.session, _close_all_with_worker)
         else:
             self.driver = AsyncDriver(connection, self.session)
         self.can_block = isinstance(self.driver, BlockingDriver)
-        # Until a tensor asks for them, no call looks for gradients.
+        # False until some tensor requires gradients, so that other programs skip autograd's checks.
         self.has_gradients = False
         self.caller = current_thread if self.can_block else current_task
         weakref.finalize(self, self.driver.close_soon).atexit = False
-        _links.add(self)
+        _drivers.add(self.driver)
 
     def block_on(self, task: Task[Value]) -> Value:
         if not isinstance(self.driver, BlockingDriver):
@@ -42,34 +46,34 @@ class Link:
             )
         return self.driver.run(task)
 
-    def facts(self) -> Facts:
+    def server_info(self) -> ServerInfo:
         session = self.session
         if session.lease is None:
             session.check_open()
             if self.can_block:
                 self.block_on(session.flush())
-        if session.facts is None:
+        if session.server_info is None:
             raise ArgumentError("enter the client first: `async with tt.connect_async() as client`")
-        return session.facts
+        return session.server_info
 
     def find_device(self, name: object) -> str:
         """The device that `name` stands for; the server's default for None."""
-        facts = self.facts()
-        device = facts.default_device if name is None else parse_device(str(name))
-        if device not in facts.devices:
-            present = ", ".join(facts.devices)
+        server_info = self.server_info()
+        device = server_info.default_device if name is None else parse_device(str(name))
+        if device not in server_info.devices:
+            present = ", ".join(server_info.devices)
             raise DeviceError(f"device {name} is unavailable; the server has {present}")
         return device
 
 
-class Storage:
-    """Elements on the server. It frees them when the last tensor that holds it dies."""
+class RemoteStorage:
+    """A buffer on the server, which is freed when the last tensor that views it dies."""
 
     __slots__ = (
         "__weakref__",
+        "client_state",
         "device",
         "layout",
-        "link",
         "record",
         "reference",
         "root",
@@ -78,26 +82,31 @@ class Storage:
     )
 
     def __init__(
-        self, link: Link, device: str, layout: Layout, size: int, weight: Message | None = None
+        self,
+        state: ClientState,
+        device: str,
+        layout: Layout,
+        size: int,
+        weight: Message | None = None,
     ) -> None:
-        self.link, self.device, self.size = link, device, size
-        # The one that the server applies to a bare reference.
+        self.client_state, self.device, self.size = state, device, size
+        # The layout that the server assumes for a reference that gives none.
         self.layout = layout
-        self.record: Record | None = None
-        # For the tape: how often it has been written, and the root that a write has given it.
+        self.record: StorageRecord | None = None
+        # For autograd: a count of in-place writes, and the tape's root for what was last written.
         self.version = 0
         self.root: Any = None
         if weight is None:
-            self.record = link.session.ledger.add_storage(self)
+            self.record = state.session.queue.add_storage(self)
             self.reference: Message = {"id": self.record.id}
         else:
             self.reference = weight
 
 
-Remote = View[Storage]
+RemoteView = View[RemoteStorage]
 
 
-def reference_to(view: Remote) -> Message:
+def reference_to(view: RemoteView) -> Message:
     storage, layout = view.storage, view.layout
     if layout is storage.layout:
         return storage.reference
@@ -105,51 +114,61 @@ def reference_to(view: Remote) -> Message:
 
 
 def _after_fork() -> None:
-    for link in _links:
-        link.driver.reset()
-        link.session.leave_to_parent()
+    for driver in _drivers:
+        driver.reset()
+        driver.session.detach_after_fork()
 
 
 @atexit.register
 def _close_all() -> None:
-    """So that a script's tensors do not hold the server's memory until their lease ends."""
-    for link in list(_links):
-        if isinstance(link.driver, BlockingDriver):
-            link.driver.close()
+    """Close every blocking client, so that its tensors are freed before their lease ends."""
+    for driver in list(_drivers):
+        if isinstance(driver, BlockingDriver):
+            driver.close()
+
+
+def _close_all_with_worker() -> None:
+    call_at_worker_exit(_close_all)
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-# One definition of a method, which blocks or is awaited as its object's driver does.
-
 Driver = TypeVar("Driver", BlockingDriver, AsyncDriver)
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned", covariant=True)
 
 
-class Linked(Generic[Driver]):
-    def __init__(self, link: Link) -> None:
-        self._link = link
+class HasClientState(Generic[Driver]):
+    """The base of the clients and of their `ops` and `weights`, typed by their driver."""
+
+    def __init__(self, state: ClientState) -> None:
+        self._state = state
 
 
-class Driven(Protocol[Parameters, Returned]):
+class BlockingOrAsync(Protocol[Parameters, Returned]):
+    """The type of a method that blocks on a `Client`, and is awaited on an `AsyncClient`."""
+
     @overload
     def __get__(
-        self, instance: Linked[BlockingDriver], owner: Any
+        self, instance: HasClientState[BlockingDriver], owner: Any
     ) -> Callable[Parameters, Returned]: ...
     @overload
     def __get__(
-        self, instance: Linked[AsyncDriver], owner: Any
+        self, instance: HasClientState[AsyncDriver], owner: Any
     ) -> Callable[Parameters, Coroutine[Any, Any, Returned]]: ...
 
 
-def driven(
+def blocking_or_async(
     make_task: Callable[Concatenate[Any, Parameters], Task[Value]],
-) -> Driven[Parameters, Value]:
-    @functools.wraps(make_task)
-    def method(self: Linked[Any], /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
-        return self._link.driver.run(make_task(self, *args, **kwargs))
+) -> BlockingOrAsync[Parameters, Value]:
+    """Turn a method that returns a task into one that runs it on the client's driver."""
 
-    return cast(Driven[Parameters, Value], method)
+    @functools.wraps(make_task)
+    def method(
+        self: HasClientState[Any], /, *args: Parameters.args, **kwargs: Parameters.kwargs
+    ) -> Any:
+        return self._state.driver.run(make_task(self, *args, **kwargs))
+
+    return cast(BlockingOrAsync[Parameters, Value], method)
