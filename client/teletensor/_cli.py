@@ -131,7 +131,7 @@ def push(name: str, file: str, url: str | None, ca_file: str | None) -> None:
 def transcribe(
     audio: str, model: str, language: str | None, url: str | None, ca_file: str | None
 ) -> None:
-    """Print the speech in an AUDIO file: WAV, FLAC, MP3 or Ogg."""
+    """Print the speech in an AUDIO file, such as WAV, FLAC, MP3, Ogg, M4A or WebM."""
     # The hub's client would log its retries and advice around our one-line errors.
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:

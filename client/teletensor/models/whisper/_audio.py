@@ -33,19 +33,28 @@ _LOUDEST_SAMPLE = 4.0
 _FAINTEST_SWING = 0.01
 
 
-def windows(audio: Audio) -> Iterator[Samples]:
+class Windows(Iterator[Samples]):
     """Pieces of at most `WINDOW` samples that add up to the audio. A file is read as needed."""
-    blocks = read(audio) if isinstance(audio, str | os.PathLike) else [checked(audio)]
-    pending = np.empty(0, np.float32)
-    for block in blocks:
-        pending = np.concatenate([pending, block])
-        while len(pending) >= WINDOW + _SHORTEST:
-            window, pending = _cut(pending)
-            yield window
-    if len(pending) > WINDOW:
-        window, pending = _cut(pending)
-        yield window
-    yield pending
+
+    def __init__(self, audio: Audio) -> None:
+        self._blocks = (
+            read(audio) if isinstance(audio, str | os.PathLike) else iter([checked(audio)])
+        )
+        self._pending: Samples = np.empty(0, np.float32)
+
+    def __next__(self) -> Samples:
+        while len(self._pending) < WINDOW + _SHORTEST:
+            if (block := next(self._blocks, None)) is None:
+                break
+            self._pending = np.concatenate([self._pending, block])
+        if not len(self._pending):
+            raise StopIteration
+        window, self._pending = np.split(self._pending, [_window_end(self._pending)])
+        return window
+
+    def put_back(self, samples: Samples) -> None:
+        """Begin the next window with the end of the last one."""
+        self._pending = np.concatenate([samples, self._pending])
 
 
 def phrases(window: Samples) -> list[slice]:
@@ -87,11 +96,12 @@ def checked(audio: object) -> Samples:
     return samples.astype(np.float32, copy=False)
 
 
-def _cut(samples: Samples) -> tuple[Samples, Samples]:
-    """Split at a pause near the end of the first window."""
+def _window_end(samples: Samples) -> int:
+    """The length of the first window. It ends at a pause, unless it holds all the samples."""
+    if len(samples) <= WINDOW:
+        return len(samples)
     end = min(WINDOW, len(samples) - _SHORTEST)
-    cut = _pause(samples, end - _SEARCHED, end)
-    return samples[:cut], samples[cut:]
+    return _pause(samples, end - _SEARCHED, end)
 
 
 def _pause(samples: Samples, start: int, end: int) -> int:

@@ -20,7 +20,7 @@ from ._file import Samples
 _CLEAR = 0.5
 # OpenAI's 0.6 lets through most noise with whisper-tiny.
 _NO_SPEECH_PROBABILITY = 0.2
-# Whisper takes most noise for Nynorsk, so that language is no evidence of anything.
+# Whisper takes most noise for Nynorsk, even where its no-speech probability is low.
 _NOISE = "nn"
 # The language of the window before holds until another is this many times as likely.
 _ODDS_TO_SWITCH = 4
@@ -46,6 +46,8 @@ class Detection:
 
     @property
     def may_be_noise(self) -> bool:
+        if self.likeliest == _NOISE:
+            return True
         # A lone word has a high no-speech probability too, but a clear language.
         return self.no_speech_probability > _NO_SPEECH_PROBABILITY and not self.is_clear
 

@@ -30,6 +30,8 @@ _SCORED_AT_ONCE = 64
 _TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0)
 _LEAST_LOG_PROBABILITY = -1.0
 _MOST_COMPRESSION = 2.4
+# Where the greedy text is itself unlikely, a retry's log-probability may be this much lower.
+_RETRY_MARGIN = 0.1
 # People repeat themselves too, but no faster than this.
 _MOST_TOKENS_PER_SECOND = 8
 _SHORTEST_LOOP = 32
@@ -67,8 +69,8 @@ class Search:
 
     def tokens(self, prefix: Prefix, detected: Detection, seconds: float) -> tuple[int, ...]:
         """The text's tokens, or none if the sound turns out not to be speech."""
-        most = max(_SHORTEST_LOOP, int(seconds * _MOST_TOKENS_PER_SECOND))
-        greedy, is_loop = self._decode(prefix, most)
+        spoken = 0 if detected.may_be_noise else int(seconds * _MOST_TOKENS_PER_SECOND)
+        greedy, is_loop = self._decode(prefix, max(_SHORTEST_LOOP, spoken))
         if not greedy or not (is_loop or detected.may_be_noise):
             return greedy
         scores = self._score(prefix, greedy)
@@ -76,12 +78,14 @@ class Search:
             return ()
         if not is_loop:
             return greedy
+        least = min(_LEAST_LOG_PROBABILITY, scores.log_probability - _RETRY_MARGIN)
         for temperature in _TEMPERATURES:
             sampled, is_loop = self._decode(prefix, _SHORTEST_LOOP, temperature)
             if not sampled or is_loop:
                 continue
-            if self._score(prefix, sampled).log_probability >= _LEAST_LOG_PROBABILITY:
+            if self._score(prefix, sampled).log_probability >= least:
                 return sampled
+        # No retry was good, so the greedy text stops where the model came closest to ending it.
         return greedy[: int(scores.endings.argmax()) + 1]
 
     def _decode(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import teletensor as tt
 
-from ._audio import WINDOW, Audio, checked, is_steady, leveled, windows
+from ._audio import WINDOW, Audio, Windows, checked, is_steady, leveled
 from ._checkpoint import Checkpoint
 from ._decoder import Cache, Decoder
 from ._encoder import Encoder
@@ -72,14 +72,19 @@ class Whisper:
 
     def stream(self, audio: Audio, *, language: str | None = None) -> Iterator[Transcript]:
         """As `transcribe`, in parts of up to 30 s, each as soon as it is done."""
-        given = language = self._vocabulary.check_language(language)
-        done = 0
-        for window in windows(audio):
-            for length, tokens, heard in self._decode(window, given, language, may_cut=not given):
-                # Sound without speech passes for some language too.
-                language = heard if tokens else language
-                start, done = done, done + length
-                yield self._transcript(tokens, language, start / RATE, done / RATE)
+        given = language = previous = self._vocabulary.check_language(language)
+        windows, done = Windows(audio), 0
+        for window in windows:
+            length, tokens, heard = self._decode(window, given, previous, may_cut=not given)
+            # Sound without speech passes for some language too.
+            if tokens:
+                language = previous = heard
+            if length < len(window):
+                # The new language is heard together with what follows, since scraps are misread.
+                windows.put_back(window[length:])
+                previous = None
+            start, done = done, done + length
+            yield self._transcript(tokens, language, start / RATE, done / RATE)
 
     def encode(self, samples: NDArray[np.floating]) -> tt.Tensor:
         """The encoder's [1500, width] output for up to 30 s of mono float samples at 16 kHz."""
@@ -90,33 +95,33 @@ class Whisper:
 
     def _decode(
         self, window: Samples, given: str | None, previous: str | None, *, may_cut: bool
-    ) -> list[tuple[int, tuple[int, ...], str | None]]:
-        """The length, tokens and language of a window, or of each part if its language changes."""
+    ) -> tuple[int, tuple[int, ...], str | None]:
+        """The length, tokens and language of a window, up to its first change of language."""
         if is_steady(window):
-            return [(len(window), (), None)]
+            return len(window), (), None
         caches = self._listen(window)
         # The prompt guesses the language. It is run again only if the guess was wrong.
         guess = self._vocabulary.prompt(given or previous or "en")
         state, detected = self._detector.prefill(guess, caches, window if may_cut else None)
-        if len(parts := self._confirmed_parts(window, detected.changes)) > 1:
+        if change := self._first_confirmed(window, detected.changes):
+            # Or the server would hold the caches of two windows.
             del caches
-            return [
-                each for part in parts for each in self._decode(part, None, None, may_cut=False)
-            ]
+            return self._decode(window[:change], None, None, may_cut=False)
         language = given or detected.choose(previous)
         if (prompt := self._vocabulary.prompt(language)) != guess:
             state = self._decoder.prefill(prompt, caches)[-1]
         tokens = self._search.tokens(Prefix(prompt, state, caches), detected, len(window) / RATE)
-        return [(len(window), tokens, language)]
+        return len(window), tokens, language
 
-    def _confirmed_parts(self, window: Samples, changes: list[int]) -> list[Samples]:
-        """The window, cut at those changes whose two sides also differ when heard on their own."""
-        if not changes:
-            return [window]
+    def _first_confirmed(self, window: Samples, changes: list[int]) -> int | None:
+        """The first change whose two sides also differ in language when heard on their own."""
         prompt, parts = self._vocabulary.prompt("en"), np.split(window, changes)
-        alone = [self._detector.prefill(prompt, self._listen(part))[1] for part in parts]
-        sides = zip(changes, pairwise(alone), strict=True)
-        return np.split(window, [at for at, (before, after) in sides if before.differs_from(after)])
+        alone = (self._detector.prefill(prompt, self._listen(part))[1] for part in parts)
+        # With no changes, `zip` ends before any part is heard.
+        for change, (before, after) in zip(changes, pairwise(alone), strict=False):
+            if before.differs_from(after):
+                return change
+        return None
 
     def _listen(self, window: Samples) -> list[Cache]:
         return self._decoder.listen(self.encode(window))
