@@ -1,8 +1,11 @@
-"""Recorded speech with its transcription, from Debian's pocketsphinx-testdata, and a model."""
+"""Recorded speech from Debian's pocketsphinx-testdata, synthetic speech, and a model."""
 
 import functools
+import io
 import os
 import re
+import shutil
+import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +37,19 @@ def recordings():
         path = FOLDER / f"{name}.wav"
         found.append(Recording(path, soundfile.read(path, dtype="float32")[0], text.split()))
     return found
+
+
+def spoken(text, voice):
+    """The text in a voice of eSpeak NG, such as "de"."""
+    if not shutil.which("espeak-ng"):
+        _missing("espeak-ng")
+    wav = subprocess.check_output(["espeak-ng", "-v", voice, "--stdout", text])
+    return resampled(*soundfile.read(io.BytesIO(wav)), RATE)
+
+
+def resampled(samples, rate, new_rate):
+    count = len(samples) * new_rate // rate
+    return np.float32(np.fft.irfft(np.fft.rfft(samples), count) * new_rate / rate)
 
 
 @functools.cache

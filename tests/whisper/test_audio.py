@@ -6,7 +6,7 @@ import soundfile
 
 import teletensor as tt
 from support.speech import RATE, recordings
-from teletensor.models.whisper._audio import is_steady, windows
+from teletensor.models.whisper._audio import Windows, is_steady
 
 
 def chord(seconds, rate):
@@ -15,7 +15,7 @@ def chord(seconds, rate):
 
 
 def read(path):
-    return np.concatenate(list(windows(path)))
+    return np.concatenate(list(Windows(path)))
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_windows_fit_the_model_and_add_up_to_the_audio(count, tmp_path):
     samples = np.random.default_rng(0).uniform(-1, 1, count).astype(np.float32)
     soundfile.write(tmp_path / "a.wav", samples, RATE, "FLOAT")
     for source in (samples, tmp_path / "a.wav"):
-        pieces = list(windows(source))
+        pieces = list(Windows(source))
         assert np.array_equal(np.concatenate(pieces), samples)
         assert (len(pieces) == 1) == (count <= 30 * RATE)
         assert all(min(count, 5 * RATE) <= len(piece) <= 30 * RATE for piece in pieces)
@@ -68,7 +68,7 @@ def test_the_cut_falls_in_a_pause_and_not_in_a_gap_within_a_word():
     samples = np.random.default_rng(0).uniform(-1, 1, 50 * RATE)
     samples[24 * RATE : int(24.4 * RATE)] *= 0.05
     samples[29 * RATE : int(29.06 * RATE)] = 0
-    assert 24.1 < len(next(windows(samples))) / RATE < 24.3
+    assert 24.1 < len(next(Windows(samples))) / RATE < 24.3
 
 
 def test_silence_hum_and_hiss_are_steady_and_faint_or_noisy_speech_is_not():

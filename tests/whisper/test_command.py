@@ -7,15 +7,14 @@ import subprocess
 import sys
 import threading
 
-import numpy as np
 import pytest
 import soundfile
-import soxr
 import trustme
 
+from support.audio_files import encoded
 from support.speech import RATE, recordings, tiny_folder, word_errors
 
-LIBRARIES = ("huggingface_hub", "soundfile", "soxr", "tokenizers")
+LIBRARIES = ("av", "huggingface_hub", "tokenizers")
 
 
 def transcribe(*arguments, **variables):
@@ -49,10 +48,9 @@ def test_a_private_server_is_sent_the_weights_once(server, tmp_path):
     # `server` has compiled the kernels, and the model is in the cache.
     tiny_folder()
     said = recordings()[4]
-    stereo = np.stack([soxr.resample(said.samples, RATE, 44100)] * 2, axis=1)
-    soundfile.write(tmp_path / "talk.mp3", stereo, 44100)
+    (tmp_path / "talk.m4a").write_bytes(encoded(said.samples, "mp4", "aac", 44100, channels=2))
     variables = {"XDG_DATA_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
-    first, second = (transcribe(tmp_path / "talk.mp3", **variables) for _ in range(2))
+    first, second = (transcribe(tmp_path / "talk.m4a", **variables) for _ in range(2))
     assert first.returncode == 0, first.stderr
     assert word_errors(first.stdout, said.words) <= 2
     assert second.stdout == first.stdout
@@ -75,7 +73,7 @@ def test_a_given_server_prints_the_text_and_nothing_else(tiny, server):
         (lambda path: None, "No such file"),
         (lambda path: path.mkdir(), "Is a directory"),
         (lambda path: path.touch(), "it is empty"),
-        (lambda path: path.write_text("Dear diary\n" * 500), "as WAV, FLAC, MP3 or Ogg"),
+        (lambda path: path.write_text("Dear diary\n" * 500), "as audio: Invalid data"),
         (lambda path: soundfile.write(path, [], RATE, format="WAV"), "holds no samples"),
     ],
     ids=["missing", "folder", "empty", "text", "header"],
