@@ -42,7 +42,7 @@ def test_english_after_half_a_minute_of_german_is_english(tiny):
     samples = np.concatenate([german[: 28 * RATE], np.zeros(2 * RATE), said.samples])
     first, second = tiny.stream(samples)
     assert (first.language, second.language) == ("de", "en")
-    assert re.search("Guten Morgen.*Garten.*Berlin", first.text)
+    assert re.search("Guten Morgen.*Kindern.*Nachmittag", first.text)
     assert word_errors(second.text, said.words) <= 2
 
 
@@ -52,7 +52,7 @@ def test_a_window_ends_where_the_language_changes(tiny):
     assert (first.language, second.language) == ("de", "en")
     assert first.end == second.start == pytest.approx(len(german) / RATE, abs=0.5)
     assert second.end == (len(german) + len(said.samples)) / RATE
-    assert re.search("Guten Morgen.*Garten.*Berlin", first.text)
+    assert re.search("Guten Morgen.*Kindern.*Nachmittag", first.text)
     assert word_errors(second.text, said.words) <= 2
 
 

@@ -1,7 +1,9 @@
 """Files that are joined, unfinished or damaged. All their audio is read, or an error says why."""
 
 import os
+import re
 import threading
+from itertools import chain, zip_longest
 
 import numpy as np
 import pytest
@@ -56,6 +58,20 @@ def test_a_vbr_mp3_that_does_not_state_its_length_is_read_whole(read):
 def test_two_joined_files_are_both_read(codec, form, read):
     first, second, encode = recordings()[1].samples, recordings()[4].samples, ENCODERS[codec]
     assert_holds(read(encode(first, 48000, 1) + encode(second, *form)), first, second)
+
+
+def test_an_ogg_file_with_two_tracks_gives_the_first(read):
+    first, second = (each.samples for each in recordings()[:2])
+    pages = [re.split(b"(?=OggS)", ENCODERS["Opus"](each, 48000))[1:] for each in (first, second)]
+    in_turn = chain.from_iterable(zip_longest(*pages, fillvalue=b""))
+    assert_holds(read(b"".join(in_turn)), first)
+
+
+def test_an_ogg_file_is_read_on_after_bytes_that_are_no_page(read):
+    samples = recordings()[0].samples
+    data = ENCODERS["Opus"](samples, 48000)
+    page = data.index(b"OggS", len(data) // 2)
+    assert_holds(read(data[:page] + bytes(100) + data[page:]), samples)
 
 
 def test_a_wav_whose_header_says_length_0_gives_its_samples(read):

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 import teletensor as tt
 
+from . import _ogg
+
 Samples = NDArray[np.float32]
 
 RATE = 16_000
@@ -42,22 +44,23 @@ def _frames(path: str | os.PathLike[str]) -> Iterator[av.AudioFrame]:
     seconds = 0.0
     # FFmpeg would take the ending of a name as a hint, and a descriptor has no name.
     with open(path, "rb") as named, open(named.fileno(), "rb", closefd=False) as file:
-        if not file.peek(1):
+        if not (start := file.peek(len(_ogg.MAGIC))):
             raise tt.ArgumentError(f"cannot read {path} as audio: it is empty")
+        parts = _ogg.links(file) if start.startswith(_ogg.MAGIC) else [file]
         try:
-            for frame in _decode(file):
+            for frame in chain.from_iterable(map(_decode, parts)):
                 seconds += frame.samples / frame.rate
                 yield frame
         except av.FFmpegError as error:
             if not seconds:
                 raise tt.ArgumentError(f"cannot read {path} as audio: {error.strerror}") from None
             raise tt.ArgumentError(
-                f"cannot read {path} past {seconds:.0f} s: it is damaged there, or joins "
-                "recordings whose codecs, rates or channels differ"
+                f"cannot read {path} past {seconds:.0f} s: it is damaged there, "
+                "or joins files of different formats"
             ) from None
 
 
-def _decode(file: BinaryIO) -> Iterator[av.AudioFrame]:
+def _decode(file: BinaryIO | _ogg.Link) -> Iterator[av.AudioFrame]:
     """The frames of the first audio track, if there is one."""
     # A playlist must not make FFmpeg open other files or URLs. Tags are often not UTF-8.
     options = {"protocol_whitelist": "none"}
