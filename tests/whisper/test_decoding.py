@@ -64,5 +64,10 @@ def test_noise_before_the_speech_adds_no_words_and_sets_no_language(kind, tiny):
     assert word_errors(speech.text, said.words) <= 2
 
 
+@pytest.mark.parametrize("count", [1, 100])
+def test_a_moment_of_constant_samples_has_no_words(count, tiny):
+    assert tiny.transcribe(np.full(count, 0.25)).text == ""
+
+
 def test_a_word_said_alone_is_not_taken_for_noise(tiny):
     assert word_errors(tiny.transcribe(spoken("no", "en-us")).text, ["no"]) == 0

@@ -73,13 +73,13 @@ def leveled(window: Samples) -> Samples:
     if not swing or (swing >= _FAINTEST_SWING and max(highest, -lowest) <= _LOUDEST_SAMPLE):
         return window
     # Unsigned samples are not centred on zero.
-    return ((window - window.mean(dtype=np.float64)) / swing).astype(np.float32)
+    return np.asarray((window - window.mean(dtype=np.float64)) / swing, np.float32)
 
 
 def is_steady(window: Samples) -> bool:
     """Whether the loudness hardly varies, as in silence, hum or hiss, and never in speech."""
     if len(window) < RATE:
-        return not window.any()
+        return not np.ptp(window)
     power = _power(window, _SYLLABLE)
     return bool(power.max() <= _STEADY_POWER_RATIO * power.min())
 

@@ -95,4 +95,4 @@ def _mix(channels: Samples) -> Samples:
         added, subtracted = total + channel, total - channel
         # Unrelated channels give both the same power, and are added.
         total = subtracted if subtracted.var() > 2 * added.var() else added
-    return (total / len(channels)).astype(np.float32)
+    return np.asarray(total / len(channels), np.float32)
