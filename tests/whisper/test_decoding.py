@@ -20,6 +20,7 @@ def noise(kind, seconds):
         "waves": 0.05 * white * (1.1 + np.sin(2 * time)),
         "knocks": 0.5 * white * np.exp(-80 * (time % 0.7)),
         "beeps": 0.2 * np.sin(2 * np.pi * 440 * time) * (time % 2 < 1),
+        "silence": np.zeros_like(white),
     }[kind]
 
 
@@ -56,7 +57,7 @@ def test_a_window_ends_where_the_language_changes(tiny):
     assert word_errors(second.text, said.words) <= 2
 
 
-@pytest.mark.parametrize("kind", ["waves", "knocks", "beeps"])
+@pytest.mark.parametrize("kind", ["waves", "knocks", "beeps", "silence"])
 def test_noise_before_the_speech_adds_no_words_and_sets_no_language(kind, tiny):
     said = recordings()[4]
     before, speech = tiny.stream(np.concatenate([noise(kind, 31), said.samples]))
