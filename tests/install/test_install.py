@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -69,15 +70,28 @@ def test_the_client_alone(source, empty_environment, server, tmp_path):
     assert "pip install" in refusal.stderr
 
 
-def test_the_newest_dependencies_transcribe_and_serve(source, empty_environment, server, tmp_path):
+def newest_python():
+    """Packages drop old Pythons, so only a new one gets their latest releases."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    for minor in range(15, sys.version_info.minor, -1):
+        name = f"python3.{minor}"
+        for each in filter(None, [shutil.which(name), *pyenv.glob(f"versions/*/bin/{name}")]):
+            if not subprocess.run([each, "-c", "import venv"], capture_output=True).returncode:
+                return each
+    return sys.executable
+
+
+def test_the_newest_dependencies_transcribe_and_serve(source, server, tmp_path):
     """No constraints file, as in the README."""
-    programs, said = empty_environment / "bin", speech.recordings()[4]
-    pip(empty_environment, "install", "--no-compile", f"{source / 'client'}[whisper]")
+    environment = tmp_path / "environment"
+    run(newest_python(), "-m", "venv", "--without-pip", environment)
+    programs, said = environment / "bin", speech.recordings()[4]
+    pip(environment, "install", "--no-compile", f"{source / 'client'}[whisper]")
     options = "--url", server.url, "--model", speech.tiny_folder()
     heard = run(programs / "teletensor", "transcribe", *options, said.path)
     assert speech.word_errors(heard, said.words) <= 2
     # What the client advises when it lacks the server.
-    pip(empty_environment, "install", "--no-compile", source)
+    pip(environment, "install", "--no-compile", source)
     printed = run(programs / "python", "-c", CONV1D_ON_A_PRIVATE_SERVER, cwd=tmp_path)
     assert printed == "[[321.0, 432.0]]\n"
 

@@ -51,6 +51,14 @@ def test_a_vbr_mp3_that_does_not_state_its_length_is_read_whole(read):
     assert_holds(read(data), samples)
 
 
+def test_a_tag_that_is_not_utf8_is_no_obstacle(read):
+    samples = recordings()[1].samples
+    data, title = bytearray(wav(samples)), b"LIST\x12\0\0\0INFOINAM\6\0\0\0caf\xe9\0\0"
+    data[12:12] = title
+    data[4:8] = (len(data) - 8).to_bytes(4, "little")
+    assert_holds(read(data), samples)
+
+
 @pytest.mark.parametrize(
     "form", [(48000, 1), (16000, 1), (48000, 2)], ids=["alike", "another rate", "stereo"]
 )

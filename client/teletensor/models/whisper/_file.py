@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from itertools import chain, groupby
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
@@ -20,6 +20,9 @@ RATE = 16_000
 
 # Long enough to tell how the channels relate.
 _BLOCK = 5 * RATE
+_AV_MAJOR = int(av.__version__.partition(".")[0])
+# Tags are often not UTF-8. PyAV 19 allows that by itself, and has dropped this argument.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if _AV_MAJOR < 19 else {}
 
 
 def read(path: str | os.PathLike[str]) -> Iterator[Samples]:
@@ -62,9 +65,9 @@ def _frames(path: str | os.PathLike[str]) -> Iterator[av.AudioFrame]:
 
 def _decode(file: BinaryIO | _ogg.Link) -> Iterator[av.AudioFrame]:
     """The frames of the first audio track, if there is one."""
-    # A playlist must not make FFmpeg open other files or URLs. Tags are often not UTF-8.
+    # A playlist must not make FFmpeg open other files or URLs.
     options = {"protocol_whitelist": "none"}
-    with av.open(file, "r", container_options=options, metadata_errors="ignore") as container:
+    with av.open(file, "r", container_options=options, **_ANY_TAGS) as container:
         for stream in container.streams.audio[:1]:
             bad_in_a_row = 0
             for packet in container.demux(stream):
