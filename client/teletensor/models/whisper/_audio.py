@@ -2,19 +2,17 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
+from itertools import pairwise
 
 import numpy as np
-import soundfile
-import soxr
 from numpy.typing import NDArray
 
 import teletensor as tt
 
-Samples = NDArray[np.float32]
+from ._file import RATE, Samples, read
+
 Audio = str | os.PathLike[str] | NDArray[np.floating]
 
-RATE = 16_000
 WINDOW = 30 * RATE
 
 # A cut leaves at least this much on either side, since the model misreads scraps.
@@ -27,35 +25,63 @@ _PAUSE_STEPS = 30
 _SYLLABLE = RATE // 10
 # Between the loudest and the quietest syllable's length. White noise stays within about 1.3.
 _STEADY_POWER_RATIO = 1.5
+_SHORTEST_PHRASE = 3 * RATE // 2
+_LONGEST_PHRASE = 4 * RATE
+# The spectrogram is not normalised, so the model misreads speech far outside these levels.
+# Lossy codecs and float recorders go a little past 1.
+_LOUDEST_SAMPLE = 4.0
+_FAINTEST_SWING = 0.01
 
 
-def windows(audio: Audio) -> Iterator[Samples]:
+class Windows(Iterator[Samples]):
     """Pieces of at most `WINDOW` samples that add up to the audio. A file is read as needed."""
-    blocks = _decode(audio) if isinstance(audio, str | os.PathLike) else [checked(audio)]
-    pending = np.empty(0, np.float32)
-    for block in blocks:
-        pending = np.concatenate([pending, block])
-        while len(pending) >= WINDOW + _SHORTEST:
-            window, pending = _cut(pending)
-            yield window
-    if len(pending) > WINDOW:
-        window, pending = _cut(pending)
-        yield window
-    yield pending
+
+    def __init__(self, audio: Audio) -> None:
+        self._blocks = (
+            read(audio) if isinstance(audio, str | os.PathLike) else iter([checked(audio)])
+        )
+        self._pending: Samples = np.empty(0, np.float32)
+
+    def __next__(self) -> Samples:
+        while len(self._pending) < WINDOW + _SHORTEST:
+            if (block := next(self._blocks, None)) is None:
+                break
+            self._pending = np.concatenate([self._pending, block])
+        if not len(self._pending):
+            raise StopIteration
+        window, self._pending = np.split(self._pending, [_window_end(self._pending)])
+        return window
+
+    def put_back(self, samples: Samples) -> None:
+        """Begin the next window with the end of the last one."""
+        self._pending = np.concatenate([samples, self._pending])
+
+
+def phrases(window: Samples) -> list[slice]:
+    """The window in stretches of a few seconds, from one pause to the next."""
+    cuts = [0]
+    while len(window) - cuts[-1] > _LONGEST_PHRASE:
+        end = min(cuts[-1] + _LONGEST_PHRASE, len(window) - _SHORTEST_PHRASE)
+        cuts.append(_pause(window, cuts[-1] + _SHORTEST_PHRASE, end))
+    return [slice(start, end) for start, end in pairwise([*cuts, len(window)])]
+
+
+def leveled(window: Samples) -> Samples:
+    """The window at the scale that the model knows. One of an ordinary level is unchanged."""
+    lowest, highest = float(window.min()), float(window.max())
+    swing = highest - lowest
+    if not swing or (swing >= _FAINTEST_SWING and max(highest, -lowest) <= _LOUDEST_SAMPLE):
+        return window
+    # Unsigned samples are not centred on zero.
+    return np.asarray((window - window.mean(dtype=np.float64)) / swing, np.float32)
 
 
 def is_steady(window: Samples) -> bool:
     """Whether the loudness hardly varies, as in silence, hum or hiss, and never in speech."""
     if len(window) < RATE:
-        return not window.any()
+        return not np.ptp(window)
     power = _power(window, _SYLLABLE)
     return bool(power.max() <= _STEADY_POWER_RATIO * power.min())
-
-
-def check_file(path: str) -> None:
-    """Raise now if the file does not begin as audio. A pipe can be read only once, so it passes."""
-    if not Path(path).is_fifo():
-        next(_decode(path))
 
 
 def checked(audio: object) -> Samples:
@@ -70,44 +96,23 @@ def checked(audio: object) -> Samples:
     return samples.astype(np.float32, copy=False)
 
 
-def _cut(samples: Samples) -> tuple[Samples, Samples]:
-    """Split in the middle of the quietest stretch near the end of the first window."""
+def _window_end(samples: Samples) -> int:
+    """The length of the first window. It ends at a pause, unless it holds all the samples."""
+    if len(samples) <= WINDOW:
+        return len(samples)
     end = min(WINDOW, len(samples) - _SHORTEST)
-    start = end - _SEARCHED
+    return _pause(samples, end - _SEARCHED, end)
+
+
+def _pause(samples: Samples, start: int, end: int) -> int:
+    """The middle of the quietest stretch between two indices."""
     power = _power(samples[start:end], _STEP)
     stretches = np.convolve(power, np.hanning(_PAUSE_STEPS), "valid")
     latest_quietest = len(stretches) - 1 - int(stretches[::-1].argmin())
-    cut = start + (latest_quietest + _PAUSE_STEPS // 2) * _STEP
-    return samples[:cut], samples[cut:]
+    return start + (latest_quietest + _PAUSE_STEPS // 2) * _STEP
 
 
 def _power(samples: Samples, length: int) -> NDArray[np.float64]:
     """Of each whole stretch of that length. As a variance, it ignores a constant offset."""
     stretches = samples[: len(samples) // length * length].reshape(-1, length)
     return np.asarray(stretches.var(axis=1, dtype=np.float64))
-
-
-class _Sequential(soundfile.SoundFile):  # type: ignore[misc]
-    def seekable(self) -> bool:
-        # Otherwise soundfile seeks after each read, and an MP3 loses the bits that frames share.
-        return False
-
-
-def _decode(path: str | os.PathLike[str]) -> Iterator[Samples]:
-    # By descriptor, so that the contents decide the format and the name's ending does not.
-    with open(path, "rb") as file:
-        descriptor = os.dup(file.fileno())
-    try:
-        with _Sequential(descriptor) as sound:
-            resampler = soxr.ResampleStream(sound.samplerate, RATE, num_channels=1)
-            is_empty = True
-            while len(block := sound.read(sound.samplerate, "float32", always_2d=True)):
-                is_empty = False
-                mono = checked(block.mean(axis=1))
-                yield mono if sound.samplerate == RATE else resampler.resample_chunk(mono)
-            if is_empty:
-                raise tt.ArgumentError(f"{path} holds no samples")
-            yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
-    except soundfile.LibsndfileError as error:
-        cause = error.error_string.rstrip(".") if os.path.getsize(path) else "it is empty"
-        raise tt.ArgumentError(f"cannot read {path} as WAV, FLAC, MP3 or Ogg: {cause}") from None

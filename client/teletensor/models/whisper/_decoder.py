@@ -1,6 +1,10 @@
 """The decoder: from the tokens so far to the state that predicts the next."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 import teletensor as tt
 
@@ -28,23 +32,43 @@ class Decoder:
 
     def listen(self, audio: tt.Tensor) -> list[Cache]:
         """A cache for each block, with the encoder's output and no text yet."""
+        heads, width = self.blocks[0].text_attention.heads, audio.shape[1]
+        empty = self.client.zeros((len(self.blocks), 2, heads, len(self.positions), width // heads))
         caches = []
-        for block in self.blocks:
+        for block, (text_keys, text_values) in zip(self.blocks, empty, strict=True):
             keys, values = block.audio_attention.keys_and_values(audio)
-            heads, _, head_width = keys.shape
-            text_keys, text_values = self.client.zeros((2, heads, len(self.positions), head_width))
             # Every token reads these through, so one copy that puts each head together pays.
             caches.append(Cache(text_keys, text_values, keys.contiguous(), values.contiguous()))
         return caches
 
     def __call__(self, tokens: tt.Tensor, start: int, caches: list[Cache]) -> tt.Tensor:
-        """The [width] state after `tokens`, which follow the `start` that the caches hold."""
+        """The [tokens, width] states of `tokens`, which follow the `start` that the caches hold."""
         end = start + len(tokens)
         mask = self.causal[start:end, :end] if len(tokens) > 1 else None
         x = tokens.embedding(self.embeddings) + self.positions[start:end]
         for block, cache in zip(self.blocks, caches, strict=True):
             x = block(x, start, cache, mask)
-        return self.norm(x[-1])
+        return self.norm(x)
+
+    def prefill(
+        self, prompt: list[int], caches: list[Cache], audio_masks: Sequence[NDArray[np.bool_]] = ()
+    ) -> tt.Tensor:
+        """The prompt's states, followed by one more state for each mask of the audio's positions.
+
+        That is the state of the prompt's first token if it attends only to what the mask lets in.
+        """
+        if not audio_masks:
+            return self(self.client.tensor(prompt), 0, caches)
+        order = [*range(len(prompt)), *[0] * len(audio_masks)]
+        tokens, positions = self.client.tensor([[prompt[index] for index in order], order])
+        text = np.eye(len(order), dtype=bool)
+        text[: len(prompt), : len(prompt)] = np.tri(len(prompt))
+        audio = np.stack([*[np.ones_like(audio_masks[0])] * len(prompt), *audio_masks])
+        masks = self.client.tensor(np.hstack([text, audio]))
+        x = tokens.embedding(self.embeddings) + positions.embedding(self.positions)
+        for block, cache in zip(self.blocks, caches, strict=True):
+            x = block(x, 0, cache, masks[:, : len(order)], masks[:, len(order) :])
+        return self.norm(x)
 
 
 class _Block:
@@ -55,10 +79,19 @@ class _Block:
         self.audio_attention = Attention(scope / "encoder_attn", heads)
         self.feed_forward = FeedForward(scope)
 
-    def __call__(self, x: tt.Tensor, start: int, cache: Cache, mask: tt.Tensor | None) -> tt.Tensor:
+    def __call__(
+        self,
+        x: tt.Tensor,
+        start: int,
+        cache: Cache,
+        mask: tt.Tensor | None,
+        audio_mask: tt.Tensor | None = None,
+    ) -> tt.Tensor:
         normed, end = self.text_norm(x), start + len(x)
         keys, values = cache.text_keys[:, :end], cache.text_values[:, :end]
         keys[:, start:], values[:, start:] = self.text_attention.keys_and_values(normed)
         x = x + self.text_attention(normed, keys, values, mask)
-        x = x + self.audio_attention(self.audio_norm(x), cache.audio_keys, cache.audio_values)
+        x = x + self.audio_attention(
+            self.audio_norm(x), cache.audio_keys, cache.audio_values, audio_mask
+        )
         return x + self.feed_forward(x)

@@ -1,18 +1,58 @@
-"""Greedy decoding. The server picks each token, and only the picks come back."""
+"""From a window's audio to its tokens. The server picks each token, and only the picks come back.
 
-from collections.abc import Iterator
+Decoding is greedy. Greedy text has two known faults, which are looked for afterwards so that they
+cost clean speech nothing: words for sound that holds none, and a phrase repeated without end.
+"""
+
+import zlib
+from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import teletensor as tt
 
 from ._decoder import Cache, Decoder
+from ._language import Detection
 from ._vocabulary import Vocabulary
 
 # A pick feeds the next step where it lies, so steps can share a round trip. Those after the end
 # of the text are wasted, which is why there are not more.
 _STEPS_PER_READ = 2
+# Hardly any text is shorter, so these are not wasted.
+_STEPS_IN_FIRST_READ = 4
+# Bounds the logits that the server holds while a text is scored.
+_SCORED_AT_ONCE = 64
+
+# These three are OpenAI's values.
+_TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0)
+_LEAST_LOG_PROBABILITY = -1.0
+_MOST_COMPRESSION = 2.4
+# Where the greedy text is itself unlikely, a retry's log-probability may be this much lower.
+_RETRY_MARGIN = 0.1
+# People repeat themselves too, but no faster than this.
+_MOST_TOKENS_PER_SECOND = 8
+_SHORTEST_LOOP = 32
+# Only the latest tokens are compressed, so that good text before a loop does not hide it.
+_LOOP_SPAN = 128
+
+
+class Prefix(NamedTuple):
+    """A prompt that the decoder has run over. Any number of texts can start from it."""
+
+    prompt: list[int]
+    # That of its last token.
+    state: tt.Tensor
+    caches: list[Cache]
+
+
+class _Scores(NamedTuple):
+    # The mean over the text's distinct tokens, since the model is always sure of a repeat.
+    log_probability: float
+    # The end token's log-probability after 1, 2, ... tokens.
+    endings: NDArray[np.float32]
 
 
 class Search:
@@ -27,30 +67,74 @@ class Search:
         bias[vocabulary.suppressed_first] = -np.inf
         self.first_bias = client.tensor(bias)
 
-    def detect_language(self, caches: list[Cache]) -> tuple[str, float]:
-        """The likeliest language, and its probability."""
-        start, codes = self.vocabulary.start, self.vocabulary.languages
-        if not codes:
-            return "en", 1.0
-        state = self.decoder(self.client.tensor([start]), 0, caches)
-        chances = state.linear(self.head.narrow(0, start + 1, len(codes))).softmax(0)
-        best, chance = self.client.fetch(chances.argmax(), chances.amax())
-        return codes[int(best)], float(chance)
+    def tokens(self, prefix: Prefix, detected: Detection, seconds: float) -> tuple[int, ...]:
+        """The text's tokens, or none if the sound turns out not to be speech."""
+        spoken = 0 if detected.may_be_noise else int(seconds * _MOST_TOKENS_PER_SECOND)
+        greedy, is_loop = self._decode(prefix, max(_SHORTEST_LOOP, spoken))
+        if not greedy or not (is_loop or detected.may_be_noise):
+            return greedy
+        scores = self._score(prefix, greedy)
+        if detected.may_be_noise and scores.log_probability < _LEAST_LOG_PROBABILITY:
+            return ()
+        if not is_loop:
+            return greedy
+        least = min(_LEAST_LOG_PROBABILITY, scores.log_probability - _RETRY_MARGIN)
+        for temperature in _TEMPERATURES:
+            sampled, is_loop = self._decode(prefix, _SHORTEST_LOOP, temperature)
+            if not sampled or is_loop:
+                continue
+            if self._score(prefix, sampled).log_probability >= least:
+                return sampled
+        # No retry was good, so the greedy text stops where the model came closest to ending it.
+        return greedy[: int(scores.endings.argmax()) + 1]
 
-    def tokens(self, language: str, caches: list[Cache]) -> tuple[int, ...]:
-        """The text's tokens, up to the end token or the model's last position."""
+    def _decode(
+        self, prefix: Prefix, most: int, temperature: float = 0.0
+    ) -> tuple[tuple[int, ...], bool]:
+        """The tokens, and whether they were stopped for repeating themselves past `most`."""
         tokens: list[int] = []
-        picks = self._picks(self.vocabulary.prompt(language), caches)
-        while unread := list(islice(picks, _STEPS_PER_READ)):
+        picks = self._picks(prefix, temperature)
+        while unread := list(islice(picks, _STEPS_PER_READ if tokens else _STEPS_IN_FIRST_READ)):
             tokens += [each.item() for each in self.client.fetch(*unread)]
             if self.vocabulary.end in tokens:
-                return tuple(tokens[: tokens.index(self.vocabulary.end)])
-        return tuple(tokens)
+                return tuple(tokens[: tokens.index(self.vocabulary.end)]), False
+            if len(tokens) > most and _repeats(tokens):
+                return tuple(tokens), True
+        return tuple(tokens), False
 
-    def _picks(self, prompt: list[int], caches: list[Cache]) -> Iterator[tt.Tensor]:
+    def _picks(self, prefix: Prefix, temperature: float) -> Iterator[tt.Tensor]:
         """Queue one step at a time, and give its pick. Nothing is read."""
-        latest, bias = self.client.tensor(prompt), self.first_bias
-        for length in range(len(prompt), len(self.decoder.positions)):
-            logits = self.decoder(latest, length - len(latest), caches).linear(self.head, bias)
-            latest, bias = logits.argmax(0, keepdim=True), self.later_bias
-            yield latest
+        state, bias = prefix.state, self.first_bias
+        positions, size = len(self.decoder.positions), len(self.head)
+        if temperature:
+            # The argmax of logits plus Gumbel noise is a sample. Each step takes the noise one
+            # place further on. The seed is fixed, so that the same audio gives the same text.
+            draws = np.random.default_rng(round(10 * temperature)).gumbel(size=positions + size)
+            noise = self.client.tensor(temperature * draws, tt.float32)
+        for length in range(len(prefix.prompt), positions):
+            if temperature:
+                bias = bias + noise[length : length + size]
+            pick = state.linear(self.head, bias).argmax(0, keepdim=True)
+            yield pick
+            state, bias = self.decoder(pick, length, prefix.caches)[0], self.later_bias
+
+    def _score(self, prefix: Prefix, tokens: Sequence[int]) -> _Scores:
+        """What the model makes of a text, from one pass over all of it."""
+        text = self.client.tensor([*prefix.prompt, *tokens])
+        # Each state predicts the token after it, and the last one the end token.
+        states = self.decoder(text, 0, prefix.caches)[len(prefix.prompt) - 1 :]
+        end = self.vocabulary.end
+        wanted = self.client.tensor([[token, end] for token in [*tokens, end]])
+        parts = []
+        for at in range(0, len(states), _SCORED_AT_ONCE):
+            rows = slice(at, at + _SCORED_AT_ONCE)
+            logits = states[rows].linear(self.head, self.later_bias)
+            parts.append(logits.log_softmax(1).gather(1, wanted[rows]).numpy())
+        picked, endings = np.concatenate(parts).T
+        _, firsts = np.unique(tokens, return_index=True)
+        return _Scores(float(picked[firsts].mean()), endings[1:])
+
+
+def _repeats(tokens: list[int]) -> bool:
+    latest = np.array(tokens[-_LOOP_SPAN:], np.uint16).tobytes()
+    return len(latest) > _MOST_COMPRESSION * len(zlib.compress(latest))

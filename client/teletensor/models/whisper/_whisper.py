@@ -3,24 +3,23 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 import teletensor as tt
 
-from ._audio import RATE, WINDOW, Audio, check_file, checked, is_steady, windows
+from ._audio import WINDOW, Audio, Windows, checked, is_steady, leveled
 from ._checkpoint import Checkpoint
-from ._decoder import Decoder
+from ._decoder import Cache, Decoder
 from ._encoder import Encoder
 from ._features import LogMel
+from ._file import RATE, Samples, check_file
+from ._language import LanguageDetector
 from ._layers import Scope
-from ._search import Search
+from ._search import Prefix, Search
 from ._vocabulary import Vocabulary
-
-# A language that is detected with this probability holds for the rest of the audio. Noise or music
-# at the start passes for some language too, with less.
-_SURE = 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +62,7 @@ class Whisper:
         is_tied = "proj_out.weight" not in root
         head = decoder.embeddings if is_tied else root["proj_out.weight"]
         self._search = Search(client, decoder, head, self._vocabulary)
+        self._detector = LanguageDetector(decoder, head, self._vocabulary.languages)
 
     def transcribe(self, audio: Audio, *, language: str | None = None) -> Transcript:
         """The text of a file, or of mono float samples at 16 kHz. The language is detected."""
@@ -72,20 +72,18 @@ class Whisper:
 
     def stream(self, audio: Audio, *, language: str | None = None) -> Iterator[Transcript]:
         """As `transcribe`, in parts of up to 30 s, each as soon as it is done."""
-        language, done = self._vocabulary.check_language(language), 0
-        is_sure = language is not None
-        for window in windows(audio):
-            tokens: tuple[int, ...] = ()
-            # The model would make up words for a window without speech.
-            if not is_steady(window):
-                caches = self._decoder.listen(self.encode(window))
-                if language is None or not is_sure:
-                    language, chance = self._search.detect_language(caches)
-                    is_sure = chance >= _SURE
-                tokens = self._search.tokens(language, caches)
-                # Or they would stay on the server while the next window is encoded.
-                del caches
-            start, done = done, done + len(window)
+        given = language = previous = self._vocabulary.check_language(language)
+        windows, done = Windows(audio), 0
+        for window in windows:
+            length, tokens, heard = self._decode(window, given, previous, may_cut=not given)
+            # Sound without speech passes for some language too.
+            if tokens:
+                language = previous = heard
+            if length < len(window):
+                # The new language is heard together with what follows, since scraps are misread.
+                windows.put_back(window[length:])
+                previous = None
+            start, done = done, done + length
             yield self._transcript(tokens, language, start / RATE, done / RATE)
 
     def encode(self, samples: NDArray[np.floating]) -> tt.Tensor:
@@ -93,7 +91,40 @@ class Whisper:
         window = checked(samples)
         if len(window) > WINDOW:
             raise tt.ShapeError(f"encode takes up to {WINDOW} samples; got {len(window)}")
-        return self._encoder(self._log_mel(window))
+        return self._encoder(self._log_mel(leveled(window)))
+
+    def _decode(
+        self, window: Samples, given: str | None, previous: str | None, *, may_cut: bool
+    ) -> tuple[int, tuple[int, ...], str | None]:
+        """The length, tokens and language of a window, up to its first change of language."""
+        if is_steady(window):
+            return len(window), (), None
+        caches = self._listen(window)
+        # The prompt guesses the language. It is run again only if the guess was wrong.
+        guess = self._vocabulary.prompt(given or previous or "en")
+        state, detected = self._detector.prefill(guess, caches, window if may_cut else None)
+        if change := self._first_confirmed(window, detected.changes):
+            # Or the server would hold the caches of two windows.
+            del caches
+            return self._decode(window[:change], None, None, may_cut=False)
+        language = given or detected.choose(previous)
+        if (prompt := self._vocabulary.prompt(language)) != guess:
+            state = self._decoder.prefill(prompt, caches)[-1]
+        tokens = self._search.tokens(Prefix(prompt, state, caches), detected, len(window) / RATE)
+        return len(window), tokens, language
+
+    def _first_confirmed(self, window: Samples, changes: list[int]) -> int | None:
+        """The first change whose two sides also differ in language when heard on their own."""
+        prompt, parts = self._vocabulary.prompt("en"), np.split(window, changes)
+        alone = (self._detector.prefill(prompt, self._listen(part))[1] for part in parts)
+        # With no changes, `zip` ends before any part is heard.
+        for change, (before, after) in zip(changes, pairwise(alone), strict=False):
+            if before.differs_from(after):
+                return change
+        return None
+
+    def _listen(self, window: Samples) -> list[Cache]:
+        return self._decoder.listen(self.encode(window))
 
     def _transcript(
         self, tokens: tuple[int, ...], language: str | None, start: float, end: float
