@@ -79,6 +79,17 @@ def test_paused_runs_of_one_plan_do_not_share_an_arena(cuda):
     assert (outcome(first), outcome(second)) == (([[[13, 204]]], []), ([[[31, 402]]], []))
 
 
+def test_paused_runs_of_one_plan_keep_their_own_numbers(cuda):
+    """The input is transposed first, so the launch that takes the number comes after a pause."""
+    engine, x = make_engine("cuda", cuda), np.arange(256.0).reshape(16, 16)
+    input = {"dtype": "float32", "shape": [16, 16], "strides": [1, 16], "data": x.ravel().tolist()}
+    requests = ({"steps": [step("clamp", "y", input=input, min=low)]} for low in (100, 200))
+    batches = [planned_batch(engine, Session("s"), fetch=[{"id": "y"}], **r) for r in requests]
+    assert batches[0].plans[0] is batches[1].plans[0]
+    assert take_turns(*batches) == 2
+    assert [*map(outcome, batches)] == [([x.T.clip(low).tolist()], []) for low in (100, 200)]
+
+
 @pytest.mark.parametrize("slots", [error_slots.SLOTS, 1, 3])
 def test_jobs_that_take_turns_each_get_their_own_first_bad_index(cuda, monkeypatch, slots):
     monkeypatch.setattr(error_slots, "SLOTS", slots)

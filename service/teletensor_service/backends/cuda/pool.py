@@ -16,8 +16,9 @@ class Pool:
     def __init__(self, cuda: Any, max_bytes: int) -> None:
         self._cuda, self._max_bytes = cuda, max_bytes
         self._pools: dict[int, Any] = {}
-        # The bytes that each pool holds, whether in use or free.
+        # The bytes that each pool holds, whether in use or free, and their sum.
         self._pooled: dict[int, int] = {}
+        self._total_bytes = 0
 
     def malloc(self, size: int) -> Any:
         """A pointer that owns the memory. The free blocks are given up before any MemoryError."""
@@ -25,7 +26,7 @@ class Pool:
         if power not in self._pools:
             self._pools[power], self._pooled[power] = self._cuda.MemoryPool(), 0
         # CuPy collects garbage before it refuses, which is slow, so make room where that is sure.
-        if self.total_bytes() + size > self._max_bytes and self._pools[power].free_bytes() < size:
+        if self._total_bytes + size > self._max_bytes and self._pools[power].free_bytes() < size:
             self.free_idle_blocks()
         try:
             return self._malloc(power, size)
@@ -37,18 +38,23 @@ class Pool:
         return sum(pool.used_bytes() for pool in self._pools.copy().values())
 
     def total_bytes(self) -> int:
-        return sum(self._pooled.copy().values())
+        return self._total_bytes
 
     def free_idle_blocks(self) -> None:
         for power, pool in self._pools.items():
             pool.free_all_blocks()
-            self._pooled[power] = pool.total_bytes()
+            self._recount(power)
 
     def _malloc(self, power: int, size: int) -> Any:
-        pool, room = self._pools[power], self._max_bytes - self.total_bytes()
+        pool, room = self._pools[power], self._max_bytes - self._total_bytes
         # A limit of 0 would mean none.
         pool.set_limit(size=max(self._pooled[power] + room, 1))
         try:
             return pool.malloc(size)
         finally:
-            self._pooled[power] = pool.total_bytes()
+            self._recount(power)
+
+    def _recount(self, power: int) -> None:
+        held = self._pools[power].total_bytes()
+        self._total_bytes += held - self._pooled[power]
+        self._pooled[power] = held
