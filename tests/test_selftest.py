@@ -104,9 +104,12 @@ def test_the_checks_run_alone(device):
 def test_a_wrong_kernel_fails_it(device):
     backend = "cpu" if device == "cpu" else "cuda"
     change = f"""
+import numpy
+from teletensor_service.backends.builder import constant
 from teletensor_service.backends.{backend}.ops import KERNELS
 right = KERNELS["hardtanh"].describe
-wrong = lambda b, out, input, bounds: right(b, out, input, bounds + 1)
+bounds = constant(numpy.float32([1000, 1001]))
+wrong = lambda b, out, input, numbers, params: right(b, out, input, bounds, params)
 KERNELS.register(OPS["hardtanh"], OPS["hardtanh_"])(wrong)
 """
     result = selftest(device, change + ONLY_HARDTANH)
