@@ -23,6 +23,8 @@ from gpu_kit import KIT, PYTHON_VERSION, RECORDING, ROOT
 TOTAL_SECONDS = 470
 # The emulator compiles with g++, and runs a kernel's threads one at a time.
 EMULATOR_SLOWDOWN = 10
+# An H100 has this many multiprocessors, and the rehearsal plans its launches for as many.
+EMULATED_PROCESSORS = 132
 # Each holds a CUDA context.
 MAX_TEST_PROCESSES = 8
 PRINT_VERSIONS = """
@@ -95,6 +97,7 @@ def environment(site: Path) -> dict[str, str]:
         # The tests use this folder too, so no kernel compiles twice.
         "TELETENSOR_CACHE_DIR": str(ROOT / ".cache" / "kernels"),
         "TELETENSOR_DATA_DIR": str(site / "data"),
+        "EMULATED_PROCESSORS": str(EMULATED_PROCESSORS),
         # The host's own plugins are unknown.
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }

@@ -44,15 +44,19 @@ def plans(monkeypatch):
     return made
 
 
-def first_launch(engine, processors, op, layouts, **scalars):
-    """That of a float32 op, on a GPU with this many multiprocessors."""
+def planned(engine, processors, op, layouts, **scalars):
+    """The plan of a float32 op, on a GPU with this many multiprocessors."""
     gpu = engine.devices.default
     operands = {
         name: View(tt.float32, layout, Storage(gpu, layout.span()[1]))
         for name, layout in layouts.items()
     }
     target = dataclasses.replace(gpu.target, processors=processors)
-    return lower(engine.check(OPS[op], operands | scalars), target).launches[0]
+    return lower(engine.check(OPS[op], operands | scalars), target)
+
+
+def first_launch(*arguments, **scalars):
+    return planned(*arguments, **scalars).launches[0]
 
 
 @pytest.mark.parametrize(
@@ -146,7 +150,20 @@ def test_a_preferred_algorithm_is_the_one_launched(engine, algorithm):
 def test_attention_needs_no_room_for_its_scores(cuda):
     x = generate.row_major(np.ones((2, 256, 4), np.float32))
     engine = make_engine("cuda", cuda, max_device_bytes=8 * x.buffer.nbytes)
+    # This shape fills so small a GPU. A larger one would split the keys, as in the next test.
+    gpu = engine.devices.default
+    gpu.target = dataclasses.replace(gpu.target, processors=4)
     assert_close(call(engine, ATTENTION, query=x, key=x, value=x), x.logical())
+
+
+@pytest.mark.parametrize("queries", [1, 256, 4096, 16_384])
+def test_attention_that_splits_its_keys_needs_little_room_however_many_they_are(engine, queries):
+    def arena_bytes(keys):
+        lengths = {"query": queries, "key": keys, "value": keys}
+        layouts = {name: Layout.row_major((length, 4)) for name, length in lengths.items()}
+        return planned(engine, 132, ATTENTION, layouts).arena_bytes
+
+    assert max(arena_bytes(2**power) for power in range(8, 21)) < 2**20
 
 
 @pytest.mark.parametrize("dtype", [tt.float32, tt.uint64], ids=str)

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import threading
 import time
 import types
@@ -16,6 +17,8 @@ from .signatures import like
 real = cupy.cuda
 _NO_DEVICE = 100
 _NOT_READY = 600
+# With few multiprocessors, small shapes already fill the GPU. With more, their sums are split.
+_PROCESSORS = int(os.environ.get("EMULATED_PROCESSORS", "4"))
 
 
 class EmulatedCuda:
@@ -65,7 +68,8 @@ class Runtime:
     @like(real.runtime.getDeviceProperties)
     def getDeviceProperties(self, device):
         major, minor = divmod(self._cuda.architecture, 10)
-        sizes = {"totalGlobalMem": self._cuda.gpus[device].memory_bytes, "multiProcessorCount": 4}
+        memory_bytes = self._cuda.gpus[device].memory_bytes
+        sizes = {"totalGlobalMem": memory_bytes, "multiProcessorCount": _PROCESSORS}
         return {"name": b"Emulated GPU", "major": major, "minor": minor, **sizes}
 
     @like(real.runtime.setDevice)
