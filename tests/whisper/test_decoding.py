@@ -72,3 +72,18 @@ def test_a_moment_of_constant_samples_has_no_words(count, tiny):
 
 def test_a_word_said_alone_is_not_taken_for_noise(tiny):
     assert word_errors(tiny.transcribe(spoken("no", "en-us")).text, ["no"]) == 0
+
+
+def test_speech_that_the_model_finds_hard_is_not_taken_for_noise(tiny):
+    danish = "God morgen. I dag skal vi tale om vejret i Danmark og hvordan det påvirker os."
+    assert "I dag skal vi" in tiny.transcribe(spoken(danish, "da"), language="da").text
+
+
+def test_a_few_knocks_that_pass_for_english_get_no_words(tiny):
+    assert tiny.transcribe(noise("knocks", 5), language="en").text == ""
+
+
+def test_speech_under_a_louder_hum_is_heard(tiny):
+    said = recordings()[4]
+    hum = 8 * said.samples.std() * np.sin(2 * np.pi * 50 * np.arange(len(said.samples)) / RATE)
+    assert word_errors(tiny.transcribe(said.samples + hum).text, said.words) <= 3

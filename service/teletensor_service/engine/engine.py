@@ -16,11 +16,11 @@ from teletensor.spec.placement import place, read_only_weight
 from ..backends.protocol import NEVER, Backend, Compilation
 from ..planner.cache import CachedPlan, PlanCache
 from .devices import Devices
-from .execution import read_back, run_node
+from .execution import run_node
 from .footprint import reserve_memory
 from .job import Job, Outputs
 from .limits import Limits
-from .memory.storage import Operand, Resident, Storage, Weight, flat
+from .memory.storage import Operand, Resident, Storage, Weight
 from .scheduling.context import RequestContext
 from .scheduling.flow import Flow, Work, needs_worker
 
@@ -105,7 +105,8 @@ class Engine:
         for _ in job.compute(NEVER):
             pass
         return [
-            View(each.dtype, each.layout, read_back(flat(each)).storage) for each in node.results
+            View(each.dtype, each.layout, each.storage.download(0, each.storage.size))
+            for each in node.results
         ]
 
     def launch(self, node: Node) -> None:

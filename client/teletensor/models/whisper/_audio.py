@@ -77,11 +77,12 @@ def leveled(window: Samples) -> Samples:
 
 
 def is_steady(window: Samples) -> bool:
-    """Whether the loudness hardly varies, as in silence, hum or hiss, and never in speech."""
+    """Whether the loudness hardly varies, as in silence, hum or hiss."""
     if len(window) < RATE:
         return not np.ptp(window)
-    power = _power(window, _SYLLABLE)
-    return bool(power.max() <= _STEADY_POWER_RATIO * power.min())
+    # The differences between samples hold little of a low hum, so speech under one shows in them.
+    powers = (_power(each, _SYLLABLE) for each in (window, np.diff(window)))
+    return all(each.max() <= _STEADY_POWER_RATIO * each.min() for each in powers)
 
 
 def checked(audio: object) -> Samples:

@@ -20,9 +20,11 @@ from ._file import Samples
 _CLEAR = 0.5
 # OpenAI's 0.6 lets through most noise with whisper-tiny.
 _NO_SPEECH_PROBABILITY = 0.2
+# A lone word has a high no-speech probability too, but gives its language more than this.
+_LONE_WORD = 0.65
 # Whisper takes most noise for Nynorsk, even where its no-speech probability is low.
 _NOISE = "nn"
-# The language of the window before holds until another is this many times as likely.
+# The previous window's language is kept until another is this many times as likely.
 _ODDS_TO_SWITCH = 4
 # The log-probability that the phrases must gain for each change of language.
 _CHANGE_COST = 4.0
@@ -48,8 +50,8 @@ class Detection:
     def may_be_noise(self) -> bool:
         if self.likeliest == _NOISE:
             return True
-        # A lone word has a high no-speech probability too, but a clear language.
-        return self.no_speech_probability > _NO_SPEECH_PROBABILITY and not self.is_clear
+        is_word = self.probabilities.get(self.likeliest, 0.0) > _LONE_WORD
+        return self.no_speech_probability > _NO_SPEECH_PROBABILITY and not is_word
 
     def choose(self, previous: str | None) -> str:
         best = self.probabilities.get(self.likeliest, 1.0)

@@ -30,6 +30,8 @@ _SCORED_AT_ONCE = 64
 _TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0)
 _LEAST_LOG_PROBABILITY = -1.0
 _MOST_COMPRESSION = 2.4
+# For noise the model makes up a word or a stock phrase. Speech that it finds hard gives more.
+_MOST_MADE_UP_TOKENS = 12
 # Where the greedy text is itself unlikely, a retry's log-probability may be this much lower.
 _RETRY_MARGIN = 0.1
 # People repeat themselves too, but no faster than this.
@@ -43,7 +45,7 @@ class Prefix(NamedTuple):
     """A prompt that the decoder has run over. Any number of texts can start from it."""
 
     prompt: list[int]
-    # That of its last token.
+    # The decoder's output for the prompt's last token.
     state: tt.Tensor
     caches: list[Cache]
 
@@ -69,36 +71,37 @@ class Search:
 
     def tokens(self, prefix: Prefix, detected: Detection, seconds: float) -> tuple[int, ...]:
         """The text's tokens, or none if the sound turns out not to be speech."""
-        spoken = 0 if detected.may_be_noise else int(seconds * _MOST_TOKENS_PER_SECOND)
-        greedy, is_loop = self._decode(prefix, max(_SHORTEST_LOOP, spoken))
-        if not greedy or not (is_loop or detected.may_be_noise):
+        speakable = 0 if detected.may_be_noise else int(seconds * _MOST_TOKENS_PER_SECOND)
+        greedy, is_loop = self._decode(prefix, max(_SHORTEST_LOOP, speakable))
+        may_be_made_up = detected.may_be_noise and len(set(greedy)) <= _MOST_MADE_UP_TOKENS
+        if not greedy or not (is_loop or may_be_made_up):
             return greedy
         scores = self._score(prefix, greedy)
-        if detected.may_be_noise and scores.log_probability < _LEAST_LOG_PROBABILITY:
+        if may_be_made_up and scores.log_probability < _LEAST_LOG_PROBABILITY:
             return ()
         if not is_loop:
             return greedy
-        least = min(_LEAST_LOG_PROBABILITY, scores.log_probability - _RETRY_MARGIN)
+        threshold = min(_LEAST_LOG_PROBABILITY, scores.log_probability - _RETRY_MARGIN)
         for temperature in _TEMPERATURES:
             sampled, is_loop = self._decode(prefix, _SHORTEST_LOOP, temperature)
             if not sampled or is_loop:
                 continue
-            if self._score(prefix, sampled).log_probability >= least:
+            if self._score(prefix, sampled).log_probability >= threshold:
                 return sampled
         # No retry was good, so the greedy text stops where the model came closest to ending it.
         return greedy[: int(scores.endings.argmax()) + 1]
 
     def _decode(
-        self, prefix: Prefix, most: int, temperature: float = 0.0
+        self, prefix: Prefix, check_from: int, temperature: float = 0.0
     ) -> tuple[tuple[int, ...], bool]:
-        """The tokens, and whether they were stopped for repeating themselves past `most`."""
+        """The tokens, and whether they were cut off as a loop, which takes `check_from` of them."""
         tokens: list[int] = []
         picks = self._picks(prefix, temperature)
         while unread := list(islice(picks, _STEPS_PER_READ if tokens else _STEPS_IN_FIRST_READ)):
             tokens += [each.item() for each in self.client.fetch(*unread)]
             if self.vocabulary.end in tokens:
                 return tuple(tokens[: tokens.index(self.vocabulary.end)]), False
-            if len(tokens) > most and _repeats(tokens):
+            if len(tokens) > check_from and _repeats(tokens):
                 return tuple(tokens), True
         return tuple(tokens), False
 

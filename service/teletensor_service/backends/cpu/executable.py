@@ -100,7 +100,9 @@ class CpuExecutable:
     def run(
         self, storages: Sequence[Array], deadline: Deadline, numbers: Array | None = None
     ) -> Generator[None, None, Sequence[DeferredError]]:
-        bases = [deadline.address, 0, 0, 0, 0, *map(array_address, storages)]
+        bases = [deadline.address, 0, 0, 0, 0]
+        for storage in storages:
+            bases.append(array_address(storage))
         if numbers is not None:
             bases[NUMBERS_BASE] = array_address(numbers)
         if self._plan.arena_bytes:

@@ -10,10 +10,10 @@ import functools
 import hashlib
 import inspect
 import sys
-import types as python
 import typing
 from collections.abc import Callable
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any, TypeVar
 
 import llvmlite.binding
@@ -109,10 +109,11 @@ def compile_for_python(function: Callable[..., Any], returns: Any = None) -> Cal
 
 def _identity(value: object) -> object:
     """What tells two functions of one name apart: their place, their code and what they enclose."""
-    if isinstance(value, python.FunctionType):
+    if isinstance(value, FunctionType):
         enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
+        enclosed += value.__defaults__ or ()
         return value.__module__, value.__qualname__, [*map(_identity, (value.__code__, *enclosed))]
-    if isinstance(value, python.CodeType):
+    if isinstance(value, CodeType):
         return value.co_code, value.co_names, [*map(_identity, value.co_consts)]
     return value
 
