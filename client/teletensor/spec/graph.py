@@ -6,6 +6,7 @@ constant's storage is a flat NumPy array. Any other has a `size`, and is compare
 """
 
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from .declare.meta import CallMeta
@@ -15,7 +16,8 @@ from .layout import View
 Used = TypeVar("Used", bound=Hashable)
 
 
-class Node(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Node:
     op: Op
     meta: CallMeta
     # There is one for each of `op.operand_names`. It is None where the call gave no tensor.

@@ -1,6 +1,7 @@
 """What the engine asks of a device."""
 
 import ctypes
+import functools
 import time
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -27,9 +28,7 @@ class Deadline:
         return _now() > self._nanoseconds.value
 
 
-def _now() -> int:
-    return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
-
+_now = functools.partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC)
 
 NEVER = Deadline()
 

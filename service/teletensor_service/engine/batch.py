@@ -1,6 +1,6 @@
 """A batch: steps, then fetches, then frees. Checking it changes nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from teletensor.spec.errors import ArgumentError, ConflictError, Error, shown, unknown
@@ -14,7 +14,7 @@ from ..backends.protocol import Deadline
 from .engine import Engine
 from .execution import read_back
 from .failures import Failure
-from .job import Job, Outputs
+from .job import Job, Outputs, Pauses
 from .memory.storage import Operand, Resident
 from .references import References
 from .stores.sessions import Session
@@ -88,7 +88,7 @@ class Batch(Job):
     def keeps_errors(self) -> bool:
         return bool(self.seq and self._step_count)
 
-    def compute(self, deadline: Deadline) -> Iterator[int]:
+    def compute(self, deadline: Deadline) -> Pauses:
         session, failures = self.session, dict[int, Failure]()
         self._change_names()
         errors = session.errors if self._repeats else []
@@ -158,8 +158,8 @@ def _check_steps(engine: Engine, references: References, steps: list[Any]) -> li
                 listed_tensors += len(node.operands)
                 what = f"with {_ITEMS_PER_TENSOR} for each tensor of a list, the batch"
                 engine.limits.check("max_body_items", listed_tensors * _ITEMS_PER_TENSOR, what)
-            ids = parse_store(op, step.get("store"))
-            references.planned.update(zip(ids, node.results, strict=False))
+            for number, id in enumerate(parse_store(op, step.get("store"))):
+                references.planned[id] = node.results[number]
             nodes.append(node)
     except Error as error:
         error._fields = {"step": len(nodes)}

@@ -65,9 +65,9 @@ class Engine:
         if op.in_place:
             results = [_target(op, parsed[op.data_names[0]], backend)]
         else:
-            results = [
-                View(dtype, layout, Storage(backend, size)) for dtype, layout, size in meta.outputs
-            ]
+            results = []
+            for dtype, layout, size in meta.outputs:
+                results.append(View(dtype, layout, Storage(backend, size)))
         return Node(op, meta, operands, results, computes_on)
 
     def check_fetch(self, tensor: object, convert: Convert) -> tuple[list[Node], Operand]:
@@ -91,8 +91,10 @@ class Engine:
         can_be_dropped = context.is_queued and not job.changes_session()
         if can_be_dropped:
             context.drop_if_client_left()
-        for work in job.compute(context.executor.deadline()):
-            yield Work(work)
+        for next_work in job.compute(context.executor.deadline()):
+            # A node that has begun lets only those pass whose turn has come.
+            yield Work(next_work or 0)
+            job.check_session()
             if can_be_dropped:
                 context.drop_if_client_left()
         return job.read_outputs()

@@ -26,32 +26,34 @@ def run_node(
             storage = operand.storage
             is_inline = isinstance(storage, np.ndarray)
             slots.append(backend.upload(storage) if is_inline else storage.on(backend))
+    first_result = 0 if node.op.in_place else len(slots)
     try:
-        if node.op.in_place:
-            written = slots[:1]
-        else:
-            written = _allocate_results(node, plan, slots)
-            slots += written
+        if not node.op.in_place:
+            _allocate_results(node, plan, slots)
         executable = plan.executable or plan.link()
         errors = yield from executable.run(slots, deadline, node.meta.result.numbers)
     except Error as error:
         error.prefix(node.op.name)
         raise
-    for result, data in zip(node.results, written, strict=True):
-        home = result.storage.backend
+    for slot, result in enumerate(node.results, first_result):
+        data, home = slots[slot], result.storage.backend
         if home is not backend:
             data = home.upload(backend.download(data, 0, result.storage.size))
         result.storage.data = data
     return errors
 
 
-def _allocate_results(node: Node, plan: CachedPlan, operands: list[Any]) -> list[Any]:
+def _allocate_results(node: Node, plan: CachedPlan, slots: list[Any]) -> None:
+    """Add the results' storages to the operands'."""
+    operands = len(slots)
     try:
-        return [plan.backend.allocate(each.dtype, each.storage.size) for each in node.results]
+        for each in node.results:
+            slots.append(plan.backend.allocate(each.dtype, each.storage.size))
     except MemoryError:
-        # A bad index is the better cause to name, as no retry cures it. Only a host raises it here.
-        if plan.backend.is_host and (checks := plan.plan.leading_checks(len(operands))):
-            list(plan.backend.link(checks).run(operands, NEVER))
+        # A bad index is the better cause to name, since no retry can cure it.
+        del slots[operands:]
+        if checks := plan.plan.leading_checks(operands):
+            list(plan.backend.link(checks).run(slots, NEVER))
         raise
 
 

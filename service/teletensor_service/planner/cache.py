@@ -1,11 +1,8 @@
 """Keeping each plan, and its executable, for as long as the call's metadata is cached."""
 
-from collections import defaultdict
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from teletensor.spec.graph import Node
-from teletensor.spec.ops import CallMeta
 
 from ..backends.launches import Plan
 from ..backends.protocol import Backend, Executable
@@ -32,18 +29,15 @@ class PlanCache:
     """Any thread may use it. Two that miss at once each lower the node, to the same plan."""
 
     def __init__(self) -> None:
-        self._plans: dict[Any, WeakKeyDictionary[CallMeta, CachedPlan]]
-        self._plans = defaultdict(WeakKeyDictionary)
         # Calls that differ only in their `numbers`, such as a learning rate, share one of these.
         self._shared: dict[tuple[Any, ...], CachedPlan] = {}
 
     def plan(self, node: Node, backend: Backend) -> CachedPlan:
         # The metadata stands for the op, its scalars, and its operands' dtypes and layouts.
         where = backend.target, overlapping_operands(node) if node.op.in_place else ()
-        plans = self._plans[where]
-        found = plans.get(node.meta)
+        found: CachedPlan | None = node.meta.plans.get(where)
         if found is None:
-            found = plans[node.meta] = self._shared_or_new(node, backend, where)
+            found = node.meta.plans[where] = self._shared_or_new(node, backend, where)
         return found
 
     def _shared_or_new(self, node: Node, backend: Backend, where: tuple[Any, ...]) -> CachedPlan:

@@ -1,7 +1,6 @@
 """What an op's rule concludes, and how much work follows from that."""
 
 import functools
-import itertools
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -50,11 +49,11 @@ class Output(NamedTuple):
     size: int
 
 
-@dataclass(slots=True, eq=False, weakref_slot=True)
+@dataclass(slots=True, eq=False)
 class CallMeta:
     """All that follows from an op, its scalars, and its operands' dtypes and layouts.
 
-    Equal calls share one instance while it is cached, so other caches may use it as their key.
+    Equal calls share one instance while it is cached.
     """
 
     result: Result
@@ -66,33 +65,39 @@ class CallMeta:
     # Of the operands, the result and its interim, by logical size.
     largest_bytes: int
     largest_rank: int
+    # The server's planner keeps its plans for the call here, so that they go when this does.
+    plans: dict[Any, Any]
 
 
 def measured(result: Result, arguments: dict[str, Any]) -> CallMeta:
-    outputs = (_output(result.dtype, result.shape), *itertools.starmap(_output, result.others))
-    size = outputs[0].size
-    dtype = result.kernel_dtype or result.dtype
-    work = size * result.depth + result.interim
-    if result.depth > _INTEGER_COST and not is_float(dtype):
+    """Each call with a new number or shape comes here, so it compares where `max` would do."""
+    dtype, shape, depth, interim = result.dtype, result.shape, result.depth, result.interim
+    outputs: tuple[Output, ...] = (_output(dtype, shape),)
+    moved = size = outputs[0].size
+    work = size * depth + interim
+    if depth > _INTEGER_COST and not is_float(result.kernel_dtype or dtype):
         work *= _INTEGER_COST
-    work = max(work, result.least_work)
-    largest, rank = max(size, result.interim) * result.dtype.itemsize, len(result.shape)
-    for other in outputs[1:]:
-        largest = max(largest, other.size * other.dtype.itemsize)
-        rank = max(rank, len(other.layout.shape))
-    moved = size
+    if work < result.least_work:
+        work = result.least_work
+    largest, rank = (size if size > interim else interim) * dtype.itemsize, len(shape)
+    for dtype, shape in result.others:
+        outputs += (_output(dtype, shape),)
+        largest, rank = max(largest, outputs[-1].size * dtype.itemsize), max(rank, len(shape))
     for name, value in arguments.items():
         if type(value) is View:
             count = math.prod(value.shape)
-            largest, rank = max(largest, count * value.dtype.itemsize), max(rank, value.ndim)
+            if count * value.dtype.itemsize > largest:
+                largest = count * value.dtype.itemsize
+            if value.ndim > rank:
+                rank = value.ndim
             if name != result.table:
                 work, moved = work + count, moved + count
-    cost = work + moved * _MOVING_COST * max(rank - _USUAL_RANK, 1)
+    cost = work + moved * _MOVING_COST * (rank - _USUAL_RANK if rank > _USUAL_RANK else 1)
     if result.parts:
         work = sum(each.work for each in result.parts)
         cost = sum(each.cost for each in result.parts)
         rank = max(rank, *(each.largest_rank for each in result.parts))
-    return CallMeta(result, outputs, work, cost, largest, rank)
+    return CallMeta(result, outputs, work, cost, largest, rank, {})
 
 
 @functools.lru_cache(maxsize=1024)

@@ -12,7 +12,7 @@ from .. import host
 from ..builder import Target
 from ..launches import Plan
 from ..protocol import Compilation
-from .executable import CpuExecutable, Launcher, functions_of
+from .executable import CpuExecutable, Launcher
 from .native import compiler
 from .native.loops import Loop
 from .native.target import VECTOR_UNIT
@@ -38,8 +38,14 @@ class CpuBackend:
         return CpuExecutable(plan, self._launcher, self.allocate)
 
     def uncompiled(self, plan: Plan) -> list[Compilation]:
-        missing = (each for each in functions_of(plan) if not each.address)
-        return [Compilation(each.compile, type(each) is Loop) for each in dict.fromkeys(missing)]
+        missing: list[Compilation] = []
+        for launch in plan.launches:
+            if not launch.function.address:
+                missing.append(Compilation(launch.function.compile))
+            for each in launch.pointers:
+                if type(each) is Loop and not each.address:
+                    missing.append(Compilation(each.compile, is_quick=True))
+        return missing
 
     def float32_compilations(self) -> list[Compilation]:
         return [Compilation(each.compile) for each in FOR_FLOAT32]

@@ -7,7 +7,7 @@ then the values. Each run supplies the address of each base, so the table never 
 
 import array
 import ctypes
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,8 @@ from ..launches import ARENA, ERROR_WORDS, Buffer, ErrorSlot, Plan, byte_offset
 from ..protocol import Deadline, DeferredError
 from .native.atomics import stack_words
 from .native.compiler import compile_for_python
-from .native.loops import Loop
 from .native.pointers import Words, address_of, array_address, pointer_to
-from .native.tasks import MOST_ARGUMENTS, Specialization
+from .native.tasks import MOST_ARGUMENTS
 from .native.threads import ThreadPool, has_passed, run_tasks
 
 FUNCTION, TASKS, POINTERS, VALUES, HEADER_WORDS = range(5)
@@ -66,14 +65,6 @@ class Launcher:
     def run(self, table: bytes, bases: bytes, start: int) -> int:
         stop: int = self._run(self._board, self._scratch.address, table, bases, start)
         return stop
-
-
-def functions_of(plan: Plan) -> Iterator[Specialization | Loop]:
-    for launch in plan.launches:
-        yield launch.function
-        for pointer in launch.pointers:
-            if type(pointer) is Loop:
-                yield pointer
 
 
 class CpuExecutable:
