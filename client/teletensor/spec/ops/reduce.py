@@ -9,7 +9,7 @@ from ..composite import composite
 from ..declare.kinds import Dim, Dims, DTypeName, Flag, Operand
 from ..declare.meta import Result
 from ..declare.op import op
-from ..dtypes import NAMES, NUMBERS, DType, int64, is_float
+from ..dtypes import NAMES, NUMBERS, DType, bool_, int64, is_float
 from ..errors import ArgumentError, DTypeError, ShapeError
 from ..layout import Shape, dimension
 from ..value import Value
@@ -121,6 +121,8 @@ def argmin(input: Operand, dim: Dim | None = None, keepdim: Flag = False) -> Res
 @op(example=_EXAMPLE)
 def cumsum(input: Operand, dim: Dim, dtype: DTypeName | None = None) -> Result:
     """For each element, the sum of it and all before it along `dim`. Dtypes are as for `sum`."""
+    if dtype == bool_:
+        raise DTypeError("dtype may not be bool")
     return Result(_summed_dtype(input, dtype), input.shape, dimension(input.shape, dim))
 
 

@@ -140,19 +140,13 @@ def _sum_of(run: Pointer, count: int) -> float:
 @KERNELS.register(ops.cumsum)
 @halves_in_float32
 def cumsum(b: Builder, out: Tensor, input: Tensor, dim: int) -> None:
-    # Bools are counted, and each count is then cast.
-    sums = b.temporary(int64, out.shape) if out.dtype == bool_ else out
-    if out.dtype == bool_:
-        input = b.cast(input, bool_)
-    if input.dtype != sums.dtype or not input.layout.is_row_major():
-        input = b.copy(sums, input)
+    if input.dtype != out.dtype or not input.layout.is_row_major():
+        input = b.copy(out, input)
     outer, length, inner = around(out.shape, dim)
     tiles = outer * ceil_div(inner, _SCANNED_COLUMNS)
-    per_task = ceil_div(TASK_BYTES, length * min(inner, _SCANNED_COLUMNS) * sums.dtype.itemsize)
+    per_task = ceil_div(TASK_BYTES, length * min(inner, _SCANNED_COLUMNS) * out.dtype.itemsize)
     values = length, inner, tiles, per_task
-    b.launch(scan_tiles[sums.dtype], ceil_div(tiles, per_task), (sums, input), *values)
-    if sums is not out:
-        b.copy(out, sums)
+    b.launch(scan_tiles[out.dtype], ceil_div(tiles, per_task), (out, input), *values)
 
 
 @task_function(float32)
