@@ -1,6 +1,6 @@
 """A batch: steps, then fetches, then frees. Checking it changes nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from teletensor.spec.errors import ArgumentError, ConflictError, Error, shown, unknown
@@ -14,7 +14,7 @@ from ..backends.protocol import Deadline
 from .engine import Engine
 from .execution import read_back
 from .failures import Failure
-from .job import Job, Outputs, Pauses
+from .job import Job, Outputs
 from .memory.storage import Operand, Resident
 from .references import References
 from .stores.sessions import Session
@@ -88,7 +88,7 @@ class Batch(Job):
     def keeps_errors(self) -> bool:
         return bool(self.seq and self._step_count)
 
-    def compute(self, deadline: Deadline) -> Pauses:
+    def compute(self, deadline: Deadline) -> Iterator[int]:
         session, failures = self.session, dict[int, Failure]()
         self._change_names()
         errors = session.errors if self._repeats else []

@@ -91,10 +91,8 @@ class Engine:
         can_be_dropped = context.is_queued and not job.changes_session()
         if can_be_dropped:
             context.drop_if_client_left()
-        for next_work in job.compute(context.executor.deadline()):
-            # A node that has begun lets only those pass whose turn has come.
-            yield Work(next_work or 0)
-            job.check_session()
+        for work in job.compute(context.executor.deadline()):
+            yield Work(work)
             if can_be_dropped:
                 context.drop_if_client_left()
         return job.read_outputs()

@@ -18,9 +18,6 @@ from .unconfirmed import UnconfirmedSteps
 
 # An output is None if it is spoiled, which only a batch's can be.
 Outputs = Sequence[HostView | None]
-# A job yields at each pause: the next node's work, or None in the middle of a node.
-Pauses = Iterator[int | None]
-
 # What a step costs before its kernel starts, in the kernels' inner-loop steps.
 _WORK_PER_STEP = 1024
 _NOTHING: Any = {}
@@ -92,12 +89,8 @@ class Job:
         writes = (node.results[0].storage in stored_operands(node) for node in in_place)
         return bool(self.stores or self.frees) or any(writes)
 
-    def check_session(self) -> None:
-        if self.session is not None and self.session.is_closed:
-            raise session_gone(self.session.id)
-
-    def compute(self, deadline: Deadline) -> Pauses:
-        """Run the nodes, and pause whenever the deadline has passed."""
+    def compute(self, deadline: Deadline) -> Iterator[int]:
+        """Run the nodes. Once the deadline has passed it pauses, and yields the next work."""
         yield from self._run_nodes(deadline, None)
         if self.session is not None:
             for id, view in self.stores.items():
@@ -106,32 +99,45 @@ class Job:
     def read_outputs(self) -> Outputs:
         return [read_back(each, is_shared=self.session is not None) for each in self.outputs]
 
-    def _run_nodes(self, deadline: Deadline, failures: dict[int, Failure] | None) -> Pauses:
+    def _run_nodes(self, deadline: Deadline, failures: dict[int, Failure] | None) -> Iterator[int]:
         """With `failures` to fill in, a node that fails spoils what it writes, and the rest go on.
 
         The devices are waited for once, at the end, unless a node fails or the job pauses.
         """
         unconfirmed = UnconfirmedSteps({} if failures is None else failures)
+        for next_work in self._launch_nodes(deadline, unconfirmed, goes_on=failures is not None):
+            # A node that has begun lets only those pass whose turn has come.
+            yield next_work or 0
+            self._check_session()
+        if unconfirmed.lost is not None:
+            raise unconfirmed.lost.error()
+        if failures is None and unconfirmed.failures:
+            raise next(iter(unconfirmed.failures.values())).error()
+
+    def _launch_nodes(
+        self, deadline: Deadline, unconfirmed: UnconfirmedSteps, *, goes_on: bool
+    ) -> Iterator[int | None]:
+        """A pause yields the next node's work, or None in the middle of a node."""
         busy: set[Backend] = set()
         for number in range(len(self.nodes)):
             if number and deadline.has_passed():
                 unconfirmed.settle(busy)
                 yield self.nodes[0].meta.work
-            self.check_session()
+            self._check_session()
             node = self.nodes.popleft()
             busy.add(node.results[0].storage.backend)
             try:
                 errors = yield from run_node(node, self.plans.popleft(), deadline)
             except Exception as cause:
-                if failures is None:
+                if not goes_on:
                     raise
                 unconfirmed.fail(number, node, Failure.of(cause), busy)
             else:
                 if errors or unconfirmed:
                     unconfirmed.note(number, node, errors)
-        self.check_session()
+        self._check_session()
         unconfirmed.settle(busy)
-        if unconfirmed.lost is not None:
-            raise unconfirmed.lost.error()
-        if failures is None and unconfirmed.failures:
-            raise next(iter(unconfirmed.failures.values())).error()
+
+    def _check_session(self) -> None:
+        if self.session is not None and self.session.is_closed:
+            raise session_gone(self.session.id)
