@@ -17,3 +17,8 @@ def test_the_input_is_cast_first(run):
     assert_same(run("sum", input=x, dtype="uint8"), np.array(45, np.uint8))
     assert_same(run("mean", input=row_major(np.arange(4)), dtype="float32"), np.float32(1.5)[...])
     assert_same(run("sum", input=row_major(np.ones(5000, np.float16))), np.array(5000, np.float16))
+
+
+def test_a_running_sum_in_bool_is_refused_as_in_pytorch(run):
+    with pytest.raises(tt.DTypeError, match="dtype may not be bool"):
+        run("cumsum", input=row_major(np.array([True, False])), dim=0, dtype="bool")

@@ -50,9 +50,9 @@ def _allocate_results(node: Node, plan: CachedPlan, slots: list[Any]) -> None:
         for each in node.results:
             slots.append(plan.backend.allocate(each.dtype, each.storage.size))
     except MemoryError:
-        # A bad index is the better cause to name, since no retry can cure it.
+        # A bad index is the better cause to name, as no retry cures it. Only a host raises it here.
         del slots[operands:]
-        if checks := plan.plan.leading_checks(operands):
+        if plan.backend.is_host and (checks := plan.plan.leading_checks(operands)):
             list(plan.backend.link(checks).run(slots, NEVER))
         raise
 

@@ -32,6 +32,8 @@ _LEAST_LOG_PROBABILITY = -1.0
 _MOST_COMPRESSION = 2.4
 # For noise the model makes up a word or a stock phrase. Speech that it finds hard gives more.
 _MOST_MADE_UP_TOKENS = 12
+# A word said many times scores lower than other speech, but has a clear language.
+_LEAST_IN_A_CLEAR_LANGUAGE = -2.0
 # Where the greedy text is itself unlikely, a retry's log-probability may be this much lower.
 _RETRY_MARGIN = 0.1
 # People repeat themselves too, but no faster than this.
@@ -77,7 +79,8 @@ class Search:
         if not greedy or not (is_loop or may_be_made_up):
             return greedy
         scores = self._score(prefix, greedy)
-        if may_be_made_up and scores.log_probability < _LEAST_LOG_PROBABILITY:
+        least = _LEAST_IN_A_CLEAR_LANGUAGE if detected.is_clear else _LEAST_LOG_PROBABILITY
+        if may_be_made_up and scores.log_probability < least:
             return ()
         if not is_loop:
             return greedy

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from teletensor.spec.dtypes import ALL, FLOATS, NAMES, NUMBERS, Array, DType, is_float, parse_dtype
-from teletensor.spec.errors import DTypeError, ShapeError
+from teletensor.spec.errors import ShapeError
 
 from .compare import by_terms, same_values, widened
 from .draw import Draw
@@ -48,14 +48,12 @@ def _aminmax(**arguments: Any) -> Any:
 
 
 def _cumsum(input: Array, dim: int, dtype: str | None = None) -> Any:
-    if dtype == "bool":
-        raise DTypeError("bool")
     return input.cumsum(_axes(input, dim), _summed_dtype(input, dtype)).reshape(input.shape)
 
 
 def _draw_cumsum(draw: Draw) -> Arguments:
     shape = draw.shape()
-    dtype = draw.maybe(NAMES[draw.dtype])
+    dtype = draw.maybe(NAMES[draw.dtype]) if draw.dtype in NUMBERS else None
     return {"input": draw.tensor(shape), "dim": draw.dim(len(shape)), "dtype": dtype}
 
 
