@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import teletensor as tt
 from support.generate import row_major
 from support.reference import assert_close, assert_same
 
