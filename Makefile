@@ -29,11 +29,12 @@ clean: ## Delete the environments, the caches and what was built
 
 ## Test
 
-SUITES = test test-peers test-cuda test-targets test-tiles test-install test-deploy
+SUITES = test test-peers test-cuda test-nvrtc test-targets test-tiles test-install test-deploy
 PYTEST = -m pytest --numprocesses 2 --dist worksteal
 # Besides the GPU's own tests, those that hold for every device.
 GPU_TESTS = tests/cuda tests/kernels tests/test_selftest.py tests/client/test_programs.py \
 	tests/api/test_errors.py tests/api/test_reported.py tests/client/test_gradients.py
+NVRTC_TESTS = tests/cuda/test_compile.py tests/cuda/test_emulator.py
 
 # Workers share the cores, so the idle threads of NumPy and PyTorch must not spin.
 $(SUITES) test-gpu: export OMP_WAIT_POLICY = passive
@@ -47,8 +48,12 @@ test: .venv/dev-installed ## The kernels, the server, the client and the docs; n
 test-peers: .venv-peers/installed .cache/kserve/installed ## Compare with PyTorch and transformers, and run KServe's client
 	.venv-peers/bin/python $(PYTEST) -m peers $(ARGS)
 
-test-cuda: .venv-peers/cuda-installed ## Compile the CUDA kernels for sm_90, and run them on the emulator
-	.venv-peers/bin/python $(PYTEST) -m "not targets" --device emulated $(GPU_TESTS) $(ARGS)
+test-cuda: .venv-peers/cuda-installed ## Run the CUDA kernels on the emulator
+	.venv-peers/bin/python $(PYTEST) -m "not targets" --device emulated $(GPU_TESTS) \
+		$(NVRTC_TESTS:%=--ignore %) $(ARGS)
+
+test-nvrtc: .venv-peers/cuda-installed ## Compile the CUDA kernels for sm_90, and test the emulator
+	.venv-peers/bin/python $(PYTEST) -m "not targets" --device emulated $(NVRTC_TESTS) $(ARGS)
 
 test-targets: .venv-peers/cuda-installed ## Compile the CUDA kernels for sm_75 and sm_80
 	.venv-peers/bin/python $(PYTEST) -m targets --device emulated tests/cuda $(ARGS)
@@ -65,7 +70,7 @@ test-deploy: .venv/deploy-installed ## The image, the manifests and HAProxy; run
 
 test-all: lint $(SUITES) ## lint, and all the tests above
 
-test-gpu: .venv-peers/cuda-installed ## The tests of test-cuda, on this machine's GPU
+test-gpu: .venv-peers/cuda-installed ## The tests of test-cuda and test-nvrtc, on this machine's GPU
 	.venv-peers/bin/python $(PYTEST) -m "not targets" --device cuda $(GPU_TESTS) $(ARGS)
 
 fuzz: .venv/atheris-installed ## Fuzz the parsers for ten minutes

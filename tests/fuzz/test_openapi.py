@@ -7,7 +7,7 @@ from schemathesis.specs.openapi import checks
 
 from support.fuzzing import KEY, check_reply, seeded
 from support.patience import PATIENCE_SECONDS
-from teletensor.spec.ops.elementwise import ELEMENTWISE
+from teletensor.spec.ops import ELEMENTWISE
 
 DOCUMENTED = [
     checks.status_code_conformance,

@@ -1,3 +1,5 @@
+import ast
+import inspect
 import itertools
 import math
 
@@ -7,6 +9,8 @@ import pytest
 import teletensor as tt
 from support.generate import row_major
 from support.reference import FLOATS, INTEGERS, assert_same
+from teletensor.spec.declare.formulas import FORMULAS, Formula
+from teletensor.spec.ops.elementwise import mul
 from teletensor_service.selftest.samples.compare import Expected, by_element
 from teletensor_service.selftest.samples.entry import PYTORCH_DTYPES
 
@@ -115,3 +119,19 @@ def test_integers_at_their_ends(run, dtype):
         assert run("div", input=x, other=-1, rounding_mode="trunc").tolist() == [least, -most]
     with pytest.raises(tt.ArgumentError, match=f"other {most + 1} does not fit {dtype}"):
         run("add", input=x, other=most + 1)
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_a_formula_reads_only_its_operands(name):
+    """Any other parameter would keep its default, whatever the call gives."""
+    function, operands = FORMULAS[name].function, FORMULAS[name].operand_names
+    (body,) = ast.parse(inspect.getsource(function)).body
+    read = {each.id for each in ast.walk(body) if isinstance(each, ast.Name)}
+    assert read & set(inspect.signature(function).parameters) <= set(operands), "use Coefficient"
+
+
+def test_a_rule_for_one_operand_leaves_the_derived_gradients_of_the_others(monkeypatch):
+    monkeypatch.setattr(mul, "gradients", {})
+    rule = mul.gradient("input")(lambda grad: grad)
+    rules = mul.gradients_for(Formula("mul", np.dtype("float32")))
+    assert (rules.keys(), rules["input"].function) == ({"input", "other"}, rule)

@@ -50,7 +50,7 @@ class Traced(Value):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Callable[..., Any]:
-            if name not in OPS:
+            if name not in OPS or not OPS[name].tensor_names:
                 raise AttributeError(f"a composite can use only ops and views; got {name!r}")
             function = self._function(name)
             return function if OPS[name].takes_list else functools.partial(function, self)

@@ -36,7 +36,7 @@ class _App(FastAPI):
 
 
 def _routes(service: Service, metrics: Metrics) -> list[Route]:
-    """They are tried in order. A name may hold a slash here, so that its error can say so."""
+    """Routes are tried in order. A name may hold a slash here, so that its error can say so."""
 
     async def scrape(exchange: Exchange) -> Body:
         exchange.reply_type, text = MEDIA_TYPE, metrics.text()

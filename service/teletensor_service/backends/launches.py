@@ -69,7 +69,7 @@ class Plan(NamedTuple):
     arena_bytes: int
 
     def leading_checks(self, operands: int) -> "Plan | None":
-        """Its start up to the first check of values, if that needs only so many slots."""
+        """The launches up to the first check of values, if they use only the operands' slots."""
         for count, launch in enumerate(self.launches, 1):
             storages = [each.storage for each in launch.pointers if type(each) is View]
             if any(type(each) is Buffer and each.slot >= operands for each in storages):

@@ -115,7 +115,7 @@ class Engine:
             pass
 
     def float32_compilations(self) -> list[Compilation]:
-        """Those of the default device and the CPU. A further GPU is left alone until it is used."""
+        """What the default device and the CPU compile at the start. A further GPU waits."""
         warm = self.devices.default.device, "cpu"
         backends = (each for each in self.devices.backends.values() if each.device in warm)
         return [each for backend in backends for each in backend.float32_compilations()]
@@ -141,7 +141,8 @@ class Engine:
             self.limits.check("max_tensor_bytes", math.prod(each.shape) * each.dtype.itemsize, what)
         name, meta = call.op.name, call.meta
         interim_bytes = meta.result.interim * meta.result.dtype.itemsize
-        self.limits.check("max_tensor_bytes", interim_bytes, f"{name}: the padded tensor")
+        interim = "an intermediate result" if call.op.is_composite else "the padded tensor"
+        self.limits.check("max_tensor_bytes", interim_bytes, f"{name}: {interim}")
         self.limits.check("max_rank", meta.largest_rank, f"{name}: a tensor")
         self.limits.check("max_work", meta.work, f"{name}: this call")
 

@@ -29,7 +29,7 @@ class Job:
     The graph's outputs are row-major. The request holds the lock of `session` while the job lives.
     """
 
-    # What its errors call it.
+    # The word for this kind of job in an error message.
     noun = "request"
 
     def __init__(
@@ -106,7 +106,7 @@ class Job:
         """
         unconfirmed = UnconfirmedSteps({} if failures is None else failures)
         for next_work in self._launch_nodes(deadline, unconfirmed, goes_on=failures is not None):
-            # A node that has begun lets only those pass whose turn has come.
+            # With no work to wait for, a job is due at once, so only overdue jobs overtake it.
             yield next_work or 0
             self._check_session()
         if unconfirmed.lost is not None:

@@ -60,6 +60,7 @@ def _lower_node(
     if node.op.name in b.target.kernels:
         b.run_kernel(node.op, results, operands, params)
     else:
+        assert node.op.is_composite, f"{node.op.name} has no kernel for this device"
         _lower_graph(b, params, results, operands)
 
 

@@ -32,7 +32,7 @@ class Runner:
         return results if OPS[op].result_names else results[0]
 
     def algorithms(self, op: str, dtype: DType) -> tuple[str, ...]:
-        """Those that a kernel lets us choose from."""
+        """The algorithms that a kernel lets us choose from."""
         kernel = self.backend.target.kernels.get(op)
         return () if kernel is None else kernel.algorithms(dtype)
 

@@ -114,6 +114,6 @@ def _pause(samples: Samples, start: int, end: int) -> int:
 
 
 def _power(samples: Samples, length: int) -> NDArray[np.float64]:
-    """Of each whole stretch of that length. As a variance, it ignores a constant offset."""
+    """The variance of each whole stretch of that length, which ignores a constant offset."""
     stretches = samples[: len(samples) // length * length].reshape(-1, length)
     return np.asarray(stretches.var(axis=1, dtype=np.float64))

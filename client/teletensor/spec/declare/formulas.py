@@ -36,7 +36,7 @@ from ..numbers import Number
 from .derived import derived_rule
 from .kinds import CONDITION, ELEMENT_OR_TENSOR, NUMBER, TENSOR
 from .meta import Result
-from .op import OPS, GradientRule, Op
+from .op import ALL_OPERANDS, OPS, GradientRule, Op
 
 MOST_OPERANDS = 3
 
@@ -174,7 +174,9 @@ class Elementwise(Op):
         return [self.definition, *filter(None, others)]
 
     def gradients_for(self, params: Formula) -> Mapping[str, GradientRule]:
-        return self.gradients or FORMULAS[params.name].gradients
+        if ALL_OPERANDS in self.gradients or self.gradients.keys() >= set(self._promoted):
+            return self.gradients
+        return FORMULAS[params.name].gradients | self.gradients
 
     def _conclude(self, arguments: dict[str, Any]) -> Result:
         tensors = {name: arguments[name] for name in self.tensor_names}
@@ -220,7 +222,7 @@ def elementwise(
 
     Its tensor parameters come first, and are annotated `Expr` or `Mask`. Then come any of
     `Coefficient`, and options of other kinds, which only choose a variant. The gradient is derived
-    from the expression, unless the op declares rules of its own.
+    from the expression, for each operand that has no rule of its own.
 
     `for_bools` is the op that stands in for it on bools. With `is_scaling`, a factor of rank 0 is
     not rounded to 16 bits, which a count or a loss scale may not fit. `check(dtype, **arguments)`

@@ -62,7 +62,7 @@ class CallMeta:
     work: int
     # The same, with moving each element weighed against a multiply-add. It bounds a batch.
     cost: int
-    # Of the operands, the result and its interim, by logical size.
+    # The largest logical size among the operands, the results and the interim tensor.
     largest_bytes: int
     largest_rank: int
     # The server's planner keeps its plans for the call here, so that they go when this does.

@@ -1,5 +1,6 @@
 """Every op's declaration, in a file for each family. Importing a family declares its ops."""
 
+from ..declare.formulas import Elementwise
 from ..declare.meta import CallMeta, Result
 from ..declare.op import OPS, Call, Op, find_op
 from . import (
@@ -15,7 +16,10 @@ from . import (
     reduce,
 )
 
+ELEMENTWISE = tuple(each for each in OPS.values() if isinstance(each, Elementwise))
+
 __all__ = [
+    "ELEMENTWISE",
     "OPS",
     "Call",
     "CallMeta",

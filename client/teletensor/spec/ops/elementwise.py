@@ -8,9 +8,8 @@ from .. import expr
 from ..declare.derived import normal_cdf
 from ..declare.formulas import FORMULAS as FORMULAS
 from ..declare.formulas import MOST_OPERANDS as MOST_OPERANDS
-from ..declare.formulas import Coefficient, Elementwise, Mask, Promotion, elementwise, formula
+from ..declare.formulas import Coefficient, Mask, Promotion, elementwise, formula
 from ..declare.kinds import Scalar, choice
-from ..declare.op import OPS
 from ..dtypes import FLOATS, NUMBERS, DType, is_float
 from ..errors import ArgumentError
 from ..expr import Expr, select
@@ -393,6 +392,3 @@ def softplus(input: Expr, beta: Coefficient = 1.0, threshold: Coefficient = 20.0
     """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above `threshold`."""
     scaled = input * beta
     return select(scaled > threshold, input, expr.log1p(expr.exp(scaled)) / beta)
-
-
-ELEMENTWISE = tuple(each for each in OPS.values() if isinstance(each, Elementwise))

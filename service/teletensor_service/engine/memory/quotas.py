@@ -69,7 +69,7 @@ class Quotas:
         self.lock = threading.Lock()
 
     def budgets(self, account: Account, device: str) -> tuple[Budget, ...]:
-        """Those that bound the owner's use of the device."""
+        """The budgets that bound the owner's use of the device."""
         if device in self._unbound:
             return ()
         return (

@@ -80,7 +80,7 @@ class Executor:
         return not self._waiting and self._started_at is None
 
     def deadline(self) -> Deadline:
-        """That of the calling thread. What runs on the event loop is short, and never pauses."""
+        """The calling thread's deadline. What runs on the event loop is short, and has none."""
         return self._deadline if threading.get_ident() == self._worker.ident else NEVER
 
     def note_progress(self) -> None:

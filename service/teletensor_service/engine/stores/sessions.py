@@ -48,7 +48,7 @@ class Session:
             self.growth[device] = self.growth.get(device, 0) - stored_bytes(view)
 
     def count_errors(self) -> None:
-        """They are kept like tensors, and a batch can have thousands."""
+        """Kept errors count against the quota as tensors do, since a batch can have thousands."""
         if self.errors or self.error_bytes:
             size = sum(_BYTES_PER_ERROR + len(each["error"]) for each in self.errors)
             self.growth[HOST] = self.growth.get(HOST, 0) + size - self.error_bytes

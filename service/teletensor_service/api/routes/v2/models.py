@@ -79,7 +79,7 @@ async def model_config(exchange: Exchange) -> Body:
 
 
 def _usual_datatypes(op: Op) -> tuple[dict[str, str], dict[str, str]]:
-    """Those of its inputs and of its outputs, by name, as in the op's example."""
+    """The datatypes of the op's inputs and of its outputs, by name, as in its example."""
     kinds = {name: op.parameters[name].kind for name in op.tensor_names}
     inputs = {name: DATATYPES[kind.list_dtype or float32] for name, kind in kinds.items()}
     outputs = zip(output_names(op), op.bind(op.example).meta.outputs, strict=True)

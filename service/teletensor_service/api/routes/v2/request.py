@@ -102,7 +102,7 @@ def _argument(op: Op, name: str, value: object) -> object:
 
 
 def _input(given: object, binary: memoryview) -> tuple[str, Message, memoryview]:
-    """Its name, its tensor object, and the binary data after its own."""
+    """An input's name, its tensor object, and the binary data that is left for later inputs."""
     fields = _fields("an input", given, _INPUT_FIELDS, "name", "datatype", "shape")
     what = f"the input {shown(fields['name'])}"
     if fields["datatype"] not in DATATYPES.values():
@@ -125,7 +125,7 @@ def _input(given: object, binary: memoryview) -> tuple[str, Message, memoryview]
 
 
 def _fields(what: str, given: object, kinds: dict[str, Any], *required: str) -> Message:
-    """Those that are not null, each of its kind."""
+    """An object's fields that are not null, each checked against its type in `kinds`."""
     if type(given) is not dict:
         raise ArgumentError(f"{what} must be an object; got {shown(given)}")
     fields = {name: value for name, value in given.items() if value is not None}

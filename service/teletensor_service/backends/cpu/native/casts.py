@@ -1,4 +1,4 @@
-"""Casting a vector from one dtype to another, as PyTorch does."""
+"""Casting a vector from one dtype to another. Values in range convert as in PyTorch."""
 
 from typing import Any
 

@@ -48,7 +48,7 @@ class AttentionTiling(NamedTuple):
     value_row: int
     mask_row: int
     mask_column: int
-    # Of the table of samples, whose rows are a size and the four operands' strides.
+    # The number of batch dimensions. Each has a row in the table: its size, and four strides.
     rank: int
     task_queries: int
     chunk_keys: int

@@ -3,6 +3,7 @@
 from typing import Any
 
 from teletensor.spec.dtypes import bool_
+from teletensor.spec.ops import ELEMENTWISE
 from teletensor.spec.ops import elementwise as ops
 
 from ...builder import Builder, element
@@ -14,7 +15,7 @@ from ..native.pointers import lanes_of
 from .registry import KERNELS
 
 
-@KERNELS.register(*ops.ELEMENTWISE)
+@KERNELS.register(*ELEMENTWISE)
 def elementwise(b: Builder, out: Tensor, *operands_and_params: Any) -> None:
     *given, numbers, (name, dtype) = operands_and_params
     row = ops.FORMULAS[name]

@@ -44,7 +44,7 @@ class Product(NamedTuple):
     left_term: int
     right_term: int
     right_column: int
-    # Of the table of samples, whose rows are a size and each side's stride.
+    # The number of batch dimensions. Each has a row in the table: its size, and each side's stride.
     rank: int
     samples: int
     task_samples: int

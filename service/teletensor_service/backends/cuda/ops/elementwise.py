@@ -3,7 +3,8 @@
 from typing import Any
 
 from teletensor.spec.dtypes import ALL, bool_, float32, float64
-from teletensor.spec.ops.elementwise import ELEMENTWISE, FORMULAS, MOST_OPERANDS
+from teletensor.spec.ops import ELEMENTWISE
+from teletensor.spec.ops.elementwise import FORMULAS, MOST_OPERANDS
 
 from ...builder import Builder, layout_of
 from ...launches import Tensor

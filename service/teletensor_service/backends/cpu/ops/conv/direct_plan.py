@@ -25,7 +25,7 @@ from ...native.pointers import lanes_of
 from ...native.threads import SCRATCH_BYTES
 from .lines import Lines, period_and_hop, pitch_for
 from .registers import BLOCK_ROWS, BLOCK_VECTORS, ROW_VECTORS, SLIDE_TAPS
-from .sharing import Work, most_tasks, share_out
+from .sharing import ConvWork, most_tasks, share_out
 
 # The products that one pass adds up for each output: usually, and where the input is short.
 _PASS_DEPTH = 512
@@ -96,7 +96,7 @@ def plan(g: ConvGeometry, dtype: DType, threads: int) -> DirectPlan:
     products = g.out_channels * g.in_channels * g.taps
     moves = g.in_channels * period + g.out_channels
     vectors = ceil_div(positions, lanes)
-    work = Work(
+    work = ConvWork(
         cost=vectors * (products + moves * _PACK_COST),
         fewest_tiles=ceil_div(blocks, tile_blocks),
         most_tiles=blocks,

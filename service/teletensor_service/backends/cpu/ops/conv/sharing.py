@@ -18,7 +18,7 @@ _LEAST_TASK_ROWS = 16
 _IDLE_PERCENT = 20
 
 
-class Work(NamedTuple):
+class ConvWork(NamedTuple):
     """The convolution of one group."""
 
     cost: int
@@ -34,7 +34,7 @@ def most_tasks(cost: int, threads: int) -> int:
     return min(ceil_div(cost, _LEAST_TASK_COST), wanted)
 
 
-def share_out(work: Work, groups: int, threads: int) -> tuple[int, int]:
+def share_out(work: ConvWork, groups: int, threads: int) -> tuple[int, int]:
     """The (tiles, rows in a task) that waste the least."""
 
     def waste(choice: tuple[int, int]) -> float:

@@ -22,7 +22,7 @@ from ...native.pointers import lanes_of
 from ...native.threads import SCRATCH_BYTES
 from .lines import Lines, period_and_hop, pitch_for
 from .registers import BLOCK_ROWS, BLOCK_VECTORS
-from .sharing import Work, share_out
+from .sharing import ConvWork, share_out
 from .winograd_transforms import CHUNK_TAPS, OUTPUTS
 
 _LANES = lanes_of(float32)
@@ -129,7 +129,7 @@ def _plan(g: ConvGeometry, threads: int, chunk_taps: int) -> WinogradPlan | None
     fitting_blocks = (_TRANSFORMED_BYTES // (input_rows * float32.itemsize) - halo_quads) // _WIDTH
     fewest_tiles = ceil_div(blocks, min(max(fitting_blocks, _LEAST_TILE_BLOCKS), _MOST_TILE_BLOCKS))
     input_cost = g.in_channels * period * (_LINE_COST + alignments * _QUARTER_COST)
-    work = Work(
+    work = ConvWork(
         cost=blocks * BLOCK_VECTORS * (slab_rows * (depth + _OUTPUT_COST) + input_cost),
         fewest_tiles=fewest_tiles,
         most_tiles=blocks,

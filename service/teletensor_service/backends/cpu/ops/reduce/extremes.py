@@ -148,7 +148,7 @@ def _search_run(
 
 @inlined
 def _greatest(run: Pointer, count: int, is_least: int, scratch: Pointer) -> float:
-    """Of at least two vectors of neighbours."""
+    """The run is contiguous, and at least two vectors long."""
     lanes = lane_count(run)
     last = run + (count - 2 * lanes)
     even, odd = reversed_if(load(last), is_least), reversed_if(load(last + lanes), is_least)
