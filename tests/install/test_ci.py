@@ -13,6 +13,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 USUAL = {"lint", "test", "test-cuda", "test-peers"}
+SLOW = {"test-install", "test-deploy", "test-nvrtc"}
 MAKEFILE = """\
 .venv/%:
 \t@true
@@ -38,28 +39,25 @@ def stages_run(checkout, status=0):
 
 
 def test_a_shallow_clone_runs_the_slow_stages_only_when_their_inputs_change(checkout, tmp_path):
-    assert stages_run(checkout) == USUAL | {"test-install", "test-deploy"}
+    assert stages_run(checkout) == USUAL | SLOW
     commit_all(checkout)
     run("git", "clone", "--depth=1", checkout.as_uri(), clone := tmp_path / "clone")
     for path, line, stages in [
         ("client/teletensor/__init__.py", "# A comment.", set()),
         ("deploy/haproxy/haproxy.cfg", "# A comment.", {"test-deploy"}),
         ("client/pyproject.toml", "# A comment.", {"test-install"}),
-        (
-            "client/teletensor/new.py",
-            "from undeclared.part import x",
-            {"test-install", "test-deploy"},
-        ),
+        ("service/teletensor_service/backends/cuda/__init__.py", "# A comment.", {"test-nvrtc"}),
+        ("client/teletensor/new.py", "from undeclared.part import x", SLOW),
     ]:
         with (clone / path).open("a") as file:
             print(line, file=file)
         assert stages_run(clone) == USUAL | stages, path
 
 
-@pytest.mark.parametrize("stage", ["test-install", "test-deploy"])
+@pytest.mark.parametrize("stage", sorted(SLOW))
 def test_a_failed_stage_fails_the_run_stops_no_other_and_runs_again(checkout, stage, monkeypatch):
     monkeypatch.setenv("FAILING", stage)
-    assert stages_run(checkout, status=1) == USUAL | {"test-install", "test-deploy"}
+    assert stages_run(checkout, status=1) == USUAL | SLOW
     assert stages_run(checkout, status=1) == USUAL | {stage}
 
 
