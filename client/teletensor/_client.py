@@ -17,7 +17,7 @@ from ._tensor.storing import store, values_as
 from ._tensor.tensor import Tensor
 from ._weights import Weights
 from .spec import views
-from .spec.dtypes import Array, float32, float64, int64
+from .spec.dtypes import INTEGERS, Array, DType, float32, float64, int64
 from .spec.errors import ArgumentError, shown
 from .spec.layout import View, check_shape
 from .spec.value import DTypeLike, Operand
@@ -83,7 +83,8 @@ class _Client(HasClientState[Driver]):
         device: str | None = None,
     ) -> Tensor:
         """`start` to just before `end`; with one number, 0 to just before that. As in PyTorch."""
-        values = _range(0, start, step) if end is None else _range(start, end, step)
+        bounds = (0, start) if end is None else (start, end)
+        values = _range(*bounds, step, None if dtype is None else to_dtype(dtype))
         natural = int64 if values.dtype == int64 else float32
         return self.tensor(values, natural if dtype is None else dtype, device)
 
@@ -153,8 +154,8 @@ class AsyncClient(_Client[AsyncDriver]):
         return self.__aenter__().__await__()
 
 
-def _range(start: Any, end: Any, step: Any) -> Array:
-    """The values of `arange`: int64 if all three numbers are integers, else float64."""
+def _range(start: Any, end: Any, step: Any, dtype: DType | None) -> Array:
+    """The values of `arange`: int64 for three integers or an integer `dtype`, else float64."""
     numbers = [each.item() if isinstance(each, np.generic) else each for each in (start, end, step)]
     is_finite = all(isinstance(each, int | float) and abs(each) < 2**63 for each in numbers)
     if not is_finite or step == 0 or (end < start if step > 0 else end > start):
@@ -164,6 +165,12 @@ def _range(start: Any, end: Any, step: Any) -> Array:
     start, end, step = numbers
     if all(isinstance(each, int) for each in numbers):
         counted = np.arange(len(range(start, end, step)), dtype=int64)
+    elif dtype is not None and dtype == int64:
+        # PyTorch truncates all three numbers for int64, and only two for the other integers.
+        return _range(int(start), int(end), int(step), dtype)
+    elif dtype is not None and dtype in INTEGERS:
+        counted = np.arange(math.ceil((end - start) / step), dtype=int64)
+        start, step = int(start), int(step)
     else:
         counted = np.arange(math.ceil((end - start) / step), dtype=float64)
     counted *= step

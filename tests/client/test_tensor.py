@@ -52,6 +52,10 @@ def test_an_array_keeps_its_dtype(client, dtype):
         (lambda c: c.arange(4), np.arange(4)),
         (lambda c: c.arange(5, 0, -2), np.array([5, 3, 1])),
         (lambda c: c.arange(0, 1, 0.25), np.float32([0, 0.25, 0.5, 0.75])),
+        (lambda c: c.arange(0.0, -8.000001, -4.0, tt.int64), np.int64([0, -4])),
+        (lambda c: c.arange(0.0, -8.000001, -4.0, tt.int32), np.int32([0, -4, -8])),
+        (lambda c: c.arange(-1.5, 3.5, 1.2, tt.int64), np.int64([-1, 0, 1, 2])),
+        (lambda c: c.arange(0.5, 5, 1.5, tt.uint8), np.uint8([0, 1, 2])),
     ],
 )
 def test_ways_to_make_one(client, make, want):
@@ -73,6 +77,7 @@ def test_ways_to_make_one(client, make, want):
         (lambda c: c.zeros(2.5), tt.ArgumentError),
         (lambda c: c.full(2, [1, 2]), tt.ArgumentError),
         (lambda c: c.arange(0, 5, 0), tt.ArgumentError),
+        (lambda c: c.arange(0, 5, 0.5, tt.int64), tt.ArgumentError),
         (lambda c: c.fetch([c.ones(1)]), tt.ArgumentError),
         (lambda c: tt.clamp(GRID, 0), tt.ArgumentError),
     ],

@@ -133,7 +133,8 @@ def _runs(size: int, before: int, after: int, mode: str) -> Iterator[_Run]:
         "constant": (None, None, 0),
         "reflect": (before, size - 2, -1),
         "replicate": (0, size - 1, 0),
-        "circular": (size - before, 0, 1),
+        # A negative amount cuts the input first, and what is left of it wraps round.
+        "circular": (size + min(after, 0) - before, max(-before, 0), 1),
     }[mode]
     uncut = (0, before, first, step), (before, size, 0, 1), (before + size, after, last, step)
     for target, count, source, step in uncut:
@@ -166,8 +167,9 @@ def pad(
     pairs = [*zip(pad[::2], pad[1::2], strict=True), *[(0, 0)] * (input.ndim - len(pad) // 2)][::-1]
     dims = [(size, *pair) for size, pair in zip(input.shape, pairs, strict=True)]
     for size, *amounts in dims:
-        reach = {"reflect": max(size - 1, 0), "circular": size, "replicate": size and max(amounts)}
-        if size + sum(min(n, 0) for n in amounts) < 0 or max(amounts) > reach.get(mode, 2**63):
+        kept = size + sum(min(n, 0) for n in amounts)
+        reach = {"reflect": max(size - 1, 0), "circular": kept, "replicate": size and max(amounts)}
+        if kept < 0 or max(amounts) > reach.get(mode, 2**63):
             raise ShapeError(f"a dimension of {size} is too short to {mode}-pad by {amounts}")
     whole = Layout.row_major(tuple(map(sum, dims)))
     check_shape(whole.shape)

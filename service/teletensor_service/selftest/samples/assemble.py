@@ -79,8 +79,10 @@ def _join_cases(draw: Draw) -> dict[str, Arguments]:
 def _pad(input: Array, pad: list[int], mode: str, value: float = 0) -> Array:
     pairs = [*zip(pad[::2], pad[1::2], strict=True), *[(0, 0)] * input.ndim][: input.ndim][::-1]
     fill: Any = {"constant_values": np.array(value, input.dtype)} if mode == "constant" else {}
-    padded = np.pad(input, np.maximum(pairs, 0), _NUMPY_MODES[mode], **fill)
-    return padded[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)]
+    kept = tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)
+    if mode == "circular":
+        return np.pad(input[kept], np.maximum(pairs, 0), "wrap")
+    return np.pad(input, np.maximum(pairs, 0), _NUMPY_MODES[mode], **fill)[kept]
 
 
 def _draw_pad(draw: Draw, mode: str) -> Arguments:
@@ -88,8 +90,8 @@ def _draw_pad(draw: Draw, mode: str) -> Arguments:
     shape = draw.sizes(*[9] * (count + draw.integer(1, 2)), products=3000)
     pad = []
     for size in shape[::-1][:count]:
-        least = -((size - 1) // 2) if mode != "circular" and draw.chance(0.3) else 0
-        most = {"reflect": size - 1, "circular": size}.get(mode, 4)
+        least = -((size - 1) // 2) if draw.chance(0.3) else 0
+        most = {"reflect": size - 1, "circular": size + least}.get(mode, 4)
         pad += [draw.integer(least, most), draw.integer(least, most)]
     value = draw.maybe(draw.element()) if mode == "constant" and is_float(draw.dtype) else None
     return {"input": draw.tensor(shape, special), "pad": pad, "mode": mode, "value": value}
