@@ -83,8 +83,9 @@ class _Client(HasClientState[Driver]):
         device: str | None = None,
     ) -> Tensor:
         """`start` to just before `end`; with one number, 0 to just before that. As in PyTorch."""
-        bounds = (0, start) if end is None else (start, end)
-        values = _range(*bounds, step, None if dtype is None else to_dtype(dtype))
+        if end is None:
+            start, end = 0, start
+        values = _range(start, end, step, None if dtype is None else to_dtype(dtype))
         natural = int64 if values.dtype == int64 else float32
         return self.tensor(values, natural if dtype is None else dtype, device)
 
