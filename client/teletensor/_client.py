@@ -164,12 +164,13 @@ def _range(start: Any, end: Any, step: Any, dtype: DType | None) -> Array:
             f"arange: cannot count from {shown(start)} to {shown(end)} in steps of {shown(step)}"
         )
     start, end, step = numbers
-    if all(isinstance(each, int) for each in numbers):
+    # PyTorch truncates all three numbers for int64, and only start and step for other integers.
+    if dtype == int64 or all(isinstance(each, int) for each in numbers):
+        if abs(step) < 1:
+            raise ArgumentError(f"arange: a step of {shown(step)} is 0 as an int64")
+        start, end, step = map(int, numbers)
         counted = np.arange(len(range(start, end, step)), dtype=int64)
-    elif dtype is not None and dtype == int64:
-        # PyTorch truncates all three numbers for int64, and only two for the other integers.
-        return _range(int(start), int(end), int(step), dtype)
-    elif dtype is not None and dtype in INTEGERS:
+    elif dtype in INTEGERS:
         counted = np.arange(math.ceil((end - start) / step), dtype=int64)
         start, step = int(start), int(step)
     else:
