@@ -39,6 +39,8 @@ __all__ = [
     "hardtanh",
     "hardtanh_",
     "index_add",
+    "index_copy",
+    "index_copy_",
     "index_select",
     "layer_norm",
     "le",
@@ -266,6 +268,26 @@ def index_add(
     device: str | None = None,
 ) -> Tensor:
     """`input`, with `alpha` times each slice of `source` added along `dim` at `index`."""
+
+def index_copy(
+    input: Operand,
+    dim: int,
+    index: Operand,
+    source: Operand,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input`, with its slices along `dim` at `index` replaced by those of `source`."""
+
+def index_copy_(
+    input: Operand,
+    dim: int,
+    index: Operand,
+    source: Operand,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`index_copy`, written through the layout of `input`."""
 
 def index_select(input: Operand, dim: int, index: Operand, *, device: str | None = None) -> Tensor:
     """The slices of `input` along `dim` that the vector `index` names. None may be negative."""
@@ -725,6 +747,30 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`input`, with `alpha` times each slice of `source` added along `dim` at `index`."""
+
+    @blocking_or_async
+    def index_copy(
+        self,
+        input: Operand,
+        dim: int,
+        index: Operand,
+        source: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input`, with its slices along `dim` at `index` replaced by those of `source`."""
+
+    @blocking_or_async
+    def index_copy_(
+        self,
+        input: Operand,
+        dim: int,
+        index: Operand,
+        source: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`index_copy`, written through the layout of `input`."""
 
     @blocking_or_async
     def index_select(

@@ -85,6 +85,8 @@ def raw_post(server, route, body):
 
 
 def test_past_the_queues_depth_clients_are_told_to_wait_and_do(gate, gated, pool, http):
+    # A request whose kernel is not compiled yet needs a place in the queue, however small it is.
+    http.post("/ops/neg", json={"input": [1]}).raise_for_status()
     accepted = [hold_worker(gate, pool, http)]
     accepted += [submit(pool, http, "/ops/neg", LARGE) for _ in range(QUEUE - 1)]
     refused = http.post("/ops/neg", json={**LARGE, "store": "never"})

@@ -23,7 +23,7 @@ from teletensor_service.backends.cuda.ops.conv import algorithms as conv_algorit
 from teletensor_service.backends.cuda.structs import divisor
 from teletensor_service.engine import Limits
 from teletensor_service.engine.memory.storage import Storage
-from teletensor_service.planner.lower import lower
+from teletensor_service.planner.plan import plan_node
 from teletensor_service.selftest.workloads import CONVS
 
 ATTENTION = "scaled_dot_product_attention"
@@ -52,7 +52,7 @@ def planned(engine, processors, op, layouts, **scalars):
         for name, layout in layouts.items()
     }
     target = dataclasses.replace(gpu.target, processors=processors)
-    return lower(engine.check(OPS[op], operands | scalars), target)
+    return plan_node(engine.check(OPS[op], operands | scalars), target)
 
 
 def first_launch(*arguments, **scalars):
@@ -184,7 +184,9 @@ def test_a_running_sum_carries_through_each_level_of_chunks(engine, dtype, shape
     x = np.random.default_rng(0).integers(1, 3, shape).astype(dtype)
     x *= np.uint64(2**60 + 1) if dtype == tt.uint64 else dtype.type(1)
     arguments = {"input": generate.row_major(x), "dim": dim, "dtype": dtype.name}
-    plan = lower(engine.check(OPS["cumsum"], as_views(arguments)), engine.devices.default.target)
+    plan = plan_node(
+        engine.check(OPS["cumsum"], as_views(arguments)), engine.devices.default.target
+    )
     # Every level but the top one takes a launch for its totals, and another to spread them.
     assert len(plan.launches) == 2 * levels - 1
     exact = x.cumsum(dim, np.float64 if dtype.kind == "f" else dtype)

@@ -13,7 +13,7 @@ from teletensor.spec.ops import OPS
 from teletensor_service.backends.cuda import probe
 from teletensor_service.backends.cuda.compiler import Compiler, Program, compile_program
 from teletensor_service.backends.cuda.functions import FOR_FLOAT32, MEMCPY, PROGRAMS
-from teletensor_service.planner.lower import lower
+from teletensor_service.planner.plan import plan_node
 from teletensor_service.selftest import checks
 from teletensor_service.selftest.runner import Runner
 from teletensor_service.selftest.samples import SAMPLES
@@ -34,7 +34,7 @@ def launched(cuda):
             resident = {name: runner._uploaded(value) for name, value in arguments.items()}
             for algorithm in algorithms or [None]:
                 with prefer(engine, algorithm), contextlib.suppress(tt.Error):
-                    plan = lower(engine.check(op, resident), runner.backend.target)
+                    plan = plan_node(engine.check(op, resident), runner.backend.target)
                     found.update((each.function, dtype) for each in plan.launches)
     return {(function, dtype) for function, dtype in found if function is not MEMCPY}
 

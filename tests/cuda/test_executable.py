@@ -75,7 +75,7 @@ def test_paused_runs_of_one_plan_do_not_share_an_arena(cuda):
     engine = make_engine("cuda", cuda)
     first, second = looking_up(engine, 0, 1), looking_up(engine, 1, 0)
     assert first.plans[0] is second.plans[0]
-    assert take_turns(first, second) == 6
+    assert take_turns(first, second) == 4
     assert (outcome(first), outcome(second)) == (([[[13, 204]]], []), ([[[31, 402]]], []))
 
 
@@ -140,7 +140,7 @@ def test_a_run_goes_on_after_a_job_on_another_gpu():
 def test_a_pause_within_an_op_does_not_wait_for_the_gpu():
     cuda = EmulatedCuda()
     engine = make_engine("cuda", cuda)
-    assert take_turns(looking_up(engine, 0, 1)) == 3
+    assert take_turns(looking_up(engine, 0, 1)) == 2
     assert cuda.gpus[0].waits == 1
 
 

@@ -86,7 +86,7 @@ def test_no_kernel_takes_more_memory_than_was_counted(engine, monkeypatch, dtype
                 peak = peak_bytes(node, plan := PlanCache().plan(node, engine.devices.cpu))
             except Error:
                 continue
-            counted = plan.arena_bytes + sum(
+            counted = plan.working_bytes + sum(
                 map(stored_bytes, () if node.op.in_place else node.results)
             )
             most, allowed = max(most, peak), counted * ROUNDING + SMALL_BYTES

@@ -18,7 +18,7 @@ from teletensor.spec.ops.conv import ConvGeometry
 from teletensor_service.backends.cpu.native.threads import SCRATCH_BYTES
 from teletensor_service.backends.cpu.ops import conv
 from teletensor_service.backends.cpu.ops.conv.registers import BLOCK_ROWS
-from teletensor_service.planner.lower import lower
+from teletensor_service.planner.plan import plan_node
 
 pytestmark = pytest.mark.only_on("cpu")
 
@@ -52,7 +52,7 @@ def prefer_winograd(monkeypatch, replan):
 def test_winograd_agrees_wherever_it_can_run(run, oracle, monkeypatch, prefer_winograd):
     by_winograd, seen, marks = conv._by_winograd, collections.defaultdict(set), []
 
-    def watched(b, tensors, kernel, steps, g, plan, cell_width):
+    def watched(b, tensors, kernel, epilogue, steps, g, plan, cell_width):
         t = plan.tiling
         for taps in (2, 3, 4):
             seen[f"F(4, {taps})"].add(t.chunk_taps == taps)
@@ -60,7 +60,7 @@ def test_winograd_agrees_wherever_it_can_run(run, oracle, monkeypatch, prefer_wi
         seen["dilated"].add(plan.lines.hop > 1)
         seen["several alignments"].add(t.alignments > 1)
         seen["several passes"].add(t.terms * g.in_channels > t.pass_depth)
-        return by_winograd(b, tensors, kernel, steps, g, plan, cell_width)
+        return by_winograd(b, tensors, kernel, epilogue, steps, g, plan, cell_width)
 
     def visible_marks(b, cells):
         marks.append(np.zeros(cells, np.int32))
@@ -176,4 +176,4 @@ def test_memory_does_not_grow_with_the_length(run, engine, channels, taps):
     w = row_major(np.ones((channels, channels, taps), FLOAT32))
     assert run("conv1d", input=x, kernel=w)[0, -1] == math.prod(w.shape[1:])
     node = engine.check(OPS["conv1d"], as_views({"input": x, "kernel": w}))
-    assert lower(node, engine.devices.cpu.target).arena_bytes < x.buffer.nbytes / 8
+    assert plan_node(node, engine.devices.cpu.target).arena_bytes < x.buffer.nbytes / 8

@@ -12,7 +12,7 @@ from teletensor.spec.ops import OPS
 from teletensor.spec.value import Value
 from teletensor_service.backends.protocol import NEVER, Deadline
 from teletensor_service.planner import cache
-from teletensor_service.planner.lower import lower
+from teletensor_service.planner.plan import plan_node
 
 
 def views(input: Value):
@@ -64,7 +64,7 @@ def linked(engine, op, arrays, **scalars):
         for name, each in arrays.items()
     }
     node, cpu = engine.check(OPS[op], operands | scalars), engine.devices.cpu
-    plan, result = lower(node, cpu.target), np.full(node.results[0].shape, np.nan, np.float32)
+    plan, result = plan_node(node, cpu.target), np.full(node.results[0].shape, np.nan, np.float32)
     return plan, cpu.link(plan), [*arrays.values(), result]
 
 
@@ -117,7 +117,9 @@ def test_python_does_no_more_for_many_launches_than_for_one(engine):
 
 def test_calls_that_differ_only_in_their_numbers_share_a_plan(engine, run, monkeypatch):
     lowered = []
-    monkeypatch.setattr(cache, "lower", lambda *given: lowered.append(given) or lower(*given))
+    monkeypatch.setattr(
+        cache, "plan_node", lambda *given: lowered.append(given) or plan_node(*given)
+    )
     x = np.arange(-15, 16, dtype=np.float32).reshape(1, 31, 1)
     for number in (0.25, -3.5, 7.0, -0.0):
         np.testing.assert_array_equal(run("clamp", input=row_major(x), min=number), x.clip(number))

@@ -16,18 +16,15 @@ from .declare.kinds import Kind
 from .declare.meta import Result
 from .declare.op import OPS, Op, from_wire, op
 from .dtypes import ALL, NAMES, DType
-from .graph import Graph, Node
+from .graph import Graph, Node, Placeholder
 from .layout import HostView, Layout, View
 from .value import Value
 
 
 @dataclass(eq=False, slots=True)
-class Placeholder:
-    """The storage of a traced value. It has no elements until the graph runs."""
-
-    size: int
+class _TracedStorage(Placeholder):
     # The nodes of its trace so far. It is None once the trace has ended.
-    nodes: list[Node] | None
+    nodes: list[Node] | None = None
     is_input: bool = False
 
 
@@ -71,9 +68,12 @@ def _record(called: Op, given: dict[str, Any], nodes: list[Node] | None = None) 
     _, arguments, meta = called.bind(given, _as_argument)
     named = map(arguments.get, called.operand_names(arguments))
     operands: list[Any] = [each if type(each) is View else None for each in named]
-    for each in operands:
-        if each is not None and type(each.storage) is Placeholder:
+    for number, each in enumerate(operands):
+        if each is not None and type(each.storage) is _TracedStorage:
             nodes = each.storage.nodes
+        elif each is not None:
+            constant = Placeholder(each.storage.size, each.storage)
+            operands[number] = View(each.dtype, each.layout, constant)
     assert nodes is not None
     if called.in_place:
         results = [arguments[called.data_names[0]]]
@@ -82,14 +82,14 @@ def _record(called: Op, given: dict[str, Any], nodes: list[Node] | None = None) 
     elif called.name == "to_dtype" and meta.result.dtype == operands[0].dtype:
         return given["input"]
     else:
-        results = [View(dtype, at, Placeholder(size, nodes)) for dtype, at, size in meta.outputs]
+        results = [View(dtype, at, _TracedStorage(n, nodes=nodes)) for dtype, at, n in meta.outputs]
     nodes.append(Node(called, meta, operands, results))
     return called.returned([Traced(each) for each in results])
 
 
 def trace(composite: Op, arguments: dict[str, Any]) -> Graph:
     """The graph of a composite, for arguments as its rule gets them."""
-    inputs: list[View[Placeholder] | None] = []
+    inputs: list[View[Any] | None] = []
     nodes: list[Node] = []
 
     def traced(argument: Any) -> Any:
@@ -98,7 +98,7 @@ def trace(composite: Op, arguments: dict[str, Any]) -> Graph:
         if type(argument) is not View:
             inputs.append(None)
             return argument
-        storage = Placeholder(argument.layout.span()[1], nodes, is_input=True)
+        storage = _TracedStorage(argument.layout.span()[1], nodes=nodes, is_input=True)
         inputs.append(view := View(argument.dtype, argument.layout, storage))
         return Traced(view)
 

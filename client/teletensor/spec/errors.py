@@ -132,6 +132,7 @@ ERRORS: dict[str, tuple[int, type[Error]]] = {
     "not_found": (404, NotFoundError),
     "unknown_op": (404, NotFoundError),
     "unknown_tensor": (404, NotFoundError),
+    "unknown_graph": (404, NotFoundError),
     "unknown_weight": (404, NotFoundError),
     "method_not_allowed": (405, ArgumentError),
     "request_timeout": (408, RequestTimeoutError),

@@ -1,8 +1,8 @@
 """Graphs: checked calls in the order that they run, as plain data.
 
-A request for one op, a batch and the body of a composite op are all graphs. Nodes are connected by
-their views' storages: an operand reads whatever the nodes before it wrote to that storage. A
-constant's storage is a flat NumPy array. Any other has a `size`, and is compared by identity.
+A request for one op, a batch, the body of a composite op and a compiled function are all graphs.
+Nodes are connected by their views' storages: an operand reads whatever the nodes before it wrote to
+that storage. A request's storages are real. Those of the other two are placeholders.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -11,9 +11,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from .declare.meta import CallMeta
 from .declare.op import Op
+from .dtypes import Array
 from .layout import View
 
 Used = TypeVar("Used", bound=Hashable)
+
+# A step with a list of tensors, or one that calls a graph, counts as this many of a request's items
+# for each tensor.
+ITEMS_PER_OPERAND = 32
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +31,17 @@ class Node:
     results: Sequence[View[Any]]
     # The device that it computes on. In a composite's body it is None: that of the composite.
     device: str | None = None
+    # Where it comes from, for error messages: in a compiled function, the user's file and line.
+    label: str = ""
+
+
+@dataclass(eq=False, slots=True)
+class Placeholder:
+    """A storage in a graph that is planned once and run many times. It goes by its identity."""
+
+    size: int
+    # A constant has its elements, as a flat array. Any other has none until the graph runs.
+    elements: Array | None = None
 
 
 class Graph(NamedTuple):

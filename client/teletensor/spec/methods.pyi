@@ -206,6 +206,26 @@ class OpMethods:
     ) -> Self:
         """`input`, with `alpha` times each slice of `source` added along `dim` at `index`."""
 
+    def index_copy(
+        self,
+        dim: int,
+        index: Operand,
+        source: Operand,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input`, with its slices along `dim` at `index` replaced by those of `source`."""
+
+    def index_copy_(
+        self,
+        dim: int,
+        index: Operand,
+        source: Operand,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`index_copy`, written through the layout of `input`."""
+
     def index_select(self, dim: int, index: Operand, *, device: str | None = None) -> Self:
         """The slices of `input` along `dim` that the vector `index` names. None may be negative."""
 

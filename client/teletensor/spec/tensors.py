@@ -52,7 +52,7 @@ def gives_layout(fields: object) -> bool:
 
 
 def parse_shape(sizes: object) -> Shape:
-    shape = _parse_counts("shape", sizes)
+    shape = parse_counts("shape", sizes)
     check_shape(shape)
     return shape
 
@@ -64,7 +64,7 @@ def parse_layout(shape: Shape, fields: Mapping[str, Any], count: int) -> Layout:
     if strides is None:
         layout = Layout.row_major(shape, offset)
     else:
-        layout = Layout(shape, _parse_counts("strides", strides), offset)
+        layout = Layout(shape, parse_counts("strides", strides), offset)
     layout.check_within(count)
     return layout
 
@@ -106,7 +106,7 @@ def _check_nesting(nesting: Shape, shape: Shape) -> None:
         raise LayoutError(f"data is nested as {list(nesting)} but shape is {list(shape)}")
 
 
-def _parse_counts(name: str, values: object) -> Shape:
+def parse_counts(name: str, values: object) -> Shape:
     if not isinstance(values, list):
         raise ArgumentError(f"{name} must be a list of integers; got {shown(values)}")
     if len(values) > MAX_RANK:

@@ -15,7 +15,7 @@ from teletensor.spec.ops import OPS
 from .http.errors import handle_exception
 from .http.exchange import Exchange, route
 from .observe.metrics import MEDIA_TYPE, Metrics
-from .routes import compute, info, openapi, sessions, v2, weights
+from .routes import compute, graphs, info, openapi, sessions, v2, weights
 from .service import Service
 
 
@@ -52,6 +52,8 @@ def _routes(service: Service, metrics: Metrics) -> list[Route]:
             GET=sessions.get_tensor,
             DELETE=sessions.delete_tensor,
         ),
+        route(service, "/graphs/{id}/explain", POST=graphs.explain_graph),
+        route(service, "/graphs/{id:path}", PUT=graphs.put_graph, DELETE=graphs.delete_graph),
         route(service, "/tensors", GET=sessions.list_tensors),
         route(
             service,

@@ -4,10 +4,14 @@ A kernel is called as `kernel(b, *results, *operands, params)`, with tensors tha
 rule. It sees their dtypes and layouts, never an address or an element. A result is row-major and
 not empty. For an in-place op it is the first operand, and then no other operand overlaps it. If the
 rule gave `numbers`, they are one more operand.
+
+A kernel that takes an epilogue may be given the keyword `epilogue`: a fusion, among whose operands
+is the result, and whose value must replace it. For a kernel that takes a prologue, the first
+operand may be row-major with a fusion for its storage, which the kernel computes as it goes.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,7 +21,8 @@ from teletensor.spec.dtypes import Array, DType
 from teletensor.spec.layout import MAX_COUNT, Layout, Shape, View
 from teletensor.spec.ops import OPS, Op
 
-from .launches import ARENA, Buffer, Launch, Tensor
+from .fusion import Fusion
+from .launches import ARENA, PACKED, Buffer, Launch, Packing, Plan, Tensor
 
 KernelFunction = TypeVar("KernelFunction", bound=Callable[..., None])
 
@@ -30,19 +35,28 @@ class Kernel(NamedTuple):
     runs_when_empty: bool
     # The algorithms that it chooses from for a dtype, if a target may narrow them.
     algorithms: Callable[[DType], tuple[str, ...]]
+    # The dtypes of the result in which it takes an epilogue.
+    epilogue_dtypes: Container[DType]
+    takes_prologue: bool
 
 
 class Kernels(dict[str, Kernel]):
     """One device's kernels, by op name. Each serves all the dtypes of its op."""
+
+    # It computes a fusion into a row-major result that is not empty.
+    fused: Callable[["Builder", Tensor, Fusion], None]
 
     def register(
         self,
         *ops: Op,
         runs_when_empty: bool = False,
         algorithms: Callable[[DType], tuple[str, ...]] = lambda dtype: (),
+        epilogue_dtypes: Container[DType] = (),
+        takes_prologue: bool = False,
     ) -> Callable[[KernelFunction], KernelFunction]:
         def add(function: KernelFunction) -> KernelFunction:
-            self.update({op.name: Kernel(function, runs_when_empty, algorithms) for op in ops})
+            kernel = Kernel(function, runs_when_empty, algorithms, epilogue_dtypes, takes_prologue)
+            self.update({op.name: kernel for op in ops})
             return function
 
         return add
@@ -57,6 +71,8 @@ class Target:
     processors: int
     # Each temporary starts on a multiple of this many bytes.
     alignment: int
+    # Launches take for granted that each slot's storage starts on a multiple of this many bytes.
+    slot_alignment: int = 1
     # The self-test names an algorithm here, to check and time each in turn.
     algorithm: str | None = None
 
@@ -67,11 +83,12 @@ class Target:
 class Builder:
     """Collects the launches of one plan."""
 
-    __slots__ = ("has_temporaries", "launches", "target")
+    __slots__ = ("has_temporaries", "launches", "packings", "target")
 
     def __init__(self, target: Target) -> None:
         self.target, self.has_temporaries = target, False
         self.launches: list[Launch] = []
+        self.packings: list[Packing] = []
 
     def launch(self, function: Any, grid: Any, pointers: Sequence[Any], *values: Any) -> None:
         self.launches.append(Launch(function, grid, pointers, values))
@@ -81,6 +98,23 @@ class Builder:
         self.has_temporaries = True
         buffer = Buffer(ARENA, math.prod(shape) * dtype.itemsize)
         return View(dtype, Layout.row_major(shape), buffer)
+
+    def packed(
+        self, source: Tensor, size: int, pack: Callable[..., None], *how: int
+    ) -> Tensor | None:
+        """`size` elements that `pack(b, packed, source, *how)` makes once, for many runs.
+
+        Only a source that stays the same from run to run is packed. For any other this is None,
+        or a tensor whose pointer is null at run time, so the kernel must do without it too.
+        """
+        buffer, dtype, layout = source.storage, source.dtype, Layout((size,), (1,))
+        if type(buffer) is not Buffer or buffer.slot < 0:
+            return None
+        b, packed = Builder(self.target), Buffer(PACKED)
+        pack(b, View(dtype, layout, Buffer(1)), View(dtype, source.layout, Buffer(0)), *how)
+        key, plan = f"{pack.__name__} {how} {dtype.char} {source.layout}", Plan(b.launches, 0)
+        self.packings.append(Packing(key, (buffer,), packed, dtype, size, plan, is_optional=True))
+        return View(dtype, layout, packed)
 
     def run_kernel(
         self, op: Op, results: Sequence[Tensor], operands: Sequence[Tensor | None], params: Any
@@ -120,6 +154,8 @@ class Builder:
         """The tensor in a dtype, at the cost of its logical or its physical size, the lesser."""
         if tensor.dtype == dtype:
             return tensor
+        if type(tensor.storage) is Fusion:
+            return View(dtype, tensor.layout, tensor.storage.cast(dtype))
         (low, high), (shape, strides, offset) = tensor.layout.span(), tensor.layout
         if high - low > math.prod(shape):
             return self.copied(tensor, dtype)

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from teletensor.spec.dtypes import DType
 from teletensor.spec.errors import Error
-from teletensor.spec.layout import View
+from teletensor.spec.layout import Shape, View
 
 # The slot of every temporary.
 ARENA = -1
 # The slot of the call's `numbers`, which are a host array on every device.
 NUMBERS = -2
+# A packing's slot, until its plan is finished and gives it one after the results'.
+PACKED = -3
 # An error slot is this many 64-bit words, with all bits set until a launch reports to it.
 ERROR_WORDS = 4
 ERROR_VALUE_BITS = 16
@@ -56,10 +59,40 @@ class Launch(NamedTuple):
     # The number of tasks on the CPU; the blocks in each dimension on a GPU.
     grid: Any
     # The function's first arguments. Each is a tensor, an error slot, or None for a null pointer.
-    # The CPU also takes a host array, as a constant table, and a generated loop.
+    # The CPU also takes a host array, as a constant table, and a function to call.
     pointers: Sequence[Any]
     # Its other arguments, which are passed by value.
     values: Sequence[Any]
+    # The node of a graph that it helps to compute.
+    origin: "Origin | None" = None
+
+
+class Origin(NamedTuple):
+    # Several if they were fused.
+    ops: tuple[str, ...]
+    # The label of the step that the first of them came from.
+    label: str
+    # That of the result.
+    shape: Shape
+
+
+class Packing(NamedTuple):
+    """A value that follows from some inputs alone, and so can be kept until one is written."""
+
+    # Packings with equal keys make the same value of the same sources, whatever plan they are in.
+    key: str
+    sources: tuple[Buffer, ...]
+    buffer: Buffer
+    dtype: DType
+    size: int
+    # Its slots are the sources, and then the value.
+    plan: "Plan"
+    # Whether the launches that use it also work, more slowly, with a null pointer in its place.
+    is_optional: bool
+
+    @property
+    def bytes(self) -> int:
+        return self.size * self.dtype.itemsize
 
 
 class Plan(NamedTuple):
@@ -67,6 +100,8 @@ class Plan(NamedTuple):
 
     launches: Sequence[Launch]
     arena_bytes: int
+    # They have the last slots. One may be a source of those after it.
+    packings: Sequence[Packing] = ()
 
     def leading_checks(self, operands: int) -> "Plan | None":
         """The launches up to the first check of values, if they use only the operands' slots."""

@@ -55,9 +55,9 @@ class Executable(Protocol):
     ) -> Generator[None, None, Sequence[DeferredError]]:
         """Run the launches, with a storage for each of the plan's slots, in an arena of its own.
 
-        `numbers` are those of the op's rule. It yields whenever it pauses for the deadline; closing
-        it there stops it. A refused value raises at once on a host, and is among the returned
-        errors on any other device.
+        An optional packing's storage may be None. `numbers` are those of the op's rule. It yields
+        whenever it pauses for the deadline; closing it there stops it. A refused value raises at
+        once on a host, and is among the returned errors on any other device.
         """
 
 
@@ -84,6 +84,9 @@ class Backend(Protocol):
 
     def upload_constant(self, elements: Array) -> Any:
         """As `upload`, for an array that never changes. It is kept while memory allows."""
+
+    def tail(self, storage: Any, start: int) -> Any:
+        """The same memory from element `start` on, which lies on the target's `slot_alignment`."""
 
     def download(self, storage: Any, start: int, stop: int) -> Array:
         """A flat host array of these elements."""

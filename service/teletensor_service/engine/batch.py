@@ -1,46 +1,30 @@
 """A batch: steps, then fetches, then frees. Checking it changes nothing."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from teletensor.spec.errors import ArgumentError, ConflictError, Error, shown, unknown
+from teletensor.spec.errors import ArgumentError, ConflictError, Error, shown
 from teletensor.spec.graph import Graph, Node
 from teletensor.spec.layout import HostView
 from teletensor.spec.names import parse_name
 from teletensor.spec.numbers import parse_integer
-from teletensor.spec.ops import Op, find_op
 
 from ..backends.protocol import Deadline
 from .engine import Engine
 from .execution import read_back
 from .failures import Failure
+from .graphs.call import check_call, find_graph, parse_stores
 from .job import Job, Outputs
 from .memory.storage import Operand, Resident
 from .references import References
+from .steps import check_fields, check_steps, listed, parse_step, parse_store
+from .stores.graphs import Variant
 from .stores.sessions import Session
 
-_FIELDS = ("steps", "fetch", "free", "seq")
-_STEP_FIELDS = ("op", "args", "store", "device")
-_STEP_FIELD_SET = frozenset(_STEP_FIELDS)
-# `max_steps` bounds the memory of the usual steps. A list's tensors may be as short as `[]`.
-_USUAL_OPERANDS, _ITEMS_PER_TENSOR = 4, 32
-
-
-def parse_store(op: Op, store: object) -> list[str]:
-    """An id for each of the op's results, or none."""
-    if store is None:
-        return []
-    if op.in_place:
-        raise ArgumentError(f"{op.name}: an in-place op makes no new tensor to store")
-    if not op.result_names:
-        return [parse_name("store", store)]
-    ids = [parse_name("store", each) for each in store] if type(store) is list else []
-    if not len(ids) == len(set(ids)) == len(op.result_names):
-        raise ArgumentError(
-            f"{op.name}: store must be a list of different ids, one for each of "
-            f"{', '.join(op.result_names)}; got {shown(store)}"
-        )
-    return ids
+_FIELDS = dict.fromkeys(("steps", "fetch", "free", "seq")).keys()
+_STEP_FIELDS = dict.fromkeys(("op", "args", "store", "device")).keys()
+_CALL_FIELDS = dict.fromkeys(("graph", "args", "store")).keys()
 
 
 class Batch(Job):
@@ -53,22 +37,24 @@ class Batch(Job):
         self, engine: Engine, session: Session, references: References, request: Mapping[str, Any]
     ) -> None:
         references.stored, references.planned = session.tensors, {}
-        for name in request:
-            if name not in _FIELDS:
-                raise ArgumentError(unknown("field", name, _FIELDS))
+        check_fields("field", request, _FIELDS)
         self.seq = _parse_seq(session, request.get("seq"))
         self._repeats = self.seq == session.seq
-        nodes = _check_steps(engine, references, [] if self._repeats else _listed(request, "steps"))
+        unplanned: dict[Variant, int] = {}
+        check = functools.partial(_check_step, engine, session, references, unplanned)
+        steps = [] if self._repeats else listed(request, "steps")
+        nodes = check_steps(engine.limits, steps, check, "batch")
         # Any further node copies a tensor that is fetched, but is not row-major.
         self._step_count = len(nodes)
         self._fetch_numbers: dict[int, int] = {}
-        outputs = self._check_fetches(engine, references, _listed(request, "fetch"), nodes)
-        frees = {parse_name("an id to free", id) for id in _listed(request, "free")}
+        outputs = self._check_fetches(engine, references, listed(request, "fetch"), nodes)
+        frees = {parse_name("an id to free", id) for id in listed(request, "free")}
         engine.limits.check("max_batch_work", sum(each.meta.cost for each in nodes), "the batch")
         planned, references.planned = references.planned, {}
         stores = {id: view for id, view in planned.items() if id not in frees}
         super().__init__(Graph((), nodes, outputs), session, stores)
-        self.frees = frees
+        self.frees, self.unplanned_steps = frees, sum(unplanned.values())
+        engine.limits.check("max_steps", self.unplanned_steps, "in graphs to plan, the batch")
         # As the reply has them.
         self.errors: list[dict[str, Any]] = []
 
@@ -126,6 +112,8 @@ class Batch(Job):
             self.session.store(id, view)
         for id in self.frees:
             self.session.free(id)
+        for id in self.frees & self.session.graphs.keys():
+            self.session.free_graph(id)
 
     def _check_fetches(
         self, engine: Engine, references: References, fetches: list[Any], nodes: list[Node]
@@ -145,45 +133,31 @@ class Batch(Job):
         return outputs
 
 
-def _check_steps(engine: Engine, references: References, steps: list[Any]) -> list[Node]:
-    """Each stored result is added to `references.planned`, where later steps find it."""
-    engine.limits.check("max_steps", len(steps), "the batch's list 'step'")
-    nodes: list[Node] = []
-    listed_tensors = 0
-    try:
-        for step in steps:
-            op, arguments = _parse_step(step)
-            node = engine.check(op, arguments, step.get("device"), references.convert)
-            if len(node.operands) > _USUAL_OPERANDS:
-                listed_tensors += len(node.operands)
-                what = f"with {_ITEMS_PER_TENSOR} for each tensor of a list, the batch"
-                engine.limits.check("max_body_items", listed_tensors * _ITEMS_PER_TENSOR, what)
-            for number, id in enumerate(parse_store(op, step.get("store"))):
-                references.planned[id] = node.results[number]
-            nodes.append(node)
-    except Error as error:
-        error._fields = {"step": len(nodes)}
-        raise
-    return nodes
+def _check_step(
+    engine: Engine,
+    session: Session,
+    references: References,
+    unplanned: dict[Variant, int],
+    step: Any,
+) -> Node:
+    """Each stored result is added to `references.planned`, where later steps find it.
 
-
-def _parse_step(step: object) -> tuple[Op, dict[str, Any]]:
-    if type(step) is not dict or type(step.get("op")) is not str:
-        raise ArgumentError(f"a step must be an object that names its 'op'; got {shown(step)}")
-    if not _STEP_FIELD_SET.issuperset(step):
-        stray = next(name for name in step if name not in _STEP_FIELD_SET)
-        raise ArgumentError(unknown("step field", stray, _STEP_FIELDS))
-    op, arguments = find_op(step["op"]), step.get("args")
-    if type(arguments) is not dict:
-        raise ArgumentError(f"args must be an object of arguments; got {shown(arguments)}")
-    return op, arguments
-
-
-def _listed(request: Mapping[str, Any], name: str) -> list[Any]:
-    items = request.get(name)
-    if not isinstance(items, list | None):
-        raise ArgumentError(f"{name} must be a list; got {shown(items)}")
-    return items or []
+    A graph that has no plan for this call is added to `unplanned`, with its number of steps.
+    """
+    node: Node
+    if type(step) is dict and "graph" in step:
+        check_fields("step field", step, _CALL_FIELDS)
+        node = call = check_call(find_graph(session.graphs, step["graph"]), references, step)
+        if call.variant.plan is None:
+            unplanned[call.variant] = len(call.graph.graph.nodes)
+        ids = parse_stores(step.get("store"), len(node.results))
+    else:
+        op, arguments = parse_step(step, _STEP_FIELDS)
+        node = engine.check(op, arguments, step.get("device"), references.convert)
+        ids = parse_store(op, step.get("store"))
+    for number, id in enumerate(ids):
+        references.planned[id] = node.results[number]
+    return node
 
 
 def _parse_seq(session: Session, value: object) -> int | None:

@@ -26,6 +26,9 @@ from .scheduling.flow import Flow, Work, needs_worker
 
 Convert = Callable[[Kind, Any], Any]
 
+# In the kernels' inner-loop steps.
+_WORK_PER_PLANNED_STEP = 2**20
+
 
 class Engine:
     def __init__(self, devices: Devices, limits: Limits) -> None:
@@ -82,7 +85,9 @@ class Engine:
 
         `reply_work` is what the caller will spend on the outputs, on the same thread.
         """
-        job.plan(self._plan)
+        if job.unplanned_steps:
+            yield Work(job.unplanned_steps * _WORK_PER_PLANNED_STEP)
+        job.plan(self._plan, context.reservation)
         reserve_memory(job, context.reservation)
         for compilation in job.uncompiled():
             yield functools.partial(context.executor.compile, compilation)

@@ -1,6 +1,6 @@
 """Running one node on real storages, and reading a tensor back to the host."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,25 +11,43 @@ from teletensor.spec.layout import HostView, Layout, View
 
 from ..backends.protocol import NEVER, Deadline, DeferredError
 from ..planner.cache import CachedPlan
+from .memory.quotas import Reservation
 from .memory.storage import Operand, Storage, Weight
+from .packing import add_packings
+from .stores.graphs import GraphCall
+
+_NO_STARTS: Mapping[int, int] = {}
 
 
 def run_node(
-    node: Node, plan: CachedPlan, deadline: Deadline
+    node: Node, plan: CachedPlan, deadline: Deadline, reservation: Reservation | None = None
 ) -> Generator[None, None, Sequence[DeferredError]]:
-    """Fill the node's results, as `Executable.run` does. A spoiled operand raises its failure."""
-    backend, slots = plan.backend, []
+    """Fill the node's results, as `Executable.run` does. A spoiled operand raises its failure.
+
+    What it packs is kept only if there is a reservation to count that against.
+    """
+    backend, slots, starts = plan.backend, [], _NO_STARTS
     if node.op.in_place:
-        node.results[0].storage.unshare()
+        node.results[0].storage.prepare_write()
+    elif type(node) is GraphCall:
+        starts = node.starts
+        for each in node.written:
+            each.storage.prepare_write()
     for operand in node.operands:
         if operand is not None:
             storage = operand.storage
             is_inline = isinstance(storage, np.ndarray)
             slots.append(backend.upload(storage) if is_inline else storage.on(backend))
+    for slot, start in starts.items():
+        slots[slot] = backend.tail(slots[slot], start)
     first_result = 0 if node.op.in_place else len(slots)
     try:
         if not node.op.in_place:
             _allocate_results(node, plan, slots)
+        if plan.packings:
+            homes = [each.storage for each in node.operands if each is not None]
+            homes += [None] * (len(slots) - len(homes))
+            yield from add_packings(plan, slots, homes, starts, reservation, deadline)
         executable = plan.executable or plan.link()
         errors = yield from executable.run(slots, deadline, node.meta.result.numbers)
     except Error as error:
@@ -52,7 +70,8 @@ def _allocate_results(node: Node, plan: CachedPlan, slots: list[Any]) -> None:
     except MemoryError:
         # A bad index is the better cause to name, as no retry cures it. Only a host raises it here.
         del slots[operands:]
-        if plan.backend.is_host and (checks := plan.plan.leading_checks(operands)):
+        is_op = type(node) is not GraphCall
+        if is_op and plan.backend.is_host and (checks := plan.plan.leading_checks(operands)):
             list(plan.backend.link(checks).run(slots, NEVER))
         raise
 

@@ -65,7 +65,7 @@ def _reserve_arenas(job: Job, reservation: Reservation) -> None:
     """One node runs at a time, so each device needs only its largest arena."""
     largest: dict[str, tuple[int, int]] = {}
     for number, plan in enumerate(job.plans):
-        size = plan.arena_bytes
+        size = plan.working_bytes
         if size > UNCOUNTED_BYTES and size > largest.get(plan.backend.device, (0, 0))[0]:
             largest[plan.backend.device] = size, number
     for device, (size, number) in largest.items():

@@ -12,7 +12,9 @@ from ..backends.protocol import Backend, Compilation, Deadline
 from ..planner.cache import CachedPlan
 from .execution import read_back, run_node
 from .failures import Failure
+from .memory.quotas import Reservation
 from .memory.storage import Operand, Resident, Storage, stored_operands
+from .stores.graphs import GraphCall
 from .stores.sessions import Session, session_gone
 from .unconfirmed import UnconfirmedSteps
 
@@ -31,6 +33,8 @@ class Job:
 
     # The word for this kind of job in an error message.
     noun = "request"
+    # The steps of the graphs that it calls and that have no plan yet.
+    unplanned_steps = 0
 
     def __init__(
         self,
@@ -48,26 +52,34 @@ class Job:
         self.is_on_host = True
         self.work = 0
 
-    def plan(self, plan_node: Callable[[Node], CachedPlan]) -> None:
+    def plan(
+        self, plan_node: Callable[[Node], CachedPlan], reservation: Reservation | None = None
+    ) -> None:
+        """With no reservation, nothing is cached for an owner."""
+        self._reservation = reservation
         for node in self.nodes:
             try:
-                plan = plan_node(node)
+                plan = self.plan_call(node) if type(node) is GraphCall else plan_node(node)
             except Error as error:
                 error.prefix(node.op.name)
                 error._fields = self.origin(len(self.plans))
                 raise
             self.plans.append(plan)
             self.work += node.meta.work + _WORK_PER_STEP
-            if not (plan.backend.is_host and node.results[0].storage.backend.is_host):
+            if not (plan.backend.is_host and _home(node).is_host):
                 self.is_on_host = False
         for output in self.outputs:
             if type(output.storage) is Storage and not output.storage.backend.is_host:
                 self.is_on_host = False
             self.work += output.layout.numel()
 
+    def plan_call(self, call: GraphCall) -> CachedPlan:
+        assert self._reservation is not None
+        return call.graph.plan(call.variant, self._reservation)
+
     def uncompiled(self) -> list[Compilation]:
         unlinked = {plan: None for plan in self.plans if plan.executable is None}
-        return [*dict.fromkeys(c for each in unlinked for c in each.backend.uncompiled(each.plan))]
+        return [*dict.fromkeys(each for plan in unlinked for each in plan.uncompiled())]
 
     def origin(self, node: int) -> dict[str, int]:
         """The fields of an error that say which part of the request this node comes from."""
@@ -87,7 +99,8 @@ class Job:
     def changes_session(self) -> bool:
         in_place = (node for node in self.nodes if node.op.in_place)
         writes = (node.results[0].storage in stored_operands(node) for node in in_place)
-        return bool(self.stores or self.frees) or any(writes)
+        calls = (node.written for node in self.nodes if type(node) is GraphCall)
+        return bool(self.stores or self.frees) or any(writes) or any(calls)
 
     def compute(self, deadline: Deadline) -> Iterator[int]:
         """Run the nodes. Once the deadline has passed it pauses, and yields the next work."""
@@ -125,9 +138,11 @@ class Job:
                 yield self.nodes[0].meta.work
             self._check_session()
             node = self.nodes.popleft()
-            busy.add(node.results[0].storage.backend)
+            busy.add(_home(node))
             try:
-                errors = yield from run_node(node, self.plans.popleft(), deadline)
+                errors = yield from run_node(
+                    node, self.plans.popleft(), deadline, self._reservation
+                )
             except Exception as cause:
                 if not goes_on:
                     raise
@@ -141,3 +156,8 @@ class Job:
     def _check_session(self) -> None:
         if self.session is not None and self.session.is_closed:
             raise session_gone(self.session.id)
+
+
+def _home(node: Node) -> Backend:
+    """The device that gets its results."""
+    return node.graph.backend if type(node) is GraphCall else node.results[0].storage.backend

@@ -1,7 +1,7 @@
 """From `{"id": ...}` and `{"weight": ...}` to the tensors that they name."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from typing import Any, TypeVar
 
 from teletensor.spec.declare.kinds import Kind
@@ -22,9 +22,10 @@ from teletensor.spec.tensors import gives_layout, parse_layout, parse_shape
 
 from .failures import Failure
 from .limits import Limits
-from .memory.storage import Resident
+from .memory.storage import Resident, Weight
 from .scheduling.context import RequestContext
 from .scheduling.flow import Flow
+from .stores.graphs import WeightInputs
 from .stores.weights import WeightSet, WeightStore
 
 Value = TypeVar("Value")
@@ -70,6 +71,8 @@ class References:
         self.stored: Mapping[str, Resident] = {}
         # Results of the request's own steps, which hide what is `stored`.
         self.planned: dict[str, Resident] = {}
+        # The message for an id that is in neither.
+        self.missing = "the session has no tensor {!r}"
 
     def checked(self, context: RequestContext, check: Callable[[], Value]) -> Flow[Value]:
         """`check()`, once the weight sets that it names are loaded."""
@@ -103,9 +106,7 @@ class References:
     def find(self, id: object) -> Resident:
         if type(id) is str and (view := self.planned.get(id) or self.stored.get(id)):
             return view
-        raise NotFoundError(
-            f"the session has no tensor {parse_name('a tensor id', id)!r}", "unknown_tensor"
-        )
+        raise NotFoundError(self.missing.format(parse_name("a tensor id", id)), "unknown_tensor")
 
     def _weight(self, fields: Mapping[str, Any]) -> View[Any]:
         path, version = fields["weight"], fields.get("version")
@@ -114,6 +115,12 @@ class References:
         if not isinstance(version, str | None):
             raise ArgumentError(f"version must be a string; got {shown(version)}")
         set_name, _, name = path.partition("/")
+        tensors = self.weight_set(set_name, version)
+        if name not in tensors:
+            raise NotFoundError(f"{set_name}: {unknown('weight', name, tensors)}", "unknown_weight")
+        return tensors[name]
+
+    def weight_set(self, set_name: str, version: str | None) -> Mapping[str, View[Weight]]:
         if set_name not in self._sets:
             loaded = self._weights.if_loaded(self._owner, set_name)
             if loaded is None:
@@ -129,9 +136,17 @@ class References:
                 "open it again",
                 "weights_changed",
             )
-        if name not in tensors:
-            raise NotFoundError(f"{set_name}: {unknown('weight', name, tensors)}", "unknown_weight")
-        return tensors[name]
+        return tensors
+
+    def weight_inputs(self, used: Set[Weight]) -> tuple[list[WeightInputs], list[View[Weight]]]:
+        """The names of some of the weights that it has found, and those weights in that order."""
+        sets, views = [], []
+        for set_name, found in self._sets.items():
+            if not isinstance(found, Failure):
+                names = [name for name, each in found.tensors.items() if each.storage in used]
+                sets.append(WeightInputs(set_name, found.version, names))
+                views += [found.tensors[name] for name in names]
+        return sets, views
 
 
 def _viewed(view: View[Any], fields: Mapping[str, Any], known: tuple[str, ...]) -> View[Any]:

@@ -14,6 +14,7 @@ from teletensor.spec.graph import Node
 from ..backends.protocol import Backend, DeferredError
 from .failures import Failure
 from .memory.storage import Storage, stored_operands
+from .stores.graphs import changed_views
 
 
 class _Step(NamedTuple):
@@ -44,8 +45,8 @@ class UnconfirmedSteps(list[_Step]):
         found = (each.failure or writers.get(each) for each in stored_operands(node))
         causes = [each for each in found if each is not None]
         if causes or own:
-            writers.update({each.storage: number for each in node.results})
-            results = [weakref.ref(each.storage) for each in node.results]
+            writers.update({each.storage: number for each in changed_views(node)})
+            results = [weakref.ref(each.storage) for each in changed_views(node)]
             self.append(_Step(number, node.op.name, causes, own, results))
 
     def fail(self, number: int, node: Node, own: Failure, busy: Iterable[Backend]) -> None:

@@ -1,1 +1,1 @@
-"""From a checked call to the launches that compute it. Nothing here touches a device."""
+"""From checked calls to the launches that compute them. Nothing here touches a device."""

@@ -1,32 +1,67 @@
 """Keeping each plan, and its executable, for as long as the call's metadata is cached."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+from teletensor.spec.dtypes import DType
 from teletensor.spec.graph import Node
 
-from ..backends.launches import Plan
-from ..backends.protocol import Backend, Executable
-from .lower import lower, overlapping_operands
+from ..backends.launches import Packing, Plan
+from ..backends.protocol import Backend, Compilation, Executable
+from .lower import overlapping_operands
+from .plan import plan_node
 
 _MOST_SHARED = 1024
+
+
+class CachedPacking(NamedTuple):
+    """A `Packing` in the form that each run looks at."""
+
+    # It names the device too, since a weight has packings on several.
+    key: str
+    # Their slots.
+    sources: Sequence[int]
+    dtype: DType
+    size: int
+    bytes: int
+    plan: "CachedPlan"
+    is_optional: bool
 
 
 class CachedPlan:
     """A plan, which knows its memory at once, and is linked when it first runs."""
 
-    __slots__ = ("arena_bytes", "backend", "executable", "plan")
+    __slots__ = ("backend", "executable", "packings", "plan", "working_bytes")
 
     def __init__(self, backend: Backend, plan: Plan) -> None:
-        self.backend, self.plan, self.arena_bytes = backend, plan, plan.arena_bytes
+        self.backend, self.plan, self.working_bytes = backend, plan, plan.arena_bytes
         self.executable: Executable | None = None
+        self.packings: Sequence[CachedPacking] = ()
+        if plan.packings:
+            plans = {each.key: CachedPlan(backend, each.plan) for each in plan.packings}
+            self.packings = [_cached(each, plans[each.key]) for each in plan.packings]
+            # A packing that there is no room to keep is made for each run.
+            needed = [each for each in plan.packings if not each.is_optional]
+            arenas = [plan.arena_bytes, *(each.plan.arena_bytes for each in needed)]
+            self.working_bytes = max(arenas) + sum(each.bytes for each in needed)
+
+    def uncompiled(self) -> list[Compilation]:
+        plans = dict.fromkeys([self, *(each.plan for each in self.packings)])
+        return [each for cached in plans for each in self.backend.uncompiled(cached.plan)]
 
     def link(self) -> Executable:
         self.executable = self.backend.link(self.plan)
         return self.executable
 
 
+def _cached(packing: Packing, plan: CachedPlan) -> CachedPacking:
+    key, sources = f"{plan.backend.device} {packing.key}", [each.slot for each in packing.sources]
+    value = packing.dtype, packing.size, packing.bytes
+    return CachedPacking(key, sources, *value, plan, packing.is_optional)
+
+
 class PlanCache:
-    """Any thread may use it. Two that miss at once each lower the node, to the same plan."""
+    """Any thread may use it. Two that miss at once each plan the node, and alike."""
 
     def __init__(self) -> None:
         # Calls that differ only in their `numbers`, such as a learning rate, share one of these.
@@ -43,12 +78,12 @@ class PlanCache:
     def _shared_or_new(self, node: Node, backend: Backend, where: tuple[Any, ...]) -> CachedPlan:
         result = node.meta.result
         if result.numbers is None:
-            return CachedPlan(backend, lower(node, backend.target))
+            return CachedPlan(backend, plan_node(node, backend.target))
         operands = [each and (each.dtype, each.layout) for each in node.operands]
         key = where, node.op, result.params, result.dtype, result.shape, *operands
         found = self._shared.get(key)
         if found is None:
             if len(self._shared) >= _MOST_SHARED:
                 self._shared.clear()
-            found = self._shared[key] = CachedPlan(backend, lower(node, backend.target))
+            found = self._shared[key] = CachedPlan(backend, plan_node(node, backend.target))
         return found

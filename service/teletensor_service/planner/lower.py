@@ -1,35 +1,30 @@
-"""Lowering a node: its kernel describes the launches, or for a composite, its body's kernels do."""
+"""Lowering: each node's kernel describes its launches, over buffers that have no address yet."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from teletensor.spec.graph import Graph, Node
+from teletensor.spec.errors import Error
+from teletensor.spec.graph import Node, Placeholder
 from teletensor.spec.layout import Layout, View
 
 from ..backends.builder import Builder, Target, constant
-from ..backends.launches import NUMBERS, Buffer, Plan, Tensor
-from .arena import place_temporaries
+from ..backends.launches import ARENA, PACKED, Buffer, ErrorSlot, Launch, Origin, Packing, Tensor
+from .passes.fuse import FusedNode
+
+# A constant up to this size is told from others by its bytes, and a larger one by its identity.
+_MOST_COMPARED_BYTES = 64
 
 
-def lower(node: Node, target: Target) -> Plan:
-    """The plan has a slot for each operand that was given, and then one for each new result."""
-    b, slot = Builder(target), 0
-    operands: list[Tensor | None] = []
-    for each in node.operands:
-        operands.append(each and View(each.dtype, each.layout, Buffer(slot)))
-        slot += each is not None
+def lower_node(
+    b: Builder, node: Node, results: Sequence[Tensor], operands: list[Tensor | None]
+) -> None:
+    """The operands end with the node's numbers, if it has any."""
     if node.op.in_place:
-        results: Sequence[Any] = operands[:1]
-    else:
-        numbered = enumerate(node.results, slot)
-        results = [View(each.dtype, each.layout, Buffer(slot)) for slot, each in numbered]
-    if (numbers := node.meta.result.numbers) is not None:
-        operands.append(View(numbers.dtype, Layout(numbers.shape, (1,)), Buffer(NUMBERS)))
-    _lower_node(b, node, results, operands)
-    arena_bytes = place_temporaries(b.launches, target.alignment) if b.has_temporaries else 0
-    return Plan(b.launches, arena_bytes)
+        for number in overlapping_operands(node):
+            operand = operands[number]
+            operands[number] = operand and b.copied(operand)
+    b.run_kernel(node.op, results, operands, node.meta.result.params)
 
 
 def overlapping_operands(node: Node) -> tuple[int, ...]:
@@ -48,54 +43,106 @@ def _spans_meet(first: View[Any], second: View[Any]) -> bool:
     return low < other_high and other_low < high
 
 
-def _lower_node(
-    b: Builder, node: Node, results: Sequence[Tensor], operands: list[Tensor | None]
-) -> None:
-    if node.op.in_place:
-        for number in overlapping_operands(node):
-            operand = operands[number]
-            operands[number] = operand and b.copied(operand)
-    params = node.meta.result.params
-    # A device may have a kernel of its own for a composite op.
-    if node.op.name in b.target.kernels:
-        b.run_kernel(node.op, results, operands, params)
-    else:
-        assert node.op.is_composite, f"{node.op.name} has no kernel for this device"
-        _lower_graph(b, params, results, operands)
+class GraphLowering:
+    """Collects the launches of a graph's nodes.
 
+    A model's layers repeat, so a kernel is asked once for all the nodes that differ only in their
+    storages. It describes their launches over numbered slots, which each node fills with its own.
+    """
 
-def _lower_graph(
-    b: Builder, graph: Graph, results: Sequence[Tensor], operands: Sequence[Tensor | None]
-) -> None:
-    given = zip(graph.inputs, operands, strict=True)
-    buffers = {input.storage: each.storage for input, each in given if input and each}
-    made = {each.storage for node in graph.nodes for each in node.results}
-    # An output that fills a storage of the graph's own is computed where it is wanted.
-    to_copy = []
-    for output, result in zip(graph.outputs, results, strict=True):
-        if _fills(output, result) and output.storage in made and output.storage not in buffers:
-            buffers[output.storage] = result.storage
+    def __init__(
+        self, target: Target, buffers: dict[Placeholder, Buffer], packable: set[Buffer]
+    ) -> None:
+        """Any storage that is not among `buffers` becomes a temporary."""
+        self._target, self._buffers, self._packable = target, buffers, packable
+        self._described: dict[tuple[Any, ...], Builder] = {}
+        self.launches: list[Launch] = []
+        self.packings: dict[tuple[Any, ...], Packing] = {}
+
+    def add(self, node: Node | FusedNode) -> None:
+        key: list[Any]
+        members: tuple[Node, ...]
+        if isinstance(node, Node):
+            key, views, members = [node.meta], (*node.operands, *node.results), (node,)
         else:
-            to_copy.append((result, output))
+            anchor, members = node.product or node.reduction, (*node.members,)
+            key = [anchor and anchor.meta, node.fusion.steps, node.fusion.shape]
+            views = *node.fusion.operands, *node.results
+            views += (*node.product.operands,) if node.product else ()
+        slots: dict[Placeholder, int] = {}
+        buffers = []
+        for view in views:
+            if view is None:
+                continue
+            storage = view.storage
+            if (elements := storage.elements) is not None:
+                is_small = elements.nbytes <= _MOST_COMPARED_BYTES
+                key += view.dtype, view.layout, elements.tobytes() if is_small else storage
+                continue
+            if storage not in slots:
+                if storage not in self._buffers:
+                    self._buffers[storage] = Buffer(ARENA, storage.size * view.dtype.itemsize)
+                slots[storage] = len(slots)
+                buffers.append(self._buffers[storage])
+            key += view.dtype, view.layout, slots[storage]
+        if (described := self._described.get(frozen := tuple(key))) is None:
+            described = self._described[frozen] = _describe(self._target, node, slots)
+        ops = tuple([each.op.name for each in members])
+        origin = Origin(ops, members[0].label, node.results[0].shape)
+        self._add_launches(described, buffers, origin)
+
+    def _add_launches(self, described: Builder, slots: list[Buffer], origin: Origin) -> None:
+        # The node's own temporaries and packings, by those in the description.
+        own: dict[Buffer, Buffer | None] = {}
+        for packing in described.packings:
+            source, own[packing.buffer] = slots[packing.sources[0].slot], None
+            if source in self._packable:
+                new = packing._replace(sources=(source,), buffer=Buffer(PACKED))
+                own[packing.buffer] = self.packings.setdefault((packing.key, source), new).buffer
+        for function, grid, described_pointers, values, _ in described.launches:
+            pointers = []
+            for each in described_pointers:
+                if type(each) is View and type(buffer := each.storage) is Buffer:
+                    if buffer.slot >= 0:
+                        each = View(each.dtype, each.layout, slots[buffer.slot])
+                    else:
+                        if buffer not in own:
+                            own[buffer] = Buffer(ARENA, buffer.bytes)
+                        each = own[buffer] and View(each.dtype, each.layout, own[buffer])
+                elif type(each) is ErrorSlot and origin.label:
+                    each = ErrorSlot(functools.partial(_with_origin, each.describe, origin))
+                pointers.append(each)
+            self.launches.append(Launch(function, grid, pointers, values, origin))
+
+
+def _describe(target: Target, node: Node | FusedNode, slots: dict[Placeholder, int]) -> Builder:
+    b, buffers = Builder(target), {storage: Buffer(slot) for storage, slot in slots.items()}
 
     def bound(view: View[Any]) -> Tensor:
-        if isinstance(view.storage, np.ndarray):
-            return view
-        if view.storage not in buffers:
-            buffers[view.storage] = b.temporary(view.dtype, (view.storage.size,)).storage
-        return View(view.dtype, view.layout, buffers[view.storage])
+        return View(view.dtype, view.layout, buffers.get(view.storage, view.storage.elements))
 
-    for node in graph.nodes:
-        read = [each and bound(each) for each in node.operands]
+    results = [*map(bound, node.results)]
+    if isinstance(node, Node):
+        operands = [each and bound(each) for each in node.operands]
         if node.meta.result.numbers is not None:
-            read.append(constant(node.meta.result.numbers))
-        written: Sequence[Any] = read[:1] if node.op.in_place else [*map(bound, node.results)]
-        _lower_node(b, node, written, read)
-    for result, output in to_copy:
-        b.copy(result, bound(output))
+            operands.append(constant(node.meta.result.numbers))
+        lower_node(b, node, results, operands)
+        return b
+    (out,), fusion = results, node.fusion._replace(operands=[*map(bound, node.fusion.operands)])
+    if product := node.product:
+        out = View(out.dtype, product.results[0].layout, out.storage)
+        operands = [each and bound(each) for each in product.operands]
+        describe = target.kernels[product.op.name].describe
+        describe(b, out, *operands, product.meta.result.params, epilogue=fusion)
+    elif reduction := node.reduction:
+        input = View(fusion.steps[-1].dtype, Layout.row_major(fusion.shape), fusion)
+        b.run_kernel(reduction.op, results, [input], reduction.meta.result.params)
+    else:
+        target.kernels.fused(b, out, fusion)
+    return b
 
 
-def _fills(output: View[Any], result: Tensor) -> bool:
-    """Whether the output is a whole storage, with its elements in the result's order."""
-    is_whole = output.storage.size == result.layout.numel() and not output.layout.offset
-    return is_whole and output.layout.is_row_major() and not isinstance(output.storage, np.ndarray)
+def _with_origin(describe: Callable[[int, int], Error], origin: Origin, *found: int) -> Error:
+    error = describe(*found)
+    error.args = (f"{origin.ops[0]}: {error} (traced at {origin.label})",)
+    return error

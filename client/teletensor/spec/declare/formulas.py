@@ -86,6 +86,8 @@ class Definition:
     operand_names: tuple[str, ...]
     # How many of those may be tensors. The rest are coefficients.
     tensors: int
+    # How many of the tensors are masks, which come first.
+    masks: int
     promotion: Promotion
     # The dtypes that a backend needs the formula in.
     dtypes: tuple[DType, ...]
@@ -124,10 +126,11 @@ def formula(
         parameters = inspect.signature(function).parameters.values()
         operands = tuple(p.name for p in parameters if p.annotation in (Expr, Mask, Coefficient))
         tensors = sum(each.annotation in (Expr, Mask) for each in parameters)
+        masks = sum(each.annotation == Mask for each in parameters)
         assert len(operands) <= MOST_OPERANDS
         computed = {Promotion.LOGIC: (bool_,), Promotion.REAL: FLOATS}.get(promotion, dtypes)
         name = function.__name__
-        FORMULAS[name] = Definition(name, function, operands, tensors, promotion, computed)
+        FORMULAS[name] = Definition(name, function, operands, tensors, masks, promotion, computed)
         return FORMULAS[name]
 
     return declare

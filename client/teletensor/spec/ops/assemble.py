@@ -26,6 +26,7 @@ class Piece(NamedTuple):
     target: Layout
     # The number of the operand that it comes from. It is None for the fill value.
     operand: int | None
+    # Its offset counts from the operand's own.
     source: Layout
 
 
@@ -51,7 +52,7 @@ def _joined(tensors: Operands, layouts: dict[int, Layout], dim: int) -> Result:
     pieces, start = [], 0
     for number, layout in layouts.items():
         spans = [(start if d == dim else 0, size) for d, size in enumerate(layout.shape)]
-        pieces.append(Piece(_part(whole, spans), number, layout))
+        pieces.append(Piece(_part(whole, spans), number, Layout(*layout[:2])))
         start += layout.shape[dim]
     dtype = functools.reduce(promote, (each.dtype for each in tensors))
     return Result(dtype, whole.shape, Assembly(pieces), least_work=len(pieces) * _WORK_PER_PIECE)
@@ -194,7 +195,8 @@ def _pad_gradient(grad: Value, pad: Shape, mode: str, shapes: dict[str, Shape]) 
 
 
 def _copied(input: Layout, whole: Layout, runs: tuple[_Run, ...]) -> Piece:
-    source = _part(input, [(run.source or 0, run.size) for run in runs], [run.step for run in runs])
+    spans, steps = [(run.source or 0, run.size) for run in runs], [run.step for run in runs]
+    source = _part(Layout(*input[:2]), spans, steps)
     return Piece(_part(whole, [(run.target, run.size) for run in runs]), 0, source)
 
 

@@ -110,6 +110,39 @@ def _index_add_source(grad: Value, dim: int, index: Value, alpha: Number) -> Val
     return grad.index_select(dim, index) * alpha
 
 
+_COPY_EXAMPLE = {"input": [0, 0, 0], "dim": 0, "index": [2, 0], "source": [1, 2]}
+
+
+@op(example=_COPY_EXAMPLE)
+def index_copy(input: Operand, dim: Dim, index: Indices, source: Operand) -> Result:
+    """`input`, with its slices along `dim` at `index` replaced by those of `source`.
+
+    Where an index repeats, the last slice wins on the CPU, and any on a GPU.
+    """
+    check_same_dtype(input=input, source=source)
+    _, shape, at, *_ = index_select.rule(input, dim, index)
+    # As in PyTorch, a tensor of rank 0 stands for a vector of one element.
+    if (source.shape or (1,)) != (shape or (1,)):
+        raise ShapeError(f"source must be {list(shape)}; got {list(source.shape)}")
+    return Result(input.dtype, input.shape, at)
+
+
+@index_copy.gradient("input")
+def _index_copy_input(grad: Value, dim: int, index: Value, shapes: dict[str, Shape]) -> Value:
+    return grad.index_copy(dim, index, filled(grad, (), 0).expand(shapes["source"]))
+
+
+@index_copy.gradient("source")
+def _index_copy_source(grad: Value, dim: int, index: Value, shapes: dict[str, Shape]) -> Value:
+    return grad.index_select(dim, index).reshape(shapes["source"])
+
+
+@op(example=_COPY_EXAMPLE)
+def index_copy_(input: Operand, dim: Dim, index: Indices, source: Operand) -> Result:
+    """`index_copy`, written through the layout of `input`."""
+    return index_copy.rule(input, dim, index, source)._replace(depth=0, table="input")
+
+
 def _check_integers(index: Indices) -> None:
     if index.dtype not in INTEGERS:
         raise DTypeError(f"index must be integers; got {NAMES[index.dtype]}")

@@ -7,10 +7,11 @@ from teletensor.spec.ops import Op, find_op
 from teletensor.spec.tensors import gives_layout
 
 from ...engine import Job
-from ...engine.batch import Batch, parse_store
+from ...engine.batch import Batch
 from ...engine.memory.storage import flat
 from ...engine.references import names_an_id, reference_to
 from ...engine.scheduling.flow import Flow, drive
+from ...engine.steps import parse_store
 from ...engine.stores.sessions import Session
 from ..http.decoding import decode, decoding_work
 from ..http.exchange import Exchange

@@ -25,6 +25,7 @@ async def list_ops(exchange: Exchange) -> Message:
 async def describe_server(exchange: Exchange) -> Message:
     devices, quotas = exchange.service.engine.devices, exchange.service.quotas
     account = exchange.context.account
+    cached = quotas.cached_bytes(account)
     return {
         "version": VERSION,
         "protocol_version": PROTOCOL_VERSION,
@@ -36,6 +37,7 @@ async def describe_server(exchange: Exchange) -> Message:
                 **backend.describe(),
                 "max_owner_bytes": account.budgets[name].limit,
                 "owner_bytes": account.budgets[name].stored,
+                "cached_bytes": cached[name],
             }
             for name, backend in devices.backends.items()
         ],

@@ -16,7 +16,7 @@ from .executable import CpuExecutable, Launcher
 from .native import compiler
 from .native.loops import Loop
 from .native.target import VECTOR_UNIT
-from .native.tasks import FOR_FLOAT32
+from .native.tasks import FOR_FLOAT32, CFunction
 from .native.threads import ThreadPool
 from .ops import KERNELS
 
@@ -43,8 +43,8 @@ class CpuBackend:
             if not launch.function.address:
                 missing.append(Compilation(launch.function.compile))
             for each in launch.pointers:
-                if type(each) is Loop and not each.address:
-                    missing.append(Compilation(each.compile, is_quick=True))
+                if type(each) in (Loop, CFunction) and not each.address:
+                    missing.append(Compilation(each.compile, is_quick=type(each) is Loop))
         return missing
 
     def float32_compilations(self) -> list[Compilation]:
@@ -58,6 +58,9 @@ class CpuBackend:
         return elements
 
     upload_constant = upload
+
+    def tail(self, storage: Array, start: int) -> Array:
+        return storage[start:]
 
     def download(self, storage: Array, start: int, stop: int) -> Array:
         return storage[start:stop]

@@ -1,8 +1,8 @@
 """A plan as a table of 64-bit words, and the compiled loop that runs it with no Python between.
 
 The table holds one launch after another, and then a zero. A launch is its function's address, its
-number of tasks, of pointers and of values, then a (base, byte offset) pair for each pointer, and
-then the values. Each run supplies the address of each base, so the table never changes.
+number of tasks and of arguments, and then a (base, byte offset) pair for each argument. Each run
+supplies the address of each base, so the table never changes.
 """
 
 import array
@@ -23,8 +23,8 @@ from .native.pointers import Words, address_of, array_address, pointer_to
 from .native.tasks import MOST_ARGUMENTS
 from .native.threads import ThreadPool, has_passed, run_tasks
 
-FUNCTION, TASKS, POINTERS, VALUES, HEADER_WORDS = range(5)
-# The bases. NULL is address zero, for what is known when linking. The plan's slots come last.
+FUNCTION, TASKS, ARGUMENTS, HEADER_WORDS = range(4)
+# The bases. NULL is address zero, for values and constants. The plan's slots come last.
 DEADLINE, NULL, ERRORS, NUMBERS_BASE, ARENA_BASE = range(5)
 _FIRST_SLOT = ARENA_BASE - ARENA
 
@@ -40,16 +40,14 @@ def _run_launches(board: Words, scratch: int, table: Words, bases: Words, start:
     place, task, deadline = start >> _TASK_BITS, start % (1 << _TASK_BITS), bases[DEADLINE]
     while table[place + FUNCTION]:
         launch = table + place
-        pairs, pointers, tasks = launch + HEADER_WORDS, launch[POINTERS], launch[TASKS]
-        for i in range(pointers):
+        pairs, count, tasks = launch + HEADER_WORDS, launch[ARGUMENTS], launch[TASKS]
+        for i in range(count):
             arguments[i] = bases[pairs[2 * i]] + pairs[2 * i + 1]
-        for i in range(launch[VALUES]):
-            arguments[pointers + i] = pairs[2 * pointers + i]
         job = launch[FUNCTION], address_of(arguments), tasks, deadline
         task = run_tasks(board, scratch, job, task)
         if task < tasks or (bases[ERRORS] != 0 and errors[0] != -1):
             return place << _TASK_BITS | task
-        place, task = int(place + HEADER_WORDS + 2 * pointers + launch[VALUES]), 0
+        place, task = int(place + HEADER_WORDS + 2 * count), 0
         if table[place + FUNCTION] != 0 and has_passed(board, deadline):
             return place << _TASK_BITS
     return DONE
@@ -78,22 +76,28 @@ class CpuExecutable:
         # By the place of their launch.
         self._error_slots: dict[int, ErrorSlot] = {}
         words: list[int] = []
-        for function, tasks, pointers, values in plan.launches:
+        for function, tasks, pointers, values, _ in plan.launches:
             place, address = len(words), function.address or function.compile()
-            assert len(pointers) + len(values) == function.arguments, function
-            words += address, tasks, len(pointers), len(values)
-            for pointer in pointers:
+            declared, count = function.arguments - len(values), len(pointers) + len(values)
+            assert declared <= len(pointers), function
+            assert count <= MOST_ARGUMENTS, function
+            words += address, tasks, count
+            for pointer in pointers[:declared]:
                 words += self._base_and_offset(pointer, place)
-            words += values
+            with_bases = [NULL] * (2 * len(values))
+            with_bases[1::2] = values
+            words += with_bases
+            for pointer in pointers[declared:]:
+                words += self._base_and_offset(pointer, place)
         words.append(0)
         self._table = array.array("q", words).tobytes()
 
     def run(
-        self, storages: Sequence[Array], deadline: Deadline, numbers: Array | None = None
+        self, storages: Sequence[Array | None], deadline: Deadline, numbers: Array | None = None
     ) -> Generator[None, None, Sequence[DeferredError]]:
         bases = [deadline.address, 0, 0, 0, 0]
         for storage in storages:
-            bases.append(array_address(storage))
+            bases.append(0 if storage is None else array_address(storage))
         if numbers is not None:
             bases[NUMBERS_BASE] = array_address(numbers)
         if self._plan.arena_bytes:

@@ -1,11 +1,14 @@
-"""The elementwise ops' expressions, as functions on vectors. A bool is a byte, 0 or 1."""
+"""The elementwise ops' expressions, and fusions of them, on vectors. A bool is a byte, 0 or 1."""
 
-import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from teletensor.spec.declare import formulas
+from teletensor.spec.declare.formulas import FORMULAS
+from teletensor.spec.dtypes import HALVES, DType, bool_, float32
 
+from ..fusion import CAST, FusedStep
+from .native.casts import cast, loaded_type
 from .native.functions import exp, log1p, normal_cdf, tanh
 from .native.lanes import Lanes, select
 
@@ -73,15 +76,43 @@ PRIMITIVES: dict[str, Callable[..., Lanes]] = {
 }
 
 
-def _emit(definition: formulas.Definition, *operands: Lanes) -> Lanes:
+def _emit(formula: str, *operands: Lanes) -> Lanes:
     # Only a mask has another type than the rest, and it comes first.
-    model = operands[-1]
-    return definition.expression(is_float=model.is_float).evaluate(
+    definition, model = FORMULAS[formula], operands[-1]
+    result = definition.expression(is_float=model.is_float).evaluate(
         dict(zip(definition.operand_names, operands, strict=True)),
         lambda primitive, *terms: PRIMITIVES[primitive](*map(model.like, terms)),
     )
+    if result.bits > 1:
+        return result
+    as_bytes = loaded_type(bool_, result.value.type.count)
+    return Lanes(result.builder, result.builder.zext(result.value, as_bytes))
 
 
-FORMULAS: dict[str, Callable[..., Lanes]] = {
-    name: functools.partial(_emit, definition) for name, definition in formulas.FORMULAS.items()
-}
+def _cast(value: Lanes, source: DType, target: DType) -> Lanes:
+    converted = cast(value.builder, value.value, source, target)
+    return Lanes(value.builder, converted, is_signed=target.kind not in "bu")
+
+
+class Steps(NamedTuple):
+    """A fusion's steps as a loop's formula. Equal steps are equal formulas, and share a loop."""
+
+    steps: tuple[FusedStep, ...]
+
+    def __call__(self, operands: Sequence[tuple[Lanes, DType]]) -> Lanes:
+        values = {~number: each for number, each in enumerate(operands)}
+        for number, (formula, dtype, arguments) in enumerate(self.steps):
+            terms = [_cast(*values[value], cast_to) for value, cast_to in arguments]
+            result = terms[0] if formula == CAST else _emit(formula, *terms)
+            if number < len(self.steps) - 1 and result.is_float:
+                # Without the fence LLVM would fuse one op's product into the next op's sum, and
+                # then `a * b - a * b` would not be zero.
+                result = result.intrinsic("arithmetic.fence")
+                result = _cast(result, float32, dtype) if dtype in HALVES else result
+            values[number] = result, dtype
+        return result
+
+
+def cost_of(steps: Sequence[FusedStep]) -> int:
+    """Roughly how many instructions each element takes."""
+    return sum([1 if step.formula == CAST else FORMULAS[step.formula].cost for step in steps])

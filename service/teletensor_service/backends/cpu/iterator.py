@@ -1,118 +1,150 @@
-"""Running a generated loop over views of any layouts, as PyTorch's TensorIterator does.
+"""Running a fusion's loop over views of any layouts, as PyTorch's TensorIterator does.
 
-One task function walks the views, and hands runs of whole vectors to the loop.
+`_map_span` computes any range of the result. It is a C function, so that the same compiled code
+serves the elementwise ops, a product's epilogue and a reduction's prologue. A launch gets it, and
+all that it needs, as its variadic arguments.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from teletensor.spec.dtypes import int64, uint8
+from teletensor.spec.dtypes import bool_, int64, uint8
+from teletensor.spec.layout import Layout
 
 from ..builder import Builder
 from ..dims import ceil_div, merged_dims
+from ..fusion import MOST_FUSED_TENSORS, Fusion
 from ..launches import Tensor
-from .native.atomics import call
-from .native.compiler import native
-from .native.loops import Loop
-from .native.pointers import Words, address_of, pointer_to
-from .native.tasks import TASK_BYTES, task_function
+from .formulas import Steps, cost_of
+from .native.atomics import call, stack_words
+from .native.compiler import inlined, native
+from .native.loops import Loaded, find_loop
+from .native.pointers import Pointer, Words, address_of, item_size, lanes_of, pointer_to
+from .native.tasks import TASK_BYTES, Variadic, c_function, task_function
 
-_MOST_OPERANDS = 3
-# A row of the table is a dimension's size and each operand's stride in bytes. After the last
-# dimension comes a row with the sizes of the result's and the operands' elements.
-_COLUMNS = 1 + _MOST_OPERANDS
-# What is not whole vectors passes through scratch memory, this many elements at a time.
+# The variadic arguments. The operands of rank 0 come after the others.
+FUNCTION, LOOP, TABLE, OUT, OPERANDS = range(5)
+# The table's head. From ITEM_SIZES on it has one for each walked operand, and then a row for each
+# dimension, with its size and each of those operands' strides in bytes.
+WALKED, LANES, RANK, OUT_ITEM_SIZE, ITEM_SIZES = range(5)
+# What a launch with no fusion has for its variadic arguments.
+NO_FUSION = (None,)
+
+# What is not whole vectors passes through the stack, this many elements at a time.
 _STAGED = 512
 _STAGE_BYTES = 8 * _STAGED
+_STAGE_WORDS = (1 + MOST_FUSED_TENSORS) * _STAGED
+_LOOP_WORDS = 2 * MOST_FUSED_TENSORS
 # A transposed operand with more elements than this is first copied, in tiles.
 _MOST_GATHERED = 2**14
 _MOST_COST = 16
 
 
-class Iteration(NamedTuple):
-    operands: int
-    lanes: int
-    rank: int
-    elements: int
-    per_task: int
+def map_elements(b: Builder, out: Tensor, fusion: Fusion) -> None:
+    """`out` is row-major. It may also be an operand, with the same layout."""
+    elements = out.layout.numel()
+    widest = max(each.dtype.itemsize for each in (out, *fusion.operands))
+    per_task = TASK_BYTES // widest // min(cost_of(fusion.steps), _MOST_COST)
+    pointers = fusion_arguments(b, fusion, out)
+    b.launch(map_range[uint8], ceil_div(elements, per_task), pointers, elements, per_task)
 
 
-def map_elements(
-    b: Builder, loop: Loop, out: Tensor, operands: Sequence[Tensor], cost: int = 1
-) -> None:
-    """`out` is row-major, and the operands broadcast. `cost` is about instructions an element."""
-    shape, unused = out.shape, _MOST_OPERANDS - len(operands)
-    operands = [b.copied(each) if _is_large_transpose(each) else each for each in operands]
-    sizes = [each.dtype.itemsize for each in operands]
-    strides = [each.layout.broadcast_to(shape).strides for each in operands]
-    table: list[int] = []
-    for size, _, *steps in merged_dims(shape, out.layout.strides, *strides):
-        table += size, *map(int.__mul__, sizes, steps), *[0] * unused
-    rank, elements = len(table) // _COLUMNS, out.layout.numel()
-    table += out.dtype.itemsize, *sizes, *[0] * unused
-    per_task = TASK_BYTES // max(out.dtype.itemsize, *sizes) // min(cost, _MOST_COST)
-    pointers = loop, out, *operands, *[None] * unused, np.array(table, int64)
-    iteration = len(operands), loop.lanes, rank, elements, per_task
-    b.launch(map_range[uint8], ceil_div(elements, per_task), pointers, *iteration)
+def fusion_arguments(b: Builder, fusion: Fusion | None, out: Tensor | None) -> tuple[Any, ...]:
+    """The variadic arguments of a launch that computes the fusion."""
+    if fusion is None:
+        return NO_FUSION
+    steps, operands, shape = fusion
+    dtypes = {dtype for step in steps for _, dtype in step.arguments}
+    lanes = min(map(lanes_of, dtypes - {bool_} or dtypes))
+    loads = tuple([Loaded(each.dtype, not each.ndim) for each in operands])
+    loop = find_loop(Steps(steps), lanes, steps[-1].dtype, loads)
+    walked = [b.copied(e) if _is_large_transpose(e) else e for e in operands if e.ndim]
+    sizes = [each.dtype.itemsize for each in walked]
+    strides = [each.layout.broadcast_to(shape).strides for each in walked]
+    dims = merged_dims(shape, Layout.row_major(shape).strides, *strides)
+    table = [len(walked), lanes, len(dims), steps[-1].dtype.itemsize, *sizes]
+    for size, _, *in_elements in dims:
+        table += size, *map(int.__mul__, sizes, in_elements)
+    scalars = [each for each in operands if not each.ndim]
+    return _map_span, loop, np.array(table, int64), out, *walked, *scalars
 
 
 def _is_large_transpose(tensor: Tensor) -> bool:
     shape, strides, _ = tensor.layout
-    if not shape or strides[-1] == 1 or 0 in strides or 1 not in strides:
+    if strides[-1] == 1 or 0 in strides or 1 not in strides:
         return False
     return shape[-1] > 1 and tensor.layout.numel() > _MOST_GATHERED
 
 
+@inlined
+def compute_span(fusion: Words, target: int, start: int, count: int) -> None:
+    """Put `count` elements of the result, from number `start` on, at the address `target`."""
+    call(fusion[FUNCTION], (address_of(fusion), target, start, start + count))
+
+
+@inlined
+def apply_epilogue(fusion: Words, run: Pointer, count: int) -> None:
+    """Replace a finished run of a product by its epilogue's result, if there is an epilogue."""
+    if fusion[FUNCTION]:
+        start = (address_of(run) - fusion[OUT]) // item_size(run)
+        compute_span(fusion, address_of(run), start, count)
+
+
 @task_function(uint8)
-def map_range(
-    task: int,
-    scratch: Words,
-    loop: int,
-    out: int,
-    first: int,
-    second: int,
-    third: int,
-    dims: Words,
-    it: Iteration,
-) -> None:
-    index = task * it.per_task
-    end = min(index + it.per_task, it.elements)
-    sizes, starts = dims + it.rank * _COLUMNS, scratch
+def map_range(task: int, scratch: Words, elements: int, per_task: int, fusion: Variadic) -> None:
+    start = task * per_task
+    target = fusion[OUT] + start * pointer_to("int64", fusion[TABLE])[OUT_ITEM_SIZE]
+    compute_span(fusion, target, start, min(per_task, elements - start))
+
+
+@c_function
+def _map_span(fusion: Words, target: int, index: int, end: int) -> None:
+    table, starts = pointer_to("int64", fusion[TABLE]), stack_words(MOST_FUSED_TENSORS)
+    walked, rank = table[WALKED], table[RANK]
+    dims = table + (ITEM_SIZES + walked)
     while index < end:
-        starts[0], starts[1], starts[2], rest = first, second, third, index
-        for number in range(it.rank):
-            dim = dims + number * _COLUMNS
-            at, rest = rest % dim[0], rest // dim[0]
-            for operand in range(it.operands):
+        for operand in range(walked):
+            starts[operand] = fusion[OPERANDS + operand]
+        rest = column = index
+        for number in range(rank):
+            dim, at = dims + number * (1 + walked), rest
+            if number < rank - 1:
+                at, rest = rest % dim[0], rest // dim[0]
+            if number == 0:
+                column = at
+            for operand in range(walked):
                 starts[operand] += at * dim[1 + operand]
-        count = min(dims[0] - index % dims[0], end - index)
-        index += _compute_some(loop, out + index * sizes[0], count, starts, dims + 1, sizes, it)
+        count = min(dims[0] - column, end - index)
+        count = _compute_some(fusion, table, target, count, starts, dims + 1)
+        index, target = index + count, target + count * table[OUT_ITEM_SIZE]
 
 
-@native
+@inlined
 def _compute_some(
-    loop: int, out: int, count: int, starts: Words, steps: Words, sizes: Words, it: Iteration
+    fusion: Words, table: Words, target: int, count: int, starts: Words, steps: Words
 ) -> int:
-    """Returns how many of `count` elements along one row it has done. Scratch follows `starts`."""
-    table, stages = starts + _MOST_OPERANDS, address_of(starts) + _STAGE_BYTES
-    is_short = count < it.lanes
+    """Returns how many of `count` elements along one row it has done."""
+    for_loop, stages = stack_words(_LOOP_WORDS), address_of(stack_words(_STAGE_WORDS))
+    walked, lanes, sizes = table[WALKED], table[LANES], table + ITEM_SIZES
+    is_short = count < lanes
     if not is_short:
-        count -= count % it.lanes
-    for operand in range(it.operands):
-        if steps[operand] != 0 and steps[operand] != sizes[1 + operand]:
+        # The number of lanes is a power of two.
+        count &= -lanes
+    for operand in range(walked):
+        if steps[operand] != 0 and steps[operand] != sizes[operand]:
             count = min(count, _STAGED)
-    for operand in range(it.operands):
-        start, step, size = starts[operand], steps[operand], sizes[1 + operand]
+    for operand in range(walked):
+        start, step, size = starts[operand], steps[operand], sizes[operand]
         if is_short or step != size:
             stage = stages + (1 + operand) * _STAGE_BYTES
-            _gather(stage, start, step, count if step else it.lanes, size)
+            _gather(stage, start, step, count if step else lanes, size)
             start = stage
-        table[2 * operand], table[2 * operand + 1] = start, size * it.lanes if step else 0
-    call(loop, (max(count // it.lanes, 1), stages if is_short else out, address_of(table)))
+        for_loop[2 * operand], for_loop[2 * operand + 1] = start, size * lanes if step else 0
+    scalars = address_of(fusion + (OPERANDS + walked))
+    call(fusion[LOOP], (count, stages if is_short else target, address_of(for_loop), scalars))
     if is_short:
-        _gather(out, stages, sizes[0], count, sizes[0])
+        _gather(target, stages, table[OUT_ITEM_SIZE], count, table[OUT_ITEM_SIZE])
     return count
 
 

@@ -22,6 +22,7 @@ from .gpu import ALIGNMENT, DeviceArray, Gpu
 from .ops import KERNELS
 from .probe import load_cuda, one_line
 from .stopwatch import device_seconds
+from .walks import PACK_BYTES
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class CudaBackend:
 
     def __init__(self, gpu: Gpu) -> None:
         self.device, self._gpu, self._error_slots = gpu.device, gpu, ErrorSlots(gpu)
-        self.target = Target(KERNELS, gpu.processors, ALIGNMENT)
+        self.target = Target(KERNELS, gpu.processors, ALIGNMENT, slot_alignment=PACK_BYTES)
         # The uploaded weights, by the id of the host array. An entry goes when that array does.
         self._constants: dict[int, tuple[DeviceArray, weakref.ref[Array]]] = {}
         gpu.drop_caches = self._constants.clear
@@ -76,6 +77,10 @@ class CudaBackend:
             forget = weakref.ref(elements, lambda _: constants.pop(key, None))
             kept = constants[key] = self.upload(elements), forget
         return kept[0]
+
+    def tail(self, storage: DeviceArray, start: int) -> DeviceArray:
+        pointer = storage.pointer + start * storage.dtype.itemsize
+        return DeviceArray(pointer, storage.dtype, storage.size - start)
 
     def download(self, storage: DeviceArray, start: int, stop: int) -> Array:
         elements = POOL.take((stop - start) * storage.dtype.itemsize).view(storage.dtype)

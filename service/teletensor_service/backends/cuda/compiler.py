@@ -18,18 +18,18 @@ _OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
 
 
 class Program(NamedTuple):
-    """One `.cu` file, compiled for one element type."""
+    """One `.cu` file, or generated code, compiled for one element type."""
 
     file: str
     dtype: DType
+    generated: str = ""
 
     def source(self) -> str:
         return (
             '#include "types.cuh"\n'
             f"using Element = {NAMES[self.dtype]};\n"
             f"#define HAS_FAST_VARIANTS {int(self.dtype in FAST_DTYPES)}\n"
-            f'#include "{self.file}"\n'
-        )
+        ) + (self.generated or f'#include "{self.file}"\n')
 
 
 @functools.cache
@@ -43,6 +43,9 @@ def compile_program(nvrtc: Any, program: Program, target: str, *options: str) ->
 
     NVRTC's defaults keep denormals, and divide exactly.
     """
+    if program.generated:
+        # A fusion must round each op's product, or `a * b - a * b` would not be zero.
+        options += ("--fmad=false",)
     files = _files()
     handle = nvrtc.createProgram(program.source(), "program.cu", [*files.values()], [*files])
     try:
@@ -67,6 +70,8 @@ class Compiler:
 
     def code(self, program: Program) -> bytes:
         name = f"{program.file}-{NAMES[program.dtype]}-{self._target}"
+        if program.generated:
+            name += f"-{hashlib.sha256(program.generated.encode()).hexdigest()[:32]}"
         return load_or_compile(
             self._folder, name, lambda: compile_program(self._nvrtc, program, self._target)[0]
         )

@@ -31,7 +31,7 @@ class CudaExecutable:
         # call's numbers are among them, if a launch reads them through a pointer.
         self._constants: dict[int, tuple[int, Any]] = {}
         self._calls: list[tuple[Callable[[tuple[Any, ...]], None], list[_Address], Any]] = []
-        for function, grid, pointers, values in plan.launches:
+        for function, grid, pointers, values, _ in plan.launches:
             call: Callable[[tuple[Any, ...]], None] = gpu.queue_copy
             if function is not MEMCPY:
                 kernel = gpu.function(function.program, function.name)

@@ -26,6 +26,7 @@ ALIGNMENT = 256
 _OUT_OF_MEMORY = 2
 # The pool may take this share of the GPU's memory. The rest is left to CUDA and to other programs.
 _DEFAULT_SHARE = 0.9
+_MOST_GENERATED = 1024
 
 
 class DeviceArray:
@@ -59,8 +60,8 @@ class Gpu:
         # It frees the memory that can be loaded again, when an allocation fails.
         self.drop_caches: Callable[[], None] = lambda: None
         self._compiler = Compiler(cuda.nvrtc, choose_target(cuda.nvrtc, self.architecture), cache)
-        self._modules: dict[Program, Any] = {}
-        self._functions: dict[tuple[Program, str], LoadedFunction] = {}
+        # Each program's module, and the functions that have been looked up in it.
+        self._modules: dict[Program, tuple[Any, dict[str, LoadedFunction]]] = {}
         self._pool = Pool(cuda, self.max_bytes)
         self._staging = Staging(cuda.runtime)
 
@@ -95,20 +96,24 @@ class Gpu:
     def has_loaded(self, program: Program) -> bool:
         return program in self._modules
 
-    def load(self, program: Program) -> None:
+    def load(self, program: Program) -> tuple[Any, dict[str, LoadedFunction]]:
         """Compile the program and load it onto the GPU, unless that has been done."""
-        if program not in self._modules:
+        if (loaded := self._modules.get(program)) is None:
             code, module = self._compiler.code(program), self._cuda.Module()
             with self:
                 module.load(code)
-            self._modules[program] = module
+                # A function keeps its module loaded, so plans that use one of these go on working.
+                for old in [each for each in [*self._modules] if each.generated][:-_MOST_GENERATED]:
+                    self._modules.pop(old, None)
+            loaded = self._modules[program] = module, {}
+        return loaded
 
     def function(self, program: Program, name: str) -> LoadedFunction:
-        if (program, name) not in self._functions:
-            self.load(program)
+        module, functions = self.load(program)
+        if name not in functions:
             with self:
-                self._functions[program, name] = self._modules[program].get_function(name)
-        return self._functions[program, name]
+                functions[name] = module.get_function(name)
+        return functions[name]
 
     def allocate(self, dtype: DType, count: int) -> DeviceArray:
         size = count * dtype.itemsize

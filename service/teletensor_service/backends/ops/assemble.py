@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from teletensor.spec.layout import View
+from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import assemble as ops
 
 from ..builder import Builder, element
@@ -17,7 +17,9 @@ def assemble(b: Builder, out: Tensor, *operands_and_params: Any) -> None:
         if number is None:
             piece = View(out.dtype, source, fill)
         else:
-            piece = View(operands[number].dtype, source, operands[number].storage)
+            operand, (shape, strides, offset) = operands[number], source
+            layout = Layout(shape, strides, operand.layout.offset + offset)
+            piece = View(operand.dtype, layout, operand.storage)
         b.copy(View(out.dtype, target, out.storage), piece)
 
 

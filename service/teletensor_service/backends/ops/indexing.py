@@ -1,4 +1,4 @@
-"""The indexing ops, on top of two functions that each device writes."""
+"""The indexing ops, on top of three functions that each device writes."""
 
 import functools
 from collections.abc import Callable
@@ -20,9 +20,14 @@ LookUp = Callable[[Builder, Tensor, Tensor, int, Tensor, bool, ErrorSlot], None]
 # Called as add_rows(b, sums, source, index, errors): sums[:, index[i]] += source[:, i], for
 # row-major operands of rank 3, and a vector `index` that is not empty.
 AddRows = Callable[[Builder, Tensor, Tensor, Tensor, ErrorSlot], None]
+# Called as put_slices(b, target, dim, index, source, errors): slice i of the source along `dim`
+# goes to the target's slice index[i]. Both have a rank, and `index` is a vector that is not empty.
+PutSlices = Callable[[Builder, Tensor, int, Tensor, Tensor, ErrorSlot], None]
 
 
-def register_indexing(kernels: Kernels, look_up: LookUp, add_rows: AddRows) -> None:
+def register_indexing(
+    kernels: Kernels, look_up: LookUp, add_rows: AddRows, put_slices: PutSlices
+) -> None:
     register = functools.partial(kernels.register, runs_when_empty=True)
 
     @register(ops.embedding)
@@ -42,6 +47,24 @@ def register_indexing(kernels: Kernels, look_up: LookUp, add_rows: AddRows) -> N
             look_up(b, out, input, dim, index, False, _bad_index(input, dim, index))
 
     register(ops.index_add)(functools.partial(_index_add, add_rows))
+
+    @register(ops.index_copy_)
+    def index_copy_(
+        b: Builder, out: Tensor, input: Tensor, index: Tensor, source: Tensor, dim: int
+    ) -> None:
+        if 0 not in index.shape:
+            errors = _bad_index(input, dim, index)
+            put_slices(b, _with_rank(out), dim, _with_rank(index), _with_rank(source), errors)
+
+    @register(ops.index_copy)
+    def index_copy(
+        b: Builder, out: Tensor, input: Tensor, index: Tensor, source: Tensor, dim: int
+    ) -> None:
+        index_copy_(b, b.copy(out, input), input, index, source, dim)
+
+
+def _with_rank(tensor: Tensor) -> Tensor:
+    return tensor if tensor.ndim else reshaped(tensor, 1)
 
 
 def _index_add(

@@ -12,6 +12,7 @@ from teletensor.spec.errors import Error, OutOfMemoryError, OverloadedError, Too
 from ...backends.host import usable_memory_bytes
 from ..devices import Devices
 from ..limits import Limits, above
+from .cache import Budget, Cache, Entry, Value
 
 HOST = "cpu"
 # What a request may use without asking, so that an owner at its limit can still read and free.
@@ -20,16 +21,6 @@ UNCOUNTED_BYTES = 2**20
 _OWN_BYTES = 512 * 2**20
 _LEAST_BYTES = 64 * 2**20
 _USABLE_SHARE = 0.75
-
-
-class Budget:
-    """Bytes under one limit."""
-
-    __slots__ = ("held", "limit", "name", "stored")
-
-    def __init__(self, name: str, limit: int) -> None:
-        self.name, self.limit = name, limit
-        self.stored = self.held = 0
 
 
 class Account:
@@ -66,7 +57,7 @@ class Quotas:
             for name, share in shares.items()
             if share >= self.capacities[name] and name != HOST
         }
-        self.lock = threading.Lock()
+        self.lock, self.cache = threading.Lock(), Cache()
 
     def budgets(self, account: Account, device: str) -> tuple[Budget, ...]:
         """The budgets that bound the owner's use of the device."""
@@ -83,6 +74,15 @@ class Quotas:
             self.host.stored += growth.get(HOST, 0)
             for device, size in growth.items():
                 account.budgets[device].stored += size
+
+    def cache_budgets(self, account: Account, device: str) -> tuple[Budget, ...]:
+        """Even on a GPU that is all one owner's, its cache must give way."""
+        return self.budgets(account, device) or (account.budgets[device],)
+
+    def cached_bytes(self, account: Account) -> dict[str, int]:
+        with self.lock:
+            self.cache.settle()
+            return {device: budget.cached for device, budget in account.budgets.items()}
 
     def used_bytes(self, device: str) -> int:
         if device == HOST:
@@ -112,8 +112,29 @@ class Reservation:
                 budget for budget in budgets if budget.stored + budget.held + size > budget.limit
             ]:
                 raise self._refusal(what, size, device, short)
+            for budget in budgets or (self.account.budgets[device],):
+                if budget.cached:
+                    self._quotas.cache.evict(budget, lambda budget: size <= budget.free_bytes())
             for budget in budgets:
                 self._take(budget, size)
+
+    def can_cache(self, size: int, device: str) -> bool:
+        with self._quotas.lock:
+            budgets = self._quotas.cache_budgets(self.account, device)
+            return self._quotas.cache.has_room(size, budgets)
+
+    def cache(
+        self, value: Value, size: int, device: str, *, evicts: bool = False
+    ) -> Entry[Value] | None:
+        """An entry that outlasts the request, if there is room.
+
+        If packed weights evicted each other, a model that does not fit would pack at every call.
+        """
+        cache, budgets = self._quotas.cache, self._quotas.cache_budgets(self.account, device)
+        with self._quotas.lock:
+            for budget in budgets if evicts else ():
+                cache.evict(budget, lambda budget: size <= budget.cache_room())
+            return cache.add(value, size, budgets) if cache.has_room(size, budgets) else None
 
     def check_tensors(self, when: str, more: int) -> None:
         self._quotas.limits.check("max_tensors", self.account.tensors + more, f"{when}, the owner")

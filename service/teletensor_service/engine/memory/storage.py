@@ -11,15 +11,30 @@ from teletensor.spec.layout import Layout, View
 
 from ...backends.protocol import Backend
 from ..failures import Failure
+from .cache import Entry
 
 
-class Storage:
+class Packable:
+    """A storage that keeps what has been packed from it. `engine/packing.py` fills that in."""
+
+    __slots__ = ("__weakref__", "packed", "size")
+
+    packed: dict[Any, Entry[Any] | None] | None
+    size: int
+
+    def drop_packed(self) -> None:
+        packed, self.packed = self.packed, None
+        for entry in filter(None, packed.values() if packed else ()):
+            entry.drop()
+
+
+class Storage(Packable):
     """Elements on one device. It exists from the moment its step is checked, but empty."""
 
-    __slots__ = ("__weakref__", "_loans", "backend", "data", "failure", "size")
+    __slots__ = ("_loans", "backend", "data", "failure")
 
     def __init__(self, backend: Backend, size: int, data: Any = None) -> None:
-        self.backend, self.size, self.data = backend, size, data
+        self.backend, self.size, self.data, self.packed = backend, size, data, None
         self.failure: Failure | None = None
         self._loans: tuple[weakref.ref[Array], ...] = ()
 
@@ -30,6 +45,7 @@ class Storage:
 
     def spoil(self, failure: Failure) -> None:
         self.failure, self.data = self.failure or failure, None
+        self.drop_packed()
 
     def download(self, start: int, stop: int) -> Array:
         return self.backend.download(self.on(self.backend), start, stop)
@@ -41,21 +57,23 @@ class Storage:
         self._loans = (*(each for each in self._loans if each() is not None), weakref.ref(loan))
         return loan
 
-    def unshare(self) -> None:
-        """Before a write. If the memory is lent, move to a copy, and leave it to its borrowers."""
+    def prepare_write(self) -> None:
+        """If the memory is lent, move to a copy, and leave it to its borrowers."""
+        if self.packed is not None:
+            self.drop_packed()
         if self.data is not None and any(loan() is not None for loan in self._loans):
             copied = self.backend.allocate(self.data.dtype, self.size)
             copied[:] = self.data
             self.data, self._loans = copied, ()
 
 
-class Weight:
-    """Read-only elements in a mapped file, which each device loads when it first uses them."""
+class Weight(Packable):
+    """Read-only elements, in a mapped file or in a graph. A device loads them on first use."""
 
-    __slots__ = ("elements", "size")
+    __slots__ = ("elements",)
 
     def __init__(self, elements: Array) -> None:
-        self.elements, self.size = elements, elements.size
+        self.elements, self.size, self.packed = elements, elements.size, None
 
     def on(self, backend: Backend) -> Any:
         return backend.upload_constant(self.elements)

@@ -9,6 +9,7 @@ from teletensor.spec.errors import ArgumentError, SessionGoneError
 
 from ..memory.quotas import HOST, Account, Quotas
 from ..memory.storage import Resident, stored_bytes
+from .graphs import StoredGraph
 
 DEFAULT_OWNER = "default"
 _BYTES_PER_ERROR = 300
@@ -22,6 +23,8 @@ class Session:
         self.lock = asyncio.Lock()
         # Change it only through `store` and `free`.
         self.tensors: dict[str, Resident] = {}
+        # Likewise through `store_graph` and `free_graph`. Each counts as a tensor, on the host.
+        self.graphs: dict[str, StoredGraph] = {}
         # What its owner's account has yet to learn: bytes by device, and the number of tensors.
         self.growth: dict[str, int] = {}
         self.booked_tensors = 0
@@ -47,6 +50,15 @@ class Session:
             device = view.storage.backend.device
             self.growth[device] = self.growth.get(device, 0) - stored_bytes(view)
 
+    def store_graph(self, id: str, graph: StoredGraph) -> None:
+        self.free_graph(id)
+        self.graphs[id] = graph
+        self.growth[HOST] = self.growth.get(HOST, 0) + graph.bytes
+
+    def free_graph(self, id: str) -> None:
+        if graph := self.graphs.pop(id, None):
+            self.growth[HOST] = self.growth.get(HOST, 0) - graph.bytes
+
     def count_errors(self) -> None:
         """Kept errors count against the quota as tensors do, since a batch can have thousands."""
         if self.errors or self.error_bytes:
@@ -59,6 +71,8 @@ class Session:
         self.count_errors()
         for id in list(self.tensors):
             self.free(id)
+        for id in list(self.graphs):
+            self.free_graph(id)
 
 
 def session_gone(id: str | None) -> SessionGoneError:
@@ -132,9 +146,9 @@ class Sessions:
         if session.is_closed:
             session.free_all()
         if session.growth:
-            gained = len(session.tensors) - session.booked_tensors
-            self._quotas.book(account, session.growth, gained)
-            session.growth, session.booked_tensors = {}, len(session.tensors)
+            count = len(session.tensors) + len(session.graphs)
+            self._quotas.book(account, session.growth, count - session.booked_tensors)
+            session.growth, session.booked_tensors = {}, count
 
     def close_expired(self) -> None:
         for (owner, id), session in list(self._leased.items()):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from teletensor.spec.dtypes import ALL, INTEGERS, NAMES, NUMBERS, Array, int16, int32, int64
+from teletensor.spec.dtypes import ALL, INTEGERS, NAMES, NUMBERS, Array, DType, int16, int32, int64
 from teletensor.spec.errors import IndexOutOfRangeError
 
 from .compare import same_bits, same_values
@@ -36,6 +36,12 @@ def _index_add(input: Array, dim: int, index: Array, source: Array, alpha: int =
     total, places = input.copy(), _checked(index, input.shape[dim])
     np.add.at(total.swapaxes(0, dim), places, alpha * source.swapaxes(0, dim))
     return total
+
+
+def _index_copy(input: Array, dim: int, index: Array, source: Array) -> Array:
+    result = input.copy()
+    result.swapaxes(0, dim)[_checked(index, input.shape[dim])] = source.swapaxes(0, dim)
+    return result
 
 
 def _draw_embedding(draw: Draw) -> Arguments:
@@ -70,6 +76,37 @@ def _draw_index_add(draw: Draw) -> Arguments:
         "index": draw.indices([source[dim]], min(shape[dim], 5)),
         "source": draw.tensor(source),
         "alpha": draw.pick(1, 3),
+    }
+
+
+def _all_alike(rng: np.random.Generator, dtype: DType, count: int) -> Array:
+    return special(rng, dtype, 1).repeat(count)
+
+
+def _draw_index_copy(draw: Draw) -> Arguments:
+    """A view of the indices may repeat one. So the slices are alike, since a GPU chooses freely."""
+    shape = draw.shape(1, most=3000)
+    dim, source = draw.dim(len(shape)), list(shape)
+    source[dim] = count = min(_index_count(draw, shape[dim]), draw.pick(1, 12), shape[dim])
+
+    def in_turn(rng: np.random.Generator, dtype: DType, count: int) -> Array:
+        size = min(max(shape[dim], 1), np.iinfo(dtype).max)
+        return ((int(rng.integers(min(size, 2**31))) + np.arange(count)) % size).astype(dtype)
+
+    return {
+        "input": draw.tensor(shape, special, writable=True),
+        "dim": dim,
+        "index": draw.tensor((count,), in_turn, draw.pick(*INTEGERS)),
+        "source": draw.tensor(source, special if count == 1 else _all_alike),
+    }
+
+
+def _index_copy_cases(draw: Draw) -> dict[str, Arguments]:
+    x, source, index = draw.tensor((3, 9, 32)), draw.tensor((3, 2, 32)), np.array([7, 0])
+    return {
+        "rows": {"input": x, "dim": 1, "index": index, "source": source},
+        "transposed": {"input": x.copy().mT, "dim": 2, "index": index, "source": source.mT},
+        "a bad index": {"input": x.copy(), "dim": 1, "index": index + 2, "source": source},
     }
 
 
@@ -152,4 +189,15 @@ SAMPLES = {
         pytorch_dtypes=PYTORCH_NUMBERS,
         cases=_index_add_cases,
     ),
+    **{
+        name: Samples(
+            _index_copy,
+            [_draw_index_copy],
+            same_values,
+            count=12,
+            pytorch=_with_long_index("index_copy"),
+            cases=_index_copy_cases,
+        )
+        for name in ("index_copy", "index_copy_")
+    },
 }

@@ -42,9 +42,11 @@ _LEASE = {"id": {"type": ["string", "null"]}, "lease_seconds": {"type": ["number
 _DESCRIBED = object_of(dtype=TEXT, shape=list_of(COUNT))
 _WEIGHT_SET = object_of(version=TEXT, tensors=_by_name(_DESCRIBED))
 _STEP = _optional(op=TEXT, args={"type": "object"}, store=NAME, device=DEVICE)
+_GRAPH_ID, _INPUTS = _in_path("id", "scale"), _by_name(component("Operand"))
+_GRAPH_CALL = {**_optional(graph=NAME, args=_INPUTS, store=list_of(NAME)), "required": ["graph"]}
 _BATCH = request_body(
     _optional(
-        steps=list_of({**_STEP, "required": ["op", "args"]}),
+        steps=list_of({"anyOf": [{**_STEP, "required": ["op", "args"]}, _GRAPH_CALL]}),
         fetch=list_of(component("Operand")),
         free=list_of(NAME),
         seq={"type": "integer", "minimum": 1},
@@ -61,6 +63,32 @@ _BATCH = request_body(
 _BATCH_REPLY = object_of(
     outputs=list_of({"anyOf": [component("Tensor"), {"type": "null"}]}),
     errors=list_of(component("Error")),
+)
+_GRAPH_INPUT = _optional(dtype=TEXT, shape=list_of(COUNT), strides=list_of({"type": "integer"}))
+_GRAPH_STEP = _optional(op=TEXT, args={"type": "object"}, store=NAME, label=TEXT)
+_GRAPH = request_body(
+    _optional(
+        inputs=_by_name({**_GRAPH_INPUT, "required": ["dtype", "shape"]}),
+        steps=list_of({**_GRAPH_STEP, "required": ["op", "args"]}),
+        outputs=list_of(component("Operand")),
+        device=DEVICE,
+    ),
+    {
+        "inputs": {"x": {"dtype": "float32", "shape": [3]}},
+        "steps": [
+            {"op": "mul", "args": {"input": {"id": "x"}, "other": 2}, "store": "a"},
+            {"op": "clamp", "args": {"input": {"id": "a"}, "min": 0}, "store": "b"},
+        ],
+        "outputs": [{"id": "b"}],
+    },
+)
+_LAUNCH = object_of(
+    ops=list_of(TEXT),
+    label=TEXT,
+    shape=list_of(COUNT),
+    kernel=TEXT,
+    bytes=COUNT,
+    seconds={"type": "number"},
 )
 _UPLOAD = request_body(
     {**SCHEMAS["Tensor"], "properties": {**SCHEMAS["Tensor"]["properties"], "device": DEVICE}},
@@ -114,6 +142,31 @@ PATHS = {
             "List the session's tensors.",
             object_of(tensors=_by_name(_DESCRIBED)),
             SESSION,
+        )
+    },
+    "/graphs/{id}": {
+        "put": operation(
+            "graphs",
+            "Store or replace a graph, for steps of /run to call.",
+            object_of(id=TEXT, outputs=list_of(_DESCRIBED)),
+            _GRAPH_ID,
+            SESSION,
+            errors=(404, 409, *_BODY_ERRORS),
+            requestBody=_GRAPH,
+        ),
+        "delete": operation("graphs", "Free a graph, if it exists.", _EMPTY, _GRAPH_ID, SESSION),
+    },
+    "/graphs/{id}/explain": {
+        "post": operation(
+            "graphs",
+            "Time each launch of a graph's plan. No tensor changes.",
+            object_of(
+                steps=COUNT, launches=list_of(_LAUNCH), arena_bytes=COUNT, packed_bytes=COUNT
+            ),
+            _GRAPH_ID,
+            SESSION,
+            errors=(404, 409, *_BODY_ERRORS),
+            requestBody=request_body(_optional(args=_INPUTS), {"args": {"x": [-1, 0.5, 2]}}),
         )
     },
     "/session": {

@@ -72,7 +72,7 @@ def parameter_types(function: Callable[..., Any], dtype: DType) -> list[Any]:
         if annotation is Pointer:
             return PointerType(NAMES[dtype])
         if typing.get_origin(annotation) is typing.Annotated:
-            (chosen,) = annotation.__metadata__
+            chosen, *_ = annotation.__metadata__
             return PointerType(NAMES[chosen(dtype) if callable(chosen) else chosen])
         return types.NamedUniTuple(types.int64, len(annotation._fields), annotation)
 

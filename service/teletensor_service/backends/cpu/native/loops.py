@@ -5,7 +5,8 @@ formula and dtype.
 """
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -14,8 +15,9 @@ from numba.core import cgutils
 from teletensor.spec.dtypes import HALVES, NAMES, DType
 
 from . import halves, jit
-from .casts import cast, loaded_type
+from .casts import loaded_type
 from .lanes import Lanes
+from .vectors import shuffle
 
 _INDEX, _BYTES = ir.IntType(64), ir.IntType(8).as_pointer()
 
@@ -23,14 +25,17 @@ _INDEX, _BYTES = ir.IntType(64), ir.IntType(8).as_pointer()
 class Loaded(NamedTuple):
     """How a loop reads an operand."""
 
-    stored: DType
-    cast_to: DType
+    dtype: DType
+    # A scalar is read once, before the loop.
+    is_scalar: bool
 
 
 class Loop:
-    """The C function `loop(vectors, out, table)`. Its address is zero until it has been compiled.
+    """The C function `loop(count, out, table, scalars)`. Its address is zero until it is compiled.
 
-    The table has two words for each operand: its address, and the bytes between its vectors.
+    It computes whole vectors, until it has `count` elements. `scalars` has each scalar's address.
+    The table has two words for each other operand: its address, and the bytes between its vectors.
+    The formula gets each operand as a vector and its dtype.
     """
 
     def __init__(
@@ -49,36 +54,46 @@ class Loop:
 
     def _module(self) -> ir.Module:
         module, result, lanes = ir.Module(), self.result, self.lanes
-        kind = ir.FunctionType(ir.VoidType(), [_INDEX, _BYTES, _INDEX.as_pointer()])
+        words = _INDEX.as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [_INDEX, _BYTES, words, words])
         function = ir.Function(module, kind, "loop")
-        builder, (vectors, out, table) = ir.IRBuilder(function.append_basic_block()), function.args
-        words = [builder.gep(table, [_INDEX(n)]) for n in range(2 * len(self.operands))]
-        starts, steps = ([*map(builder.load, words[first::2])] for first in (0, 1))
+        builder = ir.IRBuilder(function.append_basic_block())
+        count, out, table, scalars = function.args
 
-        def address(start: Any, step: Any, index: Any, dtype: DType) -> Any:
-            place = builder.gep(start, [builder.mul(index, step)])
-            return builder.bitcast(place, _stored_type(dtype, lanes).as_pointer())
+        def words_of(start: Any) -> Iterator[Any]:
+            return (builder.load(builder.gep(start, [_INDEX(n)])) for n in itertools.count())
 
-        with cgutils.for_range(builder, vectors) as loop:
-            values = []
-            for (stored, cast_to), start, step in zip(self.operands, starts, steps, strict=True):
-                at = address(builder.inttoptr(start, _BYTES), step, loop.index, stored)
-                value = halves.widen(builder, NAMES[stored], builder.load(at, align=1))
-                value = cast(builder, value, stored, cast_to)
-                values.append(Lanes(builder, value, is_signed=cast_to.kind not in "bu"))
-            computed = self.formula(*values)
-            if computed.bits == 1:
-                value = builder.zext(computed.value, _stored_type(result, lanes))
+        def load(address: Any, dtype: DType, elements: int) -> Any:
+            pointer = builder.inttoptr(address, _stored_type(dtype, elements).as_pointer())
+            return builder.load(pointer, align=1)
+
+        def widened(value: Any, dtype: DType) -> tuple[Lanes, DType]:
+            return Lanes(builder, halves.widen(builder, NAMES[dtype], value)), dtype
+
+        in_table, in_scalars = words_of(table), words_of(scalars)
+        splats, walks = {}, {}
+        for number, (dtype, is_scalar) in enumerate(self.operands):
+            if is_scalar:
+                value = load(next(in_scalars), dtype, 1)
+                splats[number] = widened(shuffle(builder, value, value, [0] * lanes), dtype)
             else:
-                value = halves.narrow(builder, NAMES[result], computed.value)
-            at = address(out, _INDEX(lanes * result.itemsize), loop.index, result)
-            builder.store(value, at, align=1)
+                walks[number] = dtype, next(in_table), next(in_table)
+        vectors = builder.udiv(builder.add(count, _INDEX(lanes - 1)), _INDEX(lanes))
+        with cgutils.for_range(builder, vectors) as loop:
+            values = splats.copy()
+            for number, (dtype, start, step) in walks.items():
+                address = builder.add(start, builder.mul(loop.index, step))
+                values[number] = widened(load(address, dtype, lanes), dtype)
+            computed = self.formula([values[number] for number in range(len(values))])
+            stored = halves.narrow(builder, NAMES[result], computed.value)
+            place = builder.gep(out, [builder.mul(loop.index, _INDEX(lanes * result.itemsize))])
+            builder.store(stored, builder.bitcast(place, stored.type.as_pointer()), align=1)
         builder.ret_void()
         return module
 
 
 # Formulas and dtypes have thousands of combinations, and a loop takes about 100 kB.
-find_loop = functools.lru_cache(maxsize=512)(Loop)
+find_loop = functools.lru_cache(maxsize=1024)(Loop)
 
 
 def _stored_type(dtype: DType, lanes: int) -> ir.Type:

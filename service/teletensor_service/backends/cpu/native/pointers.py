@@ -131,6 +131,14 @@ def pointer_to(typing: Any, dtype_name: Any, address: Any) -> Any:
 
 
 @intrinsic
+def pointer_like(typing: Any, model: Any, address: Any) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[1], args[0].type)
+
+    return model(model, types.int64), emit
+
+
+@intrinsic
 def as_float(typing: Any, word: Any) -> Any:
     """The number that `tasks.float_word` made this argument from."""
 

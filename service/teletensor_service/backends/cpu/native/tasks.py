@@ -2,22 +2,27 @@
 
 A task function is serial. It takes its task's number and its thread's scratch memory, then the
 launch's pointers, and then its values: ints, and named tuples of ints, which a launch flattens.
+If its last parameter is `Variadic`, that holds the addresses of any further pointers.
 """
 
+import inspect
 import struct
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 from numba import types
 
-from teletensor.spec.dtypes import NAMES, DType
+from teletensor.spec.dtypes import NAMES, DType, int64
 
 from . import compiler
+from .pointers import Pointer, address_of, pointer_to
 
 # The most pointers and flattened values of one launch.
-MOST_ARGUMENTS = 64
+MOST_ARGUMENTS = 128
 # What one task of a memory-bound kernel writes: enough to pay for waking a thread.
 TASK_BYTES = 256 * 1024
+
+Variadic = Annotated[Pointer, int64, "variadic"]
 
 
 class Specialization:
@@ -37,12 +42,20 @@ class Specialization:
             return self.address
         function = self._function
         task, scratch, *parameters = compiler.parameter_types(function, self._dtype)
-        self.arguments = sum(getattr(each, "count", 1) for each in parameters)
+        *_, last = inspect.signature(function).parameters.values()
+        is_variadic = last.annotation == Variadic
+        parameters = parameters[:-1] if is_variadic else parameters
+        self.arguments = declared = sum(getattr(each, "count", 1) for each in parameters)
         assert self.arguments <= MOST_ARGUMENTS, self
 
-        def entry(arguments: Any, task: int, scratch: Any) -> None:
+        def plain(arguments: Any, task: int, scratch: Any) -> None:
             function(task, scratch, *arguments[0])
 
+        def variadic(arguments: Any, task: int, scratch: Any) -> None:
+            rest = pointer_to("int64", address_of(arguments)) + declared
+            function(task, scratch, *(arguments[0] + (rest,)))
+
+        entry = variadic if is_variadic else plain
         signature = types.none(types.CPointer(types.Tuple(parameters)), task, scratch)
         self.address = compiler.compile_c_function(entry, signature, repr(self))
         return self.address
@@ -58,8 +71,22 @@ class TaskFunction(dict[DType, Specialization]):
         return self.setdefault(dtype, Specialization(self._function, dtype))
 
 
+class CFunction:
+    """A function that launches call by its address, which is zero until it has been compiled."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._function, self.address = function, 0
+
+    def compile(self) -> int:
+        if not self.address:
+            signature = types.none(*compiler.parameter_types(self._function, int64))
+            name = self._function.__name__.lstrip("_")
+            self.address = compiler.compile_c_function(self._function, signature, name)
+        return self.address
+
+
 # These are compiled when the server starts, so that no float32 op waits for Numba.
-FOR_FLOAT32: list[Specialization] = []
+FOR_FLOAT32: list[Specialization | CFunction] = []
 
 
 def task_function(*for_float32: DType) -> Callable[[Callable[..., None]], TaskFunction]:
@@ -71,6 +98,12 @@ def task_function(*for_float32: DType) -> Callable[[Callable[..., None]], TaskFu
         return declared
 
     return declare
+
+
+def c_function(function: Callable[..., None]) -> CFunction:
+    """Declare a function that several task functions share. Numba would compile it into each."""
+    FOR_FLOAT32.append(declared := CFunction(function))
+    return declared
 
 
 def float_word(number: float) -> int:

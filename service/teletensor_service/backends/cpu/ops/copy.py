@@ -13,12 +13,11 @@ from teletensor.spec.ops import copy as ops
 
 from ...builder import Builder
 from ...dims import BITS, ceil_div, merged_dims
+from ...fusion import Fusion, cast_step
 from ...launches import Tensor
 from ..iterator import map_elements
 from ..native.compiler import inlined
-from ..native.lanes import Lanes
-from ..native.loops import Loaded, find_loop
-from ..native.pointers import Pointer, Words, lanes_of
+from ..native.pointers import Pointer, Words
 from ..native.runs import gather_run, write_run
 from ..native.target import STREAM_FROM_BYTES
 from ..native.tasks import TASK_BYTES, task_function
@@ -59,16 +58,9 @@ def to_dtype(b: Builder, out: Tensor, input: Tensor, params: None) -> None:
 
 def convert(b: Builder, row_major: Tensor, source: Tensor) -> Tensor:
     """A cast between any two dtypes, equal ones too, that waits for no slow compilation."""
-    # The loop's store rounds to a 16-bit float by itself.
-    cast_to = dtypes.float32 if row_major.dtype in dtypes.HALVES else row_major.dtype
-    lanes = max(lanes_of(source.dtype), lanes_of(cast_to))
-    loop = find_loop(_unchanged, lanes, row_major.dtype, (Loaded(source.dtype, cast_to),))
-    map_elements(b, loop, row_major, (source,))
+    fusion = Fusion((cast_step(~0, row_major.dtype),), (source,), row_major.shape)
+    map_elements(b, row_major, fusion)
     return row_major
-
-
-def _unchanged(value: Lanes) -> Lanes:
-    return value
 
 
 @functools.lru_cache(maxsize=1024)

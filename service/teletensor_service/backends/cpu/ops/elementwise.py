@@ -1,29 +1,22 @@
-"""The elementwise ops. Each formula becomes a loop, which also casts its operands."""
+"""The elementwise ops. Each is a fusion of one step."""
 
 from typing import Any
 
-from teletensor.spec.dtypes import bool_
 from teletensor.spec.ops import ELEMENTWISE
-from teletensor.spec.ops import elementwise as ops
 
 from ...builder import Builder, element
+from ...fusion import Fusion, formula_step
 from ...launches import Tensor
-from ..formulas import FORMULAS
 from ..iterator import map_elements
-from ..native.loops import Loaded, find_loop
-from ..native.pointers import lanes_of
 from .registry import KERNELS
+
+KERNELS.fused = map_elements
 
 
 @KERNELS.register(*ELEMENTWISE)
 def elementwise(b: Builder, out: Tensor, *operands_and_params: Any) -> None:
-    *given, numbers, (name, dtype) = operands_and_params
-    row = ops.FORMULAS[name]
-    operands, loads = [], []
-    for index in range(row.operands):
-        tensor = given[index] if index < len(given) else None
-        cast_to = numbers.dtype if tensor is None else dtype
-        operands.append(tensor := tensor or element(numbers, index))
-        loads.append(Loaded(tensor.dtype, bool_ if name == "where" and not index else cast_to))
-    loop = find_loop(FORMULAS[name], lanes_of(dtype), out.dtype, tuple(loads))
-    map_elements(b, loop, out, operands, row.cost)
+    *given, numbers, formula = operands_and_params
+    step = formula_step(formula, out.dtype, [*map(bool, given)], lambda index: ~index)
+    given += [None] * len(step.arguments)
+    operands = [given[index] or element(numbers, index) for index in range(len(step.arguments))]
+    map_elements(b, out, Fusion((step,), operands, out.shape))

@@ -1,10 +1,11 @@
-"""embedding, index_select, gather and index_add.
+"""embedding, index_select, gather, index_add and index_copy.
 
 A launch of its own checks the indices first. The run stops there if one is bad, so the launches
 that use them can trust them.
 """
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from ...launches import ERROR_VALUE_BITS, ERROR_WORDS, ErrorSlot, Tensor
 from ...ops.indexing import register_indexing
 from ..native.atomics import fetch_unsigned_min
 from ..native.pointers import Pointer, Words
-from ..native.runs import gather_run, prefetch_run, write_run
+from ..native.runs import copy_run, gather_run, prefetch_run, write_run
 from ..native.target import CACHE_LINE_BYTES, STREAM_FROM_BYTES
 from ..native.tasks import TASK_BYTES, task_function
 from .copy import convert
@@ -51,6 +52,16 @@ class RowAddition(NamedTuple):
     added: int
     inner: int
     outer_per_task: int
+
+
+class SliceCopy(NamedTuple):
+    # Of one slice: its dimensions, its elements, and how many of those a task has.
+    rank: int
+    elements: int
+    per_task: int
+    slices: int
+    target_step: int
+    source_step: int
 
 
 def _checked(b: Builder, index: Tensor, size: int, errors: ErrorSlot) -> Tensor:
@@ -114,7 +125,23 @@ def add_rows(b: Builder, sums: Tensor, source: Tensor, index: Tensor, errors: Er
         b.launch(add_indexed_rows[sums.dtype], tasks, (sums, source, index), *rows)
 
 
-register_indexing(KERNELS, look_up, add_rows)
+def put_slices(
+    b: Builder, target: Tensor, dim: int, index: Tensor, source: Tensor, errors: ErrorSlot
+) -> None:
+    index = b.row_major(_checked(b, index, target.shape[dim], errors))
+    if 0 in source.shape or 0 in target.shape:
+        return
+    shape, strides = source.shape, (target.layout.strides, source.layout.strides)
+    one_slice = (*shape[:dim], 1, *shape[dim + 1 :])
+    dims, elements = merged_dims(one_slice, *strides), math.prod(one_slice)
+    per_task = max(_ELEMENTS_PER_TASK // shape[dim], _ADDED_COLUMNS)
+    slices = SliceCopy(len(dims), elements, per_task, shape[dim], *(each[dim] for each in strides))
+    function = copy_slices[BITS[target.dtype.itemsize]]
+    pointers = target, source, index, np.array(dims, int64)
+    b.launch(function, ceil_div(elements, per_task), pointers, *slices)
+
+
+register_indexing(KERNELS, look_up, add_rows, put_slices)
 
 
 @task_function(int64)
@@ -191,3 +218,36 @@ def add_indexed_rows(
             origin = source + ((outer * rows.added + number) * rows.inner + start)
             for i in range(min(_ADDED_COLUMNS, rows.inner - start)):
                 target[i] += origin[i]
+
+
+@task_function(uint32)
+def copy_slices(
+    task: int,
+    scratch: Pointer,
+    target: Pointer,
+    source: Pointer,
+    places: Words,
+    dims: Words,
+    c: SliceCopy,
+) -> None:
+    """A task has its own part of every slice, so that of repeated indices the last wins.
+
+    A row of `dims` is a dimension's size, and its strides in the target and in the source.
+    """
+    done = task * c.per_task
+    end = min(done + c.per_task, c.elements)
+    while done < end:
+        to, origin, rest = target, source, done
+        for number in range(c.rank):
+            dim = dims + 3 * number
+            at, rest = rest % dim[0], rest // dim[0]
+            to, origin = to + at * dim[1], origin + at * dim[2]
+        count = min(dims[0] - done % dims[0], end - done)
+        for number in range(c.slices):
+            y, x = to + places[number] * c.target_step, origin + number * c.source_step
+            if dims[1] == 1 and dims[2] == 1:
+                copy_run(y, x, count)
+            else:
+                for i in range(count):
+                    y[i * dims[1]] = x[i * dims[2]]
+        done += count

@@ -5,17 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from teletensor.spec.dtypes import Array, DType, float32, int64, is_float, uint32
+from teletensor.spec.dtypes import Array, DType, float32, float64, int64, is_float, uint32
 from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import matmul as ops
 from teletensor.spec.ops.matmul import as_matrices
 
 from ...builder import Builder
 from ...dims import BITS, ceil_div, merged_dims
+from ...fusion import Fusion
 from ...launches import Tensor
+from ..iterator import apply_epilogue, fusion_arguments
 from ..native.compiler import native
-from ..native.pointers import Pointer, Words, lane_count, lanes_of
-from ..native.tasks import task_function
+from ..native.pointers import Pointer, Words, address_of, lane_count, lanes_of
+from ..native.tasks import Variadic, task_function
 from .conv.registers import BLOCK_ROWS, BLOCK_VECTORS
 from .products import add_dots, add_rows, fill_run, multiply_panels, pack_panels
 from .registry import KERNELS
@@ -53,21 +55,41 @@ class Product(NamedTuple):
     pass_terms: int
 
 
-@KERNELS.register(ops.matmul)
-def matmul(b: Builder, out: Tensor, input: Tensor, other: Tensor, params: None) -> None:
-    _multiply(b, out, input, other, None)
+@KERNELS.register(ops.matmul, epilogue_dtypes=(float32, float64))
+def matmul(
+    b: Builder,
+    out: Tensor,
+    input: Tensor,
+    other: Tensor,
+    params: None,
+    epilogue: Fusion | None = None,
+) -> None:
+    _multiply(b, out, input, other, None, epilogue)
 
 
-@KERNELS.register(ops.linear)
+@KERNELS.register(ops.linear, epilogue_dtypes=(float32, float64))
 def linear(
-    b: Builder, out: Tensor, input: Tensor, weight: Tensor, bias: Tensor | None, params: None
+    b: Builder,
+    out: Tensor,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    params: None,
+    epilogue: Fusion | None = None,
 ) -> None:
     shape, strides, offset = weight.layout
     transposed = View(weight.dtype, Layout(shape[::-1], strides[::-1], offset), weight.storage)
-    _multiply(b, out, input, transposed, bias)
+    _multiply(b, out, input, transposed, bias, epilogue)
 
 
-def _multiply(b: Builder, out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None) -> None:
+def _multiply(
+    b: Builder,
+    out: Tensor,
+    left: Tensor,
+    right: Tensor,
+    bias: Tensor | None,
+    epilogue: Fusion | None = None,
+) -> None:
     if out.dtype.itemsize < 4:
         wide = b.temporary(float32 if is_float(out.dtype) else uint32, out.shape)
         left, right = b.cast(left, wide.dtype), b.cast(right, wide.dtype)
@@ -82,7 +104,19 @@ def _multiply(b: Builder, out: Tensor, left: Tensor, right: Tensor, bias: Tensor
     if is_swapped:
         left, right = right, left
     step = bias.layout.strides[0] if bias and bias.ndim and bias.shape[0] > 1 else 0
-    b.launch(multiply_tiles[dtype], tasks, (out, left, right, bias or _ZERO, dims), step, *product)
+    packed = None
+    if product.method == BY_PANELS and right.ndim == 2 and product.terms and is_float(dtype):
+        padded = product.columns + -product.columns % (BLOCK_VECTORS * lanes_of(dtype))
+        how = product.terms, product.columns, product.right_term, product.right_column
+        packed = b.packed(right, product.terms * padded, _pack_right, *how, product.pass_terms)
+    pointers = out, left, right, packed, bias or _ZERO, dims, *fusion_arguments(b, epilogue, out)
+    b.launch(multiply_tiles[dtype], tasks, pointers, step, *product)
+
+
+def _pack_right(b: Builder, packed: Tensor, right: Tensor, terms: int, *how: int) -> None:
+    """All of the right's panels for the first pass, then all for the second, and so on."""
+    panels = ceil_div(how[0], BLOCK_VECTORS * lanes_of(right.dtype))
+    b.launch(pack_panel[right.dtype], panels, (packed, right), terms, *how)
 
 
 def _even(count: int, most: int, unit: int) -> int:
@@ -128,16 +162,39 @@ def _tiling(
 
 
 @task_function(float32)
+def pack_panel(
+    task: int,
+    scratch: Pointer,
+    packed: Pointer,
+    right: Pointer,
+    terms: int,
+    columns: int,
+    term_step: int,
+    column_step: int,
+    pass_terms: int,
+) -> None:
+    width = BLOCK_VECTORS * lane_count(packed)
+    column, padded = task * width, columns + -columns % width
+    for done in range(0, terms, pass_terms):
+        count = min(pass_terms, terms - done)
+        source = (right + (done * term_step + column * column_step), term_step, column_step)
+        target = packed + (done * padded + column * count)
+        pack_panels(target, source, count, min(width, columns - column))
+
+
+@task_function(float32)
 def multiply_tiles(
     task: int,
     scratch: Pointer,
     out: Pointer,
     left: Pointer,
     right: Pointer,
+    packed: Pointer,
     bias: Pointer,
     dims: Words,
     bias_step: int,
     p: Product,
+    epilogue: Variadic,
 ) -> None:
     across, down = -(-p.columns // p.task_columns), -(-p.rows // p.task_rows)
     column, row = task % across * p.task_columns, task // across % down * p.task_rows
@@ -153,22 +210,43 @@ def multiply_tiles(
             a, b = a + at * dim[1], b + at * dim[2]
         c = out + ((sample * p.rows + row) * p.columns + column)
         if p.method == BY_PANELS:
-            _by_panels(c, a, b, scratch, rows, columns, p)
+            _by_panels(c, a, b, packed, scratch, (rows, column, columns), p, epilogue)
         else:
             _unpacked(c, a, b, scratch, columns, p)
+            _finish_rows(epilogue, c, rows, columns, p)
+
+
+@native
+def _finish_rows(epilogue: Words, c: Pointer, rows: int, columns: int, p: Product) -> None:
+    if columns == p.columns:
+        rows, columns = 1, rows * columns
+    for row in range(rows):
+        apply_epilogue(epilogue, c + row * p.columns, columns)
 
 
 @native
 def _by_panels(
-    c: Pointer, a: Pointer, b: Pointer, bias: Pointer, rows: int, columns: int, p: Product
+    c: Pointer,
+    a: Pointer,
+    b: Pointer,
+    all_packed: Pointer,
+    bias: Pointer,
+    tile: tuple[int, int, int],
+    p: Product,
+    epilogue: Words,
 ) -> None:
-    """Scratch memory follows the bias."""
+    """`tile` is (rows, the first column, columns). Scratch memory follows the bias."""
+    (rows, column, columns), width = tile, BLOCK_VECTORS * lane_count(c)
     stage = bias + p.task_columns
-    gathered = stage + BLOCK_ROWS * BLOCK_VECTORS * lane_count(c)
+    gathered = stage + BLOCK_ROWS * width
     packed = gathered + BLOCK_ROWS * (p.pass_terms + -p.pass_terms % lane_count(c))
     for done in range(0, max(p.terms, 1), p.pass_terms):
         terms = min(p.pass_terms, p.terms - done)
-        pack_panels(packed, (b + done * p.right_term, p.right_term, p.right_column), terms, columns)
+        if address_of(all_packed):
+            packed = all_packed + (done * (p.columns + -p.columns % width) + column * terms)
+        else:
+            right = (b + done * p.right_term, p.right_term, p.right_column)
+            pack_panels(packed, right, terms, columns)
         for row in range(0, rows, BLOCK_ROWS):
             out = (c + row * p.columns, p.columns)
             added = (out[0] if done else bias, p.columns if done else 0)
@@ -180,6 +258,8 @@ def _by_panels(
                         gathered[r * terms + i] = left[0][r * p.left_row + i * p.left_term]
                 left = (gathered, terms)
             multiply_panels(out, added, left, packed, sizes, stage)
+            if done + terms == p.terms:
+                _finish_rows(epilogue, out[0], sizes[0], columns, p)
 
 
 @native

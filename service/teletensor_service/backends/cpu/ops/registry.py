@@ -18,9 +18,9 @@ def halves_in_float32(kernel: Callable[..., None]) -> Callable[..., None]:
     """For a result in a 16-bit float, run the kernel in float32 and round once."""
 
     @functools.wraps(kernel)
-    def in_any_dtype(b: Builder, out: Tensor, first: Tensor, *others: Any) -> None:
+    def in_any_dtype(b: Builder, out: Tensor, first: Tensor, *others: Any, **fused: Any) -> None:
         if out.dtype not in HALVES:
-            kernel(b, out, first, *others)
+            kernel(b, out, first, *others, **fused)
             return
         widened = [
             b.cast(each, float32) if type(each) is View and each.dtype == out.dtype else each

@@ -6,6 +6,7 @@ from . import (  # noqa: F401
     conv,
     copy,
     elementwise,
+    fused,
     indexing,
     matmul,
     normalize,

@@ -1,4 +1,4 @@
-"""Selecting and adding by index. The GPU checks the indices, and the host hears of it later."""
+"""Selecting, adding and copying by index. The GPU checks indices, and the host hears later."""
 
 from teletensor.spec.dtypes import ALL, float32, float64, int64, is_float, uint64
 from teletensor.spec.layout import Layout
@@ -65,4 +65,26 @@ def add_rows(b: Builder, sums: Tensor, source: Tensor, index: Tensor, errors: Er
     b.launch(function, (ceil_div(threads, _ADDING_THREADS),), (sums, source, index, errors), rows)
 
 
-register_indexing(KERNELS, look_up, add_rows)
+def put_slices(
+    b: Builder, target: Tensor, dim: int, index: Tensor, source: Tensor, errors: ErrorSlot
+) -> None:
+    # The walk's views are those of `look_up`, with the source in the result's place.
+    lanes, steps = PACK_BYTES // target.dtype.itemsize, target.layout.strides
+    is_along = [number == dim for number in range(source.ndim)]
+    has_elements = 0 not in source.shape and 0 not in target.shape
+    walked = tuple(n if has_elements or d == dim else 1 for d, n in enumerate(source.shape))
+    in_target = (*steps[:dim], 0, *steps[dim + 1 :])
+    in_index = [tuple(step * each for each in is_along) for step in (index.layout.strides[0], 1)]
+    dims = merged_dims(walked, source.layout.strides, in_target, *in_index)
+    can_pack = (
+        dims[0][4] == 0
+        and is_vectorizable(lanes, dims, 0, source.layout.offset)
+        and is_vectorizable(lanes, dims, 1, target.layout.offset, steps[dim])
+    )
+    walk = walk_along(dims, lanes if can_pack and has_elements else 1)
+    lookup = struct(DTYPE_NUMBERS[index.dtype], target.shape[dim], steps[dim], has_elements)
+    pointers = target, source, index, errors
+    launch_walk(b, _LOOKUPS[target.dtype], "scatter", walk, pointers, lookup)
+
+
+register_indexing(KERNELS, look_up, add_rows, put_slices)

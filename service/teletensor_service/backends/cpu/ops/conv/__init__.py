@@ -1,21 +1,25 @@
 """conv1d: choosing the algorithm, and describing its launches."""
 
+from typing import Any
+
 import numpy as np
 
-from teletensor.spec.dtypes import DType, float32, int32, is_float
+from teletensor.spec.dtypes import DType, float32, float64, int32, is_float
 from teletensor.spec.ops import conv as ops
 from teletensor.spec.ops.conv import ConvGeometry
 
-from ....builder import Builder, zero
+from ....builder import Builder, strided, zero
 from ....dims import BITS, ceil_div
+from ....fusion import Fusion
 from ....launches import Tensor
+from ...iterator import fusion_arguments, map_elements
 from ..registry import KERNELS, halves_in_float32
 from . import direct_plan, dots, winograd_plan
 from .direct import convolve_directly
 from .direct_plan import DirectPlan
 from .lines import Steps
 from .winograd import WEIGHT_TASK_ROWS, convolve_by_winograd, prepare_weights
-from .winograd_plan import WinogradPlan
+from .winograd_plan import Slab, WinogradPlan
 from .winograd_transforms import OUTPUTS
 
 # Zero in every dtype.
@@ -32,10 +36,16 @@ def choose(g: ConvGeometry, dtype: DType, threads: int) -> tuple[DirectPlan, Win
     return direct, fast if fast and fast.cost + _WINOGRAD_START_COST < direct.cost else None
 
 
-@KERNELS.register(ops.conv1d)
+@KERNELS.register(ops.conv1d, epilogue_dtypes=(float32, float64))
 @halves_in_float32
 def conv1d(
-    b: Builder, out: Tensor, input: Tensor, kernel: Tensor, bias: Tensor | None, g: ConvGeometry
+    b: Builder,
+    out: Tensor,
+    input: Tensor,
+    kernel: Tensor,
+    bias: Tensor | None,
+    g: ConvGeometry,
+    epilogue: Fusion | None = None,
 ) -> None:
     # Sums that wrap have the same bits, signed or not.
     dtype = out.dtype if is_float(out.dtype) else BITS[out.dtype.itemsize]
@@ -46,15 +56,18 @@ def conv1d(
     if dots.suits(g):
         tasks, task_rows = dots.share_out(g, threads)
         b.launch(dots.convolve_by_dots[dtype], tasks, (*tensors, kernel), task_rows, *steps, *g)
+        if epilogue is not None:
+            map_elements(b, out, epilogue)
         return
+    fused = fusion_arguments(b, epilogue, out)
     direct, fast = choose(g, out.dtype, threads)
     tasks, marks, cells_per_task = direct.tasks, None, 0
     if fast is not None:
         # The direct algorithm then only repairs the cells that Winograd's has marked.
-        marks = _by_winograd(b, tensors, kernel, steps, g, fast, direct.tiling.width)
+        marks = _by_winograd(b, tensors, kernel, fused, steps, g, fast, direct.tiling.width)
         cells_per_task = ceil_div(marks.shape[0], _REPAIR_TASKS_PER_THREAD * threads)
         tasks = ceil_div(marks.shape[0], cells_per_task)
-    pointers = *tensors, kernel, direct.offsets, marks
+    pointers = *tensors, kernel, direct.offsets, marks, *fused
     sizes = *steps, *g, *direct.lines, *direct.tiling
     b.launch(convolve_directly[dtype], tasks, pointers, cells_per_task, *sizes)
 
@@ -63,6 +76,7 @@ def _by_winograd(
     b: Builder,
     tensors: tuple[object, ...],
     kernel: Tensor,
+    epilogue: tuple[object, ...],
     steps: Steps,
     g: ConvGeometry,
     plan: WinogradPlan,
@@ -70,16 +84,26 @@ def _by_winograd(
 ) -> Tensor:
     """Returns a mark for each cell of the result, which is set if that cannot be trusted."""
     t, slab_rows = plan.tiling, plan.slab_groups * ceil_div(g.out_channels, plan.row_slabs)
-    weights = b.temporary(float32, ((t.chunk_taps + OUTPUTS - 1) * slab_rows * t.weight_pitch,))
+    slab_size = (t.chunk_taps + OUTPUTS - 1) * slab_rows * t.weight_pitch
+    slabs, weights = [*winograd_plan.slabs(g, plan)], b.temporary(float32, (slab_size,))
+
+    def prepare(b: Builder, target: Tensor, kernel: Tensor, slab: Slab, unless: Any) -> None:
+        tasks, sizes = ceil_div(slab.groups * slab.rows, WEIGHT_TASK_ROWS), (*g, *plan.lines, *t)
+        b.launch(prepare_weights[float32], tasks, (target, kernel, unless), *sizes, *slab)
+
+    def pack_for_winograd(b: Builder, packed: Tensor, kernel: Tensor, *how: int) -> None:
+        for number, slab in enumerate(slabs):
+            prepare(b, strided(packed, [(slab_size, 1)], number * slab_size), kernel, slab, None)
+
+    how = g.groups, plan.lines.period, t.chunk_taps, plan.slab_groups, plan.row_slabs
+    packed = b.packed(kernel, len(slabs) * slab_size, pack_for_winograd, *how)
     marks = _cleared_marks(b, g.groups * g.batch * ceil_div(g.out_length, cell_width))
-    for slab in winograd_plan.slabs(g, plan):
-        sizes = *g, *plan.lines, *t, *slab
-        tasks = ceil_div(slab.groups * slab.rows, WEIGHT_TASK_ROWS)
-        b.launch(prepare_weights[float32], tasks, (weights, kernel), *sizes)
-        tasks, pointers = slab.groups * slab.splits * t.tiles, (weights, plan.offsets, marks)
-        b.launch(
-            convolve_by_winograd[float32], tasks, tensors + pointers, cell_width, *steps, *sizes
-        )
+    pointers = *tensors, weights, packed, plan.offsets, marks, *epilogue
+    for number, slab in enumerate(slabs):
+        prepare(b, weights, kernel, slab, packed)
+        tasks, sizes = slab.groups * slab.splits * t.tiles, (*steps, *g, *plan.lines, *t, *slab)
+        values = number * slab_size, cell_width, *sizes
+        b.launch(convolve_by_winograd[float32], tasks, pointers, *values)
     return marks
 
 

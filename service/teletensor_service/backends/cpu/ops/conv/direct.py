@@ -4,10 +4,10 @@ from teletensor.spec.dtypes import float32
 from teletensor.spec.ops.conv import ConvGeometry
 
 from ...native.compiler import inlined
-from ...native.pointers import Pointer, lane_count
-from ...native.tasks import task_function
+from ...native.pointers import Pointer, Words, lane_count
+from ...native.tasks import Variadic, task_function
 from .direct_plan import DirectTiling
-from .lines import Lines, Marks, Steps, pack, unstage
+from .lines import Lines, Marks, Steps, finish, pack, unstage
 from .registers import BLOCK_ROWS, SLIDE_TAPS, Offsets, multiply_rows, next_block_rows
 
 
@@ -59,6 +59,7 @@ def convolve_directly(
     g: ConvGeometry,
     lines: Lines,
     t: DirectTiling,
+    epilogue: Variadic,
 ) -> None:
     """Compute a tile; or, if `cells_per_task` is not zero, the task's cells that are marked."""
     cells = g.groups * g.batch * -(-g.out_length // t.width)
@@ -66,7 +67,7 @@ def convolve_directly(
     for cell in range(first, min(first + cells_per_task, cells) if cells_per_task else 1):
         if not cells_per_task or marks[cell]:
             extent = _cell_of(cell, g, t) if cells_per_task else _tile_of(task, g, lines, t)
-            _convolve(extent, scratch, tensors, offsets, steps, g, lines, t)
+            _convolve(extent, scratch, tensors, offsets, steps, g, lines, t, epilogue)
 
 
 @inlined
@@ -79,6 +80,7 @@ def _convolve(
     g: ConvGeometry,
     lines: Lines,
     t: DirectTiling,
+    epilogue: Words,
 ) -> None:
     out, input, bias, zero, kernel = tensors
     first_group, end_group, first_row, end_row, sample, place, count = extent
@@ -111,6 +113,7 @@ def _convolve(
                 )
                 slides = taps // (SLIDE_TAPS * lane_count(out)) if t.sliding else 0
                 later = channel + tap > 0
+                is_last = channel + channels == g.in_channels and tap + taps == g.taps
                 bias_step = 0 if later else steps.bias
                 for group in range(groups):
                     inputs = packed + group * channels * lines.period * lines.pitch
@@ -133,4 +136,7 @@ def _convolve(
                                 staged = stage + (r * lines.pitch + direct)
                                 start = (sample, place + direct)
                                 unstage(target, staged, start, count - direct, later, g, lines)
+                        for r in range(rows if is_last else 0):
+                            target = out + (number + r) * g.out_length
+                            finish(epilogue, target, (sample, place), count, g, lines)
                         row += rows

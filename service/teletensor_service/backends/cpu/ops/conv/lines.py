@@ -14,8 +14,9 @@ from teletensor.spec.dtypes import int32
 from teletensor.spec.ops.conv import ConvGeometry
 
 from ....dims import ceil_div
+from ...iterator import FUNCTION, apply_epilogue
 from ...native.compiler import inlined, native
-from ...native.pointers import Pointer, lane_count
+from ...native.pointers import Pointer, Words, lane_count
 from ...native.runs import copy_run, gather_run
 from ...native.target import CACHE_LINE_BYTES
 from ...native.vectors import store_zeros
@@ -117,4 +118,17 @@ def unstage(
                 target[i] += staged[done + i]
         else:
             copy_run(target, staged + done, piece)
+        sample, place, done = sample + 1, 0, done + lines.spacing - place
+
+
+@native
+def finish(
+    epilogue: Words, out: Pointer, start: tuple[int, int], count: int, g: ConvGeometry, lines: Lines
+) -> None:
+    """Apply any epilogue to finished positions of one channel. The arguments are `unstage`'s."""
+    sample, place = start
+    done = 0
+    while epilogue[FUNCTION] and done < count:
+        target = out + (sample * g.groups * g.out_channels * g.out_length + place)
+        apply_epilogue(epilogue, target, min(g.out_length - place, count - done))
         sample, place, done = sample + 1, 0, done + lines.spacing - place

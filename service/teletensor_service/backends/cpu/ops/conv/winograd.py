@@ -11,11 +11,11 @@ from teletensor.spec.dtypes import float32
 from teletensor.spec.ops.conv import ConvGeometry
 
 from ...native.compiler import inlined
-from ...native.pointers import Pointer, lane_count
+from ...native.pointers import Pointer, address_of, lane_count
 from ...native.runs import gather_run
-from ...native.tasks import task_function
+from ...native.tasks import Variadic, task_function
 from ...native.vectors import load, store
-from .lines import Lines, Marks, Steps, pack, unstage, zero_run
+from .lines import Lines, Marks, Steps, finish, pack, unstage, zero_run
 from .registers import Offsets, multiply_rows, next_block_rows
 from .winograd_plan import PACK_CHANNELS, PRODUCT_ROWS, Slab, WinogradTiling
 from .winograd_transforms import (
@@ -39,12 +39,15 @@ def prepare_weights(
     scratch: Pointer,
     weights: Pointer,
     kernel: Pointer,
+    packed: Pointer,
     g: ConvGeometry,
     lines: Lines,
     t: WinogradTiling,
     slab: Slab,
 ) -> None:
-    """Fill part of `weights`, which is [group, point, row, term, channel]."""
+    """Fill part of `weights`, which is [group, point, row, term, channel], unless it is packed."""
+    if address_of(packed):
+        return
     points, pitch = t.chunk_taps + OUTPUTS - 1, g.in_channels + lane_count(scratch)
     first = task * WEIGHT_TASK_ROWS
     for number in range(first, min(first + WEIGHT_TASK_ROWS, slab.groups * slab.rows)):
@@ -72,15 +75,20 @@ def convolve_by_winograd(
     bias: Pointer,
     zero: Pointer,
     weights: Pointer,
+    packed_weights: Pointer,
     offsets: Offsets,
     marks: Marks,
+    packed_start: int,
     cell_width: int,
     steps: Steps,
     g: ConvGeometry,
     lines: Lines,
     t: WinogradTiling,
     slab: Slab,
+    epilogue: Variadic,
 ) -> None:
+    if address_of(packed_weights):
+        weights = packed_weights + packed_start
     tile, rest = task % t.tiles, task // t.tiles
     split, group = rest % slab.splits, slab.first_group + rest // slab.splits
     first_row = split * t.task_rows
@@ -130,6 +138,7 @@ def convolve_by_winograd(
             )
             _collect_line(packed, quarters, t.quarter_pitch, quads, lines.hop)
             unstage(out + channel * g.out_length, packed, start, count, False, g, lines)
+            finish(epilogue, out + channel * g.out_length, start, count, g, lines)
     cells = -(-g.out_length // cell_width)
     marks = marks + group * g.batch * cells
     _mark_untrusted(marks, cells, cell_width, energies, start, quads, g, lines, t)

@@ -10,10 +10,10 @@ from ....builder import Builder
 from ....launches import Tensor
 from ...native.compiler import inlined, native
 from ...native.pointers import Pointer, Words, address_of, lane_count, pointer_to
-from ...native.tasks import task_function
+from ...native.tasks import Variadic, task_function
 from ...native.vectors import greater_of, load, reversed_if, store
 from ..registry import KERNELS
-from .passes import ReductionTiling, locate, plan_pass, tiles_of
+from .passes import ReductionTiling, first_pass, load_tile, locate, tiles_of
 
 # The greatest of this many neighbours is found in vectors, and only the best block is searched.
 _BLOCK = 512
@@ -29,21 +29,23 @@ def _extreme(
         input = b.row_major(input)
     function, origins = extreme_tiles[uint8 if input.dtype == bool_ else input.dtype], None
     while True:
-        tasks, table, tiling, parts = plan_pass(input.layout, dims)
+        (tasks, table, tiling, parts), stored, prologue = first_pass(b, input, dims)
+        read = stored, origins, table, *prologue
         if parts == 1:
             results = (None, out) if gives_index else (out, None)
-            b.launch(function, tasks, (*results, input, origins, table), is_least, *tiling)
+            b.launch(function, tasks, (*results, *read), is_least, *tiling)
             return
         values = b.temporary(input.dtype, (parts, out.layout.numel()))
         indices = b.temporary(int64, values.shape) if gives_index else None
-        b.launch(function, tasks, (values, indices, input, origins, table), is_least, *tiling)
+        b.launch(function, tasks, (values, indices, *read), is_least, *tiling)
         input, origins, dims = values, indices, (0,)
 
 
-KERNELS.register(ops.amax)(functools.partial(_extreme, is_least=False, gives_index=False))
-KERNELS.register(ops.amin)(functools.partial(_extreme, is_least=True, gives_index=False))
-KERNELS.register(ops.argmax)(functools.partial(_extreme, is_least=False, gives_index=True))
-KERNELS.register(ops.argmin)(functools.partial(_extreme, is_least=True, gives_index=True))
+_register = functools.partial(KERNELS.register, takes_prologue=True)
+_register(ops.amax)(functools.partial(_extreme, is_least=False, gives_index=False))
+_register(ops.amin)(functools.partial(_extreme, is_least=True, gives_index=False))
+_register(ops.argmax)(functools.partial(_extreme, is_least=False, gives_index=True))
+_register(ops.argmin)(functools.partial(_extreme, is_least=True, gives_index=True))
 
 
 @task_function(float32)
@@ -57,6 +59,7 @@ def extreme_tiles(
     table: Words,
     is_least: int,
     t: ReductionTiling,
+    prologue: Variadic,
 ) -> None:
     """Either result may be null. For an input of partial results, `origins` has their indices."""
     best, places = (
@@ -66,18 +69,17 @@ def extreme_tiles(
     wants_index = address_of(indices) != 0
     for tile in tiles_of(task, t):
         start, at, first_term, terms, columns = locate(tile, table, t)
+        extent = start, terms, columns
+        loaded, term_step, column_step = load_tile(input, prologue, scratch, extent, t)
         if t.is_by_columns:
-            _search_rows(
-                best, places, input + start, t.term_step, terms, columns, is_least, wants_index
-            )
+            _search_rows(best, places, loaded, term_step, terms, columns, is_least, wants_index)
         for column in range(columns):
             first = start + column * t.column_step
             if t.is_by_columns:
                 value, place = best[column], places[column]
             else:
-                value, place = _search_run(
-                    input + first, t.term_step, terms, is_least, wants_index, scratch
-                )
+                run = loaded + column * column_step
+                value, place = _search_run(run, term_step, terms, is_least, wants_index, scratch)
             if address_of(values):
                 values[at + column * t.out_step] = reversed_if(value, is_least)
             if wants_index:

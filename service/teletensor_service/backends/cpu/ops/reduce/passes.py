@@ -6,19 +6,25 @@ there are several slices, or further dimensions to reduce, the pass leaves parti
 whole result after another, and a second pass reduces those.
 
 The tiles depend only on the layout, so a result has the same bits with any number of threads.
+
+With a prologue the input does not exist. Each tile of it is computed into scratch memory.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from teletensor.spec.dtypes import Array, int64
 from teletensor.spec.layout import Layout, Shape
 
+from ....builder import Builder
 from ....dims import ceil_div, merged_dims
+from ....fusion import Fusion
+from ....launches import Tensor
+from ...iterator import FUNCTION, NO_FUSION, compute_span, fusion_arguments, map_elements
 from ...native.compiler import inlined
-from ...native.pointers import Words
+from ...native.pointers import Pointer, Words, address_of, item_size, pointer_like
 
 # The columns of one dimension in the table. Its first rows count tiles of columns, and slices.
 SIZE, INPUT_STEP, OUT_STEP, TABLE_COLUMNS = range(4)
@@ -27,6 +33,10 @@ _TASK_ELEMENTS = 2**16
 _MOST_SLICED_TILES = 64
 # Vectors run along the columns if there are at least so many, and the most fit the fastest cache.
 _LEAST_VECTOR_COLUMNS, _MOST_VECTOR_COLUMNS = 8, 2048
+# A computed tile lies this far into scratch memory, after all that the kernels keep there.
+_COMPUTED_START_BYTES = 2 * 2**20
+# Computing shorter runs would cost more in calls than the trip through memory that it saves.
+_LEAST_COMPUTED_RUN = 32
 
 
 class ReductionTiling(NamedTuple):
@@ -52,7 +62,27 @@ class Pass(NamedTuple):
     parts: int
 
 
-def plan_pass(input: Layout, dims: Shape) -> Pass:
+def first_pass(b: Builder, input: Tensor, dims: Shape) -> tuple[Pass, Tensor | None, Any]:
+    """The pass, its input, and its variadic arguments. With a prologue it has no input."""
+    fusion = input.storage
+    if type(fusion) is Fusion:
+        planned = plan_pass(input.layout, dims, is_computed=True)
+        if _computed_run(planned.tiling) >= _LEAST_COMPUTED_RUN:
+            return planned, None, fusion_arguments(b, fusion, None)
+        map_elements(b, input := b.temporary(input.dtype, input.shape), fusion)
+    return plan_pass(input.layout, dims), input, NO_FUSION
+
+
+def _computed_run(t: ReductionTiling) -> int:
+    """How many neighbouring elements `load_tile` computes at a time."""
+    if t.term_step == 1:
+        return t.slice_terms * (t.tile_columns if t.column_step == t.slice_terms else 1)
+    if t.column_step == 1:
+        return t.tile_columns * (t.slice_terms if t.term_step == t.tile_columns else 1)
+    return 0
+
+
+def plan_pass(input: Layout, dims: Shape, *, is_computed: bool = False) -> Pass:
     """The pass over the longest of `dims`, once those that continue one another are merged."""
     if 0 in input.shape:
         input = Layout(input.shape, (0,) * len(input.shape))
@@ -77,6 +107,8 @@ def plan_pass(input: Layout, dims: Shape) -> Pass:
     tile_columns, results = ceil_div(columns, across), math.prod(shape)
     unsliced = across * (results // columns)
     wanted = min(terms * tile_columns // _TASK_ELEMENTS, _MOST_SLICED_TILES // unsliced)
+    if is_computed:
+        wanted = ceil_div(terms * tile_columns, _TASK_ELEMENTS)
     slice_terms = max(ceil_div(terms, max(wanted, 1)), 1)
     slices = max(ceil_div(terms, slice_terms), 1)
 
@@ -113,3 +145,27 @@ def locate(tile: int, table: Words, t: ReductionTiling) -> tuple[int, int, int, 
             first_term = at * t.slice_terms
     terms = min(t.slice_terms, t.terms - first_term)
     return input, out, first_term, terms, min(t.tile_columns, t.columns - first_column)
+
+
+@inlined
+def load_tile(
+    input: Pointer,
+    prologue: Words,
+    scratch: Pointer,
+    tile: tuple[int, int, int],
+    t: ReductionTiling,
+) -> tuple[Pointer, int, int]:
+    """(its first element, its term step, its column step). `tile` is (offset, terms, columns)."""
+    start, terms, columns = tile
+    if not prologue[FUNCTION]:
+        return input + start, t.term_step, t.column_step
+    first = address_of(scratch) + _COMPUTED_START_BYTES
+    if t.term_step == 1:
+        runs, run, pitch, steps = columns, terms, t.column_step, (1, terms)
+    else:
+        runs, run, pitch, steps = terms, columns, t.term_step, (columns, 1)
+    if pitch == run:
+        runs, run = 1, runs * run
+    for number in range(runs):
+        compute_span(prologue, first + number * run * item_size(input), start + number * pitch, run)
+    return pointer_like(input, first), steps[0], steps[1]

@@ -12,9 +12,9 @@ from ....dims import around, ceil_div
 from ....launches import Tensor
 from ...native.compiler import inlined, reassociated
 from ...native.pointers import Pointer, Words, address_of
-from ...native.tasks import TASK_BYTES, task_function
+from ...native.tasks import TASK_BYTES, Variadic, task_function
 from ..registry import KERNELS, halves_in_float32
-from .passes import ReductionTiling, locate, plan_pass, tiles_of
+from .passes import ReductionTiling, first_pass, load_tile, locate, tiles_of
 
 # This many neighbours are added in vectors of their own dtype, before they join the total.
 _SUMMED_TOGETHER = 1024
@@ -29,7 +29,7 @@ def total_dtype(dtype: DType) -> DType:
 Totals = Annotated[Pointer, total_dtype]
 
 
-@KERNELS.register(ops.sum)
+@KERNELS.register(ops.sum, takes_prologue=True)
 def sum(b: Builder, out: Tensor, input: Tensor, dims: Shape) -> None:
     # A sum of integers wraps to the same bits whether its terms or its total are cast.
     if is_float(input.dtype) or is_float(out.dtype) or out.dtype == bool_:
@@ -37,7 +37,7 @@ def sum(b: Builder, out: Tensor, input: Tensor, dims: Shape) -> None:
     _add_up(b, out, input, dims, is_mean=False, count=0)
 
 
-@KERNELS.register(ops.mean)
+@KERNELS.register(ops.mean, takes_prologue=True)
 def mean(b: Builder, out: Tensor, input: Tensor, dims: Shape) -> None:
     count = math.prod(input.shape[dim] for dim in dims)
     _add_up(b, out, b.cast(input, out.dtype), dims, is_mean=True, count=count)
@@ -46,11 +46,12 @@ def mean(b: Builder, out: Tensor, input: Tensor, dims: Shape) -> None:
 def _add_up(
     b: Builder, out: Tensor, input: Tensor, dims: Shape, *, is_mean: bool, count: int
 ) -> None:
-    tasks, table, tiling, parts = plan_pass(input.layout, dims)
+    (tasks, table, tiling, parts), stored, prologue = first_pass(b, input, dims)
     function = sum_tiles[uint8 if input.dtype == bool_ else input.dtype]
 
     def launch(rounded: Tensor | None, totals: Tensor | None, *, divides: bool) -> None:
-        b.launch(function, tasks, (rounded, totals, input, table), divides, count, *tiling)
+        pointers = rounded, totals, stored, table, *prologue
+        b.launch(function, tasks, pointers, divides, count, *tiling)
 
     if parts > 1:
         partials = b.temporary(total_dtype(input.dtype), (parts, out.layout.numel()))
@@ -77,19 +78,20 @@ def sum_tiles(
     divides: int,
     count: int,
     t: ReductionTiling,
+    prologue: Variadic,
 ) -> None:
     """It writes either `rounded`, in the input's dtype, or `totals`. The other is null."""
     for tile in tiles_of(task, t):
         start, at, _, terms, columns = locate(tile, table, t)
+        extent = start, terms, columns
+        first, term_step, column_step = load_tile(input, prologue, scratch, extent, t)
         for column in range(columns):
             scratch[column] = 0
         if t.is_by_columns:
-            _add_rows(scratch, input + start, t.term_step, terms, columns)
+            _add_rows(scratch, first, term_step, terms, columns)
         else:
             for column in range(columns):
-                _add_run(
-                    scratch + column, input + (start + column * t.column_step), t.term_step, terms
-                )
+                _add_run(scratch + column, first + column * column_step, term_step, terms)
         if divides:
             for column in range(columns):
                 scratch[column] /= count

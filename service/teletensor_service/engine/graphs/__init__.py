@@ -1,0 +1,1 @@
+"""Graphs that a session keeps, and that a step calls: what `tt.compile` sends."""

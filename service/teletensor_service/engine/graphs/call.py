@@ -1,0 +1,146 @@
+"""Checking a step that calls a graph."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from teletensor.spec.declare.kinds import TENSOR
+from teletensor.spec.declare.op import Op
+from teletensor.spec.dtypes import NAMES
+from teletensor.spec.errors import (
+    ArgumentError,
+    DeviceError,
+    DTypeError,
+    Error,
+    LayoutError,
+    NotFoundError,
+    ShapeError,
+    shown,
+)
+from teletensor.spec.layout import Layout, View
+from teletensor.spec.names import parse_name
+from teletensor.spec.numbers import NumberList
+
+from ...planner.passes.inputs import InputFacts
+from ..memory.storage import Storage
+from ..references import References
+from ..steps import check_fields, named
+from ..stores.graphs import DeclaredInput, GraphCall, StoredGraph, Variant
+
+
+class _GraphOp(Op):
+    """The op of a node that calls a graph. It has no rule: the graph's own steps were checked."""
+
+    def __init__(self) -> None:
+        self.name, self.in_place = "graph", False
+
+
+_GRAPH = _GraphOp()
+
+
+def find_graph(graphs: Mapping[str, StoredGraph], id: object) -> StoredGraph:
+    if type(id) is str and id in graphs:
+        return graphs[id]
+    raise NotFoundError(
+        f"the session has no graph {parse_name('a graph id', id)!r}", "unknown_graph"
+    )
+
+
+def check_call(stored: StoredGraph, references: References, step: Mapping[str, Any]) -> GraphCall:
+    """An input that `args` leaves out is the session's tensor of the same id."""
+    given, backend, find = named(step, "args"), stored.backend, references.find
+    check_fields("input", given, stored.inputs.keys())
+    operands: list[View[Any]] = []
+    starts: dict[int, int] = {}
+    for name, declared in stored.inputs.items():
+        try:
+            view = _given(references, given[name], declared) if name in given else find(name)
+            if view.layout != declared.layout or view.dtype != declared.dtype:
+                starts[len(operands)] = _start(view, declared)
+            if type(view.storage) is Storage and view.storage.backend is not backend:
+                raise DeviceError(
+                    f"it is on {view.storage.backend.device}, but the graph on {backend.device}",
+                    "device_mismatch",
+                )
+        except Error as error:
+            error.prefix(f"graph: input {name}")
+            raise
+        operands.append(view)
+    written = [operands[number] for number in stored.written]
+    for number, view in zip(stored.written, written, strict=True):
+        if type(view.storage) is not Storage:
+            name = [*stored.inputs][number]
+            raise ArgumentError(f"graph: it writes to input {name}, which must be given by its id")
+    variant = _variant(stored, given, operands, written, starts)
+    for set_name, version, names in stored.weights:
+        operands += map(references.weight_set(set_name, version).__getitem__, names)
+    operands += stored.constants
+    results = [View(dtype, at, Storage(backend, size)) for dtype, at, size in stored.meta.outputs]
+    return GraphCall(
+        *(_GRAPH, stored.meta, operands, results, backend.device),
+        graph=stored,
+        variant=variant,
+        starts=starts,
+        written=written,
+    )
+
+
+def parse_stores(store: object, results: int) -> list[str]:
+    """An id for each of a graph's outputs, or none."""
+    ids = [parse_name("store", each) for each in store] if type(store) is list else []
+    if store is not None and not (type(store) is list and len(ids) == len(set(ids)) == results):
+        raise ArgumentError(
+            f"graph: store must be a list of {results} different ids, one for each output; "
+            f"got {shown(store)}"
+        )
+    return ids
+
+
+def _given(references: References, value: object, declared: DeclaredInput) -> View[Any]:
+    """A bare list or a number takes the input's dtype."""
+    found: Any = references.convert(TENSOR, value)
+    if type(found) in (int, float, bool):
+        found = NumberList((), [found], {type(found)})
+    if type(found) is NumberList:
+        return View(declared.dtype, Layout.row_major(found.shape), found.to_array(declared.dtype))
+    return found if type(found) is View else TENSOR.parse_plain(found)
+
+
+def _start(view: View[Any], declared: DeclaredInput) -> int:
+    """The position of the view's lowest element, if it is such as the input declares."""
+    dtype, (shape, strides, offset) = declared
+    if view.dtype != dtype:
+        raise DTypeError(f"it must be {NAMES[dtype]}; got {NAMES[view.dtype]}")
+    if view.shape != shape:
+        raise ShapeError(f"it must be {list(shape)}; got {list(view.shape)}")
+    if 0 in shape:
+        return 0
+    if any(n > 1 and a != b for n, a, b in zip(shape, strides, view.layout.strides, strict=True)):
+        raise LayoutError(f"its strides must be {list(strides)}; got {list(view.layout.strides)}")
+    return view.layout.offset - offset
+
+
+def _variant(
+    stored: StoredGraph,
+    given: Mapping[str, Any],
+    inputs: Sequence[View[Any]],
+    written: Sequence[View[Any]],
+    starts: dict[int, int],
+) -> Variant:
+    """It moves each of `starts` down to where the device lets a slot start."""
+    shifts, aliases, alignment = [], [], stored.backend.target.slot_alignment
+    for number, start in starts.items():
+        if shift := start % max(alignment // inputs[number].dtype.itemsize, 1):
+            starts[number] -= shift
+            shifts.append((number, shift))
+    if written:
+        # Inputs that are only read may overlap as they like.
+        groups = {view.storage: number for number, view in enumerate(written)}
+        found = [groups.get(e.storage) if type(e.storage) is Storage else None for e in inputs]
+        if len(found) - found.count(None) > len(groups):
+            aliases = [(number, group) for number, group in enumerate(found) if group is not None]
+    key = frozenset(given), tuple(aliases), tuple(shifts)
+    if (variant := stored.variants.get(key)) is None:
+        constant = frozenset(range(len(inputs), len(stored.graph.inputs)))
+        lasting = frozenset(n for n, name in enumerate(stored.inputs) if name not in given)
+        variant = stored.variants[key] = Variant(key, InputFacts(constant, lasting, *key[1:]))
+    return variant
