@@ -7,6 +7,7 @@ import onnxruntime
 import threadpoolctl
 import torch
 
+import compiled
 import conv
 import gradients
 import load
@@ -30,8 +31,12 @@ BENCHMARKS = {
     "loop": resident.level_memory,
     "backward": gradients.conv1d,
     "training": gradients.level_memory,
+    "step": compiled.decoder_step,
+    "fused": compiled.against_uncompiled,
+    "planning": compiled.planning,
     "import": resident.import_time,
     "whisper": whisper.against_transformers,
+    "ctranslate2": whisper.against_ctranslate2,
     "long": whisper.ten_times_the_audio,
 }
 

@@ -1,4 +1,4 @@
-"""whisper-tiny over loopback: against transformers in process, and on ten times the audio."""
+"""whisper-tiny over loopback: against its peers in process, and on ten times the audio."""
 
 import contextlib
 import statistics
@@ -96,6 +96,40 @@ def against_transformers(engine: Engine) -> None:
     verdict("whole transcription", ratios["Samples to text"], least=1.3)
     verdict("encoder", ratios["Encoder"], least=1.2)
     verdict("round trips a token", trips / len(heard.tokens), most=1)
+
+
+def against_ctranslate2(engine: Engine) -> None:
+    import ctranslate2
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    processor = transformers.WhisperProcessor.from_pretrained(MODEL)
+    with tempfile.TemporaryDirectory() as folder:
+        ctranslate2.converters.TransformersConverter(MODEL).convert(folder, force=True)
+        threads = torch.get_num_threads()
+        model = ctranslate2.models.Whisper(folder, compute_type="float32", intra_threads=threads)
+    prompt = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
+    samples = _recordings()[0]
+
+    def their_text() -> str:
+        features = processor(samples, sampling_rate=RATE, return_tensors="np").input_features
+        (result,) = model.generate(
+            ctranslate2.StorageView.from_array(features), [prompt], beam_size=1
+        )
+        return processor.decode(result.sequences_ids[0], skip_special_tokens=True).strip()
+
+    with _served_model() as (whisper, client, _):
+        assert whisper.transcribe(samples, language="en").text == their_text()
+        runners = {"ours": lambda: whisper.transcribe(samples, language="en"), "theirs": their_text}
+        seconds = race(runners, rounds=5)
+        arena = whisper._encoder.__call__.explain(client.zeros((80, 3000))).arena_bytes
+    table_head(f"{MODEL}, samples to text", "ms", f"CTranslate2 {ctranslate2.__version__} ms")
+    table_row(seconds["ours"] * 1e3, seconds["theirs"] * 1e3)
+    print()
+    verdict("against CTranslate2", seconds["theirs"] / seconds["ours"], least=1.3)
+    # The most is alive in a feed-forward layer: the residual, its norm, and four times its width.
+    alive = 1500 * 384 * (1 + 1 + 4) * 4
+    verdict("the encoder's arena over its live tensors", arena / alive, most=1.2)
 
 
 def ten_times_the_audio(engine: Engine) -> None:

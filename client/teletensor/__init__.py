@@ -3,6 +3,7 @@
 from . import _functions, optim
 from ._autograd.mode import no_grad
 from ._client import AsyncClient, Client
+from ._compile.function import compile
 from ._connect import connect, connect_async
 from ._functions import *  # noqa: F403 - one function for each op
 from ._local import local
@@ -67,6 +68,7 @@ __all__ = [
     "__version__",
     "bfloat16",
     "bool",
+    "compile",
     "connect",
     "connect_async",
     "float16",

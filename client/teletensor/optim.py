@@ -1,12 +1,15 @@
 """Optimizers, with PyTorch's arguments and updates. A step only queues ops."""
 
+import collections
 import math
 import numbers
 from collections.abc import Iterable
 
 from ._autograd.mode import no_grad
 from ._tensor.tensor import Tensor
+from ._tracing import Cell
 from .spec.errors import ArgumentError, shown
+from .spec.gradients import widened
 
 __all__ = ["SGD", "AdamW"]
 
@@ -15,6 +18,13 @@ def _check_range(most: float = math.inf, **values: float) -> None:
     for name, value in values.items():
         if not (isinstance(value, numbers.Real) and 0 <= value < most):
             raise ArgumentError(f"{name} must be at least 0 and below {most}; got {shown(value)}")
+
+
+def _plus(tensor: Tensor, other: Tensor, factor: float | Tensor) -> Tensor:
+    """`tensor + factor * other`. In a compiled function, a factor that can change is a tensor."""
+    if not isinstance(factor, Tensor):
+        return tensor.add(other, factor)
+    return (widened(tensor) + widened(other) * factor).to_dtype(tensor.dtype)
 
 
 class _Optimizer:
@@ -27,8 +37,18 @@ class _Optimizer:
             )
         self._params = list(dict.fromkeys(self._params))
         _check_range(lr=lr)
-        # The user may change the learning rate between steps.
-        self.lr = lr
+        self._lr = Cell(lr)
+        # How many times each parameter has been updated.
+        self._steps = collections.Counter[Tensor]()
+
+    @property
+    def lr(self) -> float:
+        """The learning rate, which may be set between steps."""
+        return self._lr.get()
+
+    @lr.setter
+    def lr(self, lr: float) -> None:
+        self._lr.set(lr)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Set each parameter's `grad` to None, or to zeros."""
@@ -62,19 +82,24 @@ class SGD(_Optimizer):
             raise ArgumentError("nesterov needs a momentum, and no dampening")
         self._momentum, self._dampening = momentum, dampening
         self._weight_decay, self._nesterov = weight_decay, nesterov
-        self._velocities: dict[Tensor, Tensor] = {}
+        self._velocities = {param: Cell[Tensor | None](None) for param in self._params}
 
     def _update(self, param: Tensor, grad: Tensor) -> None:
+        def factors(lr: float) -> tuple[float, float]:
+            self._steps[param] += 1
+            return -lr, 1 - self._dampening if self._steps[param] > 1 else 1
+
+        rate, undamped = self._lr.derive(factors, 2, param)
         if self._weight_decay:
             grad = grad.add(param, self._weight_decay)
         if self._momentum:
-            if (velocity := self._velocities.get(param)) is None:
+            if (velocity := self._velocities[param].get(zeros_like=grad)) is None:
                 velocity = grad.clone()
             else:
-                velocity = (velocity * self._momentum).add(grad, 1 - self._dampening)
-            self._velocities[param] = velocity
+                velocity = _plus(velocity * self._momentum, grad, undamped)
+            self._velocities[param].set(velocity)
             grad = grad.add(velocity, self._momentum) if self._nesterov else velocity
-        param.sub_(grad, self.lr)
+        param.copy_(_plus(param, grad, rate))
 
 
 class AdamW(_Optimizer):
@@ -90,17 +115,28 @@ class AdamW(_Optimizer):
         _check_range(eps=eps, weight_decay=weight_decay)
         _check_range(1, beta1=betas[0], beta2=betas[1])
         self._betas, self._eps, self._weight_decay = betas, eps, weight_decay
-        # Each parameter's count of steps, and the running means of its gradient and its square.
-        self._moments: dict[Tensor, tuple[int, Tensor | float, Tensor | float]] = {}
+        # The running means of each parameter's gradient, and of its square.
+        self._means = {param: Cell[Tensor | None](None) for param in self._params}
+        self._squares = {param: Cell[Tensor | None](None) for param in self._params}
 
     def _update(self, param: Tensor, grad: Tensor) -> None:
-        (first, second), (steps, mean, square) = self._betas, self._moments.get(param, (0, 0, 0))
+        first, second = self._betas
+
+        def factors(lr: float) -> tuple[float, float, float]:
+            self._steps[param] += 1
+            first_bias, second_bias = (1 - beta ** self._steps[param] for beta in self._betas)
+            return 1 - lr * self._weight_decay, -lr / first_bias, math.sqrt(second_bias)
+
+        decay, rate, correction = self._lr.derive(factors, 3, param)
         # In 16 bits, the square and eps would vanish.
-        grad = grad.float() if grad.dtype.itemsize == 2 else grad
-        mean = (grad * (1 - first)).add(mean, first)
-        square = (grad * grad * (1 - second)).add(square, second)
-        steps += 1
-        self._moments[param] = steps, mean, square
-        spread = square.sqrt() / math.sqrt(1 - second**steps) + self._eps
-        decayed = param.to_dtype(grad.dtype) * (1 - self.lr * self._weight_decay)
-        param.copy_(decayed.sub(mean / spread, self.lr / (1 - first**steps)))
+        grad = widened(grad)
+        mean = _running_mean(self._means[param], grad, first)
+        square = _running_mean(self._squares[param], grad * grad, second)
+        spread = square.sqrt() / correction + self._eps
+        param.copy_(_plus(widened(param) * decay, mean / spread, rate))
+
+
+def _running_mean(mean: Cell[Tensor | None], latest: Tensor, beta: float) -> Tensor:
+    share, before = latest * (1 - beta), mean.get(zeros_like=latest)
+    mean.set(updated := share if before is None else share.add(before, beta))
+    return updated

@@ -16,6 +16,12 @@ is_enabled = contextvars.ContextVar("teletensor_gradients", default=True)
 _outer = contextvars.ContextVar[Any]("teletensor_outer_gradients", default=None)
 
 
+def is_deferred(function: object) -> bool:
+    """Whether a call returns before the function's body has run."""
+    checks = inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction
+    return any(check(function) for check in checks)
+
+
 class no_grad:
     """Record no gradients in this thread or task: `with tt.no_grad():`, or `@tt.no_grad()`."""
 
@@ -29,12 +35,7 @@ class no_grad:
         _outer.set(further_out)
 
     def __call__(self, function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
-        checks = (
-            inspect.isgeneratorfunction,
-            inspect.iscoroutinefunction,
-            inspect.isasyncgenfunction,
-        )
-        if any(check(function) for check in checks):
+        if is_deferred(function):
             raise ArgumentError(
                 "@no_grad() would end before a generator or a coroutine starts; "
                 "use `with tt.no_grad():` inside it"

@@ -34,15 +34,14 @@ class _Called(Node):
         rules = op.gradients_for(call.meta.result.params)
         self._rules = {name: rules[name] for name in (*edges, ALL_OPERANDS) if name in rules}
         self._plain: dict[str, Any] = {}
-        # Each tensor is saved with its storage's version. This is None once they are released.
-        self._saved: dict[str, tuple[Any, int]] | None = {}
+        self.saved = saved = {}
         for name in {name for rule in self._rules.values() for name in rule.needs}:
             if name == "out":
-                self._saved[name] = _saved(out._view, out)
+                saved[name] = _saved(out._view, out)
             elif name in op.tensor_names:
-                self._saved[name] = _saved(call.arguments.get(name), out)
+                saved[name] = _saved(call.arguments.get(name), out)
             elif name in op.result_names:
-                self._saved[name] = _saved(results[op.result_names.index(name)]._view, out)
+                saved[name] = _saved(results[op.result_names.index(name)]._view, out)
             else:
                 self._plain[name] = self._plain_value(call, name)
 
@@ -50,21 +49,21 @@ class _Called(Node):
         if name == "shapes":
             return {key: each.shape for key, each in call.arguments.items() if type(each) is View}
         if name == "wanted":
-            return self.edges.keys()
+            return tuple(self.edges)
         if name == "params":
             return call.meta.result.params
         return call.arguments.get(name, self._op.parameters[name].default)
 
     def gradients(self, grad: Tracked) -> dict[str, Tracked]:
         op, known = self._op.name, self._plain.copy()
-        if ALL_OPERANDS not in self._rules and self._rules.keys() != self.edges.keys():
-            raise ArgumentError(f"backward: {op} has no gradient; detach() its operands")
-        if self._saved is None:
+        if self.saved is None:
             raise ArgumentError(
                 f"backward: an earlier backward has freed what {op} saved; compute the result "
                 "again, or pass retain_graph=True the first time"
             )
-        for name, (value, version) in self._saved.items():
+        if ALL_OPERANDS not in self._rules and self._rules.keys() != self.edges.keys():
+            raise ArgumentError(f"backward: {op} has no gradient; detach() its operands")
+        for name, (value, version) in self.saved.items():
             if isinstance(value, Tracked) and value._view.storage.version != version:
                 raise ArgumentError(
                     f"backward: {op} needs its {'result' if name == 'out' else name}, whose "
@@ -77,10 +76,6 @@ class _Called(Node):
         }
         together = parts.get(ALL_OPERANDS, parts)
         return {name: together[name] for name in self.edges}
-
-    def release(self) -> None:
-        if self._saved:
-            self._saved = None
 
 
 def _saved(argument: Any, like: Tracked) -> tuple[Any, int]:
@@ -130,28 +125,37 @@ def is_write_recorded(op: Op, given: dict[str, Any]) -> bool:
 def record_write(op: Op, given: dict[str, Any]) -> Tracked:
     """Run an in-place op that a gradient passes through."""
     target: Tracked = given["input"]
-    storage, root = target._view.storage, root_of(target)
-    if root is not None and isinstance(root.node, Leaf):
-        raise ArgumentError(
-            f"{op.name}: a tensor that requires_grad_() marked, or a view of it, can be written "
-            "only under tt.no_grad()"
-        )
+    check_recorded_write(op.name, target)
     src: Any = given.get("src")
     if op.name != "copy_":
         others = {name: each for name, each in given.items() if name != "input"}
         # The op's rule may need the values that are about to be overwritten.
         src = getattr(target.clone(), op.name.rstrip("_"))(**others)
-    root = root or Root(storage.layout)
-    check_no_overlap(root.layout)
-    edges = {}
-    if isinstance(src, Tracked) and (edge := edge_to(src)):
-        edges["src"] = edge
-    if root.node is not None:
-        edges["input"] = Edge(root.node, root.layout, root.layout, target.dtype, target.device)
     with no_grad():
         target.copy_(src)
-    if is_float(target.dtype) and target.numel():
-        root.node = _Overwritten(edges, target._view.layout, root.layout)
-        if target._root is None:
-            storage.root = root
+    note_write(target, edge_to(src) if isinstance(src, Tracked) else None)
     return target
+
+
+def check_recorded_write(writer: str, target: Tracked) -> None:
+    root = root_of(target)
+    if root is not None and isinstance(root.node, Leaf):
+        raise ArgumentError(
+            f"{writer}: a tensor that requires_grad_() marked, or a view of it, can be written "
+            "only under tt.no_grad()"
+        )
+    check_no_overlap(target._view.storage.layout if root is None else root.layout)
+
+
+def note_write(target: Tracked, src: Edge | None) -> None:
+    """Have the target's root lead to what was just written to the target."""
+    if not is_float(target.dtype) or not target.numel():
+        return
+    storage = target._view.storage
+    root = root_of(target) or Root(storage.layout)
+    edges = {} if src is None else {"src": src}
+    if root.node is not None:
+        edges["input"] = Edge(root.node, root.layout, root.layout, target.dtype, target.device)
+    root.node = _Overwritten(edges, target._view.layout, root.layout)
+    if target._root is None:
+        storage.root = root

@@ -8,11 +8,15 @@ import heapq
 import itertools
 from typing import Any, NamedTuple, Self
 
+from .._tracing import Cell, active
 from ..spec.dtypes import DType
 from ..spec.gradients import summed_to, through_view
 from ..spec.layout import Layout, View
 from ..spec.value import Value
 from .mode import is_enabled, no_grad
+
+# The tensors that a node's `gradients` needs, each with its storage's version when it was saved.
+Saved = dict[str, tuple[Any, int]]
 
 _node_numbers = itertools.count()
 
@@ -40,6 +44,8 @@ class Tracked(Value):
     def _with_layout(self, layout: Layout) -> Self:
         storage = self._view.storage
         view = type(self)(View(self._view.dtype, layout, storage))
+        if (tracer := active.get()) is not None:
+            tracer.tape.note_view(self, view)
         is_cut_off = storage.client_state.has_gradients and not is_enabled.get() and edge_to(self)
         view._root = NoGradRoot(layout) if is_cut_off else self._root
         return view
@@ -48,6 +54,8 @@ class Tracked(Value):
         """The same view, under another root."""
         tensor = type(self)(self._view)
         tensor._root = root
+        if (tracer := active.get()) is not None:
+            tracer.tape.note_view(self, tensor)
         return tensor
 
 
@@ -57,6 +65,8 @@ class Node:
     def __init__(self, edges: dict[str, "Edge"]) -> None:
         # There is an edge to each operand that wants a gradient. Their nodes have lower numbers.
         self.edges, self.number = edges, next(_node_numbers)
+        # This is None once they are released.
+        self.saved: Saved | None = {}
 
     def gradients(self, grad: Tracked) -> dict[str, Tracked]:
         """A gradient for each edge. It may still be broadcast, and in another dtype."""
@@ -64,6 +74,14 @@ class Node:
 
     def release(self) -> None:
         """Let go of the tensors that `gradients` needs."""
+        if self.saved:
+            self.saved = None
+
+    def copied(self, edges: dict[str, "Edge"], saved: Saved | None) -> Self:
+        """A new node for the same call on other tensors."""
+        node = object.__new__(type(self))
+        vars(node).update(vars(self), edges=edges, saved=saved, number=next(_node_numbers))
+        return node
 
 
 class Leaf(Node):
@@ -71,7 +89,7 @@ class Leaf(Node):
 
     def __init__(self) -> None:
         super().__init__({})
-        self.grad: Tracked | None = None
+        self.grad: Cell[Tracked | None] = Cell(None)
         # Graphs that were recorded earlier still lead here after it is unmarked.
         self.is_marked = True
 
@@ -107,7 +125,14 @@ class Edge(NamedTuple):
         return grad if self.view == self.root else through_view(grad, self.view, self.root)
 
 
+def may_have_gradients(storage: Any) -> bool:
+    """If not, the tape is skipped. A trace may be replayed after the first tensor is marked."""
+    return storage.client_state.has_gradients or active.get() is not None
+
+
 def root_of(tensor: Tracked) -> Root | None:
+    if (tracer := active.get()) is not None:
+        tracer.tape.note_use(tensor)
     root: Root | None = tensor._root or tensor._view.storage.root
     return root
 
@@ -123,10 +148,12 @@ def edge_to(tensor: Tracked) -> Edge | None:
 def run_backward(start: Edge, seed: Tracked, retain_graph: bool) -> None:
     """Add to each leaf's gradient. If this raises, no leaf has changed and no node is released."""
     pending, waiting = {start.node: start.to_root(seed)}, [(-start.node.number, start.node)]
-    visited, reached = [], []
+    visited, reached, tracer = [], [], active.get()
     while waiting:
         _, node = heapq.heappop(waiting)
         grad = pending.pop(node)
+        if tracer is not None:
+            tracer.tape.check_backward(node)
         if isinstance(node, Leaf):
             reached += [(node, grad)] * node.is_marked
             continue
@@ -142,12 +169,12 @@ def run_backward(start: Edge, seed: Tracked, retain_graph: bool) -> None:
     taken = {seed._view.storage}
     for leaf, grad in reached:
         storage = grad._view.storage
-        if leaf.grad is not None:
-            leaf.grad.copy_(leaf.grad + grad)
+        if (total := leaf.grad.get(zeros_like=grad)) is not None:
+            total.copy_(total + grad)
         elif storage in taken or storage.size != grad.numel() or not grad.is_contiguous():
-            leaf.grad = grad.clone()
+            leaf.grad.set(grad.clone())
         else:
-            leaf.grad = grad._with_root(None)
+            leaf.grad.set(grad._with_root(None))
             taken.add(storage)
     if not retain_graph:
         for node in visited:

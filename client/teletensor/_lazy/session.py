@@ -11,11 +11,30 @@ from typing import Any, NamedTuple
 
 from .._http.connection import Headers, Request, is_timeout
 from ..spec.codec import Message
-from ..spec.errors import Error, SessionGoneError, TooLargeError, TransportError, from_reply
+from ..spec.errors import (
+    AuthError,
+    Error,
+    OverloadedError,
+    RequestTimeoutError,
+    ServerError,
+    SessionGoneError,
+    TooLargeError,
+    TransportError,
+    from_reply,
+)
+from ..spec.graph import ITEMS_PER_OPERAND
 from ..spec.names import AFTER_SEQ_HEADER, SESSION_HEADER
 from ..spec.outline import BYTES_PER_ITEM
 from .step_queue import SentBatch, StepQueue
-from .steps import Caller, Failure, StorageRecord, fail_steps_with_same_weights, propagate_failures
+from .steps import (
+    Caller,
+    Failure,
+    GraphStep,
+    RemoteGraph,
+    StorageRecord,
+    fail_steps_with_same_weights,
+    propagate_failures,
+)
 from .tasks import BlockingCall, Exclusive, StartRenewals, Task, Value
 
 # Seconds between the attempts at a request whose connection broke.
@@ -30,6 +49,15 @@ _MAX_BATCH_LOAD = 1.25
 # Work is in multiply-adds; this much takes some tens of seconds on a few CPU cores.
 _MAX_BATCH_STEPS, _MAX_BATCH_WORK = 4096, 1e12
 _MAX_BATCH_DATA_BYTES = 8 * 2**20
+# These say nothing against the request itself, so the steps that wait for it stay queued.
+_PASSING_ERRORS = (
+    AuthError,
+    OverloadedError,
+    RequestTimeoutError,
+    ServerError,
+    SessionGoneError,
+    TransportError,
+)
 _CLOSED = "the client is closed, and its tensors have ended with it"
 
 
@@ -38,10 +66,11 @@ class ServerInfo(NamedTuple):
 
     default_device: str
     devices: tuple[str, ...]
-    # A batch is full at this many bytes of inline data, steps, or multiply-adds.
+    # A batch is full at this many bytes of inline data, steps, multiply-adds, or graphs' operands.
     batch_bytes: int
     batch_steps: float
     batch_work: float
+    batch_operands: float
 
 
 class Lease:
@@ -97,6 +126,7 @@ class ClientSession:
                 min(_MAX_BATCH_DATA_BYTES, inline_bytes // 2 + 1),
                 min(_MAX_BATCH_STEPS, limits["max_steps"] / _MAX_BATCH_LOAD),
                 min(_MAX_BATCH_WORK, limits["max_batch_work"] / 2),
+                limits["max_body_items"] / ITEMS_PER_OPERAND / 2,
             )
         except (KeyError, TypeError):
             raise TransportError("/info lists no devices; is that a teletensor server?") from None
@@ -138,6 +168,23 @@ class ClientSession:
             record.is_resident = True
 
         yield Exclusive(self._with_lease(put))
+
+    def explain(self, step: GraphStep) -> Task[Message]:
+        """Have the server time the launches of a call, after what is queued."""
+        reads = [Read({}, record) for record in step.reads]
+
+        def post(lease: Lease) -> Task[Message]:
+            yield from self._run_queue(lease, ())
+            self._raise_if_spoiled(reads)
+            yield from _put_graph(lease, step.graph)
+            path, body = f"/graphs/{step.graph.id}/explain", {"args": step.fields["args"]}
+            reply: Message = yield from send_with_retries(
+                Request("POST", path, body, lease.headers)
+            )
+            return reply
+
+        report: Message = yield Exclusive(self._with_lease(post))
+        return report
 
     def renew(self) -> Task[None]:
         """Renew the lease, and free dead storages.
@@ -252,6 +299,9 @@ class ClientSession:
         assert lease.unsettled is not None
         (batch, seq), reply = lease.unsettled, {}
         if not batch.is_answered:
+            if not (yield from _put_graphs(lease, batch)):
+                lease.unsettled = None
+                return None
             body = {"seq": seq if batch.is_numbered else None, "fetch": fetch, **batch.request()}
             try:
                 reply = yield from send_with_retries(Request("POST", "/run", body, lease.headers))
@@ -295,6 +345,30 @@ class ClientSession:
                 # A 413 that is not in our format is a proxy's, whose limit /info does not give.
                 self._default_max_load = self._max_load
         return True
+
+
+def _put_graphs(lease: Lease, batch: SentBatch) -> Task[bool]:
+    """Send the graphs that the batch calls. False if one was refused, and its calls have failed."""
+    calls = [step for step in batch.sent if type(step) is GraphStep]
+    for graph in dict.fromkeys(step.graph for step in calls):
+        try:
+            yield from _put_graph(lease, graph)
+        except _PASSING_ERRORS:
+            raise
+        except Error as refusal:
+            for step in calls:
+                if step.graph is graph:
+                    step.fail(from_reply(refusal.status, refusal.code, str(refusal)))
+            return False
+    return True
+
+
+def _put_graph(lease: Lease, graph: RemoteGraph) -> Task[None]:
+    if graph.lease is not lease:
+        yield from send_with_retries(
+            Request("PUT", f"/graphs/{graph.id}", graph.body, lease.headers)
+        )
+        graph.lease = lease
 
 
 def _spoiled(record: StorageRecord | None, batch: SentBatch) -> Failure | None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, cast, overload
 
 from .._http.connection import AsyncConnection, BlockingConnection
+from .._tracing import active
 from ..spec.codec import Message
 from ..spec.errors import ArgumentError, DeviceError
 from ..spec.layout import Layout, View
@@ -74,6 +75,7 @@ class RemoteStorage:
         "client_state",
         "device",
         "layout",
+        "narrowed",
         "record",
         "reference",
         "root",
@@ -96,8 +98,11 @@ class RemoteStorage:
         # For autograd: a count of in-place writes, and the tape's root for what was last written.
         self.version = 0
         self.root: Any = None
+        # If `narrow` has copied it from another tensor, where writes to it must go too.
+        self.narrowed: Any = None
         if weight is None:
-            self.record = state.session.queue.add_storage(self)
+            tracer = active.get()
+            self.record = (tracer.steps if tracer else state.session.queue).add_storage(self)
             self.reference: Message = {"id": self.record.id}
         else:
             self.reference = weight

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..spec.codec import Message
@@ -94,6 +94,23 @@ class Step:
         self.failure = Failure(error, self.caller)
 
 
+class RemoteGraph:
+    """A graph's wire form. Its id is freed on the server when it dies, as a storage's is."""
+
+    def __init__(self, body: Message, add_storage: Callable[[object], StorageRecord]) -> None:
+        self.body, self.id = body, add_storage(self).id
+        # The lease of the session that has been sent it.
+        self.lease: object = None
+
+
+class GraphStep(Step):
+    """The call of a graph, which is sent ahead of the first batch that needs it."""
+
+    __slots__ = ("graph",)
+
+    graph: RemoteGraph
+
+
 def fail_steps_with_same_weights(refused: Step, steps: Iterable[Step]) -> None:
     """Fail the steps that use the replaced or deleted weight set that `refused` uses.
 
@@ -106,6 +123,9 @@ def fail_steps_with_same_weights(refused: Step, steps: Iterable[Step]) -> None:
 
 
 def _weight_sets(step: Step) -> set[tuple[str, str]]:
+    if type(step) is GraphStep:
+        # Its graph may use other sets than its arguments name.
+        return set()
     args = step.fields["args"]
     weights = [each for each in (*args.values(), *args.get("tensors", ())) if type(each) is dict]
     return {(w["weight"].partition("/")[0], w["version"]) for w in weights if "weight" in w}

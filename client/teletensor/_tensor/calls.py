@@ -13,6 +13,7 @@ from .._lazy.session import Read
 from .._lazy.state import ClientState, RemoteStorage, RemoteView, reference_to
 from .._lazy.steps import Step, StorageRecord
 from .._lazy.tasks import Task
+from .._tracing import active
 from ..spec.codec import Message
 from ..spec.declare.kinds import DTYPE, Kind
 from ..spec.dtypes import NAMES, Array
@@ -26,7 +27,7 @@ from ..spec.tensors import tensor_fields
 from ..spec.value import Value
 
 # A larger array is uploaded at the call. A smaller one is copied, and sent with the batch.
-UPLOADED_ABOVE_BYTES = 2**20
+_UPLOADED_ABOVE_BYTES = 2**20
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -108,13 +109,13 @@ def enqueue(
             raise device_mismatch(op.name, "device", named, home or named)
         home = named
     target = _target(op, arguments) if op.in_place else None
-    server_info = session.server_info or state.server_info()
+    server_info, tracer = session.server_info or state.server_info(), active.get()
     load = 1 / server_info.batch_steps + meta.cost / server_info.batch_work
     # An upload's storage must live until the step that reads it is queued, or it would be freed.
     uploads = []
     for name in inline:
         view = arguments[name]
-        if view.storage.nbytes > UPLOADED_ABOVE_BYTES and state.can_block and not borrow:
+        if is_uploaded(state, view) and not borrow:
             uploads.append(uploaded := upload(state, view, home))
             args[name] = uploaded.storage.reference
             assert uploaded.storage.record is not None
@@ -123,11 +124,13 @@ def enqueue(
             elements = view.storage if borrow else view.storage.copy()
             args[name] = tensor_fields(View(view.dtype, view.layout, elements))
             load += elements.nbytes / server_info.batch_bytes
+    if tracer is not None:
+        results = _new_views(state, home, meta) if target is None else [target]
+        tracer.steps.add_step(call, args, results, home)
+        return results
     if op.takes_list:
         fields["args"] = op.regrouped(args)
-    queue = session.queue
-    if queue.load + load > 1 and queue.steps:
-        state.driver.run_soon(session.flush)
+    make_room(state, load)
     written: list[Any]
     if target is not None:
         results, written = [target], [target.storage.record]
@@ -141,14 +144,26 @@ def enqueue(
         storage = RemoteStorage(state, home, layout, size)
         results, written = [View(dtype, layout, storage)], [storage.record]
         fields["store"] = storage.reference["id"]
-    queue.add_step(Step(fields, reads, written, load, _users_line(), state.caller()))
+    session.queue.add_step(Step(fields, reads, written, load, users_line(), state.caller()))
     return results
+
+
+def make_room(state: ClientState, load: float) -> None:
+    """Send the queue if one more step of this load would overfill a batch."""
+    queue = state.session.queue
+    if queue.load + load > 1 and queue.steps:
+        state.driver.run_soon(state.session.flush)
 
 
 def _new_views(state: ClientState, device: str, meta: CallMeta) -> list[RemoteView]:
     return [
         View(dtype, at, RemoteStorage(state, device, at, size)) for dtype, at, size in meta.outputs
     ]
+
+
+def is_uploaded(state: ClientState, view: HostView) -> bool:
+    """If it is not, it travels with its step. In a trace that makes it a constant of the graph."""
+    return view.storage.nbytes > _UPLOADED_ABOVE_BYTES and state.can_block and not active.get()
 
 
 def upload(state: ClientState, view: HostView, device: str) -> RemoteView:
@@ -160,6 +175,11 @@ def upload(state: ClientState, view: HostView, device: str) -> RemoteView:
 
 def read(state: ClientState, views: Sequence[RemoteView]) -> Task[list[Array]]:
     """The logical elements of each view, in one request."""
+    if active.get() is not None:
+        raise ArgumentError(
+            "a compiled function cannot read a tensor's value, as {}:{} does; return the tensor, "
+            "or choose with where()".format(*users_line())
+        )
     if any(view.storage.client_state is not state for view in views):
         raise _other_client("fetch: a tensor")
     reads = [Read(reference_to(view), view.storage.record) for view in views]
@@ -184,7 +204,7 @@ def _other_client(what: str) -> DeviceError:
     )
 
 
-def _users_line() -> tuple[str, int]:
+def users_line() -> tuple[str, int]:
     frame: FrameType = sys._getframe(2)
     while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back is not None:
         frame = frame.f_back

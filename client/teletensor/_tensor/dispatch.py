@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from .._autograd.mode import is_enabled
 from .._autograd.recording import edges_of, is_write_recorded, record, record_write
-from .._autograd.tape import Tracked
+from .._autograd.tape import Tracked, may_have_gradients
 from ..spec.dtypes import DType
 from ..spec.layout import View
 from ..spec.numbers import natural_dtype
@@ -48,7 +48,7 @@ def function_for(op: Op, tensor_class: type[Tracked]) -> Callable[..., Any]:
             return op.returned(_run_parts(call, given, device))
         views = enqueue(call, device)
         results = [*map(tensor_class, views)]
-        if views[0].storage.client_state.has_gradients and is_enabled.get():
+        if may_have_gradients(views[0].storage) and is_enabled.get():
             record(call, edges_of(op, given), results)
         return op.returned(results) if has_several_results else results[0]
 
@@ -86,10 +86,15 @@ def _write(op: Op, given: dict[str, Any], device: object) -> Any:
         # This raises the error that says what is wrong with the call.
         return enqueue(bind(op, given), device)
     call = bind(op, _with_cast_src(given, target.dtype) if op is copy_ else given)
-    is_recording = target._view.storage.client_state.has_gradients and is_enabled.get()
-    if is_recording and is_write_recorded(op, given):
+    storage = target._view.storage
+    has_gradient = may_have_gradients(storage) and is_enabled.get() and is_write_recorded(op, given)
+    if storage.narrowed is not None:
+        storage.narrowed.check_writable(op.name, has_gradient)
+    if has_gradient:
         return record_write(op, given)
     enqueue(call, device)
+    if storage.narrowed is not None:
+        storage.narrowed.write_back(storage)
     return target
 
 

@@ -3,6 +3,7 @@
 from typing import Any, Self, cast
 
 from .._autograd.tape import Leaf, Root, Tracked, edge_to, root_of, run_backward
+from .._tracing import active
 from ..spec.dtypes import NAMES, is_float
 from ..spec.errors import ArgumentError, DeviceError, DTypeError, ShapeError, shown
 from ..spec.gradients import filled
@@ -61,18 +62,25 @@ class Gradients(Tracked):
     @property
     def grad(self) -> Self | None:
         """What `backward` has added up for a tensor that `requires_grad_` marked."""
-        return None if self._leaf is None else cast("Self | None", self._leaf.grad)
+        leaf = self._own_leaf()
+        return None if leaf is None else cast("Self | None", leaf.grad.get())
 
     @grad.setter
     def grad(self, grad: Self | None) -> None:
+        leaf = self._own_leaf()
         if grad is not None:
-            if self._leaf is None:
+            if leaf is None:
                 raise ArgumentError("only a tensor that requires_grad_() marked has a grad")
             self._check_matches("grad", grad)
             if grad.dtype != self._view.dtype:
                 raise DTypeError(f"grad must be {NAMES[self._view.dtype]}; got {NAMES[grad.dtype]}")
-        if self._leaf is not None:
-            self._leaf.grad = grad if grad is None else grad.detach()
+        if leaf is not None:
+            leaf.grad.set(grad if grad is None else grad.detach())
+
+    def _own_leaf(self) -> Leaf | None:
+        if (tracer := active.get()) is not None:
+            tracer.tape.note_use(self)
+        return self._leaf
 
     def backward(self, gradient: Operand | None = None, retain_graph: bool = False) -> None:
         """Queue the ops that add to each marked tensor's `grad`.

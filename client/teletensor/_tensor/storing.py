@@ -8,7 +8,7 @@ from ..spec.dtypes import DType
 from ..spec.layout import HostView, Layout, View
 from ..spec.numbers import NumberList, natural_dtype
 from ..spec.ops import copy as copy_ops
-from .calls import UPLOADED_ABOVE_BYTES, bind, enqueue, upload
+from .calls import bind, enqueue, is_uploaded, upload
 
 
 def values_as(data: Any, dtype: DType | None) -> HostView:
@@ -23,7 +23,7 @@ def values_as(data: Any, dtype: DType | None) -> HostView:
 def store(state: ClientState, view: HostView, device: object) -> RemoteView:
     """The view's logical elements as they are now, in a new row-major storage."""
     fills_its_storage = view.layout.is_row_major() and view.layout.numel() == view.storage.size
-    if fills_its_storage and view.storage.nbytes > UPLOADED_ABOVE_BYTES and state.can_block:
+    if fills_its_storage and is_uploaded(state, view):
         packed = View(view.dtype, Layout.row_major(view.shape), view.storage)
         return upload(state, packed, state.find_device(device))
     return enqueue(bind(copy_ops.copy, {"input": view}), device, state)[0]

@@ -1,22 +1,24 @@
 """The `Tensor` class."""
 
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from .._arrays import to_numpy, to_view
 from .._lazy.state import ClientState, HasClientState
+from .._tracing import active
 from ..spec.dtypes import NAMES, Array, bfloat16
 from ..spec.errors import ArgumentError, DTypeError, ShapeError
-from ..spec.layout import HostView, Layout, as_array
+from ..spec.layout import HostView, as_array
 from ..spec.ops import OPS
 from ..spec.value import DTypeLike, Operand, Value
 from .calls import read
 from .dispatch import function_for
 from .gradients import Gradients
 from .in_place import InPlace
+from .narrowing import narrow_at
 from .printing import values_text
 from .storing import store, values_as
 
@@ -58,6 +60,22 @@ class Tensor(InPlace, Gradients):
         while value.ndim > target.ndim and value.shape[0] == 1:
             value = value[0, ...]
         target.copy_(value)
+
+    # Views
+
+    def narrow(self, dim: int, start: "int | Tensor", length: int) -> Self:
+        """With a tensor as `start`, it is a copy, and writes to that copy reach this tensor."""
+        if isinstance(start, Tensor):
+            return narrow_at(self, dim, start, length)
+        return super().narrow(dim, start, length)
+
+    def as_strided(
+        self, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+    ) -> Self:
+        view = super().as_strided(size, stride, storage_offset)
+        if (tracer := active.get()) is not None:
+            tracer.steps.note_as_strided(view._view, storage_offset is not None)
+        return view
 
     # Reading the elements
 
@@ -146,7 +164,7 @@ class Tensor(InPlace, Gradients):
                 f"{caller}: got {count} elements but moves the whole storage, whose physical "
                 f"count is {size}; this view's logical count is {self.numel()}"
             )
-        return self._with_layout(Layout.row_major((size,)))
+        return self.as_strided((size,), (1,), 0)
 
     # Moving to another device or dtype
 

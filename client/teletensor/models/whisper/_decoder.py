@@ -27,27 +27,32 @@ class Decoder:
         self.positions = scope["embed_positions.weight"]
         self.blocks = [_Block(scope / f"layers.{index}", heads) for index in range(layers)]
         self.norm = LayerNorm(scope / "layer_norm")
-        order = client.arange(len(self.positions))
-        self.causal = order[:, None] >= order
+        self.order = client.arange(len(self.positions))
 
+    @tt.compile
     def listen(self, audio: tt.Tensor) -> list[Cache]:
         """A cache for each block, with the encoder's output and no text yet."""
         heads, width = self.blocks[0].text_attention.heads, audio.shape[1]
-        empty = self.client.zeros((len(self.blocks), 2, heads, len(self.positions), width // heads))
         caches = []
-        for block, (text_keys, text_values) in zip(self.blocks, empty, strict=True):
+        for block in self.blocks:
+            text = (self.client.zeros((heads, len(self.positions), width // heads)) for _ in "kv")
             keys, values = block.audio_attention.keys_and_values(audio)
             # Every token reads these through, so one copy that puts each head together pays.
-            caches.append(Cache(text_keys, text_values, keys.contiguous(), values.contiguous()))
+            caches.append(Cache(*text, keys.contiguous(), values.contiguous()))
         return caches
 
-    def __call__(self, tokens: tt.Tensor, start: int, caches: list[Cache]) -> tt.Tensor:
-        """The [tokens, width] states of `tokens`, which follow the `start` that the caches hold."""
-        end = start + len(tokens)
-        mask = self.causal[start:end, :end] if len(tokens) > 1 else None
-        x = tokens.embedding(self.embeddings) + self.positions[start:end]
+    def __call__(
+        self, tokens: tt.Tensor, start: tt.Tensor | int, caches: list[Cache], length: int
+    ) -> tt.Tensor:
+        """The [tokens, width] states of `tokens`, which follow the `start` that the caches hold.
+
+        Attention reads the caches' first `length` positions, and masks those that lie ahead.
+        """
+        places = self.order.narrow(0, start, len(tokens))
+        x = tokens.embedding(self.embeddings) + places.embedding(self.positions)
+        mask = places[:, None] >= self.order[:length]
         for block, cache in zip(self.blocks, caches, strict=True):
-            x = block(x, start, cache, mask)
+            x = block(x, places, cache, mask)
         return self.norm(x)
 
     def prefill(
@@ -58,17 +63,21 @@ class Decoder:
         That is the state of the prompt's first token if it attends only to what the mask lets in.
         """
         if not audio_masks:
-            return self(self.client.tensor(prompt), 0, caches)
+            return self._prefill(self.client.tensor(prompt), caches)
         order = [*range(len(prompt)), *[0] * len(audio_masks)]
         tokens, positions = self.client.tensor([[prompt[index] for index in order], order])
         text = np.eye(len(order), dtype=bool)
         text[: len(prompt), : len(prompt)] = np.tri(len(prompt))
         audio = np.stack([*[np.ones_like(audio_masks[0])] * len(prompt), *audio_masks])
-        masks = self.client.tensor(np.hstack([text, audio]))
+        masks, count = self.client.tensor(np.hstack([text, audio])), len(order)
         x = tokens.embedding(self.embeddings) + positions.embedding(self.positions)
         for block, cache in zip(self.blocks, caches, strict=True):
-            x = block(x, 0, cache, masks[:, : len(order)], masks[:, len(order) :])
+            x = block(x, self.order[:count], cache, masks[:, :count], masks[:, count:])
         return self.norm(x)
+
+    @tt.compile
+    def _prefill(self, prompt: tt.Tensor, caches: list[Cache]) -> tt.Tensor:
+        return self(prompt, 0, caches, len(prompt))
 
 
 class _Block:
@@ -82,14 +91,15 @@ class _Block:
     def __call__(
         self,
         x: tt.Tensor,
-        start: int,
+        places: tt.Tensor,
         cache: Cache,
-        mask: tt.Tensor | None,
+        mask: tt.Tensor,
         audio_mask: tt.Tensor | None = None,
     ) -> tt.Tensor:
-        normed, end = self.text_norm(x), start + len(x)
-        keys, values = cache.text_keys[:, :end], cache.text_values[:, :end]
-        keys[:, start:], values[:, start:] = self.text_attention.keys_and_values(normed)
+        normed, length = self.text_norm(x), mask.shape[1]
+        new_keys, new_values = self.text_attention.keys_and_values(normed)
+        keys = cache.text_keys.index_copy_(1, places, new_keys)[:, :length]
+        values = cache.text_values.index_copy_(1, places, new_values)[:, :length]
         x = x + self.text_attention(normed, keys, values, mask)
         x = x + self.audio_attention(
             self.audio_norm(x), cache.audio_keys, cache.audio_values, audio_mask

@@ -13,6 +13,7 @@ class Encoder:
         self.blocks = [_Block(scope / f"layers.{index}", heads) for index in range(layers)]
         self.norm = LayerNorm(scope / "layer_norm")
 
+    @tt.compile
     def __call__(self, spectrogram: tt.Tensor) -> tt.Tensor:
         """[bands, 3000] to [1500, width]."""
         x = spectrogram.conv1d(*self.conv1, padding=1).gelu()

@@ -27,7 +27,10 @@ class LogMel:
 
     def __call__(self, samples: Samples) -> tt.Tensor:
         """[bands, 3000], for up to one window of samples."""
-        signal = self._client.tensor(samples[None]).pad((0, WINDOW - len(samples)))
+        return self._spectrogram(self._client.tensor(samples[None]).pad((0, WINDOW - len(samples))))
+
+    @tt.compile
+    def _spectrogram(self, signal: tt.Tensor) -> tt.Tensor:
         centred = signal.pad((_FRAME // 2, _FRAME // 2 - _HOP), mode="reflect")
         # A short-time Fourier transform is a strided convolution with sinusoids.
         spectrum = centred.conv1d(self._fourier, stride=_HOP)

@@ -6,7 +6,6 @@ cost clean speech nothing: words for sound that holds none, and a phrase repeate
 
 import zlib
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +15,11 @@ import teletensor as tt
 
 from ._decoder import Cache, Decoder
 from ._language import Detection
+from ._pacing import Pacing
 from ._vocabulary import Vocabulary
 
-# A pick feeds the next step where it lies, so steps can share a round trip. Those after the end
-# of the text are wasted, which is why there are not more.
-_STEPS_PER_READ = 2
-# Hardly any text is shorter, so these are not wasted.
-_STEPS_IN_FIRST_READ = 4
+# A step attends to the caches up to a power of two, so that a few traces serve every position.
+_SHORTEST_CACHE = 32
 # Bounds the logits that the server holds while a text is scored.
 _SCORED_AT_ONCE = 64
 
@@ -70,6 +67,7 @@ class Search:
         self.later_bias = client.tensor(bias)
         bias[vocabulary.suppressed_first] = -np.inf
         self.first_bias = client.tensor(bias)
+        self._pacing = Pacing(client)
 
     def tokens(self, prefix: Prefix, detected: Detection, seconds: float) -> tuple[int, ...]:
         """The text's tokens, or none if the sound turns out not to be speech."""
@@ -99,36 +97,54 @@ class Search:
     ) -> tuple[tuple[int, ...], bool]:
         """The tokens, and whether they were cut off as a loop, which takes `check_from` of them."""
         tokens: list[int] = []
-        picks = self._picks(prefix, temperature)
-        while unread := list(islice(picks, _STEPS_PER_READ if tokens else _STEPS_IN_FIRST_READ)):
-            tokens += [each.item() for each in self.client.fetch(*unread)]
-            if self.vocabulary.end in tokens:
-                return tuple(tokens[: tokens.index(self.vocabulary.end)]), False
+        for token in self._pacing.read(self._picks(prefix, temperature)):
+            if token == self.vocabulary.end:
+                break
+            tokens.append(token)
             if len(tokens) > check_from and _repeats(tokens):
                 return tuple(tokens), True
         return tuple(tokens), False
 
     def _picks(self, prefix: Prefix, temperature: float) -> Iterator[tt.Tensor]:
         """Queue one step at a time, and give its pick. Nothing is read."""
-        state, bias = prefix.state, self.first_bias
-        positions, size = len(self.decoder.positions), len(self.head)
+        positions, size, noise = len(self.decoder.positions), len(self.head), None
         if temperature:
             # The argmax of logits plus Gumbel noise is a sample. Each step takes the noise one
             # place further on. The seed is fixed, so that the same audio gives the same text.
             draws = np.random.default_rng(round(10 * temperature)).gumbel(size=positions + size)
             noise = self.client.tensor(temperature * draws, tt.float32)
-        for length in range(len(prefix.prompt), positions):
-            if temperature:
-                bias = bias + noise[length : length + size]
-            pick = state.linear(self.head, bias).argmax(0, keepdim=True)
-            yield pick
-            state, bias = self.decoder(pick, length, prefix.caches)[0], self.later_bias
+        start = len(prefix.prompt)
+        bias = self.first_bias if noise is None else self.first_bias + noise[start : start + size]
+        yield (pick := self._pick(prefix.state, bias))
+        for position in range(start, positions - 1):
+            length = min(max(_SHORTEST_CACHE, 1 << position.bit_length()), positions)
+            bias = self.later_bias
+            if noise is not None:
+                bias = bias + noise[position + 1 : position + 1 + size]
+            yield (
+                pick := self._step(pick, self.decoder.order[position], bias, prefix.caches, length)
+            )
+
+    @tt.compile
+    def _step(
+        self,
+        token: tt.Tensor,
+        position: tt.Tensor,
+        bias: tt.Tensor,
+        caches: list[Cache],
+        length: int,
+    ) -> tt.Tensor:
+        """The token after this one. `position` is a tensor, so that one trace serves many."""
+        return self._pick(self.decoder(token, position, caches, length)[0], bias)
+
+    def _pick(self, state: tt.Tensor, bias: tt.Tensor) -> tt.Tensor:
+        return state.linear(self.head, bias).argmax(0, keepdim=True)
 
     def _score(self, prefix: Prefix, tokens: Sequence[int]) -> _Scores:
         """What the model makes of a text, from one pass over all of it."""
         text = self.client.tensor([*prefix.prompt, *tokens])
         # Each state predicts the token after it, and the last one the end token.
-        states = self.decoder(text, 0, prefix.caches)[len(prefix.prompt) - 1 :]
+        states = self.decoder(text, 0, prefix.caches, len(text))[len(prefix.prompt) - 1 :]
         end = self.vocabulary.end
         wanted = self.client.tensor([[token, end] for token in [*tokens, end]])
         parts = []

@@ -1,0 +1,76 @@
+"""The traces of one function."""
+
+import itertools
+import threading
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from .._tensor.calls import users_line
+from .._tensor.tensor import Tensor
+from ..spec.errors import ArgumentError
+from .trace import Trace
+
+# One signature for each parameter, and then one for each of `_CONTEXT`.
+Key = tuple[Hashable, ...]
+
+_CONTEXT = ("which of its tensors share a storage", "the gradient mode")
+_QUIET_TRACES = 32
+_MOST_TRACES = 1024
+
+
+class TraceCache:
+    def __init__(self, name: str, parameters: Sequence[str]) -> None:
+        self._name = name
+        self._parts = [*(f"its argument {each!r}" for each in parameters), *_CONTEXT]
+        # The newest of a key's traces comes first. The tuples are replaced, and never changed.
+        self._traces: dict[Key, tuple[Trace, ...]] = {}
+        self._made, self._calls = 0, itertools.count(1)
+        # Threads that make the same first call wait for one trace.
+        self._lock = threading.RLock()
+
+    def find(self, key: Key, arguments: list[Tensor]) -> tuple[Trace, list[Any]] | None:
+        """The trace for a call, and the tensors to call it with."""
+        for trace in self._traces.get(key, ()):
+            if (tensors := trace.complete(arguments)) is not None:
+                trace.used_at = next(self._calls)
+                return trace, tensors
+        return None
+
+    def add(
+        self, key: Key, arguments: list[Tensor], make: Callable[[], Trace]
+    ) -> tuple[Trace, list[Any]]:
+        with self._lock:
+            if (found := self.find(key, arguments)) is None:
+                if self._made == _QUIET_TRACES:
+                    self._made += 1
+                    self._warn(key)
+                trace = make()
+                self._made += 1
+                if self._made > _MOST_TRACES:
+                    self._evict()
+                self._traces[key] = (trace, *self._traces.get(key, ()))
+                found = self.find(key, arguments)
+        if found is None:
+            raise ArgumentError(f"another thread changed the state that {self._name} was traced on")
+        return found
+
+    def _evict(self) -> None:
+        held = [(trace, key) for key, traces in self._traces.items() for trace in traces]
+        if len(held) >= _MOST_TRACES:
+            oldest, key = min(held, key=lambda each: each[0].used_at)
+            self._traces[key] = tuple(each for each in self._traces[key] if each is not oldest)
+            if not self._traces[key]:
+                del self._traces[key]
+
+    def _warn(self, key: Key) -> None:
+        variety = [len(set(values)) for values in zip(key, *self._traces, strict=True)]
+        cause = self._parts[variety.index(max(variety))]
+        if len(self._traces) < _QUIET_TRACES // 4:
+            cause = "a learning rate that it reads, or a tensor that it closes over,"
+        warnings.warn_explicit(
+            f"{self._name} has been traced {_QUIET_TRACES} times, because {cause} keeps changing. "
+            "Pass a number that changes as a tensor, and pad tensors to a few shapes",
+            UserWarning,
+            *users_line(),
+        )
