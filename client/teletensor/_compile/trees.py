@@ -15,7 +15,7 @@ def signature(value: Any, tensors: list[Tensor]) -> Hashable:
     if isinstance(value, Tensor):
         tensors.append(value)
         return tensor_signature(value)
-    kind: Hashable = type(value)
+    kind: Any = type(value)
     if isinstance(value, tuple | list):
         return kind, *[signature(each, tensors) for each in value]
     if isinstance(value, float | np.floating):

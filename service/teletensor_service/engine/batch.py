@@ -36,7 +36,7 @@ class Batch(Job):
     def __init__(
         self, engine: Engine, session: Session, references: References, request: Mapping[str, Any]
     ) -> None:
-        references.stored, references.planned = session.tensors, {}
+        references.stored, references.planned, references.left_out = session.tensors, {}, {}
         check_fields("field", request, _FIELDS)
         self.seq = _parse_seq(session, request.get("seq"))
         self._repeats = self.seq == session.seq
@@ -50,7 +50,7 @@ class Batch(Job):
         outputs = self._check_fetches(engine, references, listed(request, "fetch"), nodes)
         frees = {parse_name("an id to free", id) for id in listed(request, "free")}
         engine.limits.check("max_batch_work", sum(each.meta.cost for each in nodes), "the batch")
-        planned, references.planned = references.planned, {}
+        planned, references.planned, references.left_out = references.planned, {}, {}
         stores = {id: view for id, view in planned.items() if id not in frees}
         super().__init__(Graph((), nodes, outputs), session, stores)
         self.frees, self.unplanned_steps = frees, sum(unplanned.values())

@@ -36,8 +36,11 @@ def run_node(
     for operand in node.operands:
         if operand is not None:
             storage = operand.storage
-            is_inline = isinstance(storage, np.ndarray)
-            slots.append(backend.upload(storage) if is_inline else storage.on(backend))
+            if type(storage) is Storage and storage.failure is None:
+                slots.append(storage.data)
+            else:
+                is_inline = isinstance(storage, np.ndarray)
+                slots.append(backend.upload(storage) if is_inline else storage.on(backend))
     for slot, start in starts.items():
         slots[slot] = backend.tail(slots[slot], start)
     first_result = 0 if node.op.in_place else len(slots)

@@ -4,6 +4,7 @@ A packing is kept with the storages that it is made from, so every plan that wan
 a write to any of them drops it.
 """
 
+import operator
 import weakref
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -42,7 +43,7 @@ def add_packings(
         key: Any = packing.key
         if starts:
             key = key, *[starts.get(slot, 0) for slot in packing.sources]
-        sources = [homes[slot] for slot in packing.sources]
+        sources = [*map(homes.__getitem__, packing.sources)]
         storage = _find(key, sources)
         if storage is None and _is_wanted(packing, key, sources[0], reservation):
             storage = yield from _make(packing, slots, deadline)
@@ -56,7 +57,7 @@ def _find(key: Any, sources: list[Any]) -> Storage | None:
     """An inline tensor has no packings."""
     kept = getattr(sources[0], "packed", None)
     packed: Packed | None = kept and (entry := kept.get(key)) and entry.get()
-    if not packed or [each() for each in packed.other_sources] != sources[1:]:
+    if not packed or [*map(operator.call, packed.other_sources)] != sources[1:]:
         return None
     return packed.storage
 

@@ -25,7 +25,7 @@ from .limits import Limits
 from .memory.storage import Resident, Weight
 from .scheduling.context import RequestContext
 from .scheduling.flow import Flow
-from .stores.graphs import WeightInputs
+from .stores.graphs import LeftOut, WeightInputs
 from .stores.weights import WeightSet, WeightStore
 
 Value = TypeVar("Value")
@@ -71,6 +71,8 @@ class References:
         self.stored: Mapping[str, Resident] = {}
         # Results of the request's own steps, which hide what is `stored`.
         self.planned: dict[str, Resident] = {}
+        # By a graph, and the names of the inputs that a call of it gives.
+        self.left_out: dict[tuple[object, ...], LeftOut] = {}
         # The message for an id that is in neither.
         self.missing = "the session has no tensor {!r}"
 

@@ -33,9 +33,9 @@ class Decoder:
     def listen(self, audio: tt.Tensor) -> list[Cache]:
         """A cache for each block, with the encoder's output and no text yet."""
         heads, width = self.blocks[0].text_attention.heads, audio.shape[1]
-        caches = []
+        shape, caches = (heads, len(self.positions), width // heads), []
         for block in self.blocks:
-            text = (self.client.zeros((heads, len(self.positions), width // heads)) for _ in "kv")
+            text = self.client.zeros(shape), self.client.zeros(shape)
             keys, values = block.audio_attention.keys_and_values(audio)
             # Every token reads these through, so one copy that puts each head together pays.
             caches.append(Cache(*text, keys.contiguous(), values.contiguous()))

@@ -1,10 +1,9 @@
 """From a request's body to its message."""
 
-import gc
-
 from teletensor.spec.codec import Buffer, Codec, Message
 from teletensor.spec.outline import CUT_FROM_BYTES
 
+from ...engine.garbage import collection_paused
 from ...engine.memory.quotas import UNCOUNTED_BYTES
 from .exchange import Exchange
 
@@ -29,9 +28,5 @@ def decode(exchange: Exchange, codec: Codec, body: Buffer) -> Message:
     reservation = exchange.context.reservation
     add = reservation.add if len(body) > UNCOUNTED_BYTES else reservation.add_small
     add("the decoded body", items * _BYTES_PER_ITEM + codec.decoded_bytes(data))
-    # Collections would walk millions of new lists again and again, and all under the GIL.
-    gc.disable()
-    try:
+    with collection_paused():
         return codec.parse(text, data)
-    finally:
-        gc.enable()

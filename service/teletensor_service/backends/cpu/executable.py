@@ -19,7 +19,7 @@ from ..launches import ARENA, ERROR_WORDS, Buffer, ErrorSlot, Plan, byte_offset
 from ..protocol import Deadline, DeferredError
 from .native.atomics import stack_words
 from .native.compiler import compile_for_python
-from .native.pointers import Words, address_of, array_address, pointer_to
+from .native.pointers import Words, address_of, array_address, array_addresses, pointer_to
 from .native.tasks import MOST_ARGUMENTS
 from .native.threads import ThreadPool, has_passed, run_tasks
 
@@ -95,9 +95,7 @@ class CpuExecutable:
     def run(
         self, storages: Sequence[Array | None], deadline: Deadline, numbers: Array | None = None
     ) -> Generator[None, None, Sequence[DeferredError]]:
-        bases = [deadline.address, 0, 0, 0, 0]
-        for storage in storages:
-            bases.append(0 if storage is None else array_address(storage))
+        bases = [deadline.address, 0, 0, 0, 0, *array_addresses(storages)]
         if numbers is not None:
             bases[NUMBERS_BASE] = array_address(numbers)
         if self._plan.arena_bytes:

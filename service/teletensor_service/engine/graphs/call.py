@@ -20,11 +20,11 @@ from teletensor.spec.layout import Layout, View
 from teletensor.spec.names import parse_name
 from teletensor.spec.numbers import NumberList
 
-from ...planner.passes.inputs import InputFacts
+from ...planner.passes.inputs import Aliases, InputFacts
 from ..memory.storage import Storage
 from ..references import References
 from ..steps import check_fields, named
-from ..stores.graphs import DeclaredInput, GraphCall, StoredGraph, Variant
+from ..stores.graphs import DeclaredInput, GraphCall, LeftOut, StoredGraph, Variant
 
 
 class _GraphOp(Op):
@@ -47,33 +47,25 @@ def find_graph(graphs: Mapping[str, StoredGraph], id: object) -> StoredGraph:
 
 def check_call(stored: StoredGraph, references: References, step: Mapping[str, Any]) -> GraphCall:
     """An input that `args` leaves out is the session's tensor of the same id."""
-    given, backend, find = named(step, "args"), stored.backend, references.find
+    given, backend = named(step, "args"), stored.backend
     check_fields("input", given, stored.inputs.keys())
-    operands: list[View[Any]] = []
-    starts: dict[int, int] = {}
-    for name, declared in stored.inputs.items():
-        try:
-            view = _given(references, given[name], declared) if name in given else find(name)
-            if view.layout != declared.layout or view.dtype != declared.dtype:
-                starts[len(operands)] = _start(view, declared)
-            if type(view.storage) is Storage and view.storage.backend is not backend:
-                raise DeviceError(
-                    f"it is on {view.storage.backend.device}, but the graph on {backend.device}",
-                    "device_mismatch",
-                )
-        except Error as error:
-            error.prefix(f"graph: input {name}")
-            raise
-        operands.append(view)
+    left_out = references.left_out.get(key := (stored, *given))
+    if left_out is None or not references.planned.keys().isdisjoint(left_out.ids):
+        left_out = references.left_out[key] = _left_out(stored, references, given)
+    operands, starts = left_out.operands.copy(), left_out.starts.copy()
+    storages = left_out.storages.copy()
+    for name, value in given.items():
+        operands[stored.positions[name]] = view = _input(stored, references, name, starts, value)
+        storages.add(id(view.storage))
     written = [operands[number] for number in stored.written]
     for number, view in zip(stored.written, written, strict=True):
         if type(view.storage) is not Storage:
             name = [*stored.inputs][number]
             raise ArgumentError(f"graph: it writes to input {name}, which must be given by its id")
-    variant = _variant(stored, given, operands, written, starts)
-    for set_name, version, names in stored.weights:
-        operands += map(references.weight_set(set_name, version).__getitem__, names)
-    operands += stored.constants
+    # Inputs that are only read may overlap as they like.
+    may_alias = written and len(storages) < len(stored.inputs)
+    aliases = _aliases(operands[: len(stored.inputs)], written) if may_alias else ()
+    variant = _variant(stored, given, operands, aliases, starts)
     results = [View(dtype, at, Storage(backend, size)) for dtype, at, size in stored.meta.outputs]
     return GraphCall(
         *(_GRAPH, stored.meta, operands, results, backend.device),
@@ -82,6 +74,39 @@ def check_call(stored: StoredGraph, references: References, step: Mapping[str, A
         starts=starts,
         written=written,
     )
+
+
+def _left_out(stored: StoredGraph, references: References, given: Mapping[str, Any]) -> LeftOut:
+    starts: dict[int, int] = {}
+    operands = [
+        None if name in given else _input(stored, references, name, starts)
+        for name in stored.inputs
+    ]
+    storages = {id(each.storage) for each in operands if each is not None}
+    for set_name, version, names in stored.weights:
+        operands += map(references.weight_set(set_name, version).__getitem__, names)
+    ids = stored.inputs.keys() - given.keys()
+    return LeftOut([*operands, *stored.constants], starts, ids, storages)
+
+
+def _input(
+    stored: StoredGraph, references: References, name: str, starts: dict[int, int], *given: object
+) -> View[Any]:
+    """The tensor that is given, or else the session's. If it has an offset, `starts` gets that."""
+    declared, backend = stored.inputs[name], stored.backend
+    try:
+        view = _given(references, given[0], declared) if given else references.find(name)
+        if view.layout != declared.layout or view.dtype is not declared.dtype:
+            starts[stored.positions[name]] = _start(view, declared)
+        if type(view.storage) is Storage and view.storage.backend is not backend:
+            raise DeviceError(
+                f"it is on {view.storage.backend.device}, but the graph on {backend.device}",
+                "device_mismatch",
+            )
+    except Error as error:
+        error.prefix(f"graph: input {name}")
+        raise
+    return view
 
 
 def parse_stores(store: object, results: int) -> list[str]:
@@ -119,28 +144,29 @@ def _start(view: View[Any], declared: DeclaredInput) -> int:
     return view.layout.offset - offset
 
 
+def _aliases(inputs: Sequence[View[Any]], written: Sequence[View[Any]]) -> Aliases:
+    groups = {id(view.storage): number for number, view in enumerate(written)}
+    found = ((number, groups.get(id(each.storage))) for number, each in enumerate(inputs))
+    aliases = tuple([(number, group) for number, group in found if group is not None])
+    return aliases if len(aliases) > len(groups) else ()
+
+
 def _variant(
     stored: StoredGraph,
     given: Mapping[str, Any],
     inputs: Sequence[View[Any]],
-    written: Sequence[View[Any]],
+    aliases: Aliases,
     starts: dict[int, int],
 ) -> Variant:
     """It moves each of `starts` down to where the device lets a slot start."""
-    shifts, aliases, alignment = [], [], stored.backend.target.slot_alignment
+    shifts, alignment = [], stored.backend.target.slot_alignment
     for number, start in starts.items():
         if shift := start % max(alignment // inputs[number].dtype.itemsize, 1):
             starts[number] -= shift
             shifts.append((number, shift))
-    if written:
-        # Inputs that are only read may overlap as they like.
-        groups = {view.storage: number for number, view in enumerate(written)}
-        found = [groups.get(e.storage) if type(e.storage) is Storage else None for e in inputs]
-        if len(found) - found.count(None) > len(groups):
-            aliases = [(number, group) for number, group in enumerate(found) if group is not None]
-    key = frozenset(given), tuple(aliases), tuple(shifts)
+    key = frozenset(given), aliases, tuple(sorted(shifts))
     if (variant := stored.variants.get(key)) is None:
-        constant = frozenset(range(len(inputs), len(stored.graph.inputs)))
+        constant = frozenset(range(len(stored.inputs), len(inputs)))
         lasting = frozenset(n for n, name in enumerate(stored.inputs) if name not in given)
         variant = stored.variants[key] = Variant(key, InputFacts(constant, lasting, *key[1:]))
     return variant

@@ -20,6 +20,7 @@ from teletensor.spec.ops.copy import copy
 from teletensor.spec.tensors import parse_counts, parse_layout, parse_shape
 
 from ..engine import Engine
+from ..garbage import collection_paused
 from ..memory.storage import Storage, Weight
 from ..references import References
 from ..steps import check_fields, check_steps, listed, named, parse_step, parse_store
@@ -35,6 +36,7 @@ _BYTES_PER_STEP, _BYTES_PER_TENSOR = 1024, 512
 _MOST_MERGED_BYTES = 256
 
 
+@collection_paused()
 def define_graph(engine: Engine, references: References, request: Mapping[str, Any]) -> StoredGraph:
     check_fields("field", request, _FIELDS)
     limits, backend = engine.limits, engine.devices.find(request.get("device"))

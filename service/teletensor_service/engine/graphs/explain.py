@@ -89,7 +89,8 @@ class _TimedPlan(CachedPlan):
     def __init__(self, backend: Backend, plan: Plan) -> None:
         super().__init__(backend, plan)
         self.seconds, self.packed_bytes = [math.inf] * len(plan.launches), 0
-        self._linked: list[Executable] = []
+        # Each launch alone, and the slots that it uses.
+        self._linked: list[tuple[Executable, list[int]]] = []
 
     def link(self) -> Executable:
         return self
@@ -101,13 +102,14 @@ class _TimedPlan(CachedPlan):
         made = (each for each in plan.packings if storages[each.buffer.slot] is not None)
         self.packed_bytes = sum(each.bytes for each in made)
         if not self._linked:
-            alone = (Plan([_with_arena_in(len(storages), each)], 0) for each in plan.launches)
-            self._linked = [*map(backend.link, alone)]
-        storages = [*storages, backend.allocate(uint8, max(plan.arena_bytes, 1))]
-        for number, executable in enumerate(self._linked):
+            alone = map(_alone, plan.launches)
+            self._linked = [(backend.link(Plan([each], 0)), slots) for each, slots in alone]
+        arena = backend.allocate(uint8, max(plan.arena_bytes, 1))
+        for number, (executable, slots) in enumerate(self._linked):
+            own = [arena if slot == ARENA else storages[slot] for slot in slots]
             backend.synchronize()
             seconds, started_at = 0.0, time.perf_counter()
-            running = executable.run(storages, deadline)
+            running = executable.run(own, deadline)
             try:
                 while True:
                     next(running)
@@ -124,18 +126,22 @@ class _TimedPlan(CachedPlan):
         return errors
 
 
-def _with_arena_in(slot: int, launch: Launch) -> Launch:
-    """The launch, with its temporaries in a slot's storage, which outlasts it."""
+def _alone(launch: Launch) -> tuple[Launch, list[int]]:
+    """The launch on slots of its own, and the plan's slots that they stand for.
+
+    One is for the arena, which must outlast it. Passing every slot would add to its time.
+    """
+    slots: dict[int, int] = {}
 
     def moved(pointer: Any) -> Any:
         buffer = pointer.storage if type(pointer) is View else None
-        if type(buffer) is not Buffer or buffer.slot != ARENA:
+        if type(buffer) is not Buffer or (buffer.slot < 0 and buffer.slot != ARENA):
             return pointer
-        in_slot = Buffer(slot)
+        in_slot = Buffer(slots.setdefault(buffer.slot, len(slots)))
         in_slot.offset = buffer.offset
         return View(pointer.dtype, pointer.layout, in_slot)
 
-    return launch._replace(pointers=[*map(moved, launch.pointers)])
+    return launch._replace(pointers=[*map(moved, launch.pointers)]), [*slots]
 
 
 def _described(launch: Launch, seconds: float) -> dict[str, Any]:

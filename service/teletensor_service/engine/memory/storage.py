@@ -61,7 +61,11 @@ class Storage(Packable):
         """If the memory is lent, move to a copy, and leave it to its borrowers."""
         if self.packed is not None:
             self.drop_packed()
-        if self.data is not None and any(loan() is not None for loan in self._loans):
+        if (
+            self._loans
+            and self.data is not None
+            and any(loan() is not None for loan in self._loans)
+        ):
             copied = self.backend.allocate(self.data.dtype, self.size)
             copied[:] = self.data
             self.data, self._loans = copied, ()

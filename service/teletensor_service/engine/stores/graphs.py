@@ -1,5 +1,6 @@
 """A graph that a session keeps, with its plans, and a call of one."""
 
+import functools
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from ...backends.protocol import Backend
 from ...planner.cache import CachedPlan
 from ...planner.passes.inputs import InputFacts
 from ...planner.plan import plan_graph
+from ..garbage import collection_paused
 from ..memory.cache import Entry
 from ..memory.quotas import HOST, Reservation
 from ..memory.storage import Resident, Weight
@@ -34,6 +36,17 @@ class WeightInputs(NamedTuple):
     set_name: str
     version: str
     names: list[str]
+
+
+class LeftOut(NamedTuple):
+    """A call's operands, with None for those that it gives. A request finds them only once."""
+
+    operands: list[Any]
+    starts: dict[int, int]
+    # Those of the session's tensors among them. A step that stores under one outdates this.
+    ids: set[str]
+    # The `id` of each of those tensors' storages.
+    storages: set[int]
 
 
 class Variant:
@@ -68,10 +81,15 @@ class StoredGraph:
     )
     _entries: dict[tuple[Any, ...], Entry[Variant]] = field(default_factory=dict)
 
+    @functools.cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.inputs)}
+
     def plan(self, variant: Variant, reservation: Reservation) -> CachedPlan:
         if variant.plan is None:
-            plan = plan_graph(self.graph, self.backend.target, variant.facts)
-            variant.plan = CachedPlan(self.backend, plan)
+            with collection_paused():
+                plan = plan_graph(self.graph, self.backend.target, variant.facts)
+                variant.plan = CachedPlan(self.backend, plan)
         if not ((entry := self._entries.get(variant.key)) and entry.get()):
             if len(self._entries) >= _MOST_PLANS:
                 del self._entries[min(self._entries, key=lambda key: self._entries[key].used_at)]

@@ -9,14 +9,16 @@ from teletensor.spec.ops.copy import copy
 
 from ..dataflow import Input, new_node, with_views
 
+# (input, its alias group) for each input that may overlap another.
+Aliases = tuple[tuple[int, int], ...]
+
 
 class InputFacts(NamedTuple):
     """What a plan takes for granted. Inputs go by their positions; `Input` has the meanings."""
 
     constant: Set[int] = frozenset()
     lasting: Set[int] = frozenset()
-    # (input, its alias group)
-    aliases: tuple[tuple[int, int], ...] = ()
+    aliases: Aliases = ()
     # (input, how many elements into its slot it starts). A GPU's slots are aligned, and views not.
     shifts: tuple[tuple[int, int], ...] = ()
 

@@ -6,6 +6,7 @@ so a pointer to them reads and writes float32, converting as it goes.
 
 import ctypes
 import operator
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from llvmlite import ir
@@ -40,6 +41,11 @@ _word_at, _HEADER_BYTES = ctypes.c_size_t.from_address, object.__basicsize__
 def array_address(array: Array) -> int:
     """`array.ctypes.data` at a fifth of the cost: NumPy's ABI puts it right after the header."""
     return _word_at(id(array) + _HEADER_BYTES).value
+
+
+def array_addresses(arrays: Iterable[Array | None]) -> list[int]:
+    """The same for many, with 0 for None."""
+    return [0 if each is None else _word_at(id(each) + _HEADER_BYTES).value for each in arrays]
 
 
 def lanes_of(dtype: DType) -> int:

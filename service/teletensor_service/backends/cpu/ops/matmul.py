@@ -32,7 +32,7 @@ _DOT_TERMS, _ROW_COLUMNS = 8192, 1024
 _LEAST_PRODUCTS, _LEAST_UNPACKED_PRODUCTS = 2**20, 2**15
 # Fewer rows would not pay for packing the tile again.
 _LEAST_TASK_ROWS = 8 * BLOCK_ROWS
-_TASKS_PER_THREAD = 6
+_TASKS_PER_THREAD, _UNPACKED_TASKS_PER_THREAD = 6, 2
 # Zero in every dtype.
 _ZERO = np.zeros(8, np.uint8)
 
@@ -138,7 +138,10 @@ def _tiling(
     samples, depth = math.prod(batch), max(terms, 1)
     if rows <= FEW_ROWS and 1 in steps[2:]:
         method = BY_DOTS if steps[2] == 1 else BY_ROWS
-        most = _LEAST_UNPACKED_PRODUCTS // depth + 1 if method == BY_DOTS else _ROW_COLUMNS
+        # Memory is read fastest in long runs, so there are no more tasks than balance needs.
+        share = ceil_div(samples * columns, _UNPACKED_TASKS_PER_THREAD * threads)
+        most = max(min(share, _LEAST_PRODUCTS // depth), _LEAST_UNPACKED_PRODUCTS // depth + 1)
+        most = most if method == BY_DOTS else _ROW_COLUMNS
         pass_terms, task_rows, task_columns = _DOT_TERMS, rows, _even(columns, min(most, 4096), 4)
         least = _LEAST_UNPACKED_PRODUCTS
     else:

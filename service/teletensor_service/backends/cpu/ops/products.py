@@ -26,7 +26,8 @@ Rows = tuple[Pointer, int]
 
 _INDEX = ir.IntType(64)
 _UNROLL = 4
-_ROWS_AHEAD = 4
+# How far ahead a stream of rows is fetched, in vectors at least.
+_VECTORS_AHEAD = 32
 
 
 @intrinsic
@@ -141,37 +142,54 @@ def multiply_panels(
 
 @native
 def add_dots(out: Pointer, vector: Pointer, rows: Rows, count: int, terms: int) -> None:
-    """out[j] += vector . rows[j], four at a time."""
+    """out[j] += vector . rows[j].
+
+    It takes a row from each quarter at a time, since memory serves four long streams fastest.
+    """
     (start, pitch), lanes, last = rows, lane_count(out), count - 1
-    whole = terms - terms % lanes
-    for j in range(0, count, 4):
-        a, b = start + j * pitch, start + min(j + 1, last) * pitch
-        c, d = start + min(j + 2, last) * pitch, start + min(j + 3, last) * pitch
+    whole, quarter = terms - terms % lanes, (count + 3) // 4
+    ahead = (_VECTORS_AHEAD * lanes // max(terms, 1) + 1) * pitch
+    for j in range(quarter):
+        a, b = start + j * pitch, start + min(j + quarter, last) * pitch
+        c, d = (
+            start + min(j + 2 * quarter, last) * pitch,
+            start + min(j + 3 * quarter, last) * pitch,
+        )
         sum_a = sum_b = sum_c = sum_d = filled(out, 0)
         for i in range(0, whole, lanes):
-            # The processor would not see the next rows coming: they are short, and cross pages.
-            ahead = _ROWS_AHEAD * pitch + i
-            for k in range(4):
-                prefetch(a + (k * pitch + ahead))
+            for row in (a, b, c, d):
+                prefetch(row + (ahead + i))
             values = load(vector + i)
             sum_a, sum_b = sum_a + values * load(a + i), sum_b + values * load(b + i)
             sum_c, sum_d = sum_c + values * load(c + i), sum_d + values * load(d + i)
         sums = total(sum_a), total(sum_b), total(sum_c), total(sum_d)
-        for k in range(min(4, count - j)):
-            dot = sums[k]
-            for i in range(whole, terms):
-                dot += vector[i] * start[(j + k) * pitch + i]
-            out[j + k] += dot
+        for k in range(4):
+            at = j + k * quarter
+            if at < count:
+                dot = sums[k]
+                for i in range(whole, terms):
+                    dot += vector[i] * start[at * pitch + i]
+                out[at] += dot
 
 
 @native
 def add_rows(out: Pointer, factors: Pointer, rows: Rows, count: int, width: int) -> None:
-    """out += the sum of factors[j] * rows[j]."""
+    """out += the sum of factors[j] * rows[j]. It reads the rows as `add_dots` does."""
     (start, pitch), lanes = rows, lane_count(out)
-    whole = width - width % lanes
-    for j in range(count):
-        row, factor = start + j * pitch, filled(out, factors[j])
+    whole, quarter = width - width % lanes, count // 4
+    far, ahead = quarter * pitch, (_VECTORS_AHEAD * lanes // max(width, 1) + 1) * pitch
+    for j in range(quarter):
+        row = start + j * pitch
+        a, b = filled(out, factors[j]), filled(out, factors[j + quarter])
+        c, d = filled(out, factors[j + 2 * quarter]), filled(out, factors[j + 3 * quarter])
         for i in range(0, whole, lanes):
-            store(out + i, load(out + i) + factor * load(row + i))
+            for k in range(4):
+                prefetch(row + (k * far + ahead + i))
+            sums = load(out + i) + a * load(row + i) + b * load(row + (far + i))
+            store(out + i, sums + c * load(row + (2 * far + i)) + d * load(row + (3 * far + i)))
+    for j in range(4 * quarter, count):
+        for i in range(0, whole, lanes):
+            store(out + i, load(out + i) + filled(out, factors[j]) * load(start + (j * pitch + i)))
+    for j in range(count if whole < width else 0):
         for i in range(whole, width):
-            out[i] += factors[j] * row[i]
+            out[i] += factors[j] * start[j * pitch + i]
