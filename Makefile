@@ -33,7 +33,8 @@ SUITES = test test-peers test-cuda test-nvrtc test-targets test-tiles test-insta
 PYTEST = -m pytest --numprocesses 2 --dist worksteal
 # Besides the GPU's own tests, those that hold for every device.
 GPU_TESTS = tests/cuda tests/kernels tests/test_selftest.py tests/client/test_programs.py \
-	tests/api/test_errors.py tests/api/test_reported.py tests/client/test_gradients.py
+	tests/api/test_errors.py tests/api/test_reported.py tests/client/test_gradients.py \
+	tests/compile/test_programs.py tests/compile/test_calls.py
 NVRTC_TESTS = tests/cuda/test_compile.py tests/cuda/test_emulator.py
 
 # Workers share the cores, so the idle threads of NumPy and PyTorch must not spin.

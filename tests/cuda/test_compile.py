@@ -4,12 +4,16 @@ import contextlib
 import re
 
 import cupy
+import numpy as np
 import pytest
 
 import teletensor as tt
 from support.engines import make_engine, prefer
+from teletensor._arrays import to_view
+from teletensor.spec.composite import composite
 from teletensor.spec.dtypes import float32, is_float, uint32
 from teletensor.spec.ops import OPS
+from teletensor.spec.value import Value
 from teletensor_service.backends.cuda import probe
 from teletensor_service.backends.cuda.compiler import Compiler, Program, compile_program
 from teletensor_service.backends.cuda.functions import FOR_FLOAT32, MEMCPY, PROGRAMS
@@ -76,6 +80,23 @@ def test_packed_kernels_move_128_bits_at_once_and_keep_denormals(program):
             assert re.search(rf"{access}\.global\S*\.(v4\.[fub]32|v2\.[ub]64)", kernel)
     # CUDA's own exp and tanh use approximations, on values that they have scaled to suit.
     assert not re.search(r"(?<!approx)\.ftz", ptx)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", [tt.float16, tt.float32, tt.float64, tt.int32], ids=str)
+def test_a_fused_kernel_compiles_cleanly(cuda, monkeypatch, dtype, target):
+    def chain(input: Value, other: Value):
+        return ((input * other + 2) > input).where_cond(input.float().silu(), other).clamp(0, 9)
+
+    # This makes the test's end remove the op again.
+    monkeypatch.setitem(OPS, "chain", None)
+    engine, view = make_engine("cuda", cuda), to_view(np.ones((4, 8), dtype))
+    node = engine.check(composite(example={})(chain), {"input": view, "other": view})
+    (launch,) = plan_node(node, engine.devices.default.target).launches
+    code, log = compile_program(nvrtc, launch.function.program, target, "--ptxas-options=-v")
+    assert code.startswith(b"\x7fELF")
+    assert "warning" not in log
+    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
 
 
 def test_a_gpu_newer_than_the_compiler_gets_ptx():

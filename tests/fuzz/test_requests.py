@@ -43,7 +43,9 @@ ODD_VALUES = [
     *({"id": "x"}, {"id": "x", "shape": [2**20], "strides": [0]}, {"weight": "set/w"}, "set/w"),
     *(SMALL, LARGE, [SMALL]),
 ]
-FIELDS = "data dtype shape strides offset id weight version store device seq dim parameters name"
+FIELDS = (
+    "data dtype shape strides offset id weight version store device seq dim parameters name graph"
+)
 tensors = st.sampled_from([SMALL, LARGE])
 odd_values = st.sampled_from(ODD_VALUES) | st.integers(-4, 4) | st.text(max_size=4)
 
@@ -157,6 +159,36 @@ def test_batches(http, fuzz, encoding):
         return send(draw, http, "POST", "/run", batch, encoding)
 
     fuzz(150, attempt)
+
+
+@pytest.mark.parametrize("encoding", ["json", "msgpack"])
+def test_graphs(http, fuzz, encoding):
+    def attempt(draw):
+        op, arguments = call(draw)
+        x, a, weight = {"id": "x"}, {"id": "a"}, {"weight": "set/w"}
+        declared = {"dtype": "float32", "shape": [2, 2], "strides": [1, 2]}
+        graph = {
+            "inputs": {"x": declared, "given": declared},
+            "steps": [
+                {"op": "linear", "args": {"input": x, "weight": weight}, "store": "a"},
+                {"op": "add", "args": {"input": a, "other": {"id": "given"}}, "store": "a"},
+                {"op": op.name, "args": arguments, "label": "a.py:1"},
+                {"op": "copy_", "args": {"input": x, "src": {**a, "shape": [1], "offset": 3}}},
+            ],
+            "outputs": [a, draw(tensors)],
+        }
+        if (status := send(draw, http, "PUT", "/graphs/g", graph, encoding)) != 200:
+            return status
+        args = {"given": draw(st.sampled_from([SMALL, x]))}
+        if draw(st.integers(0, 3)) == 3:
+            return send(draw, http, "POST", "/graphs/g/explain", {"args": args}, encoding)
+        batch = {
+            "steps": [{"graph": "g", "args": args, "store": ["b", "c"]}],
+            "fetch": [{"id": "b"}],
+        }
+        return send(draw, http, "POST", "/run", batch | {"free": ["b", "c"]}, encoding)
+
+    fuzz(250, attempt)
 
 
 def test_inference(http, fuzz):

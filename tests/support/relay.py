@@ -7,6 +7,7 @@ import re
 import socket
 import struct
 import threading
+import time
 
 import pytest
 
@@ -29,6 +30,8 @@ class Relay:
         self.late_replies = queue.SimpleQueue()
         self.holding, self.release = threading.Event(), threading.Event()
         self.max_body_bytes = None
+        # How long each request is held, as on a slow link.
+        self.delay_seconds = 0
         self._sockets = [self._listener]
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -52,6 +55,7 @@ class Relay:
 
     def _pass_on(self, request, client, server, replies):
         self.sent += len(request)
+        time.sleep(self.delay_seconds)
         if self._prefix:
             method, _, rest = request.partition(b" ")
             if not rest.startswith(self._prefix + b"/"):

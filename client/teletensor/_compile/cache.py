@@ -32,7 +32,7 @@ class TraceCache:
     def find(self, key: Key, arguments: list[Tensor]) -> tuple[Trace, list[Any]] | None:
         """The trace for a call, and the tensors to call it with."""
         for trace in self._traces.get(key, ()):
-            if (tensors := trace.complete(arguments)) is not None:
+            if not trace.is_outdated() and (tensors := trace.complete(arguments)) is not None:
                 trace.used_at = next(self._calls)
                 return trace, tensors
         return None
@@ -41,19 +41,20 @@ class TraceCache:
         self, key: Key, arguments: list[Tensor], make: Callable[[], Trace]
     ) -> tuple[Trace, list[Any]]:
         with self._lock:
-            if (found := self.find(key, arguments)) is None:
-                if self._made == _QUIET_TRACES:
-                    self._made += 1
-                    self._warn(key)
-                trace = make()
-                self._made += 1
-                if self._made > _MOST_TRACES:
-                    self._evict()
-                self._traces[key] = (trace, *self._traces.get(key, ()))
-                found = self.find(key, arguments)
-        if found is None:
+            if found := self.find(key, arguments):
+                return found
+            trace = make()
+            self._made += 1
+            trace.used_at = next(self._calls)
+            if self._made > _MOST_TRACES:
+                self._evict()
+            older = (each for each in self._traces.get(key, ()) if not each.is_outdated())
+            self._traces[key] = (trace, *older)
+            if self._made == _QUIET_TRACES + 1:
+                self._warn()
+        if (tensors := trace.complete(arguments)) is None:
             raise ArgumentError(f"another thread changed the state that {self._name} was traced on")
-        return found
+        return trace, tensors
 
     def _evict(self) -> None:
         held = [(trace, key) for key, traces in self._traces.items() for trace in traces]
@@ -63,8 +64,8 @@ class TraceCache:
             if not self._traces[key]:
                 del self._traces[key]
 
-    def _warn(self, key: Key) -> None:
-        variety = [len(set(values)) for values in zip(key, *self._traces, strict=True)]
+    def _warn(self) -> None:
+        variety = [len(set(values)) for values in zip(*self._traces, strict=True)]
         cause = self._parts[variety.index(max(variety))]
         if len(self._traces) < _QUIET_TRACES // 4:
             cause = "a learning rate that it reads, or a tensor that it closes over,"

@@ -70,7 +70,7 @@ class Compiled(Generic[Parameters, Returned]):
         trace, tensors = self._trace_for(args, kwargs)
         if (trial := trace.trial_step(tensors)) is None:
             return Explanation()
-        return trial[0].driver.run(explain(*trial))
+        return trial[0].driver.run(explain(*trial, (trace, tensors)))
 
     def _trace_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, list[Any]]:
         if kwargs or len(args) != self._count:

@@ -54,27 +54,32 @@ class Trace:
         self.graph = Graph(steps, results.outputs) if steps.recorded else None
         # A function that captures no tensor must not keep a client alive.
         self.state = weakref.ref(steps.state) if steps.state else lambda: None
-        self._lease = steps.state and steps.state.session.lease
+        # The lease under which the captured tensors were last found alive.
+        self._lease: object = None
         # For eviction: the number of the latest call that used it.
         self.used_at = 0
 
     def complete(self, arguments: list[Tensor]) -> list[Any] | None:
-        """The call's tensors, or None if the trace has assumed something that no longer holds."""
+        """The call's tensors, or None if the trace has assumed something that does not hold."""
         tensors = arguments
         if self._cell_reads and not add_cell_tensors(self._cell_reads, tensors := [*arguments]):
             return None
         for guard in self._guards:
             if not guard(tensors):
                 return None
-        if self.graph is not None:
-            if (state := self.state()) is None or state.session.is_closed:
-                return None
-            if state.session.lease is not self._lease:
-                # The captured tensors of an ended session may have been made again since.
-                if any(each.failure for each in self.graph.captured_records):
-                    return None
-                self._lease = state.session.lease
         return tensors
+
+    def is_outdated(self) -> bool:
+        """Whether its client or captured tensors have ended. The function may have new ones."""
+        if self.graph is None:
+            return False
+        if (state := self.state()) is None or state.session.is_closed:
+            return True
+        if state.session.lease is not self._lease:
+            if any(each.failure for each in self.graph.captured_records):
+                return True
+            self._lease = state.session.lease
+        return False
 
     def call(self, tensors: list[Any]) -> Any:
         state, graph = self.state(), self.graph

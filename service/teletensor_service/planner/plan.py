@@ -105,7 +105,7 @@ def _fingerprint(graph: Graph) -> str:
         parts += node.op.name, result.params, result.numbers is None or result.numbers.tobytes()
         for each in filter(None, (*node.operands, *node.results)):
             elements, number = each.storage.elements, numbers.setdefault(each.storage, len(numbers))
-            parts += each.dtype.num, each.layout, number, elements is None or elements.tobytes()
+            parts += each.dtype.num, *each.layout, number, elements is None or elements.tobytes()
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
