@@ -9,16 +9,16 @@ from .spec.layout import View
 Held = TypeVar("Held")
 
 
-class StepRecorder(Protocol):
+class StepHooks(Protocol):
     """Takes the place of the session's queue."""
 
     def add_storage(self, storage: Any) -> Any: ...
     def add_step(self, call: Any, args: dict[str, Any], results: Any, device: str) -> None: ...
-    def note_as_strided(self, view: View[Any], is_offset_given: bool) -> None: ...
+    def note_storage_use(self, view: View[Any], uses_offset: bool) -> None: ...
     def add_numbers(self, compute: Callable[[], Sequence[float]], count: int, like: Any) -> Any: ...
 
 
-class TapeRecorder(Protocol):
+class TapeHooks(Protocol):
     """Learns which tensors from outside the function its gradients depend on."""
 
     def note_use(self, tensor: Any) -> None: ...
@@ -26,7 +26,7 @@ class TapeRecorder(Protocol):
     def check_backward(self, node: Any) -> None: ...
 
 
-class CellRecorder(Protocol):
+class CellHooks(Protocol):
     """Holds back the writes to cells, and turns what is read from them into arguments."""
 
     def read(self, cell: "Cell[Any]", zeros_like: Any) -> Any: ...
@@ -36,11 +36,11 @@ class CellRecorder(Protocol):
 
 class Tracer(Protocol):
     @property
-    def steps(self) -> StepRecorder: ...
+    def steps(self) -> StepHooks: ...
     @property
-    def tape(self) -> TapeRecorder: ...
+    def tape(self) -> TapeHooks: ...
     @property
-    def cells(self) -> CellRecorder: ...
+    def cells(self) -> CellHooks: ...
 
 
 # The trace that this thread or task is running, if any.
@@ -72,10 +72,13 @@ class Cell(Generic[Held]):
         else:
             tracer.cells.write(self, value)
 
-    def derive(self, compute: Callable[[Held], Sequence[float]], count: int, like: Any) -> Any:
+    def per_call_scalars(
+        self, compute: Callable[[Held], Sequence[float]], count: int, like: Any
+    ) -> Any:
         """The `count` numbers that `compute` makes of the value.
 
-        A trace gets tensors of rank 0 beside `like`, and `compute` fills them at each call.
+        A trace gets tensors of rank 0 beside `like`, and `compute` fills them at each call. So
+        `compute` runs once for each step either way, and may count the steps.
         """
         if (tracer := active.get()) is None or tracer is self.maker:
             return compute(self.value)

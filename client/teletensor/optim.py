@@ -48,6 +48,8 @@ class _Optimizer:
 
     @lr.setter
     def lr(self, lr: float) -> None:
+        if isinstance(lr, Tensor):
+            raise ArgumentError("lr must be a number; a compiled step sees one that is set outside")
         self._lr.set(lr)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -85,11 +87,11 @@ class SGD(_Optimizer):
         self._velocities = {param: Cell[Tensor | None](None) for param in self._params}
 
     def _update(self, param: Tensor, grad: Tensor) -> None:
-        def factors(lr: float) -> tuple[float, float]:
+        def next_step(lr: float) -> tuple[float, float]:
             self._steps[param] += 1
             return -lr, 1 - self._dampening if self._steps[param] > 1 else 1
 
-        rate, undamped = self._lr.derive(factors, 2, param)
+        rate, undamped = self._lr.per_call_scalars(next_step, 2, param)
         if self._weight_decay:
             grad = grad.add(param, self._weight_decay)
         if self._momentum:
@@ -122,12 +124,12 @@ class AdamW(_Optimizer):
     def _update(self, param: Tensor, grad: Tensor) -> None:
         first, second = self._betas
 
-        def factors(lr: float) -> tuple[float, float, float]:
+        def next_step(lr: float) -> tuple[float, float, float]:
             self._steps[param] += 1
             first_bias, second_bias = (1 - beta ** self._steps[param] for beta in self._betas)
             return 1 - lr * self._weight_decay, -lr / first_bias, math.sqrt(second_bias)
 
-        decay, rate, correction = self._lr.derive(factors, 3, param)
+        decay, rate, correction = self._lr.per_call_scalars(next_step, 3, param)
         # In 16 bits, the square and eps would vanish.
         grad = widened(grad)
         mean = _running_mean(self._means[param], grad, first)

@@ -16,7 +16,7 @@ def test_the_export_list():
     errors = {name for name in tt.__all__ if name.endswith("Error")}
     assert len(errors) == 17
     others = {"AsyncClient", "Client", "Tensor", "connect", "connect_async", "local", "__version__"}
-    others |= {"no_grad", "optim"}
+    others |= {"compile", "no_grad", "optim"}
     # An op with no tensor operand would not know its client.
     functions = {name for name, op in OPS.items() if op.tensor_names}
     assert set(tt.__all__) == {*errors, *others, *functions, *(dtype.name for dtype in DTYPES)}
@@ -46,6 +46,7 @@ def blocking(client: tt.Client) -> None:
     assert_type((2 * x + 1).softplus(beta=2).aminmax(0).max, tt.Tensor)
     assert_type(tt.Tensor.cat([x, x]).add_(1).detach(), tt.Tensor)
     assert_type(client.ops.aminmax(x, device="cpu").min, NDArray[Any])
+    assert_type(tt.compile(tt.relu)(x), tt.Tensor)
     tt.clmap(x)  # type: ignore[attr-defined]
     x.clamp(mni=0)  # type: ignore[call-arg]
     client.ops.clmap(x)  # type: ignore[attr-defined]

@@ -1,6 +1,8 @@
 """When a compiled function is traced, and what a call takes, returns and writes."""
 
 import collections
+import copy
+import dataclasses
 import gc
 import inspect
 import re
@@ -81,6 +83,43 @@ def test_tensors_come_and_go_in_tuples_lists_and_dicts(client):
         assert got["none"] is None
         got["pair"].left.zero_()
         assert got[3][0].tolist() == [0]
+
+
+def test_dataclasses_and_kinds_of_dict_keep_their_types(client, counted):
+    @dataclasses.dataclass(frozen=True)
+    class Batch:
+        x: tt.Tensor
+        scale: float
+
+    @counted
+    def f(batch, counts):
+        return collections.OrderedDict(out=Batch(batch.x * batch.scale, counts["none"])), [*counts]
+
+    for x, scale, key in [(1, 2, 1), (3, 2, 1), (3, 2.0, 1), (3, 2.0, 1.0)]:
+        got, keys = f(Batch(client.tensor(x), scale), collections.Counter([key]))
+        assert (type(got), repr(keys)) == (collections.OrderedDict, repr([key]))
+        assert (repr(got["out"].x.item()), got["out"].scale) == (repr(x * scale), 0)
+    assert len(f.traces) == 3
+
+
+def test_a_function_that_reads_an_offset_is_traced_for_each(client):
+    f, x = tt.compile(lambda part: part + part.offset), client.arange(4)
+    assert [f(part).tolist() for part in (x[:2], x[2:], x[:2])] == [[0, 1], [4, 5], [0, 1]]
+
+
+def test_it_binds_and_is_copied_as_the_function_would_be(client):
+    class Doubler:
+        def __call__(self, x):
+            return x * 2
+
+    class Holder:
+        static = tt.compile(staticmethod(lambda x: x * 2))
+        callable = tt.compile(Doubler())
+        bound = tt.compile(Doubler().__call__)
+
+    assert Holder().static(client.tensor(2)).item() == 4
+    for f in (Holder().callable, Holder().bound):
+        assert f(client.tensor(2)).item() == copy.deepcopy(f)(client.tensor(2)).item() == 4
 
 
 def test_results_are_the_objects_and_views_that_eager_gives(client):
@@ -240,7 +279,8 @@ def test_a_bad_index_spoils_results_and_writes_and_names_its_line(client):
 
 def test_a_tensor_that_escapes_from_a_trace_says_so(client):
     kept = []
-    tt.compile(lambda x: kept.append(x + 1))(client.ones(1))
+    with pytest.warns(UserWarning, match="keeps a tensor"):
+        tt.compile(lambda x: kept.append(x + 1))(client.ones(1))
     with pytest.raises(tt.ArgumentError, match="no value outside"):
         (kept[0] * 2).item()
 
@@ -251,6 +291,8 @@ def test_what_a_replay_could_not_do_is_refused(client, server):
         tt.compile(lambda x, bias: x + bias)(x, np.ones(2))
     with pytest.raises(tt.ArgumentError, match="changes a list"):
         tt.compile(lambda xs: xs.append(xs[0] + 1))([x])
+    with pytest.raises(tt.ArgumentError, match="changes a list"):
+        tt.compile(lambda named: named.update(b=named.pop("a")))({"a": x})
     with tt.connect(server.url) as other, pytest.raises(tt.DeviceError, match="two clients"):
         tt.compile(lambda x, y: (x + 1, y + 1))(x, other.ones(2))
 

@@ -42,6 +42,16 @@ def test_a_compiled_function_writes_through_one_that_it_is_passed(client):
     assert x[:, 0].tolist() == [0, 0, 8]
 
 
+def test_a_compiled_function_writes_through_one_that_it_closes_over(client):
+    x = client.zeros(3)
+    part = x.narrow(0, client.tensor(1), 1)
+    bump = tt.compile(lambda: part.add_(1))
+    bump(), bump(), part.add_(1)
+    with pytest.raises(tt.ArgumentError, match="also use its source"):
+        tt.compile(lambda: part.add_(1) + x)()
+    assert x.tolist() == [0, 3, 0]
+
+
 def test_a_gradient_passes_through_a_read(client):
     x = client.tensor(ROWS).requires_grad_()
     x.narrow(0, client.tensor(2), 1).sum().backward()

@@ -85,18 +85,40 @@ def test_a_new_session_gets_the_graph_again(server, client, counted):
     assert shift(client.tensor(2.0)).item() == 12
 
 
-def test_a_graph_past_a_limit_fails_its_calls_alone(server_with):
+def test_a_graph_past_a_limit_raises_at_the_call_and_spoils_nothing(server_with):
     def long(x):
-        for _ in range(101):
-            x = x + 1
-        return x
+        for _ in range(51):
+            x += 1
 
     with tt.connect(server_with("--max-steps", "100").url) as client:
-        x = client.ones(1)
-        before, refused, after = x + 1, tt.compile(long)(x), x + 2
-        with pytest.raises(tt.TooLargeError, match=r"--max-steps.*test_sessions\.py"):
-            refused.item()
-        assert (before.item(), after.item()) == (2, 3)
+        with pytest.raises(tt.TooLargeError, match=r"102 ops.*--max-steps"):
+            tt.compile(long)(x := client.ones(1))
+        assert x.item() == 1
+
+
+def test_a_graph_that_the_server_refuses_fails_its_calls_alone(alone):
+    x, constant = alone.ones(1), np.ones(5 * MIB, np.float32)
+    before, refused, after = x + 1, tt.compile(lambda x: (x + constant).sum())(x), x + 2
+    with pytest.raises(tt.TooLargeError, match=r"--max-owner-bytes.*test_sessions\.py"):
+        refused.item()
+    assert (before.item(), after.item()) == (2, 3)
+
+
+@pytest.mark.filterwarnings("ignore:.*has been traced")
+def test_old_traces_leave_the_server_and_come_back(alone, counted):
+    constant, x = np.ones(MIB // 32, np.float32), alone.ones(1)
+    f = counted(lambda x, step: (x * constant).sum() + step)
+    for step in (*range(150), 0):
+        assert f(x, step).item() == len(constant) + step
+    assert len(f.traces) == 150
+
+
+def test_weights_are_not_joined_where_that_would_not_fit(alone):
+    weights, x = [alone.tensor(WEIGHTS[n % 3]) for n in range(9)], alone.tensor(X)
+    f = tt.compile(lambda x: [x @ each for each in weights])
+    for _ in range(2):
+        assert np.array_equal(alone.fetch(*f(x))[6:], X @ WEIGHTS)
+    assert len(f.explain(x).launches) == 9
 
 
 def test_new_graphs_are_spread_over_batches_that_the_server_can_plan(server_with):
@@ -149,6 +171,7 @@ def test_the_async_client_calls_alike_and_awaits_explain(server):
     async def main():
         async with tt.connect_async(server.url) as client:
             results = await asyncio.gather(*(client.fetch(f(client.full(3, n))) for n in range(3)))
+            assert (await tt.compile(lambda x: x[0]).explain(client.ones(1))).launches == []
             return [each.item() for (each,) in results], await f.explain(client.full(3, 1))
 
     values, explained = asyncio.run(main())

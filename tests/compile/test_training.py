@@ -259,3 +259,40 @@ def test_explain_takes_no_optimizer_step(client):
         return w, w.grad
 
     assert_alike(scenario)
+
+
+def test_a_gradient_cannot_pass_through_a_write_to_an_alias(client):
+    (w,), kept = marked(client, B), client.zeros(3, tt.float64)
+    for f in (lambda x: x.copy_(w * 3) + kept, lambda x: kept.copy_(w * 3) + x):
+        with pytest.raises(tt.ArgumentError, match="clone"):
+            tt.compile(f)(kept)
+    assert not kept.requires_grad
+
+
+def test_backward_inside_notices_a_write_through_an_alias_at_a_later_call(client):
+    (w,), kept = marked(client, B), client.tensor(B)
+
+    @tt.compile
+    def f(x):
+        loss = (kept * w).sum()
+        x.add_(5)
+        loss.backward()
+
+    f(kept.clone())
+    with pytest.raises(tt.ArgumentError, match="written in place"):
+        f(kept)
+
+
+def test_an_optimizer_that_is_made_inside_and_kept_is_warned_of(client):
+    (w,), kept = marked(client, B), []
+
+    @tt.compile
+    def step():
+        kept.append(tt.optim.SGD([w]))
+        w.sum().backward()
+        kept[0].step()
+
+    with pytest.warns(UserWarning, match="optimizer"):
+        step()
+    with pytest.raises(tt.ArgumentError, match="must be a number"):
+        kept[0].lr = client.tensor(0.1)

@@ -40,7 +40,8 @@ def launched(cuda):
                 with prefer(engine, algorithm), contextlib.suppress(tt.Error):
                     plan = plan_node(engine.check(op, resident), runner.backend.target)
                     found.update((each.function, dtype) for each in plan.launches)
-    return {(function, dtype) for function, dtype in found if function is not MEMCPY}
+    kernels = ((function, dtype) for function, dtype in found if function is not MEMCPY)
+    return {(function, dtype) for function, dtype in kernels if not function.program.generated}
 
 
 def test_every_program_is_declared_and_those_of_float32_are_compiled_at_the_start(launched):

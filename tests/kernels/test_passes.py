@@ -14,7 +14,7 @@ from teletensor_service.planner.passes.constants import fold_constants
 from teletensor_service.planner.passes.copies import composed, remove_copies
 from teletensor_service.planner.passes.expand import expand_composites, separate_outputs
 from teletensor_service.planner.passes.fuse import FusedNode, fuse
-from teletensor_service.planner.passes.inputs import InputFacts, specialize_inputs
+from teletensor_service.planner.passes.inputs import InputAssumptions, specialize_inputs
 from teletensor_service.planner.passes.siblings import join_sibling_products
 from teletensor_service.planner.passes.simplify import (
     merge_common_nodes,
@@ -26,7 +26,7 @@ from teletensor_service.planner.plan import plan_graph
 SQUARE = Layout.row_major((8, 8))
 
 
-def graph_of(function, **facts):
+def graph_of(function, **assumptions):
     """The graph of a function whose arguments are 8 x 8 float32 tensors."""
     nodes = []
 
@@ -51,7 +51,7 @@ def graph_of(function, **facts):
     inputs = [View(float32, SQUARE, Placeholder(64)) for _ in range(function.__code__.co_argcount)]
     returned = function(*map(Recorded, inputs))
     outputs = [each._view for each in (returned if type(returned) is tuple else [returned])]
-    return specialize_inputs(Graph(inputs, nodes, outputs), InputFacts(**facts))
+    return specialize_inputs(Graph(inputs, nodes, outputs), InputAssumptions(**assumptions))
 
 
 def ops(nodes):
@@ -153,21 +153,21 @@ def test_what_follows_from_constants_alone_is_folded(kernels):
         Folded,
         "mul exp",
     )
-    unfolded = fold_constants(graph_of(lambda x, w: x @ w.exp(), lasting={1}), kernels)
+    unfolded = fold_constants(graph_of(lambda x, w: x @ w.exp(), captured={1}), kernels)
     assert ops(unfolded.nodes) == "exp matmul"
 
 
-def test_products_of_one_input_with_lasting_weights_are_joined():
+def test_products_of_one_input_with_captured_weights_are_joined():
     def attention(x, q, k, v):
         return x.linear(q, q[0]), x.linear(k), x @ v
 
-    joined = join_sibling_products(graph_of(attention, lasting={1, 2, 3}))
+    joined = join_sibling_products(graph_of(attention, captured={1, 2, 3}))
     assert (ops(joined.nodes), joined.nodes[0].results[0].shape) == (
         "linear copy copy copy",
         (8, 24),
     )
     assert ops(join_sibling_products(graph_of(attention)).nodes) == "linear linear matmul"
-    written = graph_of(lambda x, q, k: (x @ q, x.clamp_(0) @ k), lasting={1, 2})
+    written = graph_of(lambda x, q, k: (x @ q, x.clamp_(0) @ k), captured={1, 2})
     assert join_sibling_products(written) is written
 
 
@@ -198,5 +198,5 @@ def test_a_long_chain_needs_an_arena_of_two_tensors(engine):
             x = x.softmax(1)
         return x
 
-    plan = plan_graph(graph_of(chain), engine.devices.cpu.target, InputFacts())
+    plan = plan_graph(graph_of(chain), engine.devices.cpu.target, InputAssumptions())
     assert (len(plan.launches), plan.arena_bytes) == (50, 2 * 64 * 4)

@@ -15,7 +15,7 @@ from ..spec.layout import Layout, View
 from ..spec.value import Value
 from .mode import is_enabled, no_grad
 
-# The tensors that a node's `gradients` needs, each with its storage's version when it was saved.
+# Saved tensors by name, each with its storage's version at the time.
 Saved = dict[str, tuple[Any, int]]
 
 _node_numbers = itertools.count()
@@ -65,7 +65,7 @@ class Node:
     def __init__(self, edges: dict[str, "Edge"]) -> None:
         # There is an edge to each operand that wants a gradient. Their nodes have lower numbers.
         self.edges, self.number = edges, next(_node_numbers)
-        # This is None once they are released.
+        # The tensors that `gradients` needs, or None once `backward` has freed them.
         self.saved: Saved | None = {}
 
     def gradients(self, grad: Tracked) -> dict[str, Tracked]:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from .._tensor.tensor import Tensor
 from .._tracing import Cell, Held
 from ..spec.layout import Layout, View
-from .steps import Steps
-from .tape import Tape
+from .steps import StepRecorder
+from .tape import TapeRecorder
 from .trees import signature, tensor_signature
 
 
@@ -20,8 +20,10 @@ class CellRead(NamedTuple):
     none_is_zeros: bool
 
 
-class Cells:
-    def __init__(self, steps: Steps, tape: Tape) -> None:
+class CellRecorder:
+    """The function sees its own writes to a cell, but only a call makes them real."""
+
+    def __init__(self, steps: StepRecorder, tape: TapeRecorder) -> None:
         self._steps, self._tape = steps, tape
         # Their tensors follow the function's own among the arguments, in this order.
         self.reads: list[CellRead] = []

@@ -34,9 +34,9 @@ class Explanation(str):
         return ({name: getattr(self, name) for name in self.__slots__},)
 
 
-def explain(state: ClientState, step: GraphStep, operands: object) -> Task[Explanation]:
+def explain(state: ClientState, step: GraphStep | None, operands: object) -> Task[Explanation]:
     """Holding the `operands` keeps them from being freed before the server has used them."""
-    return Explanation((yield from state.session.explain(step)))
+    return Explanation((yield from state.session.explain(step)) if step else _NOTHING_RUNS)
 
 
 def _table(report: Message) -> str:

@@ -1,5 +1,6 @@
 """`tt.compile`, and the function that it returns."""
 
+import copy
 import functools
 import inspect
 import types
@@ -68,9 +69,10 @@ class Compiled(Generic[Parameters, Returned]):
         if active.get() is not None:
             raise ArgumentError("explain: cannot be called inside a compiled function")
         trace, tensors = self._trace_for(args, kwargs)
-        if (trial := trace.trial_step(tensors)) is None:
-            return Explanation()
-        return trial[0].driver.run(explain(*trial, (trace, tensors)))
+        if (trial := trace.trial_step(tensors)) is not None:
+            return trial[0].driver.run(explain(*trial, (trace, tensors)))
+        state = tensors[0]._view.storage.client_state if tensors else None
+        return Explanation() if state is None else state.driver.run(explain(state, None, ()))
 
     def _trace_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, list[Any]]:
         if kwargs or len(args) != self._count:
@@ -107,6 +109,9 @@ class Compiled(Generic[Parameters, Returned]):
                     f"{error}; make an array a Tensor with client.tensor"
                 ) from None
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Compiled[Parameters, Returned]":
+        return Compiled(copy.deepcopy(self._function, memo))
+
     @overload
     def __get__(self, instance: None, owner: type) -> Self: ...
     @overload
@@ -114,9 +119,10 @@ class Compiled(Generic[Parameters, Returned]):
         self: "Compiled[Concatenate[Any, Remaining], Returned]", instance: object, owner: type
     ) -> "Compiled[Remaining, Returned]": ...
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        if instance is None or inspect.ismethod(self._function):
+        bind = getattr(type(self._function), "__get__", None)
+        method = bind and bind(self._function, instance, owner)
+        if not inspect.ismethod(method) or method == self._function:
             return self
-        method = types.MethodType(self._function, instance)
         if (unbound := self._methods.get(id(instance))) is None:
             try:
                 weakref.finalize(instance, self._methods.pop, id(instance), None)

@@ -5,29 +5,26 @@ from typing import Any
 
 import numpy as np
 
+from .._lazy.session import ServerInfo
 from .._lazy.state import ClientState, RemoteStorage, RemoteView, reference_to
 from .._lazy.steps import GraphStep, RemoteGraph, StorageRecord
 from .._tensor.calls import users_line
 from .._tensor.tensor import Tensor
 from ..spec.codec import Message
 from ..spec.dtypes import NAMES, DType
+from ..spec.errors import TooLargeError
 from ..spec.layout import Layout, View
-from .steps import Argument, RecordedStep, Steps
+from .steps import Argument, RecordedStep, StepRecorder, stored_operands
 
 
-class Graph:
-    """It holds the storages that the steps capture, and nothing that they make."""
+class WireGraph:
+    """A trace's graph. It keeps alive the storages that it captures, and none that it makes."""
 
-    def __init__(self, steps: Steps, outputs: dict[RemoteStorage, DType]) -> None:
+    def __init__(self, steps: StepRecorder, outputs: dict[RemoteStorage, DType]) -> None:
         assert steps.state is not None
         self.device, self._captured = steps.device, [*steps.captured]
         self.captured_records = [_record(each) for each in steps.captured]
-        used = {
-            each.storage
-            for step in steps.recorded
-            for each in step.call.arguments.values()
-            if type(each) is View and type(each.storage) is RemoteStorage
-        }
+        used = {e.storage for step in steps.recorded for e in stored_operands(step.call).values()}
         arguments = [each for storage, each in steps.arguments.items() if storage in used]
         # The position of each argument that a step uses, its id, and whether all its storage goes.
         self._arguments = [
@@ -45,11 +42,16 @@ class Graph:
         self._outputs = [each.reference for each in outputs]
         limits = steps.state.server_info()
         work = sum(each.call.meta.cost for each in steps.recorded)
+        _check_limits(limits, steps.recorded, work)
         operands = len(self._inputs) + len(outputs)
         self.load = (
             1 / limits.batch_steps + work / limits.batch_work + operands / limits.batch_operands
         )
         self._remote: dict[tuple[int, ...], RemoteGraph] = {}
+
+    def free_on_server(self) -> None:
+        """A later call sends it again."""
+        self._remote = {}
 
     def remote(self, state: ClientState, zeroed: tuple[int, ...]) -> RemoteGraph:
         """The graph that makes zeros for the `zeroed` arguments, and returns them last."""
@@ -93,6 +95,20 @@ class Graph:
         return step
 
 
+def _check_limits(limits: ServerInfo, steps: list[RecordedStep], work: int) -> None:
+    """The server's refusal would come later, and spoil all that the function writes to."""
+    count = sum(len(each.call.meta.result.parts) or 1 for each in steps)
+    for amount, unit, most, flag in (
+        (count, "ops", limits.max_steps, "--max-steps"),
+        (work, "units of work", limits.max_batch_work, "--max-batch-work"),
+    ):
+        if amount > most:
+            raise TooLargeError(
+                f"the compiled function has {amount} {unit}, but the server's {flag} is {most}; "
+                "compile it in parts"
+            )
+
+
 def _record(storage: RemoteStorage) -> StorageRecord:
     assert storage.record is not None
     return storage.record
@@ -116,8 +132,8 @@ def _zeros(id: str, declared: Message) -> Message:
 
 def _wire_step(step: RecordedStep, arguments: dict[RemoteStorage, Argument]) -> Message:
     op, args = step.call.op, step.args.copy()
-    for name, each in step.call.arguments.items():
-        if type(each) is View and type(each.storage) is RemoteStorage and each.storage in arguments:
+    for name, each in stored_operands(step.call).items():
+        if each.storage in arguments:
             args[name] = _rebased(each, arguments[each.storage])
     file, line = step.site
     fields: dict[str, Any] = {"op": op.name, "args": op.regrouped(args), "label": f"{file}:{line}"}

@@ -6,26 +6,26 @@ from typing import Any
 from .._autograd.tape import Leaf
 from .._tensor.tensor import Tensor
 from .._tracing import Cell
-from .cells import Cells
-from .steps import Argument, Steps
-from .tape import Tape, current_root, gradient_source, unmarked_leaf
+from .cells import CellRecorder
+from .steps import Argument, StepRecorder
+from .tape import TapeRecorder, current_root, gradient_source, unmarked_leaf
 from .trees import signature
 
 # It takes the call's tensors, and says whether the trace is right for them.
 Guard = Callable[[list[Tensor]], bool]
 # A cell itself, or the position of the argument whose `grad` it is.
-Place = Cell[Any] | int
+CellSource = Cell[Any] | int
 
 
-def cell_at(place: Place, tensors: list[Any]) -> Cell[Any]:
-    if not isinstance(place, int):
-        return place
-    tensor: Tensor = tensors[place]
+def cell_at(source: CellSource, tensors: list[Any]) -> Cell[Any]:
+    if not isinstance(source, int):
+        return source
+    tensor: Tensor = tensors[source]
     tensor._leaf = tensor._leaf or unmarked_leaf()
     return tensor._leaf.grad
 
 
-def places_of(steps: Steps, cells: Cells) -> dict[Cell[Any], Place]:
+def cell_sources(steps: StepRecorder, cells: CellRecorder) -> dict[Cell[Any], CellSource]:
     """Where a call finds each cell that the trace has used."""
     leaves = {each.position: each.placeholder._leaf for each in steps.arguments.values()}
     positions = {leaf.grad: position for position, leaf in leaves.items() if leaf is not None}
@@ -33,31 +33,38 @@ def places_of(steps: Steps, cells: Cells) -> dict[Cell[Any], Place]:
     return {cell: positions.get(cell, cell) for cell in used}
 
 
-def guards_of(steps: Steps, tape: Tape, places: dict[Cell[Any], Place]) -> list[Guard]:
+def guards_of(
+    steps: StepRecorder, tape: TapeRecorder, sources: dict[Cell[Any], CellSource]
+) -> list[Guard]:
     arguments = [*steps.arguments.values()]
     guards = [_same_place_in_storage(each) for each in arguments if each.needs_whole_storage]
     if tape.captured:
         guards.append(_same_gradient_sources(tape))
+    if steps.written and steps.state and steps.state.has_gradients:
+        # Whether a write spoils a tensor that is saved for `backward` depends on the aliasing.
+        guards.append(_same_captured_aliases(steps))
     nodes = (*(each._leaf for each in tape.captured), *map(tape.before.get, tape.captured))
     captured = {each.grad for each in nodes if type(each) is Leaf}
-    for cell, place in places.items():
-        if isinstance(place, int):
-            is_marked = type(tape.before[arguments[place].placeholder]) is Leaf
+    for cell, source in sources.items():
+        if isinstance(source, int):
+            is_marked = type(tape.before[arguments[source].placeholder]) is Leaf
             guards.append(
-                _same_grad(place, is_marked, cell if cell in captured else None, captured)
+                _same_grad(source, is_marked, cell if cell in captured else None, captured)
             )
     return guards
 
 
 def _same_place_in_storage(argument: Argument) -> Guard:
-    def place(tensor: Tensor) -> tuple[int, int]:
+    def position_in_storage(tensor: Tensor) -> tuple[int, int]:
         return tensor.offset, tensor._view.storage.size
 
-    position, traced = argument.position, place(argument.placeholder)
-    return lambda tensors: tensors[position] is None or place(tensors[position]) == traced
+    position, traced = argument.position, position_in_storage(argument.placeholder)
+    return lambda tensors: (
+        tensors[position] is None or position_in_storage(tensors[position]) == traced
+    )
 
 
-def _same_gradient_sources(tape: Tape) -> Guard:
+def _same_gradient_sources(tape: TapeRecorder) -> Guard:
     """Each captured tensor still requires gradients, or still does not."""
     traced = [(e, gradient_source(current_root(e), tape.before[e])) for e in tape.captured]
     states = {each._view.storage.client_state for each in tape.captured}
@@ -91,7 +98,7 @@ def _same_grad(
     return guard
 
 
-def same_captured_aliases(steps: Steps) -> Guard:
+def _same_captured_aliases(steps: StepRecorder) -> Guard:
     """Each argument shares a storage with the captured tensor that it did, if any."""
     captured = set(steps.captured)
     given = (each.given for each in steps.arguments.values())
@@ -104,10 +111,10 @@ def same_captured_aliases(steps: Steps) -> Guard:
     return guard
 
 
-def add_cell_tensors(reads: list[tuple[Place, Hashable, bool]], tensors: list[Any]) -> bool:
+def add_cell_tensors(reads: list[tuple[CellSource, Hashable, bool]], tensors: list[Any]) -> bool:
     """Append the tensors that the cells hold, and None for zeros. False if a cell does not fit."""
-    for place, traced, none_is_zeros in reads:
-        value = cell_at(place, tensors).value
+    for source, traced, none_is_zeros in reads:
+        value = cell_at(source, tensors).value
         if value is None and none_is_zeros:
             tensors.append(None)
         elif signature(value, tensors) != traced:

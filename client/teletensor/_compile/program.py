@@ -8,7 +8,7 @@ from typing import Any, NewType
 Slot = NewType("Slot", int)
 
 
-class Program:
+class ReplayProgram:
     """Its first slots hold the arguments of `run`. Each call takes slots, and fills one."""
 
     def __init__(self, parameters: int) -> None:

@@ -15,9 +15,9 @@ from .._tensor.narrowing import RETURNED
 from .._tensor.tensor import Tensor
 from ..spec.dtypes import DType
 from ..spec.layout import Layout, View
-from .program import Program, Slot
-from .steps import Argument, Steps
-from .tape import Tape, current_root, unmarked_leaf
+from .program import ReplayProgram, Slot
+from .steps import Argument, StepRecorder
+from .tape import TapeRecorder, current_root, unmarked_leaf
 from .trees import parts_of
 
 Traced = TypeVar("Traced")
@@ -25,10 +25,12 @@ Traced = TypeVar("Traced")
 _STALE = -1
 
 
-def _once(build: Callable[["Results", Traced], Slot]) -> Callable[["Results", Traced], Slot]:
+def _once(
+    build: Callable[["ReplayBuilder", Traced], Slot],
+) -> Callable[["ReplayBuilder", Traced], Slot]:
     """What is one object in the trace is one object at each call."""
 
-    def find(self: "Results", traced: Traced) -> Slot:
+    def find(self: "ReplayBuilder", traced: Traced) -> Slot:
         if id(traced) not in self._slots:
             self._slots[id(traced)] = build(self, traced)
         return self._slots[id(traced)]
@@ -36,16 +38,18 @@ def _once(build: Callable[["Results", Traced], Slot]) -> Callable[["Results", Tr
     return find
 
 
-class Results:
+class ReplayBuilder:
     """Writes a program whose parameters are the call's tensors, and then its client's state."""
 
-    def __init__(self, steps: Steps, tape: Tape) -> None:
+    def __init__(self, steps: StepRecorder, tape: TapeRecorder) -> None:
         self._steps, self._tape = steps, tape
-        self.program, self._state = Program(len(steps.arguments) + 1), Slot(len(steps.arguments))
+        self.program, self._state = (
+            ReplayProgram(len(steps.arguments) + 1),
+            Slot(len(steps.arguments)),
+        )
         # The storages that the graph must return, and the slots of those that take their place.
         self.outputs: dict[RemoteStorage, DType] = {}
         self.output_slots: list[Slot] = []
-        self.has_nodes = False
         self._slots: dict[int, Slot] = {id(None): self.program.constant(None)}
         # What would be a cycle if it were built at once.
         self._postponed: list[Callable[[], object]] = []
@@ -154,7 +158,6 @@ class Results:
             grad = program.call(getattr, slot, program.constant("grad"))
             self._postponed.append(lambda: self._assign(grad, "value", self.value(node.grad.value)))
             return slot
-        self.has_nodes = True
         if node.saved is None:
             return program.call(functools.partial(node.copied({}, None).copied, {}, None))
         edges = [*map(self._edge, node.edges.values())]

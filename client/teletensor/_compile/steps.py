@@ -18,6 +18,12 @@ from ..spec.ops import Call
 _ids = itertools.count()
 
 
+def stored_operands(call: Call) -> dict[str, RemoteView]:
+    """The call's Tensors by name, without its arrays and numbers."""
+    views = {name: each for name, each in call.arguments.items() if type(each) is View}
+    return {name: each for name, each in views.items() if type(each.storage) is RemoteStorage}
+
+
 class RecordedStep(NamedTuple):
     call: Call
     # The wire form of the call's arguments, before the references to placeholders are rebased.
@@ -33,13 +39,13 @@ class Argument:
         self.position, self.placeholder = position, placeholder
         # The storage that was passed for the trace.
         self.given = given
-        # Whether `as_strided` has reached past its view, or has named an offset in its storage.
+        # Whether `as_strided` has reached past its view, or an offset has been read or named.
         # The graph then takes the whole storage, and the trace holds for that offset alone.
         self.needs_whole_storage = False
 
 
-class Steps:
-    """A storage is an argument's placeholder, or made by a step, or captured from outside."""
+class StepRecorder:
+    """A trace's ops. Each storage is an argument's placeholder, a step's result, or captured."""
 
     def __init__(self, name: str) -> None:
         self.recorded: list[RecordedStep] = []
@@ -52,7 +58,7 @@ class Steps:
         self.state: ClientState | None = None
         self.device = ""
         # What computes the numbers that each call passes, and the storage that they are read from.
-        self.computes: list[Callable[[], Sequence[float]]] = []
+        self.scalar_callbacks: list[Callable[[], Sequence[float]]] = []
         self.numbers: RemoteStorage | None = None
         self._name = name
         self._escaped = Failure(
@@ -79,22 +85,27 @@ class Steps:
         return argument
 
     def add_step(self, call: Call, args: Message, results: list[RemoteView], device: str) -> None:
-        state = results[0].storage.client_state
-        if self.state is not None and (self.state, self.device) != (state, device):
-            where = f"{self.device} and {device}" if self.state is state else "two clients"
-            raise DeviceError(
-                f"{call.op.name}: {self._name} computes on {where}, but a compiled function runs "
-                "on one device; move tensors outside it",
-                "device_mismatch",
-            )
-        self.state, self.device = state, device
-        for each in call.arguments.values():
-            is_stored = type(each) is View and type(each.storage) is RemoteStorage
-            if is_stored and each.storage.record is not None and each.storage not in self.traced:
-                self.captured[each.storage] = each.dtype
+        self._check_device(call, state := results[0].storage.client_state, device)
+        for each in stored_operands(call).values():
+            storage = each.storage
+            given = self.arguments[storage].given if storage in self.arguments else storage
+            if given is not None and given.record is not None:
+                self._check_device(call, state, given.device)
+            if storage.record is not None and storage not in self.traced:
+                self.captured[storage] = each.dtype
         if call.op.in_place:
             self._note_write(results[0].storage)
         self.recorded.append(RecordedStep(call, args, results, users_line()))
+
+    def _check_device(self, call: Call, state: ClientState, device: str) -> None:
+        if self.state is not None and (self.state, self.device) != (state, device):
+            where = f"{self.device} and {device}" if self.state is state else "two clients"
+            raise DeviceError(
+                f"{call.op.name}: {self._name} has tensors on {where}, but a compiled function "
+                "runs on one device; move them outside it",
+                "device_mismatch",
+            )
+        self.state, self.device = state, device
 
     def _note_write(self, target: RemoteStorage) -> None:
         """Count the write against each storage that is one with the target at this call."""
@@ -113,10 +124,10 @@ class Steps:
         for storage, version in self._versions_before.items():
             storage.version = version
 
-    def note_as_strided(self, view: View[Any], is_offset_given: bool) -> None:
+    def note_storage_use(self, view: View[Any], uses_offset: bool) -> None:
         if (argument := self.arguments.get(view.storage)) is not None:
             (low, high), (start, end) = view.layout.span(), argument.placeholder._view.layout.span()
-            argument.needs_whole_storage |= is_offset_given or low < start or high > end
+            argument.needs_whole_storage |= uses_offset or low < start or high > end
 
     def add_numbers(
         self, compute: Callable[[], Sequence[float]], count: int, like: Tensor
@@ -124,7 +135,7 @@ class Steps:
         if self.numbers is None:
             beside = like._view.storage
             self.numbers = RemoteStorage(beside.client_state, beside.device, Layout((0,), (1,)), 0)
-        self.computes.append(compute)
+        self.scalar_callbacks.append(compute)
         first = self.numbers.size
         self.numbers.size += count
         layouts = (Layout((), (), offset) for offset in range(first, first + count))

@@ -6,7 +6,7 @@ from .._autograd.tape import Leaf, Node, NoGradRoot, Root, Tracked
 from .._tensor.tensor import Tensor
 from ..spec.dtypes import is_float
 from ..spec.errors import ArgumentError
-from .steps import Argument, Steps
+from .steps import Argument, StepRecorder
 
 
 def current_root(tensor: Tracked) -> Root | None:
@@ -27,8 +27,10 @@ def unmarked_leaf() -> Leaf:
     return leaf
 
 
-class Tape:
-    def __init__(self, steps: Steps) -> None:
+class TapeRecorder:
+    """What the tensors from outside were to autograd before the function ran."""
+
+    def __init__(self, steps: StepRecorder) -> None:
         self._steps = steps
         # The nodes that the trace records have higher numbers.
         self.first_number = Node({}).number

@@ -3,55 +3,42 @@
 import weakref
 from typing import Any
 
-from .._autograd.recording import check_recorded_write
 from .._lazy.state import ClientState, RemoteStorage
 from .._lazy.steps import GraphStep
 from .._tensor.calls import make_room
 from .._tensor.tensor import Tensor
-from ..spec.errors import ArgumentError
 from ..spec.layout import View
-from ..spec.placement import read_only_weight
-from .cells import Cells
-from .graph import Graph
-from .guards import add_cell_tensors, cell_at, guards_of, places_of, same_captured_aliases
-from .results import Results
-from .steps import Steps
-from .tape import Tape
-
-# What an error calls a write by the function.
-_WRITER = "a compiled function"
+from .cells import CellRecorder
+from .graph import WireGraph
+from .guards import add_cell_tensors, cell_at, cell_sources, guards_of
+from .results import ReplayBuilder
+from .steps import StepRecorder
+from .tape import TapeRecorder
+from .writes import Writes
 
 
 class Trace:
     """A call's `tensors` are its distinct tensor arguments, and then those that cells hold."""
 
-    def __init__(self, steps: Steps, tape: Tape, cells: Cells, result: Any) -> None:
-        def place(tensor: Tensor) -> Tensor | int:
-            argument = steps.arguments.get(tensor._view.storage)
-            return tensor if argument is None else argument.position
-
-        places, (marks, writes) = places_of(steps, cells), tape.changes()
-        results = Results(steps, tape)
-        self._result = results.value(result)
-        self._cell_writes = [(places[cell], results.value(v)) for cell, v in cells.written.items()]
-        results.finish(writes)
-        self._program, self._outputs = results.program, results.output_slots
-        self._cell_reads = [(places[e.cell], e.signature, e.none_is_zeros) for e in cells.reads]
-        self._guards = guards_of(steps, tape, places)
-        if steps.written and results.has_nodes:
-            # Whether a write spoils a saved tensor depends on which storages are one.
-            self._guards.append(same_captured_aliases(steps))
-        self._marks = [(place(tensor), is_marked) for tensor, is_marked in marks.items()]
-        self._recorded_writes = [at for each in writes if isinstance(at := place(each), int)]
-        self._written = [
-            steps.arguments[each].position if each in steps.arguments else each
-            for each in steps.written
-        ]
-        placeholders = (each.placeholder for each in steps.arguments.values())
-        self._like = [(each.dtype, each._view.layout, each.device) for each in placeholders]
-        self._computes = steps.computes
-        self._count = steps.numbers.size if steps.numbers else 0
-        self.graph = Graph(steps, results.outputs) if steps.recorded else None
+    def __init__(
+        self, steps: StepRecorder, tape: TapeRecorder, cells: CellRecorder, result: Any
+    ) -> None:
+        sources, (marks, writes) = cell_sources(steps, cells), tape.changes()
+        replay = ReplayBuilder(steps, tape)
+        self._result = replay.value(result)
+        self._cell_writes = [(sources[cell], replay.value(v)) for cell, v in cells.written.items()]
+        replay.finish(writes)
+        self._program, self._outputs = replay.program, replay.output_slots
+        self._cell_reads = [(sources[e.cell], e.signature, e.none_is_zeros) for e in cells.reads]
+        self._guards = guards_of(steps, tape, sources)
+        positions = {each.placeholder: each.position for each in steps.arguments.values()}
+        # Each is a captured tensor or an argument's position, and its new `requires_grad`.
+        self._requires_grad_changes = [(positions.get(e, e), new) for e, new in marks.items()]
+        self._writes = Writes(steps, [*writes])
+        self._placeholder_specs = [(e.dtype, e._view.layout, e.device) for e in positions]
+        self._scalar_callbacks = steps.scalar_callbacks
+        self._scalar_count = steps.numbers.size if steps.numbers else 0
+        self.graph = WireGraph(steps, replay.outputs) if steps.recorded else None
         # A function that captures no tensor must not keep a client alive.
         self.state = weakref.ref(steps.state) if steps.state else lambda: None
         # The lease under which the captured tensors were last found alive.
@@ -59,7 +46,7 @@ class Trace:
         # For eviction: the number of the latest call that used it.
         self.used_at = 0
 
-    def complete(self, arguments: list[Tensor]) -> list[Any] | None:
+    def bind(self, arguments: list[Tensor]) -> list[Any] | None:
         """The call's tensors, or None if the trace has assumed something that does not hold."""
         tensors = arguments
         if self._cell_reads and not add_cell_tensors(self._cell_reads, tensors := [*arguments]):
@@ -83,14 +70,14 @@ class Trace:
 
     def call(self, tensors: list[Any]) -> Any:
         state, graph = self.state(), self.graph
-        for at, is_marked in self._marks:
-            (tensors[at] if isinstance(at, int) else at).requires_grad_(is_marked)
+        for at, requires_grad in self._requires_grad_changes:
+            (tensors[at] if isinstance(at, int) else at).requires_grad_(requires_grad)
         if state is None or graph is None:
             values = self._program.run([*tensors, None])
         else:
-            written = self._check_writes(tensors) if self._written else ()
+            written = self._writes.checked(tensors) if self._writes.targets else ()
             make_room(state, graph.load)
-            numbers = [number for compute in self._computes for number in compute()]
+            numbers = [number for compute in self._scalar_callbacks for number in compute()]
             step, zeros = self._step(state, graph, tensors, numbers)
             for storage in written:
                 storage.version += 1
@@ -102,47 +89,32 @@ class Trace:
             for storage in written:
                 if storage.narrowed is not None:
                     storage.narrowed.write_back(storage)
-        for place, slot in self._cell_writes:
-            cell_at(place, tensors).value = values[slot]
+        for source, slot in self._cell_writes:
+            cell_at(source, tensors).value = values[slot]
         return values[self._result]
 
     def trial_step(self, tensors: list[Any]) -> tuple[ClientState, GraphStep] | None:
-        """The step of a call, for timing: it is not queued, and no optimizer counts it."""
+        """The step of a call, for timing. It is not queued."""
         if (state := self.state()) is None or self.graph is None:
             return None
-        zeroed = tuple(position for position, each in enumerate(tensors) if each is None)
-        return state, self.graph.step(state, tensors, [1.0] * self._count, zeroed)
+        # The callbacks would advance the optimizers' step counts, and any numbers take as long.
+        return state, self.graph.step(state, tensors, [1.0] * self._scalar_count, _zeroed(tensors))
 
     def _step(
-        self, state: ClientState, graph: Graph, tensors: list[Any], numbers: list[float]
+        self, state: ClientState, graph: WireGraph, tensors: list[Any], numbers: list[float]
     ) -> tuple[GraphStep, list[Any]]:
         """The step, and the records of the zeros that it makes. They replace each None."""
         if not self._cell_reads:
             return graph.step(state, tensors, numbers, ()), []
-        zeroed = tuple(position for position, each in enumerate(tensors) if each is None)
-        step = graph.step(state, tensors, numbers, zeroed)
+        step = graph.step(state, tensors, numbers, zeroed := _zeroed(tensors))
         for position in zeroed:
-            dtype, layout, device = self._like[position]
+            dtype, layout, device = self._placeholder_specs[position]
             layout = layout._replace(offset=0)
             storage = RemoteStorage(state, device, layout, layout.numel())
             tensors[position] = Tensor(View(dtype, layout, storage))
         return step, [tensors[position]._view.storage.record for position in zeroed]
 
-    def _check_writes(self, tensors: list[Any]) -> list[RemoteStorage]:
-        """The storages from outside that the call writes to."""
-        found = (tensors[at] if isinstance(at, int) else at for at in self._written)
-        written = [e._view.storage if isinstance(e, Tensor) else e for e in found if e is not None]
-        for storage in written:
-            if storage.record is None:
-                raise read_only_weight(_WRITER)
-            if storage.narrowed is not None:
-                storage.narrowed.check_writable(_WRITER)
-        for position in self._recorded_writes:
-            target = tensors[position]
-            check_recorded_write(_WRITER, target)
-            if sum(e is not None and e._view.storage is target._view.storage for e in tensors) > 1:
-                raise ArgumentError(
-                    f"{_WRITER} cannot pass a gradient through a write to an argument that shares "
-                    "its storage with another; pass a clone()"
-                )
-        return written
+
+def _zeroed(tensors: list[Any]) -> tuple[int, ...]:
+    """The positions of the tensors that are missing, and that the graph makes as zeros."""
+    return tuple(position for position, each in enumerate(tensors) if each is None)

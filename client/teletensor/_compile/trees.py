@@ -1,5 +1,9 @@
-"""Arguments and results: tensors and plain values, in tuples, lists and dicts."""
+"""Arguments and results: tensors and plain values, in tuples, lists, dicts and dataclasses."""
 
+import copy
+import dataclasses
+import functools
+import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -22,7 +26,10 @@ def signature(value: Any, tensors: list[Tensor]) -> Hashable:
         # As numbers, 0.0 equals -0.0, and a NaN equals nothing.
         return kind, repr(value)
     if isinstance(value, Mapping):
-        return dict, tuple(value), *[signature(each, tensors) for each in value.values()]
+        keys = signature(tuple(value), [])
+        return kind, keys, *[signature(each, tensors) for each in value.values()]
+    if hasattr(kind, "__dataclass_fields__") and (parts := parts_of(value)):
+        return kind, signature(parts[0], tensors)
     return kind, value
 
 
@@ -50,12 +57,30 @@ def aliasing(tensors: Sequence[Tensor]) -> Hashable:
 def parts_of(value: Any) -> tuple[list[Any], Callable[..., Any]] | None:
     """A container's items, and a function that makes one like it of others. Else None."""
     kind = type(value)
-    if isinstance(value, Mapping):
-        keys = [*value]
-        return [*value.values()], lambda *items: dict(zip(keys, items, strict=True))
     if isinstance(value, tuple | list):
         return [*value], kind if hasattr(kind, "_fields") else lambda *items: kind(items)
+    if isinstance(value, Mapping):
+        empty = copy.copy(value) if isinstance(value, dict) else {}
+        empty.clear()
+        return [*value.values()], functools.partial(_filled, empty, operator.setitem, [*value])
+    if _is_dataclass(kind):
+        names = [each.name for each in dataclasses.fields(value)]
+        empty = _filled(value, object.__setattr__, names, *[None] * len(names))
+        make = functools.partial(_filled, empty, object.__setattr__, names)
+        return [getattr(value, name) for name in names], make
     return None
+
+
+def _is_dataclass(kind: type) -> bool:
+    """One that compares by identity is a value like any other object."""
+    return dataclasses.is_dataclass(kind) and kind.__eq__ is not object.__eq__
+
+
+def _filled(empty: Any, assign: Callable[..., None], keys: list[Any], *items: Any) -> Any:
+    container = copy.copy(empty)
+    for key, item in zip(keys, items, strict=True):
+        assign(container, key, item)
+    return container
 
 
 def mapped(function: Callable[[Tensor], Any], value: Any) -> Any:

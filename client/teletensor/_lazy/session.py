@@ -71,6 +71,9 @@ class ServerInfo(NamedTuple):
     batch_steps: float
     batch_work: float
     batch_operands: float
+    # The server's own limits, which a graph must keep to as a whole.
+    max_steps: int
+    max_batch_work: int
 
 
 class Lease:
@@ -127,6 +130,8 @@ class ClientSession:
                 min(_MAX_BATCH_STEPS, limits["max_steps"] / _MAX_BATCH_LOAD),
                 min(_MAX_BATCH_WORK, limits["max_batch_work"] / 2),
                 limits["max_body_items"] / ITEMS_PER_OPERAND / 2,
+                limits["max_steps"],
+                limits["max_batch_work"],
             )
         except (KeyError, TypeError):
             raise TransportError("/info lists no devices; is that a teletensor server?") from None

@@ -4,19 +4,21 @@ Only the server knows that start, so the result cannot be a view. It is a copy, 
 to the copy is written back.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .._autograd.mode import is_enabled
 from .._autograd.tape import Tracked, edge_to
 from .._lazy.state import RemoteStorage
+from .._tracing import active
 from ..spec import views
 from ..spec.dtypes import INTEGERS, NAMES, int64
 from ..spec.errors import ArgumentError, DTypeError, ShapeError
 from ..spec.layout import Layout, View
 from ..spec.placement import read_only_weight
-from ..spec.value import AnyValue
+
+Source = TypeVar("Source", bound=Tracked)
 
 
 class Narrowed(NamedTuple):
@@ -27,6 +29,8 @@ class Narrowed(NamedTuple):
     indices: Tracked | None
     # The version of the base's storage for which the copy is right.
     version: int
+    # Whether it was taken inside a compiled function.
+    is_traced: bool
 
     def check_writable(self, op: str, has_gradient: bool = False) -> None:
         if self.base is None:
@@ -45,16 +49,19 @@ class Narrowed(NamedTuple):
         )
 
     def write_back(self, storage: RemoteStorage) -> None:
+        if active.get() is not None and not self.is_traced:
+            # Each call of the compiled function does it.
+            return
         base: Any = self.base
         whole = type(base)(View(base.dtype, storage.layout, storage))
         base.index_copy_(self.dim, self.indices, whole.detach())
         storage.narrowed = self._replace(version=base._view.storage.version)
 
 
-RETURNED = Narrowed(None, 0, None, 0)
+RETURNED = Narrowed(None, 0, None, 0, False)
 
 
-def narrow_at(base: AnyValue, dim: int, start: Tracked, length: int) -> AnyValue:
+def narrow_at(base: Source, dim: int, start: Tracked, length: int) -> Source:
     if start.dtype not in INTEGERS:
         raise DTypeError(f"narrow: start must be an integer; got {NAMES[start.dtype]}")
     if start.numel() != 1:
@@ -65,5 +72,6 @@ def narrow_at(base: AnyValue, dim: int, start: Tracked, length: int) -> AnyValue
     steps_beside = first._new(View(int64, Layout.row_major(steps.shape), steps))
     indices = (first < 0).where_cond(first + base.shape[dim], first) + steps_beside
     result = base.index_select(dim, indices)
-    result._view.storage.narrowed = Narrowed(base, dim, indices, source.version)  # type: ignore[arg-type]
+    narrowed = Narrowed(base, dim, indices, source.version, active.get() is not None)
+    result._view.storage.narrowed = narrowed
     return result

@@ -63,6 +63,13 @@ class Tensor(InPlace, Gradients):
 
     # Views
 
+    @property
+    def offset(self) -> int:
+        """The position of the first element in the storage."""
+        if (tracer := active.get()) is not None:
+            tracer.steps.note_storage_use(self._view, uses_offset=True)
+        return self._view.layout.offset
+
     def narrow(self, dim: int, start: "int | Tensor", length: int) -> Self:
         """With a tensor as `start`, it is a copy, and writes to that copy reach this tensor."""
         if isinstance(start, Tensor):
@@ -74,7 +81,7 @@ class Tensor(InPlace, Gradients):
     ) -> Self:
         view = super().as_strided(size, stride, storage_offset)
         if (tracer := active.get()) is not None:
-            tracer.steps.note_as_strided(view._view, storage_offset is not None)
+            tracer.steps.note_storage_use(view._view, storage_offset is not None)
         return view
 
     # Reading the elements

@@ -192,7 +192,7 @@ class Value(OpMethods):
     ) -> Self:
         """Any layout inside the storage. The offset is this view's own by default."""
         shape, strides = views.integers("a size", [size]), views.integers("a stride", [stride])
-        offset = self.offset if storage_offset is None else storage_offset
+        offset = self._view.layout.offset if storage_offset is None else storage_offset
         return self._with_layout(views.as_strided(self._view.storage.size, shape, strides, offset))
 
     def __getitem__(self, key: Any) -> Self:

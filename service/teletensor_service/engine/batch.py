@@ -14,12 +14,12 @@ from ..backends.protocol import Deadline
 from .engine import Engine
 from .execution import read_back
 from .failures import Failure
-from .graphs.call import check_call, find_graph, parse_stores
+from .graphs.call import check_call, find_graph, parse_output_ids
 from .job import Job, Outputs
 from .memory.storage import Operand, Resident
 from .references import References
 from .steps import check_fields, check_steps, listed, parse_step, parse_store
-from .stores.graphs import Variant
+from .stores.graphs import Specialization
 from .stores.sessions import Session
 
 _FIELDS = dict.fromkeys(("steps", "fetch", "free", "seq")).keys()
@@ -36,11 +36,11 @@ class Batch(Job):
     def __init__(
         self, engine: Engine, session: Session, references: References, request: Mapping[str, Any]
     ) -> None:
-        references.stored, references.planned, references.left_out = session.tensors, {}, {}
+        references.stored, references.planned, references.captured = session.tensors, {}, {}
         check_fields("field", request, _FIELDS)
         self.seq = _parse_seq(session, request.get("seq"))
         self._repeats = self.seq == session.seq
-        unplanned: dict[Variant, int] = {}
+        unplanned: dict[Specialization, int] = {}
         check = functools.partial(_check_step, engine, session, references, unplanned)
         steps = [] if self._repeats else listed(request, "steps")
         nodes = check_steps(engine.limits, steps, check, "batch")
@@ -50,7 +50,7 @@ class Batch(Job):
         outputs = self._check_fetches(engine, references, listed(request, "fetch"), nodes)
         frees = {parse_name("an id to free", id) for id in listed(request, "free")}
         engine.limits.check("max_batch_work", sum(each.meta.cost for each in nodes), "the batch")
-        planned, references.planned, references.left_out = references.planned, {}, {}
+        planned, references.planned, references.captured = references.planned, {}, {}
         stores = {id: view for id, view in planned.items() if id not in frees}
         super().__init__(Graph((), nodes, outputs), session, stores)
         self.frees, self.unplanned_steps = frees, sum(unplanned.values())
@@ -137,7 +137,7 @@ def _check_step(
     engine: Engine,
     session: Session,
     references: References,
-    unplanned: dict[Variant, int],
+    unplanned: dict[Specialization, int],
     step: Any,
 ) -> Node:
     """Each stored result is added to `references.planned`, where later steps find it.
@@ -148,9 +148,9 @@ def _check_step(
     if type(step) is dict and "graph" in step:
         check_fields("step field", step, _CALL_FIELDS)
         node = call = check_call(find_graph(session.graphs, step["graph"]), references, step)
-        if call.variant.plan is None:
-            unplanned[call.variant] = len(call.graph.graph.nodes)
-        ids = parse_stores(step.get("store"), len(node.results))
+        if not call.specialization.plans:
+            unplanned[call.specialization] = len(call.graph.graph.nodes)
+        ids = parse_output_ids(step.get("store"), len(node.results))
     else:
         op, arguments = parse_step(step, _STEP_FIELDS)
         node = engine.check(op, arguments, step.get("device"), references.convert)

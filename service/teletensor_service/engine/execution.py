@@ -48,9 +48,9 @@ def run_node(
         if not node.op.in_place:
             _allocate_results(node, plan, slots)
         if plan.packings:
-            homes = [each.storage for each in node.operands if each is not None]
-            homes += [None] * (len(slots) - len(homes))
-            yield from add_packings(plan, slots, homes, starts, reservation, deadline)
+            slot_storages = [each.storage for each in node.operands if each is not None]
+            slot_storages += [None] * (len(slots) - len(slot_storages))
+            yield from add_packings(plan, slots, slot_storages, starts, reservation, deadline)
         executable = plan.executable or plan.link()
         errors = yield from executable.run(slots, deadline, node.meta.result.numbers)
     except Error as error:

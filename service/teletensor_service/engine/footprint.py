@@ -12,6 +12,7 @@ from .job import Job
 from .limits import above
 from .memory.quotas import HOST, UNCOUNTED_BYTES, Reservation
 from .memory.storage import Resident, Storage, stored_bytes, stored_operands
+from .stores.graphs import GraphCall
 from .stores.sessions import Session
 
 # A job that allocates no more than this in all is not worth finding the peak of.
@@ -23,6 +24,7 @@ def reserve_memory(job: Job, reservation: Reservation) -> None:
     if job.session is not None:
         _check_session(job, job.session, reservation)
     _reserve_results(job, reservation)
+    _unfold_what_does_not_fit(job, reservation)
     _reserve_arenas(job, reservation)
     if job.outputs:
         _reserve_outputs(job, reservation)
@@ -59,6 +61,15 @@ def _reserve_results(job: Job, reservation: Reservation) -> None:
     for device, size in needs.items():
         if size:
             reservation.reserve_stored(f"the {job.noun}", size, device)
+
+
+def _unfold_what_does_not_fit(job: Job, reservation: Reservation) -> None:
+    """Folded constants and joined weights need room twice: in the cache, and to be made again."""
+    for number, (node, plan) in enumerate([*zip(job.nodes, job.plans, strict=True)]):
+        if plan.folded_bytes and type(node) is GraphCall:
+            needed = plan.working_bytes + plan.folded_bytes
+            if needed > reservation.room(plan.backend.device):
+                job.plans[number] = job.plan_call(node, folds=False)
 
 
 def _reserve_arenas(job: Job, reservation: Reservation) -> None:

@@ -73,9 +73,9 @@ class Job:
                 self.is_on_host = False
             self.work += output.layout.numel()
 
-    def plan_call(self, call: GraphCall) -> CachedPlan:
+    def plan_call(self, call: GraphCall, *, folds: bool = True) -> CachedPlan:
         assert self._reservation is not None
-        return call.graph.plan(call.variant, self._reservation)
+        return call.graph.plan(call.specialization, self._reservation, folds=folds)
 
     def uncompiled(self) -> list[Compilation]:
         unlinked = {plan: None for plan in self.plans if plan.executable is None}

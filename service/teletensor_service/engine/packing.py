@@ -23,34 +23,34 @@ _MOST_GROWTH = 4
 
 class Packed(NamedTuple):
     storage: Storage
-    # Those after the first, which has the same key for any others.
+    # The entry is kept with the first source, so a hit must also match these.
     other_sources: list["weakref.ref[Packable]"]
 
 
 def add_packings(
     plan: CachedPlan,
     slots: list[Any],
-    homes: list[Any],
+    slot_storages: list[Any],
     starts: Mapping[int, int],
     reservation: Reservation | None,
     deadline: Deadline,
 ) -> Iterator[None]:
     """Add each packing to `slots`, or None for an optional one that is not worth making.
 
-    `homes` has the storage that each slot is from, and `starts` how far into it, if not 0.
+    `slot_storages` has the storage that each slot is from, and `starts` how far into it, if not 0.
     """
     for packing in plan.packings:
         key: Any = packing.key
         if starts:
             key = key, *[starts.get(slot, 0) for slot in packing.sources]
-        sources = [*map(homes.__getitem__, packing.sources)]
+        sources = [*map(slot_storages.__getitem__, packing.sources)]
         storage = _find(key, sources)
-        if storage is None and _is_wanted(packing, key, sources[0], reservation):
+        if storage is None and _should_pack(packing, key, sources[0], reservation):
             storage = yield from _make(packing, slots, deadline)
             if storage is not None and reservation is not None:
                 _keep(packing, key, sources, storage, reservation)
         slots.append(storage and storage.data)
-        homes.append(storage)
+        slot_storages.append(storage)
 
 
 def _find(key: Any, sources: list[Any]) -> Storage | None:
@@ -62,7 +62,7 @@ def _find(key: Any, sources: list[Any]) -> Storage | None:
     return packed.storage
 
 
-def _is_wanted(
+def _should_pack(
     packing: CachedPacking, key: Any, source: Any, reservation: Reservation | None
 ) -> bool:
     """An optional one is made when it is asked for again, with no write to its source between."""
@@ -71,10 +71,10 @@ def _is_wanted(
     if reservation is None or not isinstance(source, Packable):
         return False
     if source.packed is None or key not in source.packed:
-        _note(source, key, None)
+        _store_entry(source, key, None)
         return False
     # Views that overlap, such as ever longer prefixes, would otherwise fill the whole cache.
-    kept = [each.storage.size for e in source.packed.values() if (each := e and e.get())]
+    kept = [each.storage.size for e in source.packed.values() if (each := e and e.value)]
     is_modest = not kept or sum(kept) + packing.size <= _MOST_GROWTH * source.size
     return is_modest and reservation.can_cache(packing.bytes, packing.plan.backend.device)
 
@@ -99,13 +99,13 @@ def _keep(
 ) -> None:
     packed = Packed(storage, [*map(weakref.ref, sources[1:])])
     if entry := reservation.cache(packed, packing.bytes, storage.backend.device):
-        _note(sources[0], key, entry)
+        _store_entry(sources[0], key, entry)
         for source in sources[1:]:
             # Under this key it is never looked for, but a write still drops it.
-            _note(source, (key, id(sources[0])), entry)
+            _store_entry(source, (key, id(sources[0])), entry)
 
 
-def _note(source: Packable, key: Any, entry: Entry[Packed] | None) -> None:
+def _store_entry(source: Packable, key: Any, entry: Entry[Packed] | None) -> None:
     """With no entry, it notes that the packing has been asked for."""
     if source.packed is None or len(source.packed) >= _MOST_EACH:
         source.drop_packed()

@@ -25,7 +25,7 @@ from .limits import Limits
 from .memory.storage import Resident, Weight
 from .scheduling.context import RequestContext
 from .scheduling.flow import Flow
-from .stores.graphs import LeftOut, WeightInputs
+from .stores.graphs import CapturedInputs, WeightInputs
 from .stores.weights import WeightSet, WeightStore
 
 Value = TypeVar("Value")
@@ -72,7 +72,7 @@ class References:
         # Results of the request's own steps, which hide what is `stored`.
         self.planned: dict[str, Resident] = {}
         # By a graph, and the names of the inputs that a call of it gives.
-        self.left_out: dict[tuple[object, ...], LeftOut] = {}
+        self.captured: dict[tuple[object, ...], CapturedInputs] = {}
         # The message for an id that is in neither.
         self.missing = "the session has no tensor {!r}"
 

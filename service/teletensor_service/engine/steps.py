@@ -18,7 +18,7 @@ def check_steps(
     limits: Limits, steps: list[Any], check: Callable[[Any], Node], whose: str
 ) -> list[Node]:
     """A refusal gets the number of its step."""
-    limits.check("max_steps", len(steps), f"the {whose}'s list 'step'")
+    limits.check("max_steps", len(steps), f"the {whose}")
     nodes: list[Node] = []
     listed_tensors = 0
     try:

@@ -1,4 +1,4 @@
-"""Keeping each plan, and its executable, for as long as the call's metadata is cached."""
+"""A plan with its executable, and keeping an op's for as long as its call's metadata is cached."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -31,19 +31,22 @@ class CachedPacking(NamedTuple):
 class CachedPlan:
     """A plan, which knows its memory at once, and is linked when it first runs."""
 
-    __slots__ = ("backend", "executable", "packings", "plan", "working_bytes")
+    __slots__ = ("backend", "executable", "folded_bytes", "packings", "plan", "working_bytes")
 
     def __init__(self, backend: Backend, plan: Plan) -> None:
         self.backend, self.plan, self.working_bytes = backend, plan, plan.arena_bytes
         self.executable: Executable | None = None
         self.packings: Sequence[CachedPacking] = ()
+        # The bytes of the packings that it cannot run without.
+        self.folded_bytes = 0
         if plan.packings:
             plans = {each.key: CachedPlan(backend, each.plan) for each in plan.packings}
             self.packings = [_cached(each, plans[each.key]) for each in plan.packings]
             # A packing that there is no room to keep is made for each run.
             needed = [each for each in plan.packings if not each.is_optional]
             arenas = [plan.arena_bytes, *(each.plan.arena_bytes for each in needed)]
-            self.working_bytes = max(arenas) + sum(each.bytes for each in needed)
+            self.folded_bytes = sum(each.bytes for each in needed)
+            self.working_bytes = max(arenas) + self.folded_bytes
 
     def uncompiled(self) -> list[Compilation]:
         plans = dict.fromkeys([self, *(each.plan for each in self.packings)])

@@ -23,7 +23,7 @@ class Input(Placeholder):
     # Its elements never change, as a weight's do not.
     is_constant: bool = False
     # It is the same tensor at each call, though it may have been written since the last.
-    is_lasting: bool = False
+    is_captured: bool = False
     # Inputs with the same number may overlap in any way.
     alias_group: int | None = None
 
@@ -34,7 +34,7 @@ class Folded(Placeholder):
 
     # Its inputs are the sources, each an `Input` or another of these. Its one output fills this.
     graph: Graph = field(kw_only=True)
-    # It is greater than that of any source.
+    # Its place in the order of creation, so that sorting by it puts sources first.
     number: int = field(default_factory=itertools.count().__next__)
 
 

@@ -19,7 +19,7 @@ from .passes.constants import fold_constants
 from .passes.copies import remove_copies
 from .passes.expand import expand_composites, separate_outputs
 from .passes.fuse import fuse
-from .passes.inputs import InputFacts, specialize_inputs
+from .passes.inputs import InputAssumptions, specialize_inputs
 from .passes.siblings import join_sibling_products
 from .passes.simplify import merge_common_nodes, remove_dead_nodes, remove_overwrites
 
@@ -27,7 +27,7 @@ from .passes.simplify import merge_common_nodes, remove_dead_nodes, remove_overw
 def plan_node(node: Node, target: Target) -> Plan:
     """Its inputs are the operands that were given."""
     if node.op.name not in target.kernels:
-        return plan_graph(node.meta.result.params, target, InputFacts())
+        return plan_graph(node.meta.result.params, target, InputAssumptions())
     b, slot = Builder(target), 0
     operands: list[Tensor | None] = []
     for each in node.operands:
@@ -47,8 +47,8 @@ def plan_node(node: Node, target: Target) -> Plan:
     return _finished(b.launches, b.packings, slot, target)
 
 
-def plan_graph(graph: Graph, target: Target, facts: InputFacts) -> Plan:
-    graph = specialize_inputs(expand_composites(graph, target.kernels), facts)
+def plan_graph(graph: Graph, target: Target, assumptions: InputAssumptions) -> Plan:
+    graph = specialize_inputs(expand_composites(graph, target.kernels), assumptions)
     graph = remove_dead_nodes(merge_common_nodes(remove_overwrites(graph)))
     graph = fold_constants(remove_copies(graph), target.kernels)
     if (joined := join_sibling_products(graph)) is not graph:
@@ -88,7 +88,8 @@ def _plan_folds(graph: Graph, buffers: dict[Placeholder, Buffer], target: Target
             plans[key] = Plan(lowering.launches, 0)
         sources = tuple(buffers[each.storage] for each in fold.graph.inputs if each is not None)
         dtype = fold.graph.outputs[0].dtype
-        packings.append(Packing(key, sources, buffers[fold], dtype, fold.size, plans[key], False))
+        value = buffers[fold], dtype, fold.size
+        packings.append(Packing(key, sources, *value, plans[key], is_optional=False))
     return packings
 
 

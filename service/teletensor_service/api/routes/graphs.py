@@ -6,7 +6,7 @@ from teletensor.spec.names import parse_name
 
 from ...engine.graphs.call import find_graph
 from ...engine.graphs.define import define_graph
-from ...engine.graphs.explain import Explanation
+from ...engine.graphs.explain import ExplainJob
 from ...engine.memory.quotas import HOST
 from ...engine.scheduling.flow import Flow, drive
 from ...engine.steps import check_fields
@@ -57,7 +57,7 @@ def _explain(
     check_fields("field", request, {"args"})
     stored, references.stored = find_graph(session.graphs, id), session.tensors
     job = yield from references.checked(
-        context, lambda: Explanation(engine, session, stored, references, request)
+        context, lambda: ExplainJob(engine, session, stored, references, request)
     )
     yield from engine.run(job, context)
     return exchange.reply_codec.encode(job.report())

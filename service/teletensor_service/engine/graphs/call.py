@@ -20,11 +20,11 @@ from teletensor.spec.layout import Layout, View
 from teletensor.spec.names import parse_name
 from teletensor.spec.numbers import NumberList
 
-from ...planner.passes.inputs import Aliases, InputFacts
+from ...planner.passes.inputs import Aliases, InputAssumptions
 from ..memory.storage import Storage
 from ..references import References
 from ..steps import check_fields, named
-from ..stores.graphs import DeclaredInput, GraphCall, LeftOut, StoredGraph, Variant
+from ..stores.graphs import CapturedInputs, DeclaredInput, GraphCall, Specialization, StoredGraph
 
 
 class _GraphOp(Op):
@@ -49,11 +49,11 @@ def check_call(stored: StoredGraph, references: References, step: Mapping[str, A
     """An input that `args` leaves out is the session's tensor of the same id."""
     given, backend = named(step, "args"), stored.backend
     check_fields("input", given, stored.inputs.keys())
-    left_out = references.left_out.get(key := (stored, *given))
-    if left_out is None or not references.planned.keys().isdisjoint(left_out.ids):
-        left_out = references.left_out[key] = _left_out(stored, references, given)
-    operands, starts = left_out.operands.copy(), left_out.starts.copy()
-    storages = left_out.storages.copy()
+    captured = references.captured.get(key := (stored, *given))
+    if captured is None or not references.planned.keys().isdisjoint(captured.ids):
+        captured = references.captured[key] = _captured_inputs(stored, references, given)
+    operands, starts = captured.operands.copy(), captured.starts.copy()
+    storages = captured.storages.copy()
     for name, value in given.items():
         operands[stored.positions[name]] = view = _input(stored, references, name, starts, value)
         storages.add(id(view.storage))
@@ -65,18 +65,20 @@ def check_call(stored: StoredGraph, references: References, step: Mapping[str, A
     # Inputs that are only read may overlap as they like.
     may_alias = written and len(storages) < len(stored.inputs)
     aliases = _aliases(operands[: len(stored.inputs)], written) if may_alias else ()
-    variant = _variant(stored, given, operands, aliases, starts)
+    specialization = _specialization(stored, given, operands, aliases, starts)
     results = [View(dtype, at, Storage(backend, size)) for dtype, at, size in stored.meta.outputs]
     return GraphCall(
         *(_GRAPH, stored.meta, operands, results, backend.device),
         graph=stored,
-        variant=variant,
+        specialization=specialization,
         starts=starts,
         written=written,
     )
 
 
-def _left_out(stored: StoredGraph, references: References, given: Mapping[str, Any]) -> LeftOut:
+def _captured_inputs(
+    stored: StoredGraph, references: References, given: Mapping[str, Any]
+) -> CapturedInputs:
     starts: dict[int, int] = {}
     operands = [
         None if name in given else _input(stored, references, name, starts)
@@ -86,7 +88,7 @@ def _left_out(stored: StoredGraph, references: References, given: Mapping[str, A
     for set_name, version, names in stored.weights:
         operands += map(references.weight_set(set_name, version).__getitem__, names)
     ids = stored.inputs.keys() - given.keys()
-    return LeftOut([*operands, *stored.constants], starts, ids, storages)
+    return CapturedInputs([*operands, *stored.constants], starts, ids, storages)
 
 
 def _input(
@@ -109,7 +111,7 @@ def _input(
     return view
 
 
-def parse_stores(store: object, results: int) -> list[str]:
+def parse_output_ids(store: object, results: int) -> list[str]:
     """An id for each of a graph's outputs, or none."""
     ids = [parse_name("store", each) for each in store] if type(store) is list else []
     if store is not None and not (type(store) is list and len(ids) == len(set(ids)) == results):
@@ -151,22 +153,24 @@ def _aliases(inputs: Sequence[View[Any]], written: Sequence[View[Any]]) -> Alias
     return aliases if len(aliases) > len(groups) else ()
 
 
-def _variant(
+def _specialization(
     stored: StoredGraph,
     given: Mapping[str, Any],
     inputs: Sequence[View[Any]],
     aliases: Aliases,
     starts: dict[int, int],
-) -> Variant:
+) -> Specialization:
     """It moves each of `starts` down to where the device lets a slot start."""
-    shifts, alignment = [], stored.backend.target.slot_alignment
+    misalignments, alignment = [], stored.backend.target.slot_alignment
     for number, start in starts.items():
         if shift := start % max(alignment // inputs[number].dtype.itemsize, 1):
             starts[number] -= shift
-            shifts.append((number, shift))
-    key = frozenset(given), aliases, tuple(sorted(shifts))
-    if (variant := stored.variants.get(key)) is None:
+            misalignments.append((number, shift))
+    key = frozenset(given), aliases, tuple(sorted(misalignments))
+    if (specialization := stored.specializations.get(key)) is None:
         constant = frozenset(range(len(stored.inputs), len(inputs)))
-        lasting = frozenset(n for n, name in enumerate(stored.inputs) if name not in given)
-        variant = stored.variants[key] = Variant(key, InputFacts(constant, lasting, *key[1:]))
-    return variant
+        captured = frozenset(n for n, name in enumerate(stored.inputs) if name not in given)
+        specialization = stored.specializations[key] = Specialization(
+            key, InputAssumptions(constant, captured, *key[1:])
+        )
+    return specialization

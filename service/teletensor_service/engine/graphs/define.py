@@ -41,8 +41,8 @@ def define_graph(engine: Engine, references: References, request: Mapping[str, A
     check_fields("field", request, _FIELDS)
     limits, backend = engine.limits, engine.devices.find(request.get("device"))
     given, wanted = named(request, "inputs"), listed(request, "outputs")
-    limits.check("max_steps", len(given), "the graph's 'inputs'")
-    limits.check("max_steps", len(wanted), "the graph's list 'outputs'")
+    limits.check("max_steps", len(given), "with a step for each input, the graph")
+    limits.check("max_steps", len(wanted), "with a step for each output, the graph")
     inputs = {name: _parse_input(name, fields) for name, fields in given.items()}
     views = [View(dtype, at, Storage(backend, at.span()[1])) for dtype, at in inputs.values()]
     references.stored, references.planned = {}, dict(zip(inputs, views, strict=True))

@@ -14,20 +14,19 @@ from teletensor.spec.ops.copy import copy
 from ...backends.launches import ARENA, Buffer, Launch, Plan
 from ...backends.protocol import Backend, Deadline, DeferredError, Executable
 from ...planner.cache import CachedPlan
-from ...planner.plan import plan_graph
 from ..engine import Engine
 from ..job import Job
 from ..memory.storage import Storage, flat
 from ..references import References
-from ..stores.graphs import GraphCall, StoredGraph, Variant
+from ..stores.graphs import GraphCall, StoredGraph
 from ..stores.sessions import Session
 from .call import check_call
 
-# Weights are packed in the second, and each launch's least time counts.
+# The timed runs. Weights are packed in the second run, and each launch reports its fastest.
 _ROUNDS = 5
 
 
-class Explanation(Job):
+class ExplainJob(Job):
     """Calls the graph a few times, each time on new copies of the tensors that it writes to."""
 
     def __init__(
@@ -39,7 +38,7 @@ class Explanation(Job):
         request: Mapping[str, Any],
     ) -> None:
         call = check_call(stored, references, request)
-        self._variant = Variant(call.variant.key, call.variant.facts)
+        self._plans: dict[bool, CachedPlan] = {}
         nodes = [node for _ in range(_ROUNDS) for node in self._round(engine, call)]
         engine.limits.check("max_batch_work", sum(e.meta.cost for e in nodes), "the explanation")
         super().__init__(Graph((), nodes, ()), session)
@@ -59,16 +58,14 @@ class Explanation(Job):
             operands=[*map(copied, call.operands)],
             results=results,
             written=[*map(copied, call.written)],
-            variant=self._variant,
         )
         return [*copies.values(), again]
 
-    def plan_call(self, call: GraphCall) -> CachedPlan:
-        if self._variant.plan is None:
-            backend = call.graph.backend
-            plan = plan_graph(call.graph.graph, backend.target, self._variant.facts)
-            self._variant.plan = self._timed = _TimedPlan(backend, plan)
-        return self._variant.plan
+    def plan_call(self, call: GraphCall, *, folds: bool = True) -> CachedPlan:
+        if folds not in self._plans:
+            plan = call.graph.new_plan(call.specialization, folds=folds)
+            self._plans[folds] = self._timed = _TimedPlan(call.graph.backend, plan)
+        return self._plans[folds]
 
     def changes_session(self) -> bool:
         return False

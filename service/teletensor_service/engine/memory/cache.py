@@ -45,10 +45,10 @@ class _Booking(weakref.ref[Any]):
 class Entry(Generic[Value]):
     """Whatever the value was made from holds this, so the value goes with that at the latest."""
 
-    __slots__ = ("__weakref__", "_released", "_value", "booking", "used_at")
+    __slots__ = ("__weakref__", "_released", "booking", "used_at", "value")
 
     def __init__(self, value: Value, released: deque[_Booking]) -> None:
-        self._value: Value | None = value
+        self.value: Value | None = value
         self._released, self.used_at = released, next(_clock)
         # A finalizer may run while the quotas' lock is held, so it only appends.
         self.booking = _Booking(self, released.append)
@@ -56,10 +56,10 @@ class Entry(Generic[Value]):
     def get(self) -> Value | None:
         """It is None once the entry has been dropped."""
         self.used_at = next(_clock)
-        return self._value
+        return self.value
 
     def drop(self) -> None:
-        self._value = None
+        self.value = None
         self._released.append(self.booking)
 
 

@@ -197,7 +197,7 @@ class Reservation:
         is_servers = budget is self._quotas.host and need <= budget.limit
         return (OutOfMemoryError if is_servers else TooLargeError)(
             f"with {what}, the request needs {need} bytes on {device}, beside {budget.stored} in "
-            f"stored tensors, which is {above(budget.name, budget.limit)}"
+            f"stored tensors and graphs, which is {above(budget.name, budget.limit)}"
         )
 
 

@@ -11,9 +11,10 @@ from teletensor.spec.graph import Graph, Node
 from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import CallMeta
 
+from ...backends.launches import Plan
 from ...backends.protocol import Backend
 from ...planner.cache import CachedPlan
-from ...planner.passes.inputs import InputFacts
+from ...planner.passes.inputs import InputAssumptions
 from ...planner.plan import plan_graph
 from ..garbage import collection_paused
 from ..memory.cache import Entry
@@ -38,25 +39,26 @@ class WeightInputs(NamedTuple):
     names: list[str]
 
 
-class LeftOut(NamedTuple):
+class CapturedInputs(NamedTuple):
     """A call's operands, with None for those that it gives. A request finds them only once."""
 
     operands: list[Any]
     starts: dict[int, int]
-    # Those of the session's tensors among them. A step that stores under one outdates this.
+    # The ids of the session's tensors among them. A step that stores under one outdates this.
     ids: set[str]
     # The `id` of each of those tensors' storages.
     storages: set[int]
 
 
-class Variant:
-    """A graph's plan for some facts about its inputs. It is None until a call is about to run."""
+class Specialization:
+    """A graph's plans under some assumptions about its inputs, made as a call is about to run."""
 
-    __slots__ = ("__weakref__", "facts", "key", "plan")
+    __slots__ = ("__weakref__", "assumptions", "key", "plans")
 
-    def __init__(self, key: tuple[Any, ...], facts: InputFacts) -> None:
-        self.key, self.facts = key, facts
-        self.plan: CachedPlan | None = None
+    def __init__(self, key: tuple[Any, ...], assumptions: InputAssumptions) -> None:
+        self.key, self.assumptions = key, assumptions
+        # By whether the plan folds constants and joins weights.
+        self.plans: dict[bool, CachedPlan] = {}
 
 
 @dataclass(eq=False)
@@ -75,28 +77,37 @@ class StoredGraph:
     meta: CallMeta
     # The host memory that it takes, without its plans.
     bytes: int
-    # A variant lives for as long as a waiting call or a cache entry holds it.
-    variants: weakref.WeakValueDictionary[tuple[Any, ...], Variant] = field(
+    # A specialization lives for as long as a waiting call or a cache entry holds it.
+    specializations: weakref.WeakValueDictionary[tuple[Any, ...], Specialization] = field(
         default_factory=weakref.WeakValueDictionary
     )
-    _entries: dict[tuple[Any, ...], Entry[Variant]] = field(default_factory=dict)
+    _entries: dict[tuple[Any, ...], Entry[Specialization]] = field(default_factory=dict)
 
     @functools.cached_property
     def positions(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.inputs)}
 
-    def plan(self, variant: Variant, reservation: Reservation) -> CachedPlan:
-        if variant.plan is None:
-            with collection_paused():
-                plan = plan_graph(self.graph, self.backend.target, variant.facts)
-                variant.plan = CachedPlan(self.backend, plan)
-        if not ((entry := self._entries.get(variant.key)) and entry.get()):
+    def new_plan(self, specialization: Specialization, *, folds: bool) -> Plan:
+        """Without `folds` it folds no constants and joins no weights, and so needs less memory."""
+        assumptions = specialization.assumptions
+        if not folds:
+            assumptions = assumptions._replace(constant=frozenset(), captured=frozenset())
+        with collection_paused():
+            return plan_graph(self.graph, self.backend.target, assumptions)
+
+    def plan(
+        self, specialization: Specialization, reservation: Reservation, *, folds: bool
+    ) -> CachedPlan:
+        key, plans = specialization.key, specialization.plans
+        if is_new := folds not in plans:
+            plans[folds] = CachedPlan(self.backend, self.new_plan(specialization, folds=folds))
+        if is_new or not ((entry := self._entries.get(key)) and entry.get()):
             if len(self._entries) >= _MOST_PLANS:
                 del self._entries[min(self._entries, key=lambda key: self._entries[key].used_at)]
-            size = _BYTES_PER_LAUNCH * (1 + len(variant.plan.plan.launches))
-            if entry := reservation.cache(variant, size, HOST, evicts=True):
-                self._entries[variant.key] = entry
-        return variant.plan
+            size = _BYTES_PER_LAUNCH * sum(1 + len(each.plan.launches) for each in plans.values())
+            if entry := reservation.cache(specialization, size, HOST, evicts=True):
+                self._entries[key] = entry
+        return plans[folds]
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -104,7 +115,7 @@ class GraphCall(Node):
     """A node with an operand for each of the graph's inputs. Its results are all new."""
 
     graph: StoredGraph
-    variant: Variant
+    specialization: Specialization
     # For each operand that does not start with its storage, the element at which its slot does.
     starts: Mapping[int, int]
     written: Sequence[Resident]

@@ -18,7 +18,7 @@ from teletensor.spec.ops.copy import copy_
 from ...backends.builder import Kernels
 from ...backends.fusion import MOST_FUSED_NODES, MOST_FUSED_TENSORS, Fusion
 from ..dataflow import Writes, can_run_later, count_reads, fills, find_writes
-from ..steps import FUSIBLE, fusion_of
+from ..fusion_steps import FUSIBLE, fusion_of
 
 
 class FusedNode(NamedTuple):
@@ -43,6 +43,8 @@ def fuse(graph: Graph, kernels: Kernels) -> list[Node | FusedNode]:
 
 
 class _Fuser:
+    """Forms the group of each root, and remembers which nodes the groups have taken."""
+
     def __init__(self, graph: Graph, kernels: Kernels) -> None:
         self._nodes, self._kernels = graph.nodes, kernels
         self._writes, self._reads = find_writes(graph), count_reads(graph)
@@ -64,16 +66,8 @@ class _Fuser:
             return None
         group = _Group(out.shape, self._made_at)
         group.read(group.operands_of(root, out.shape) or ())
-        members, products = list[Any](), list[Any]()
-        while group.waiting:
-            node = self._nodes[position := -heapq.heappop(group.waiting)]
-            if not self._is_private(group, node, position, end):
-                continue
-            if node.op not in FUSIBLE:
-                products.append(position)
-            elif len(members) < MOST_FUSED_NODES - 1 and self._take_in(group, node, root):
-                members.append(position)
-        product = None if reduction or root.op.in_place else self._choose(products, out)
+        members, producers = self._grow(group, end)
+        product = None if reduction or root.op.in_place else self._choose(producers, out)
         if not members and product is None:
             return None
         self.taken.update(members if product is None else (*members, product))
@@ -86,6 +80,20 @@ class _Fuser:
         first = self._nodes[product]
         fusion = fusion_of(parts, group.operands, out.shape, {first.results[0].storage: out})
         return FusedNode([first, *parts], fusion, first, None, root.results)
+
+    def _grow(self, group: "_Group", end: int) -> tuple[list[int], list[int]]:
+        """The positions of the members, and of the other nodes that only the group reads."""
+        root = self._nodes[end]
+        members, producers = list[int](), list[int]()
+        while group.waiting:
+            node = self._nodes[position := -heapq.heappop(group.waiting)]
+            if not self._is_private(group, node, position, end):
+                continue
+            if node.op not in FUSIBLE:
+                producers.append(position)
+            elif len(members) < MOST_FUSED_NODES - 1 and self._take_in(group, node, root):
+                members.append(position)
+        return members, producers
 
     def _is_private(self, group: "_Group", node: Node, position: int, end: int) -> bool:
         """Whether only the group reads the node, whole and in order, and it may run at the end."""
@@ -107,9 +115,9 @@ class _Fuser:
         group.read(operands)
         return True
 
-    def _choose(self, products: list[int], out: View[Any]) -> int | None:
+    def _choose(self, producers: list[int], out: View[Any]) -> int | None:
         """The latest node that takes the group as its epilogue."""
-        for position in products:
+        for position in producers:
             node = self._nodes[position]
             dtype = node.results[0].dtype
             if dtype == out.dtype and dtype in self._kernels[node.op.name].epilogue_dtypes:
@@ -134,7 +142,8 @@ class _Group:
     def operands_of(self, node: Node, shape: Shape) -> list[View[Any] | None] | None:
         """The node's operands in the group's shape, if strides can show them so."""
         operands: list[View[Any] | None] = []
-        for each in node.operands[node.op is copy_ :]:
+        # The first operand of `copy_` is its target, which it does not read.
+        for each in node.operands[1:] if node.op is copy_ else node.operands:
             if each is not None and each.ndim and not each.shape == shape == self.shape:
                 layout = views.reshape(each.layout.broadcast_to(shape), self.shape)
                 if layout is None:
@@ -149,6 +158,7 @@ class _Group:
     def read(self, operands: Sequence[View[Any] | None]) -> None:
         for storage, layout in _keys(operands):
             self.tensors.add((storage, layout))
+            # `operands_of` gives this very object to each operand that is read whole and in order.
             if layout is self.whole and storage in self._made_at:
                 if not self.ordered_reads[storage]:
                     heapq.heappush(self.waiting, -self._made_at[storage])

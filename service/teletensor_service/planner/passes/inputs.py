@@ -13,25 +13,25 @@ from ..dataflow import Input, new_node, with_views
 Aliases = tuple[tuple[int, int], ...]
 
 
-class InputFacts(NamedTuple):
+class InputAssumptions(NamedTuple):
     """What a plan takes for granted. Inputs go by their positions; `Input` has the meanings."""
 
     constant: Set[int] = frozenset()
-    lasting: Set[int] = frozenset()
+    captured: Set[int] = frozenset()
     aliases: Aliases = ()
     # (input, how many elements into its slot it starts). A GPU's slots are aligned, and views not.
-    shifts: tuple[tuple[int, int], ...] = ()
+    misalignments: tuple[tuple[int, int], ...] = ()
 
 
-def specialize_inputs(graph: Graph, facts: InputFacts) -> Graph:
+def specialize_inputs(graph: Graph, assumptions: InputAssumptions) -> Graph:
     """Each input's storage becomes an `Input`."""
-    groups, shifts, storages = dict(facts.aliases), dict(facts.shifts), {}
+    groups, misalignments, storages = dict(assumptions.aliases), dict(assumptions.misalignments), {}
     for number, each in enumerate(graph.inputs):
         if each is not None:
-            shift = shifts.get(number, 0)
+            shift = misalignments.get(number, 0)
             storage = Input(each.storage.size + shift, alias_group=groups.get(number))
-            storage.is_constant = number in facts.constant
-            storage.is_lasting = storage.is_constant or number in facts.lasting
+            storage.is_constant = number in assumptions.constant
+            storage.is_captured = storage.is_constant or number in assumptions.captured
             storages[each.storage] = storage, shift
 
     def placed(view: View[Any]) -> View[Any]:

@@ -53,8 +53,8 @@ def _as_sibling(node: Node, position: int, writes: Writes) -> _Sibling | None:
     if weight.ndim != 2 or not 0 < size <= _MOST_WEIGHT_BYTES:
         return None
     for storage in (each.storage for each in (weight, bias) if each is not None):
-        is_lasting = type(storage) is Folded or (type(storage) is Input and storage.is_lasting)
-        if not is_lasting or storage in writes:
+        is_captured = type(storage) is Folded or (type(storage) is Input and storage.is_captured)
+        if not is_captured or storage in writes:
             return None
     if node.op is matmul:
         weight = View(weight.dtype, views.transpose(weight.layout, 0, 1), weight.storage)
