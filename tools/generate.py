@@ -11,6 +11,7 @@ from pathlib import Path
 
 from teletensor.spec.declare.op import Parameter
 from teletensor.spec.dtypes import ALL, FLOATS, NUMBERS
+from teletensor.spec.function_forms import FUNCTION_FORMS
 from teletensor.spec.ops import OPS, Op
 from teletensor.spec.value import Value
 
@@ -146,8 +147,10 @@ def methods_stub() -> str:
 
 
 def functions_stub() -> str:
-    with_tensors = [op for op in BY_NAME if op.tensor_names]
-    exported = "__all__ = [\n" + "".join(f'    "{op.name}",\n' for op in with_tensors) + "]\n"
+    with_tensors = [op for op in BY_NAME if op.tensor_names and op.name not in FUNCTION_FORMS]
+    names = sorted({*(op.name for op in with_tensors), *FUNCTION_FORMS})
+    exported = "__all__ = [\n" + "".join(f'    "{name}",\n' for name in names) + "]\n"
+    exported += "\n" + "".join(f"{name} = Tensor.{name}\n" for name in sorted(FUNCTION_FORMS))
     functions = [definition(op, [], 0, returned(op, "Tensor", "methods.")) for op in with_tensors]
     on_arrays = [
         "    @blocking_or_async\n"

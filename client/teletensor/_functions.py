@@ -7,12 +7,14 @@ from typing import NoReturn
 
 from ._lazy.state import Driver, HasClientState
 from ._ops import array_method_for
-from ._tensor.tensor import FUNCTIONS
+from ._tensor.tensor import FUNCTIONS, Tensor
 from .spec.errors import NotFoundError, unknown
+from .spec.function_forms import FUNCTION_FORMS
 from .spec.ops import OPS
 
-__all__ = sorted(FUNCTIONS)
-globals().update(FUNCTIONS)
+_EXPORTED = FUNCTIONS | {name: getattr(Tensor, name) for name in FUNCTION_FORMS}
+__all__ = sorted(_EXPORTED)
+globals().update(_EXPORTED)
 
 
 class _UnknownOpError(NotFoundError, AttributeError):

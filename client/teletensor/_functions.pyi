@@ -77,8 +77,11 @@ __all__ = [
     "sum",
     "tanh",
     "to_dtype",
+    "transpose",
     "where",
 ]
+
+transpose = Tensor.transpose
 
 def abs(input: Operand, *, device: str | None = None) -> Tensor:
     """The magnitude of each element."""

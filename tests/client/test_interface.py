@@ -9,6 +9,7 @@ import pytest
 
 import teletensor as tt
 from support.reference import DTYPES
+from teletensor.spec.function_forms import FUNCTION_FORMS
 from teletensor.spec.ops import OPS
 
 
@@ -18,14 +19,14 @@ def test_the_export_list():
     others = {"AsyncClient", "Client", "Tensor", "connect", "connect_async", "local", "__version__"}
     others |= {"compile", "no_grad", "optim"}
     # An op with no tensor operand would not know its client.
-    functions = {name for name, op in OPS.items() if op.tensor_names}
+    functions = {name for name, op in OPS.items() if op.tensor_names} | FUNCTION_FORMS
     assert set(tt.__all__) == {*errors, *others, *functions, *(dtype.name for dtype in DTYPES)}
 
 
 @pytest.mark.parametrize("op", OPS.values(), ids=OPS)
 def test_help_shows_each_ops_parameters_and_reference(op):
     functions = [getattr(tt.connect("http://127.0.0.1:1").ops, op.name)]
-    functions += [getattr(tt, op.name)] if op.tensor_names else []
+    functions += [getattr(tt, op.name)] if op.tensor_names and op.name not in FUNCTION_FORMS else []
     for function in functions:
         assert list(inspect.signature(function).parameters) == [*op.parameters, "device"]
         assert function.__doc__ == op.doc != ""

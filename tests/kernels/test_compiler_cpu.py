@@ -5,7 +5,7 @@ import pytest
 
 from teletensor.spec.dtypes import int64
 from teletensor_service.backends.builder import Builder, constant, element
-from teletensor_service.backends.cpu.native import compiler
+from teletensor_service.backends.cpu.native import compiler, sources
 from teletensor_service.backends.cpu.native.pointers import Pointer
 from teletensor_service.backends.cpu.native.tasks import TaskFunction
 from teletensor_service.backends.launches import Plan
@@ -35,3 +35,17 @@ def test_functions_of_one_name_each_run_their_own_code(engine, tmp_path, monkeyp
         b.launch(TaskFunction(function)[int64], 1, [element(constant(out), index)])
     list(engine.devices.cpu.link(Plan(b.launches, 0)).run([], NEVER))
     assert out.tolist() == [1, 2, 7]
+
+
+def test_a_kernel_is_compiled_again_only_if_a_file_that_it_uses_has_changed(monkeypatch):
+    package, read = "teletensor_service.backends.cpu.", sources._source
+
+    def digest_after_editing(edited):
+        monkeypatch.setattr(sources, "_source", lambda name: read(name) + "#" * (name == edited))
+        return sources.sources_digest.__wrapped__(package + "ops.attention")
+
+    unedited = digest_after_editing(None)
+    for used in ("ops.attention", "ops.products", "ops.conv.registers", "native.halves"):
+        assert digest_after_editing(package + used) != unedited
+    assert digest_after_editing("teletensor.spec.ops.attention") != unedited
+    assert digest_after_editing(package + "ops.conv.winograd") == unedited

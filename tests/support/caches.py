@@ -1,16 +1,27 @@
 """Kernel caches of a test's own, which start warm."""
 
+import contextlib
 import os
 import shutil
+import sys
 from pathlib import Path
+from unittest import mock
+
+import numpy as np
 
 
 def cached_kernel(name):
-    """The file of a CPU kernel in the cache that the tests share."""
-    from teletensor_service.backends.cpu.native.compiler import folder_name
+    """The file of a CPU kernel in the cache that the tests share, beside any older ones."""
+    from teletensor_service.backends.cpu import ops
+    from teletensor_service.backends.cpu.native import compiler, tasks
 
-    (path,) = Path(os.environ["TELETENSOR_CACHE_DIR"], folder_name()).glob(f"{name}-*.code")
-    return path
+    function, _, dtype = name.rpartition("_")
+    modules = (each for key, each in sys.modules.copy().items() if key.startswith(ops.__name__))
+    declared = next(vars(each)[function] for each in modules if function in vars(each))
+    stopped = mock.patch.object(compiler, "load_or_compile", side_effect=LookupError)
+    with stopped as asked, contextlib.suppress(LookupError):
+        tasks.Specialization(declared._function, np.dtype(dtype)).compile()
+    return Path(os.environ["TELETENSOR_CACHE_DIR"], compiler.folder_name(), asked.call_args.args[1])
 
 
 def copy_kernels(cache, *, without):

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from . import views
 from .dtypes import DType, float16, float32
 from .errors import DTypeError, ShapeError
+from .function_forms import also_function
 from .layout import HostView, Layout, Shape, View
 from .methods import OpMethods
 
@@ -141,6 +142,7 @@ class Value(OpMethods):
         """All dimensions reversed."""
         return self.permute(range(self.ndim)[::-1])
 
+    @also_function
     def transpose(self, dim0: int, dim1: int) -> Self:
         return self._with_layout(views.transpose(self._view.layout, dim0, dim1))
 

@@ -1,6 +1,6 @@
 """Compiling Python functions with Numba, for exactly the types that they are annotated with.
 
-The object code is cached, in a folder named after a hash of the sources and the processor. Numba's
+The object code is cached, under a hash of its sources, in a folder for the processor. Numba's
 own cache would miss edits to helpers in other files, depend on where the package is installed, and
 set up the whole compiler before it loads anything.
 """
@@ -22,12 +22,12 @@ from numba import types
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
-from teletensor.spec import ops
 from teletensor.spec.dtypes import NAMES, DType, int64
 
 from ...cache import load_or_compile, usable_folder
 from . import jit
 from .pointers import Pointer, PointerType
+from .sources import sources_digest
 from .target import CPU_FEATURES, CPU_NAME, VECTOR_UNIT
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -112,7 +112,8 @@ def _identity(value: object) -> object:
     if isinstance(value, FunctionType):
         enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
         enclosed += value.__defaults__ or ()
-        return value.__module__, value.__qualname__, [*map(_identity, (value.__code__, *enclosed))]
+        place = value.__module__, sources_digest(value.__module__), value.__qualname__
+        return place, [*map(_identity, (value.__code__, *enclosed))]
     if isinstance(value, CodeType):
         return value.co_code, value.co_names, [*map(_identity, value.co_consts)]
     return value
@@ -128,9 +129,5 @@ def use_cache(preferred: Path) -> None:
 def folder_name() -> str:
     compilers = sys.version_info[:2], numba.__version__, llvmlite.__version__
     target = llvmlite.binding.get_process_triple(), CPU_NAME, CPU_FEATURES, VECTOR_UNIT
-    digest = hashlib.sha256(repr((compilers, target)).encode())
-    # Kernels read the fields of the named tuples that the ops declare.
-    for package in (Path(__file__).parents[1], Path(ops.__file__).parent):
-        for source in sorted(package.rglob("*.py")):
-            digest.update(source.read_bytes())
+    digest = hashlib.sha256(repr((compilers, target, sources_digest(__name__))).encode())
     return f"cpu-{digest.hexdigest()[:16]}"
