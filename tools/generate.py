@@ -28,13 +28,19 @@ Each example is a body for `POST /ops/{op}`.
 FAMILIES = {
     "conv": "Convolution",
     "matmul": "Matrix products",
+    "products": "Other products",
+    "einsum": "Einstein summation",
+    "distances": "Distances",
     "attention": "Attention",
     "normalize": "Normalising",
+    "norms": "Normalising by channel",
+    "losses": "Losses",
     "reduce": "Reductions",
     "elementwise": "Elementwise",
     "clamp": "Clamping",
     "indexing": "Indexing",
     "assemble": "Joining, padding and filling",
+    "rearrange": "Rearranging",
     "copy": "Copying",
 }
 DTYPES = {ALL: "", NUMBERS: " Not for bool.", FLOATS: " Only for floats."}
@@ -68,6 +74,7 @@ TYPES = {
     "integer": "int",
     "integers": "int | Sequence[int]",
     "number": "float",
+    "equation": "str",
     "padding": "int | str | Sequence[int]",
 }
 
@@ -141,7 +148,7 @@ def methods_stub() -> str:
         if op.takes_list
         else definition(op, ["self"], 1, returned(op, "Self"), "    ")
         for op in BY_NAME
-        if op.tensor_names and op.name not in vars(Value)
+        if op.tensor_names and not hasattr(Value, op.name)
     ]
     return "\n".join([NOTICE + METHODS_HEAD, *tuples, "class OpMethods:", *methods])
 

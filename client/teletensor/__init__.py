@@ -1,10 +1,11 @@
 """The client of teletensor, a tensor service. The names in `__all__` are its whole interface."""
 
-from . import _functions, optim
-from ._autograd.mode import no_grad
+from . import _functions, nn, optim
+from ._autograd.mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from ._client import AsyncClient, Client
 from ._compile.function import compile
 from ._connect import connect, connect_async
+from ._dtype_info import finfo, iinfo
 from ._functions import *  # noqa: F403 - one function for each op
 from ._local import local
 from ._tensor.tensor import Tensor
@@ -24,6 +25,12 @@ from .spec.dtypes import (
     uint64,
 )
 from .spec.dtypes import bool_ as bool
+from .spec.dtypes import float16 as half
+from .spec.dtypes import float32 as float
+from .spec.dtypes import float64 as double
+from .spec.dtypes import int16 as short
+from .spec.dtypes import int32 as int
+from .spec.dtypes import int64 as long
 from .spec.errors import (
     ArgumentError,
     AuthError,
@@ -71,16 +78,29 @@ __all__ = [
     "compile",
     "connect",
     "connect_async",
+    "double",
+    "enable_grad",
+    "finfo",
+    "float",
     "float16",
     "float32",
     "float64",
+    "half",
+    "iinfo",
+    "inference_mode",
+    "int",
     "int8",
     "int16",
     "int32",
     "int64",
+    "is_grad_enabled",
     "local",
+    "long",
+    "nn",
     "no_grad",
     "optim",
+    "set_grad_enabled",
+    "short",
     "uint8",
     "uint16",
     "uint32",

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ._arrays import to_dtype
+from ._einops import register_with_einops
 from ._functions import Ops
 from ._http.connection import Request, Stats
 from ._lazy.drivers import AsyncDriver, BlockingDriver
@@ -28,6 +29,7 @@ class _Client(HasClientState[Driver]):
         super().__init__(state)
         self.ops: Ops[Driver] = Ops(state)
         self.weights: Weights[Driver] = Weights(state)
+        register_with_einops()
         self.stats: Stats = state.driver.connection.stats
 
     def tensor(

@@ -3,16 +3,36 @@
 `tools/generate.py` writes their signatures to `_functions.pyi`.
 """
 
-from typing import NoReturn
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 from ._lazy.state import Driver, HasClientState
 from ._ops import array_method_for
 from ._tensor.tensor import FUNCTIONS, Tensor
-from .spec.errors import NotFoundError, unknown
+from .spec.errors import ArgumentError, NotFoundError, shown, unknown
 from .spec.function_forms import FUNCTION_FORMS
 from .spec.ops import OPS
 
-_EXPORTED = FUNCTIONS | {name: getattr(Tensor, name) for name in FUNCTION_FORMS}
+
+def _as_function(method: Callable[..., Any]) -> Callable[..., Any]:
+    """What a method calls `self`, PyTorch's function calls `input`."""
+    if "self" not in inspect.signature(method).parameters:
+        return method
+
+    @functools.wraps(method)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        args = args or ((kwargs.pop("input"),) if "input" in kwargs else ())
+        if not args or not isinstance(args[0], Tensor):
+            got = shown(args[0]) if args else "none"
+            raise ArgumentError(f"{method.__name__}: input must be a Tensor; got {got}")
+        return method(*args, **kwargs)
+
+    return function
+
+
+_EXPORTED = FUNCTIONS | {name: _as_function(getattr(Tensor, name)) for name in FUNCTION_FORMS}
 __all__ = sorted(_EXPORTED)
 globals().update(_EXPORTED)
 

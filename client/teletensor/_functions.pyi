@@ -13,35 +13,79 @@ from .spec.value import DTypeLike, Operand
 __all__ = [
     "abs",
     "add",
+    "addmm",
+    "addmv",
     "amax",
     "amin",
     "aminmax",
     "argmax",
     "argmin",
+    "as_strided",
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
+    "baddbmm",
+    "batch_norm",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "bmm",
+    "broadcast_tensors",
+    "broadcast_to",
     "cat",
+    "chunk",
     "clamp",
     "clamp_",
+    "clone",
+    "column_stack",
+    "concat",
+    "concatenate",
     "conv1d",
     "conv1d_weight",
     "conv_transpose1d",
     "copy",
     "copy_",
     "cos",
+    "cross",
+    "cross_entropy",
     "cumsum",
+    "detach",
+    "diag",
+    "diag_embed",
+    "diagflat",
+    "diagonal",
     "div",
+    "dot",
+    "dsplit",
+    "dstack",
+    "einsum",
     "embedding",
     "eq",
     "exp",
+    "flatten",
+    "flip",
+    "fliplr",
+    "flipud",
     "gather",
     "ge",
     "gelu",
+    "group_norm",
     "gt",
     "hardtanh",
     "hardtanh_",
+    "hsplit",
+    "hstack",
+    "huber_loss",
     "index_add",
     "index_copy",
     "index_copy_",
     "index_select",
+    "inner",
+    "instance_norm",
+    "is_floating_point",
+    "is_tensor",
+    "kl_div",
+    "kron",
+    "l1_loss",
     "layer_norm",
     "le",
     "linear",
@@ -55,39 +99,135 @@ __all__ = [
     "matmul",
     "maximum",
     "mean",
+    "meshgrid",
     "minimum",
+    "mm",
+    "moveaxis",
+    "movedim",
+    "mse_loss",
     "mul",
+    "mv",
+    "narrow",
     "ne",
     "neg",
+    "nll_loss",
+    "numel",
+    "outer",
     "pad",
+    "permute",
     "pow",
+    "ravel",
     "relu",
     "remainder",
+    "repeat",
+    "reshape",
     "rms_norm",
+    "roll",
+    "rot90",
     "rsqrt",
     "scaled_dot_product_attention",
+    "select",
     "sigmoid",
     "silu",
     "sin",
+    "smooth_l1_loss",
     "softmax",
     "softplus",
+    "split",
+    "split_with_sizes",
     "sqrt",
+    "squeeze",
     "stack",
     "sub",
     "sum",
+    "swapaxes",
+    "swapdims",
+    "t",
     "tanh",
+    "tensor_split",
+    "tensordot",
+    "tile",
     "to_dtype",
+    "trace",
     "transpose",
+    "unbind",
+    "unflatten",
+    "unsqueeze",
+    "vsplit",
+    "vstack",
     "where",
 ]
 
+as_strided = Tensor.as_strided
+atleast_1d = Tensor.atleast_1d
+atleast_2d = Tensor.atleast_2d
+atleast_3d = Tensor.atleast_3d
+batch_norm = Tensor.batch_norm
+broadcast_tensors = Tensor.broadcast_tensors
+broadcast_to = Tensor.broadcast_to
+chunk = Tensor.chunk
+clone = Tensor.clone
+concat = Tensor.concat
+concatenate = Tensor.concatenate
+detach = Tensor.detach
+diagonal = Tensor.diagonal
+dsplit = Tensor.dsplit
+einsum = Tensor.einsum
+flatten = Tensor.flatten
+hsplit = Tensor.hsplit
+instance_norm = Tensor.instance_norm
+is_floating_point = Tensor.is_floating_point
+is_tensor = Tensor.is_tensor
+meshgrid = Tensor.meshgrid
+moveaxis = Tensor.moveaxis
+movedim = Tensor.movedim
+narrow = Tensor.narrow
+numel = Tensor.numel
+permute = Tensor.permute
+ravel = Tensor.ravel
+reshape = Tensor.reshape
+select = Tensor.select
+split = Tensor.split
+split_with_sizes = Tensor.split_with_sizes
+squeeze = Tensor.squeeze
+swapaxes = Tensor.swapaxes
+swapdims = Tensor.swapdims
+t = Tensor.t
+tensor_split = Tensor.tensor_split
+tensordot = Tensor.tensordot
 transpose = Tensor.transpose
+unbind = Tensor.unbind
+unflatten = Tensor.unflatten
+unsqueeze = Tensor.unsqueeze
+vsplit = Tensor.vsplit
 
 def abs(input: Operand, *, device: str | None = None) -> Tensor:
     """The magnitude of each element."""
 
 def add(input: Operand, other: Operand, alpha: float = 1, *, device: str | None = None) -> Tensor:
     """`input + alpha * other`."""
+
+def addmm(
+    input: Operand,
+    mat1: Operand,
+    mat2: Operand,
+    beta: float = 1,
+    alpha: float = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`beta * input + alpha * mm(mat1, mat2)`. With a `beta` of 0, `input` is ignored."""
+
+def addmv(
+    input: Operand,
+    mat: Operand,
+    vec: Operand,
+    beta: float = 1,
+    alpha: float = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `addmm`, for `mv(mat, vec)`."""
 
 def amax(
     input: Operand,
@@ -134,6 +274,46 @@ def argmin(
 ) -> Tensor:
     """As `argmax`, for the least element."""
 
+def baddbmm(
+    input: Operand,
+    batch1: Operand,
+    batch2: Operand,
+    beta: float = 1,
+    alpha: float = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `addmm`, for `bmm(batch1, batch2)`."""
+
+def binary_cross_entropy(
+    input: Operand,
+    target: Operand,
+    weight: Operand | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`-weight * (target * log(input) + (1 - target) * log(1 - input))`, reduced as in
+    `mse_loss`."""
+
+def binary_cross_entropy_with_logits(
+    input: Operand,
+    target: Operand,
+    weight: Operand | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Operand | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the `target` term."""
+
+def bmm(input: Operand, mat2: Operand, *, device: str | None = None) -> Tensor:
+    """`matmul` of two batches of as many matrices."""
+
 def cat(tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Tensor:
     """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
 
@@ -154,6 +334,9 @@ def clamp_(
     device: str | None = None,
 ) -> Tensor:
     """`clamp`, written through the layout of `input`, whose shape and dtype stay."""
+
+def column_stack(tensors: Sequence[Operand], *, device: str | None = None) -> Tensor:
+    """`cat` along the second dimension. A vector is a column."""
 
 def conv1d(
     input: Operand,
@@ -204,6 +387,29 @@ def copy_(input: Operand, src: Operand, *, device: str | None = None) -> Tensor:
 def cos(input: Operand, *, device: str | None = None) -> Tensor:
     """The cosine of each element, in radians."""
 
+def cross(
+    input: Operand,
+    other: Operand,
+    dim: int | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The cross product along a dimension of size 3, by default the first."""
+
+def cross_entropy(
+    input: Operand,
+    target: Operand,
+    weight: Operand | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`nll_loss` of the `log_softmax` over the classes."""
+
 def cumsum(
     input: Operand,
     dim: int,
@@ -212,6 +418,22 @@ def cumsum(
     device: str | None = None,
 ) -> Tensor:
     """For each element, the sum of it and all before it along `dim`. Dtypes are as for `sum`."""
+
+def diag(input: Operand, diagonal: int = 0, *, device: str | None = None) -> Tensor:
+    """A matrix's diagonal, or the matrix that has a vector as its diagonal."""
+
+def diag_embed(
+    input: Operand,
+    offset: int = 0,
+    dim1: int = -2,
+    dim2: int = -1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Matrices in `dim1` and `dim2` that are zero, but for the last dimension on a diagonal."""
+
+def diagflat(input: Operand, offset: int = 0, *, device: str | None = None) -> Tensor:
+    """The matrix that has all the elements of `input` on one diagonal."""
 
 def div(
     input: Operand,
@@ -222,6 +444,12 @@ def div(
 ) -> Tensor:
     """`input / other`."""
 
+def dot(input: Operand, tensor: Operand, *, device: str | None = None) -> Tensor:
+    """The sum of the products of two vectors' elements."""
+
+def dstack(tensors: Sequence[Operand], *, device: str | None = None) -> Tensor:
+    """`cat` along the third dimension, which vectors and matrices are given."""
+
 def embedding(ids: Operand, table: Operand, *, device: str | None = None) -> Tensor:
     """Look up one row of `table` for each id, giving `ids.shape + [hidden]`."""
 
@@ -231,6 +459,15 @@ def eq(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
 def exp(input: Operand, *, device: str | None = None) -> Tensor:
     """e to the power of each element."""
 
+def flip(input: Operand, dims: int | Sequence[int], *, device: str | None = None) -> Tensor:
+    """A copy with these dimensions reversed. `input[::-1]` is the same as a view."""
+
+def fliplr(input: Operand, *, device: str | None = None) -> Tensor:
+    """`flip` of the second dimension."""
+
+def flipud(input: Operand, *, device: str | None = None) -> Tensor:
+    """`flip` of the first dimension."""
+
 def gather(input: Operand, dim: int, index: Operand, *, device: str | None = None) -> Tensor:
     """For each element of `index`, that of `input` at the same place but along `dim`."""
 
@@ -239,6 +476,17 @@ def ge(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
 
 def gelu(input: Operand, approximate: str = "none", *, device: str | None = None) -> Tensor:
     """`input` times the normal distribution's CDF, or with `"tanh"` its usual approximation."""
+
+def group_norm(
+    input: Operand,
+    num_groups: int,
+    weight: Operand | None = None,
+    bias: Operand | None = None,
+    eps: float = 1e-05,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `batch_norm`, by the mean and the variance of each sample's group of channels."""
 
 def gt(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """Whether `input` is greater than `other`."""
@@ -260,6 +508,19 @@ def hardtanh_(
     device: str | None = None,
 ) -> Tensor:
     """`hardtanh`, written through the layout of `input`."""
+
+def hstack(tensors: Sequence[Operand], *, device: str | None = None) -> Tensor:
+    """`cat` along the second dimension, or along the only one."""
+
+def huber_loss(
+    input: Operand,
+    target: Operand,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Half the squared difference up to `delta`, and linear beyond; reduced as in `mse_loss`."""
 
 def index_add(
     input: Operand,
@@ -294,6 +555,35 @@ def index_copy_(
 
 def index_select(input: Operand, dim: int, index: Operand, *, device: str | None = None) -> Tensor:
     """The slices of `input` along `dim` that the vector `index` names. None may be negative."""
+
+def inner(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """The `dot` of each row of `input` with each row of `other`, along their last dimensions."""
+
+def kl_div(
+    input: Operand,
+    target: Operand,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`target * (log(target) - input)`. `"batchmean"` divides its sum by `len(input)`."""
+
+def kron(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """The Kronecker product: a block of `other` for each element of `input`."""
+
+def l1_loss(
+    input: Operand,
+    target: Operand,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`abs(input - target)`, reduced as in `mse_loss`."""
 
 def layer_norm(
     input: Operand,
@@ -364,14 +654,47 @@ def mean(
 def minimum(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The lesser of `input` and `other`. NaN in either gives NaN."""
 
+def mm(input: Operand, mat2: Operand, *, device: str | None = None) -> Tensor:
+    """`matmul` of two matrices."""
+
+def mse_loss(
+    input: Operand,
+    target: Operand,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`(input - target) ** 2`: its mean, its sum, or with `"none"` each element."""
+
 def mul(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The product of `input` and `other`."""
+
+def mv(input: Operand, vec: Operand, *, device: str | None = None) -> Tensor:
+    """`matmul` of a matrix and a vector."""
 
 def ne(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """Whether `input` differs from `other`, as NaN always does."""
 
 def neg(input: Operand, *, device: str | None = None) -> Tensor:
     """Each element with the other sign."""
+
+def nll_loss(
+    input: Operand,
+    target: Operand,
+    weight: Operand | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Minus the log-probability of each target's class, times that class's `weight`."""
+
+def outer(input: Operand, vec2: Operand, *, device: str | None = None) -> Tensor:
+    """The matrix of the products of two vectors' elements. Dtypes promote."""
 
 def pad(
     input: Operand,
@@ -392,6 +715,9 @@ def relu(input: Operand, *, device: str | None = None) -> Tensor:
 def remainder(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """What floor division leaves, with the sign of `other`."""
 
+def repeat(input: Operand, repeats: int | Sequence[int], *, device: str | None = None) -> Tensor:
+    """`input`, so many times over along each dimension. Further ones are added in front."""
+
 def rms_norm(
     input: Operand,
     normalized_shape: int | Sequence[int],
@@ -401,6 +727,24 @@ def rms_norm(
     device: str | None = None,
 ) -> Tensor:
     """`input / sqrt(mean(input ** 2) + eps) * weight`, over the last dimensions."""
+
+def roll(
+    input: Operand,
+    shifts: int | Sequence[int],
+    dims: int | Sequence[int] = (),
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Shift the elements along each of `dims`, or else as if flat. They wrap round."""
+
+def rot90(
+    input: Operand,
+    k: int = 1,
+    dims: int | Sequence[int] = (0, 1),
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input`, turned `k` quarter turns from the first of `dims` toward the second."""
 
 def rsqrt(input: Operand, *, device: str | None = None) -> Tensor:
     """One over the square root of each element."""
@@ -427,6 +771,18 @@ def silu(input: Operand, *, device: str | None = None) -> Tensor:
 
 def sin(input: Operand, *, device: str | None = None) -> Tensor:
     """The sine of each element, in radians."""
+
+def smooth_l1_loss(
+    input: Operand,
+    target: Operand,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`huber_loss` with `beta` as its `delta`, divided by `beta`. For 0 it is `l1_loss`."""
 
 def softmax(
     input: Operand,
@@ -468,8 +824,17 @@ def sum(
 def tanh(input: Operand, *, device: str | None = None) -> Tensor:
     """The hyperbolic tangent of each element."""
 
+def tile(input: Operand, dims: int | Sequence[int], *, device: str | None = None) -> Tensor:
+    """As `repeat`, but the counts that are left out in front are 1."""
+
 def to_dtype(input: Operand, dtype: DTypeLike, *, device: str | None = None) -> Tensor:
     """The logical elements of `input` in another dtype."""
+
+def trace(input: Operand, *, device: str | None = None) -> Tensor:
+    """The sum of a matrix's diagonal."""
+
+def vstack(tensors: Sequence[Operand], *, device: str | None = None) -> Tensor:
+    """`cat` along the first dimension. A vector is a row."""
 
 def where(
     condition: Operand,
@@ -495,6 +860,32 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`input + alpha * other`."""
+
+    @blocking_or_async
+    def addmm(
+        self,
+        input: Operand,
+        mat1: Operand,
+        mat2: Operand,
+        beta: float = 1,
+        alpha: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`beta * input + alpha * mm(mat1, mat2)`. With a `beta` of 0, `input` is ignored."""
+
+    @blocking_or_async
+    def addmv(
+        self,
+        input: Operand,
+        mat: Operand,
+        vec: Operand,
+        beta: float = 1,
+        alpha: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `addmm`, for `mv(mat, vec)`."""
 
     @blocking_or_async
     def amax(
@@ -552,6 +943,70 @@ class Ops(HasClientState[Driver]):
         """As `argmax`, for the least element."""
 
     @blocking_or_async
+    def baddbmm(
+        self,
+        input: Operand,
+        batch1: Operand,
+        batch2: Operand,
+        beta: float = 1,
+        alpha: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `addmm`, for `bmm(batch1, batch2)`."""
+
+    @blocking_or_async
+    def batch_norm(
+        self,
+        input: Operand,
+        running_mean: Operand | None = None,
+        running_var: Operand | None = None,
+        weight: Operand | None = None,
+        bias: Operand | None = None,
+        training: bool = False,
+        momentum: float = 0.1,
+        eps: float = 1e-05,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`(input - mean) / sqrt(variance + eps) * weight + bias`, with one of each for a
+        channel."""
+
+    @blocking_or_async
+    def binary_cross_entropy(
+        self,
+        input: Operand,
+        target: Operand,
+        weight: Operand | None = None,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`-weight * (target * log(input) + (1 - target) * log(1 - input))`, reduced as in
+        `mse_loss`."""
+
+    @blocking_or_async
+    def binary_cross_entropy_with_logits(
+        self,
+        input: Operand,
+        target: Operand,
+        weight: Operand | None = None,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        pos_weight: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the `target` term."""
+
+    @blocking_or_async
+    def bmm(self, input: Operand, mat2: Operand, *, device: str | None = None) -> Task[Array]:
+        """`matmul` of two batches of as many matrices."""
+
+    @blocking_or_async
     def cat(
         self,
         tensors: Sequence[Operand],
@@ -582,6 +1037,10 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`clamp`, written through the layout of `input`, whose shape and dtype stay."""
+
+    @blocking_or_async
+    def column_stack(self, tensors: Sequence[Operand], *, device: str | None = None) -> Task[Array]:
+        """`cat` along the second dimension. A vector is a column."""
 
     @blocking_or_async
     def conv1d(
@@ -642,6 +1101,33 @@ class Ops(HasClientState[Driver]):
         """The cosine of each element, in radians."""
 
     @blocking_or_async
+    def cross(
+        self,
+        input: Operand,
+        other: Operand,
+        dim: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The cross product along a dimension of size 3, by default the first."""
+
+    @blocking_or_async
+    def cross_entropy(
+        self,
+        input: Operand,
+        target: Operand,
+        weight: Operand | None = None,
+        size_average: bool | None = None,
+        ignore_index: int = -100,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`nll_loss` of the `log_softmax` over the classes."""
+
+    @blocking_or_async
     def cumsum(
         self,
         input: Operand,
@@ -652,6 +1138,32 @@ class Ops(HasClientState[Driver]):
     ) -> Task[Array]:
         """For each element, the sum of it and all before it along `dim`. Dtypes are as for
         `sum`."""
+
+    @blocking_or_async
+    def diag(self, input: Operand, diagonal: int = 0, *, device: str | None = None) -> Task[Array]:
+        """A matrix's diagonal, or the matrix that has a vector as its diagonal."""
+
+    @blocking_or_async
+    def diag_embed(
+        self,
+        input: Operand,
+        offset: int = 0,
+        dim1: int = -2,
+        dim2: int = -1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Matrices in `dim1` and `dim2` that are zero, but for the last dimension on a diagonal."""
+
+    @blocking_or_async
+    def diagflat(
+        self,
+        input: Operand,
+        offset: int = 0,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The matrix that has all the elements of `input` on one diagonal."""
 
     @blocking_or_async
     def div(
@@ -665,6 +1177,24 @@ class Ops(HasClientState[Driver]):
         """`input / other`."""
 
     @blocking_or_async
+    def dot(self, input: Operand, tensor: Operand, *, device: str | None = None) -> Task[Array]:
+        """The sum of the products of two vectors' elements."""
+
+    @blocking_or_async
+    def dstack(self, tensors: Sequence[Operand], *, device: str | None = None) -> Task[Array]:
+        """`cat` along the third dimension, which vectors and matrices are given."""
+
+    @blocking_or_async
+    def einsum(
+        self,
+        operands: Sequence[Operand],
+        equation: str,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The sum of products that the subscripts describe, as in `"bij,bjk->bik"`."""
+
+    @blocking_or_async
     def embedding(self, ids: Operand, table: Operand, *, device: str | None = None) -> Task[Array]:
         """Look up one row of `table` for each id, giving `ids.shape + [hidden]`."""
 
@@ -675,6 +1205,24 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def exp(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """e to the power of each element."""
+
+    @blocking_or_async
+    def flip(
+        self,
+        input: Operand,
+        dims: int | Sequence[int],
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """A copy with these dimensions reversed. `input[::-1]` is the same as a view."""
+
+    @blocking_or_async
+    def fliplr(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`flip` of the second dimension."""
+
+    @blocking_or_async
+    def flipud(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`flip` of the first dimension."""
 
     @blocking_or_async
     def full(
@@ -713,6 +1261,19 @@ class Ops(HasClientState[Driver]):
         """`input` times the normal distribution's CDF, or with `"tanh"` its usual approximation."""
 
     @blocking_or_async
+    def group_norm(
+        self,
+        input: Operand,
+        num_groups: int,
+        weight: Operand | None = None,
+        bias: Operand | None = None,
+        eps: float = 1e-05,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `batch_norm`, by the mean and the variance of each sample's group of channels."""
+
+    @blocking_or_async
     def gt(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """Whether `input` is greater than `other`."""
 
@@ -737,6 +1298,23 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`hardtanh`, written through the layout of `input`."""
+
+    @blocking_or_async
+    def hstack(self, tensors: Sequence[Operand], *, device: str | None = None) -> Task[Array]:
+        """`cat` along the second dimension, or along the only one."""
+
+    @blocking_or_async
+    def huber_loss(
+        self,
+        input: Operand,
+        target: Operand,
+        reduction: str = "mean",
+        delta: float = 1.0,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Half the squared difference up to `delta`, and linear beyond; reduced as in
+        `mse_loss`."""
 
     @blocking_or_async
     def index_add(
@@ -785,6 +1363,58 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """The slices of `input` along `dim` that the vector `index` names. None may be negative."""
+
+    @blocking_or_async
+    def inner(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """The `dot` of each row of `input` with each row of `other`, along their last
+        dimensions."""
+
+    @blocking_or_async
+    def instance_norm(
+        self,
+        input: Operand,
+        running_mean: Operand | None = None,
+        running_var: Operand | None = None,
+        weight: Operand | None = None,
+        bias: Operand | None = None,
+        use_input_stats: bool = True,
+        momentum: float = 0.1,
+        eps: float = 1e-05,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `batch_norm`, but with `use_input_stats`, by those of each channel of each sample."""
+
+    @blocking_or_async
+    def kl_div(
+        self,
+        input: Operand,
+        target: Operand,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        log_target: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`target * (log(target) - input)`. `"batchmean"` divides its sum by `len(input)`."""
+
+    @blocking_or_async
+    def kron(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """The Kronecker product: a block of `other` for each element of `input`."""
+
+    @blocking_or_async
+    def l1_loss(
+        self,
+        input: Operand,
+        target: Operand,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`abs(input - target)`, reduced as in `mse_loss`."""
 
     @blocking_or_async
     def layer_norm(
@@ -892,8 +1522,29 @@ class Ops(HasClientState[Driver]):
         """The lesser of `input` and `other`. NaN in either gives NaN."""
 
     @blocking_or_async
+    def mm(self, input: Operand, mat2: Operand, *, device: str | None = None) -> Task[Array]:
+        """`matmul` of two matrices."""
+
+    @blocking_or_async
+    def mse_loss(
+        self,
+        input: Operand,
+        target: Operand,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`(input - target) ** 2`: its mean, its sum, or with `"none"` each element."""
+
+    @blocking_or_async
     def mul(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """The product of `input` and `other`."""
+
+    @blocking_or_async
+    def mv(self, input: Operand, vec: Operand, *, device: str | None = None) -> Task[Array]:
+        """`matmul` of a matrix and a vector."""
 
     @blocking_or_async
     def ne(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
@@ -902,6 +1553,25 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def neg(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """Each element with the other sign."""
+
+    @blocking_or_async
+    def nll_loss(
+        self,
+        input: Operand,
+        target: Operand,
+        weight: Operand | None = None,
+        size_average: bool | None = None,
+        ignore_index: int = -100,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Minus the log-probability of each target's class, times that class's `weight`."""
+
+    @blocking_or_async
+    def outer(self, input: Operand, vec2: Operand, *, device: str | None = None) -> Task[Array]:
+        """The matrix of the products of two vectors' elements. Dtypes promote."""
 
     @blocking_or_async
     def pad(
@@ -934,6 +1604,16 @@ class Ops(HasClientState[Driver]):
         """What floor division leaves, with the sign of `other`."""
 
     @blocking_or_async
+    def repeat(
+        self,
+        input: Operand,
+        repeats: int | Sequence[int],
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input`, so many times over along each dimension. Further ones are added in front."""
+
+    @blocking_or_async
     def rms_norm(
         self,
         input: Operand,
@@ -944,6 +1624,28 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`input / sqrt(mean(input ** 2) + eps) * weight`, over the last dimensions."""
+
+    @blocking_or_async
+    def roll(
+        self,
+        input: Operand,
+        shifts: int | Sequence[int],
+        dims: int | Sequence[int] = (),
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Shift the elements along each of `dims`, or else as if flat. They wrap round."""
+
+    @blocking_or_async
+    def rot90(
+        self,
+        input: Operand,
+        k: int = 1,
+        dims: int | Sequence[int] = (0, 1),
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input`, turned `k` quarter turns from the first of `dims` toward the second."""
 
     @blocking_or_async
     def rsqrt(self, input: Operand, *, device: str | None = None) -> Task[Array]:
@@ -976,6 +1678,20 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def sin(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The sine of each element, in radians."""
+
+    @blocking_or_async
+    def smooth_l1_loss(
+        self,
+        input: Operand,
+        target: Operand,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        beta: float = 1.0,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`huber_loss` with `beta` as its `delta`, divided by `beta`. For 0 it is `l1_loss`."""
 
     @blocking_or_async
     def softmax(
@@ -1042,6 +1758,16 @@ class Ops(HasClientState[Driver]):
         """The hyperbolic tangent of each element."""
 
     @blocking_or_async
+    def tile(
+        self,
+        input: Operand,
+        dims: int | Sequence[int],
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `repeat`, but the counts that are left out in front are 1."""
+
+    @blocking_or_async
     def to_dtype(
         self,
         input: Operand,
@@ -1050,6 +1776,14 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """The logical elements of `input` in another dtype."""
+
+    @blocking_or_async
+    def trace(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The sum of a matrix's diagonal."""
+
+    @blocking_or_async
+    def vstack(self, tensors: Sequence[Operand], *, device: str | None = None) -> Task[Array]:
+        """`cat` along the first dimension. A vector is a row."""
 
     @blocking_or_async
     def where(

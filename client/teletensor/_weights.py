@@ -8,6 +8,8 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from ._http.connection import Request
 from ._lazy.session import send_with_retries
 from ._lazy.state import ClientState, Driver, HasClientState, RemoteStorage, blocking_or_async
@@ -76,13 +78,14 @@ class Weights(HasClientState[Driver]):
     def push(
         self,
         set: str,
-        path: str | os.PathLike[str] | Mapping[str, Operand],
+        path: str | os.PathLike[str] | Mapping[str, Any],
         *,
         progress: Callable[[int, int], None] | None = None,
     ) -> Task[WeightSet]:
         """Store a safetensors file as `set`, unless the server has it already, and open it.
 
         In place of a path, give tensors or arrays by name: they pass through a temporary file.
+        Nested dicts, as of an optimizer's `state_dict()`, get dotted names.
         While the file is being sent, `progress` is called with the bytes sent and its size.
         """
 
@@ -93,7 +96,7 @@ class Weights(HasClientState[Driver]):
         if isinstance(path, Mapping):
             with tempfile.TemporaryDirectory(prefix="teletensor-") as folder:
                 saved = os.path.join(folder, "tensors")
-                yield from _save(self._state, path, saved)
+                yield from _save(self._state, _flattened(path), saved)
                 description, _ = yield from push_file(self._state, set, saved, report)
         else:
             description, _ = yield from push_file(self._state, set, path, report)
@@ -103,6 +106,21 @@ class Weights(HasClientState[Driver]):
         session = self._state.session
         server_info = session.server_info or (yield from session.fetch_server_info())
         return WeightSet(self._state, name, description, server_info.default_device)
+
+
+def _flattened(named: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """Below the top level, None is left out, and plain numbers keep all their digits."""
+    flat: dict[str, Any] = {}
+    for key, value in named.items():
+        name = f"{prefix}{key}" if prefix else key
+        if isinstance(value, list) and value and isinstance(value[0], Mapping):
+            value = dict(enumerate(value))
+        if isinstance(value, Mapping):
+            flat |= _flattened(value, f"{name}.")
+        elif not prefix or value is not None:
+            is_plain = prefix and isinstance(value, float | list | tuple)
+            flat[name] = np.asarray(value) if is_plain else value
+    return flat
 
 
 def _save(state: ClientState, tensors: Mapping[str, Operand], path: str) -> Task[None]:

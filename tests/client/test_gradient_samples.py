@@ -11,14 +11,16 @@ from teletensor_service.selftest.samples.entry import as_results, described, map
 STEP = 1e-6
 
 
-def floats_in(arguments):
-    return [each for each in tensors_in(arguments) if each.dtype == tt.float64]
+def floats_in(op, arguments):
+    """The operands that get a gradient."""
+    varied = {name: each for name, each in arguments.items() if name not in SAMPLES[op].constants}
+    return [each for each in tensors_in(varied) if each.dtype == tt.float64]
 
 
 def is_differentiable(op):
     """It takes floats and gives floats. test_gradient_rules.py has the ops that write in place."""
     arguments = next(calls_for_gradients(op))
-    if op.endswith("_") or not floats_in(arguments):
+    if op.endswith("_") or not floats_in(op, arguments):
         return False
     return all(each.dtype == tt.float64 for each in reference(op, arguments))
 
@@ -37,13 +39,13 @@ def loss_weights(op, arguments):
     return [rng.standard_normal(each.shape) for each in reference(op, arguments)]
 
 
-def backward(function, make_tensor, arguments, weights):
+def backward(op, function, make_tensor, arguments, weights):
     """Returns the tensors of the float operands, which then hold the loss's gradients."""
     leaves = []
 
     def converted(array):
         tensor = make_tensor(array)
-        if array.dtype == tt.float64:
+        if any(array is each for each in floats_in(op, arguments)):
             leaves.append(tensor.requires_grad_())
         return tensor
 
@@ -55,7 +57,7 @@ def backward(function, make_tensor, arguments, weights):
 
 
 def our_gradients(client, op, arguments, weights):
-    leaves = backward(getattr(tt, op), client.tensor, arguments, weights)
+    leaves = backward(op, getattr(tt, op), client.tensor, arguments, weights)
     return client.fetch(*(each.grad for each in leaves))
 
 
@@ -78,7 +80,7 @@ def test_finite_differences_agree(client, op):
     for arguments in calls_for_gradients(op):
         weights = loss_weights(op, arguments)
         gradients = our_gradients(client, op, arguments, weights)
-        for operand, ours in zip(floats_in(arguments), gradients, strict=True):
+        for operand, ours in zip(floats_in(op, arguments), gradients, strict=True):
             expected = central_differences(op, arguments, operand, weights)
             np.testing.assert_allclose(
                 ours, expected, 1e-6, 1e-7, err_msg=described(arguments), strict=True
@@ -95,7 +97,7 @@ def test_pytorch_agrees(client, op):
 
     for arguments in calls_for_gradients(op):
         weights = loss_weights(op, arguments)
-        leaves = backward(in_pytorch, pytorch.tensor, arguments, weights)
+        leaves = backward(op, in_pytorch, pytorch.tensor, arguments, weights)
         for ours, leaf in zip(our_gradients(client, op, arguments, weights), leaves, strict=True):
             np.testing.assert_allclose(
                 ours, leaf.grad.numpy(), 1e-10, 1e-12, err_msg=described(arguments), strict=True

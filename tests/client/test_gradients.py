@@ -127,7 +127,7 @@ def test_an_array_operand_is_taken_as_it_was(x):
             "only under it",
         ),
         (lambda x: tt.no_grad()(lambda: (yield x)), tt.ArgumentError, "generator"),
-        (lambda x: tt.optim.SGD([{"params": [x]}]), tt.ArgumentError, "params"),
+        (lambda x: tt.optim.SGD([{"lr": 1}]), tt.ArgumentError, "params"),
         (lambda x: tt.optim.SGD([x], lr="1e-3"), tt.ArgumentError, "lr"),
         (lambda x: tt.optim.SGD(x), tt.ArgumentError, "params"),
         (lambda x: tt.optim.AdamW([x], betas=(1, 0.5)), tt.ArgumentError, "beta1"),

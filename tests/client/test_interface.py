@@ -17,7 +17,9 @@ def test_the_export_list():
     errors = {name for name in tt.__all__ if name.endswith("Error")}
     assert len(errors) == 17
     others = {"AsyncClient", "Client", "Tensor", "connect", "connect_async", "local", "__version__"}
-    others |= {"compile", "no_grad", "optim"}
+    others |= {"compile", "nn", "optim", "finfo", "iinfo", "no_grad", "enable_grad"}
+    others |= {"inference_mode", "is_grad_enabled", "set_grad_enabled"}
+    others |= {"half", "float", "double", "short", "int", "long"}
     # An op with no tensor operand would not know its client.
     functions = {name for name, op in OPS.items() if op.tensor_names} | FUNCTION_FORMS
     assert set(tt.__all__) == {*errors, *others, *functions, *(dtype.name for dtype in DTYPES)}

@@ -234,7 +234,7 @@ def test_two_clients_tensors_do_not_mix(server, client):
         assert (mine.item(), theirs.item()) == (1, 2)
 
 
-@pytest.mark.parametrize("duplicate", [pickle.dumps, copy.copy, copy.deepcopy])
+@pytest.mark.parametrize("duplicate", [pickle.dumps, copy.copy])
 def test_tensors_do_not_pickle(client, duplicate):
     with pytest.raises(TypeError, match="clone"):
         duplicate(client.ones(1))

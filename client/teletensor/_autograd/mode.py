@@ -12,7 +12,7 @@ Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
 
 is_enabled = contextvars.ContextVar("teletensor_gradients", default=True)
-# What each enclosing `no_grad` will restore, as nested pairs.
+# What each enclosing block will restore, as nested pairs.
 _outer = contextvars.ContextVar[Any]("teletensor_outer_gradients", default=None)
 
 
@@ -22,12 +22,19 @@ def is_deferred(function: object) -> bool:
     return any(check(function) for check in checks)
 
 
-class no_grad:
-    """Record no gradients in this thread or task: `with tt.no_grad():`, or `@tt.no_grad()`."""
+def is_grad_enabled() -> bool:
+    return is_enabled.get()
+
+
+class _GradMode:
+    """Sets whether gradients are recorded in this thread or task, as a block or a decorator."""
+
+    # None leaves the mode as it is.
+    _mode: bool | None
 
     def __enter__(self) -> None:
         _outer.set((is_enabled.get(), _outer.get()))
-        is_enabled.set(False)
+        is_enabled.set(is_enabled.get() if self._mode is None else self._mode)
 
     def __exit__(self, *exception: object) -> None:
         was_enabled, further_out = _outer.get()
@@ -37,13 +44,48 @@ class no_grad:
     def __call__(self, function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
         if is_deferred(function):
             raise ArgumentError(
-                "@no_grad() would end before a generator or a coroutine starts; "
-                "use `with tt.no_grad():` inside it"
+                f"@{type(self).__name__}() would end before a generator or a coroutine starts; "
+                f"use `with tt.{type(self).__name__}():` inside it"
             )
 
         @functools.wraps(function)
-        def unrecorded(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
+        def in_mode(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
             with self:
                 return function(*args, **kwargs)
 
-        return unrecorded
+        return in_mode
+
+
+class no_grad(_GradMode):
+    """Record no gradients in this thread or task: `with tt.no_grad():`, or `@tt.no_grad()`."""
+
+    _mode = False
+
+
+class enable_grad(_GradMode):
+    """Record gradients again, inside `no_grad`."""
+
+    _mode = True
+
+
+class inference_mode(_GradMode):
+    """As `no_grad`, unless `mode` is false."""
+
+    def __init__(self, mode: bool = True) -> None:
+        if callable(mode):
+            raise ArgumentError("as a decorator it needs parentheses: @tt.inference_mode()")
+        self._mode = False if mode else None
+
+
+class set_grad_enabled:
+    """Set the mode at once. As a `with` block, it restores the earlier one at its end."""
+
+    def __init__(self, mode: bool) -> None:
+        self._before = is_enabled.get()
+        is_enabled.set(bool(mode))
+
+    def __enter__(self) -> None:
+        """The mode has been set already."""
+
+    def __exit__(self, *exception: object) -> None:
+        is_enabled.set(self._before)

@@ -37,6 +37,8 @@ def function_for(op: Op, tensor_class: type[Tracked]) -> Callable[..., Any]:
     is_cast, has_several_results = op is to_dtype, bool(op.result_names)
 
     def in_place(*args: Any, device: object = None, **kwargs: Any) -> Any:
+        if op is copy_ and kwargs:
+            kwargs.pop("non_blocking", None)
         return _write(op, op.by_name(args, kwargs), device)
 
     def function(*args: Any, device: object = None, **kwargs: Any) -> Any:

@@ -1,11 +1,14 @@
 """The part of `Tensor` that users ask for gradients through."""
 
+import copy
 from typing import Any, Self, cast
 
+from .._autograd.mode import no_grad
 from .._autograd.tape import Leaf, Root, Tracked, edge_to, root_of, run_backward
 from .._tracing import active
 from ..spec.dtypes import NAMES, is_float
 from ..spec.errors import ArgumentError, DeviceError, DTypeError, ShapeError, shown
+from ..spec.function_forms import also_function
 from ..spec.gradients import filled
 from ..spec.value import Operand
 from .storing import values_as
@@ -55,9 +58,38 @@ class Gradients(Tracked):
             self._root = fresh
         return fresh
 
+    @also_function
     def detach(self) -> Self:
         """A view of the same storage, through which no gradient passes."""
         return self._with_root(Root(self._view.layout))
+
+    @property
+    def data(self) -> Self:
+        """As `detach()`. Assigning to it writes the elements."""
+        return self.detach()
+
+    @data.setter
+    def data(self, values: Self) -> None:
+        self._check_matches("data", values)
+        # `x.data += y` has written them already.
+        own, given = self._view, values._view
+        if (given.storage, given.layout) != (own.storage, own.layout):
+            with no_grad():
+                self.detach().copy_(values)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A copy of the whole storage, which the copies of its other views share."""
+        if not self.is_leaf:
+            raise ArgumentError("deepcopy: an op or a view has made this tensor; use detach()")
+        view = self._view
+        if id(view.storage) not in memo:
+            whole = self.detach().as_strided((view.storage.size,), (1,), 0)
+            # Keeping the storage alive keeps its id from being used again.
+            memo[id(view.storage)] = whole.clone(), view.storage
+        copied: Self = memo[id(view.storage)][0].as_strided(*view.layout).detach()
+        if self.requires_grad:
+            copied.requires_grad_().grad = copy.deepcopy(self.grad, memo)
+        return copied
 
     @property
     def grad(self) -> Self | None:

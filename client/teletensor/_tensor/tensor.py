@@ -9,17 +9,21 @@ import numpy as np
 from .._arrays import to_numpy, to_view
 from .._lazy.state import ClientState, HasClientState
 from .._tracing import active
-from ..spec.dtypes import NAMES, Array, bfloat16
+from ..spec.dtypes import NAMES, Array, bfloat16, is_float
 from ..spec.errors import ArgumentError, DTypeError, ShapeError
+from ..spec.function_forms import also_function
 from ..spec.layout import HostView, as_array
 from ..spec.ops import OPS
 from ..spec.value import DTypeLike, Operand, Value
 from .calls import read
+from .conversions import Conversions
 from .dispatch import function_for
 from .gradients import Gradients
 from .in_place import InPlace
 from .narrowing import narrow_at
+from .numpy_protocols import NumPyProtocols
 from .printing import values_text
+from .python_forms import PythonForms
 from .storing import store, values_as
 
 # "cpu", "cuda", "cuda:N", or another client.
@@ -28,7 +32,7 @@ Place = str | HasClientState[Any]
 _DLPACK_CPU = (1, 0)
 
 
-class Tensor(InPlace, Gradients):
+class Tensor(InPlace, Gradients, Conversions, NumPyProtocols, PythonForms):
     """A tensor on the server, made by a client. Ops queue, and run at the next read."""
 
     __slots__ = ("__weakref__",)
@@ -49,7 +53,8 @@ class Tensor(InPlace, Gradients):
 
     def __reduce_ex__(self, protocol: object) -> NoReturn:
         raise TypeError(
-            "a Tensor lives on the server, and cannot be pickled or copied; use numpy() or clone()"
+            "a Tensor lives on the server, and cannot be pickled or shallowly copied; use numpy() "
+            "or clone()"
         )
 
     def __setitem__(self, key: Any, value: Operand) -> None:
@@ -70,6 +75,7 @@ class Tensor(InPlace, Gradients):
             tracer.steps.note_storage_use(self._view, uses_offset=True)
         return self._view.layout.offset
 
+    @also_function
     def narrow(self, dim: int, start: "int | Tensor", length: int) -> Self:
         """With a tensor as `start`, it is a copy, and writes to that copy reach this tensor."""
         if isinstance(start, Tensor):
@@ -110,6 +116,11 @@ class Tensor(InPlace, Gradients):
         return bool(self.item())
 
     def __int__(self) -> int:
+        return int(self.item())
+
+    def __index__(self) -> int:
+        if is_float(self.dtype) or self.numel() != 1:
+            raise TypeError(f"only a tensor of one integer is an index; got {self!r}")
         return int(self.item())
 
     def __float__(self) -> builtins.float:
@@ -187,10 +198,21 @@ class Tensor(InPlace, Gradients):
         return self.copy(device=device)
 
     def to(
-        self, *targets: Any, device: Place | None = None, dtype: DTypeLike | None = None
+        self,
+        *targets: Any,
+        device: Place | None = None,
+        dtype: DTypeLike | None = None,
+        non_blocking: bool = False,
+        copy: bool = False,
     ) -> "Tensor":
-        """`to_device`, `to_dtype` or both. Another tensor stands for its device and its dtype."""
-        for target in targets:
+        """`to_device`, `to_dtype` or both. Another tensor stands for its device and its dtype.
+
+        No move blocks, whatever `non_blocking` is. With `copy`, the result is always new.
+        """
+        if copy:
+            moved = self.to(*targets, device=device, dtype=dtype)
+            return moved.clone() if moved is self else moved
+        for target in (each for each in targets if type(each) is not bool):
             if isinstance(target, Tensor):
                 state = target._view.storage.client_state
                 return self.to(HasClientState(state)).to(target.device, target.dtype)

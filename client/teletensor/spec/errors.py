@@ -192,7 +192,9 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
     listed = ", ".join(choices[:_MOST_LISTED]) + ", ..." * (len(choices) > _MOST_LISTED)
     hint = f"expected one of {listed}" if choices else "there are none"
     hint = f"did you mean {nearest[0]!r}?" if nearest else hint
-    return f"unknown {what} {shown(name)}; {hint}"
+    # A mistake may be anywhere in a name, so only a very long one is cut.
+    given = repr(name) if isinstance(name, str) and len(name) <= 256 else shown(name)
+    return f"unknown {what} {given}; {hint}"
 
 
 def _nearest(name: str, choices: list[str]) -> list[str]:

@@ -21,6 +21,28 @@ class OpMethods:
     def add(self, other: Operand, alpha: float = 1, *, device: str | None = None) -> Self:
         """`input + alpha * other`."""
 
+    def addmm(
+        self,
+        mat1: Operand,
+        mat2: Operand,
+        beta: float = 1,
+        alpha: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`beta * input + alpha * mm(mat1, mat2)`. With a `beta` of 0, `input` is ignored."""
+
+    def addmv(
+        self,
+        mat: Operand,
+        vec: Operand,
+        beta: float = 1,
+        alpha: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `addmm`, for `mv(mat, vec)`."""
+
     def amax(
         self,
         dim: int | Sequence[int] | None = None,
@@ -66,6 +88,61 @@ class OpMethods:
     ) -> Self:
         """As `argmax`, for the least element."""
 
+    def baddbmm(
+        self,
+        batch1: Operand,
+        batch2: Operand,
+        beta: float = 1,
+        alpha: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `addmm`, for `bmm(batch1, batch2)`."""
+
+    def batch_norm(
+        self,
+        running_mean: Operand | None = None,
+        running_var: Operand | None = None,
+        weight: Operand | None = None,
+        bias: Operand | None = None,
+        training: bool = False,
+        momentum: float = 0.1,
+        eps: float = 1e-05,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`(input - mean) / sqrt(variance + eps) * weight + bias`, with one of each for a
+        channel."""
+
+    def binary_cross_entropy(
+        self,
+        target: Operand,
+        weight: Operand | None = None,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`-weight * (target * log(input) + (1 - target) * log(1 - input))`, reduced as in
+        `mse_loss`."""
+
+    def binary_cross_entropy_with_logits(
+        self,
+        target: Operand,
+        weight: Operand | None = None,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        pos_weight: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the `target` term."""
+
+    def bmm(self, mat2: Operand, *, device: str | None = None) -> Self:
+        """`matmul` of two batches of as many matrices."""
+
     @classmethod
     def cat(cls, tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Self:
         """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
@@ -87,6 +164,10 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """`clamp`, written through the layout of `input`, whose shape and dtype stay."""
+
+    @classmethod
+    def column_stack(cls, tensors: Sequence[Operand], *, device: str | None = None) -> Self:
+        """`cat` along the second dimension. A vector is a column."""
 
     def conv1d(
         self,
@@ -137,6 +218,23 @@ class OpMethods:
     def cos(self, *, device: str | None = None) -> Self:
         """The cosine of each element, in radians."""
 
+    def cross(self, other: Operand, dim: int | None = None, *, device: str | None = None) -> Self:
+        """The cross product along a dimension of size 3, by default the first."""
+
+    def cross_entropy(
+        self,
+        target: Operand,
+        weight: Operand | None = None,
+        size_average: bool | None = None,
+        ignore_index: int = -100,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`nll_loss` of the `log_softmax` over the classes."""
+
     def cumsum(
         self,
         dim: int,
@@ -147,6 +245,22 @@ class OpMethods:
         """For each element, the sum of it and all before it along `dim`. Dtypes are as for
         `sum`."""
 
+    def diag(self, diagonal: int = 0, *, device: str | None = None) -> Self:
+        """A matrix's diagonal, or the matrix that has a vector as its diagonal."""
+
+    def diag_embed(
+        self,
+        offset: int = 0,
+        dim1: int = -2,
+        dim2: int = -1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Matrices in `dim1` and `dim2` that are zero, but for the last dimension on a diagonal."""
+
+    def diagflat(self, offset: int = 0, *, device: str | None = None) -> Self:
+        """The matrix that has all the elements of `input` on one diagonal."""
+
     def div(
         self,
         other: Operand,
@@ -155,6 +269,23 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """`input / other`."""
+
+    def dot(self, tensor: Operand, *, device: str | None = None) -> Self:
+        """The sum of the products of two vectors' elements."""
+
+    @classmethod
+    def dstack(cls, tensors: Sequence[Operand], *, device: str | None = None) -> Self:
+        """`cat` along the third dimension, which vectors and matrices are given."""
+
+    @classmethod
+    def einsum(
+        cls,
+        operands: Sequence[Operand],
+        equation: str,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The sum of products that the subscripts describe, as in `"bij,bjk->bik"`."""
 
     def embedding(self, table: Operand, *, device: str | None = None) -> Self:
         """Look up one row of `table` for each id, giving `ids.shape + [hidden]`."""
@@ -165,6 +296,12 @@ class OpMethods:
     def exp(self, *, device: str | None = None) -> Self:
         """e to the power of each element."""
 
+    def fliplr(self, *, device: str | None = None) -> Self:
+        """`flip` of the second dimension."""
+
+    def flipud(self, *, device: str | None = None) -> Self:
+        """`flip` of the first dimension."""
+
     def gather(self, dim: int, index: Operand, *, device: str | None = None) -> Self:
         """For each element of `index`, that of `input` at the same place but along `dim`."""
 
@@ -173,6 +310,17 @@ class OpMethods:
 
     def gelu(self, approximate: str = "none", *, device: str | None = None) -> Self:
         """`input` times the normal distribution's CDF, or with `"tanh"` its usual approximation."""
+
+    def group_norm(
+        self,
+        num_groups: int,
+        weight: Operand | None = None,
+        bias: Operand | None = None,
+        eps: float = 1e-05,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `batch_norm`, by the mean and the variance of each sample's group of channels."""
 
     def gt(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether `input` is greater than `other`."""
@@ -194,6 +342,21 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """`hardtanh`, written through the layout of `input`."""
+
+    @classmethod
+    def hstack(cls, tensors: Sequence[Operand], *, device: str | None = None) -> Self:
+        """`cat` along the second dimension, or along the only one."""
+
+    def huber_loss(
+        self,
+        target: Operand,
+        reduction: str = "mean",
+        delta: float = 1.0,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Half the squared difference up to `delta`, and linear beyond; reduced as in
+        `mse_loss`."""
 
     def index_add(
         self,
@@ -228,6 +391,50 @@ class OpMethods:
 
     def index_select(self, dim: int, index: Operand, *, device: str | None = None) -> Self:
         """The slices of `input` along `dim` that the vector `index` names. None may be negative."""
+
+    def inner(self, other: Operand, *, device: str | None = None) -> Self:
+        """The `dot` of each row of `input` with each row of `other`, along their last
+        dimensions."""
+
+    def instance_norm(
+        self,
+        running_mean: Operand | None = None,
+        running_var: Operand | None = None,
+        weight: Operand | None = None,
+        bias: Operand | None = None,
+        use_input_stats: bool = True,
+        momentum: float = 0.1,
+        eps: float = 1e-05,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `batch_norm`, but with `use_input_stats`, by those of each channel of each sample."""
+
+    def kl_div(
+        self,
+        target: Operand,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        log_target: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`target * (log(target) - input)`. `"batchmean"` divides its sum by `len(input)`."""
+
+    def kron(self, other: Operand, *, device: str | None = None) -> Self:
+        """The Kronecker product: a block of `other` for each element of `input`."""
+
+    def l1_loss(
+        self,
+        target: Operand,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`abs(input - target)`, reduced as in `mse_loss`."""
 
     def layer_norm(
         self,
@@ -298,14 +505,47 @@ class OpMethods:
     def minimum(self, other: Operand, *, device: str | None = None) -> Self:
         """The lesser of `input` and `other`. NaN in either gives NaN."""
 
+    def mm(self, mat2: Operand, *, device: str | None = None) -> Self:
+        """`matmul` of two matrices."""
+
+    def mse_loss(
+        self,
+        target: Operand,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`(input - target) ** 2`: its mean, its sum, or with `"none"` each element."""
+
     def mul(self, other: Operand, *, device: str | None = None) -> Self:
         """The product of `input` and `other`."""
+
+    def mv(self, vec: Operand, *, device: str | None = None) -> Self:
+        """`matmul` of a matrix and a vector."""
 
     def ne(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether `input` differs from `other`, as NaN always does."""
 
     def neg(self, *, device: str | None = None) -> Self:
         """Each element with the other sign."""
+
+    def nll_loss(
+        self,
+        target: Operand,
+        weight: Operand | None = None,
+        size_average: bool | None = None,
+        ignore_index: int = -100,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Minus the log-probability of each target's class, times that class's `weight`."""
+
+    def outer(self, vec2: Operand, *, device: str | None = None) -> Self:
+        """The matrix of the products of two vectors' elements. Dtypes promote."""
 
     def pad(
         self,
@@ -336,6 +576,24 @@ class OpMethods:
     ) -> Self:
         """`input / sqrt(mean(input ** 2) + eps) * weight`, over the last dimensions."""
 
+    def roll(
+        self,
+        shifts: int | Sequence[int],
+        dims: int | Sequence[int] = (),
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Shift the elements along each of `dims`, or else as if flat. They wrap round."""
+
+    def rot90(
+        self,
+        k: int = 1,
+        dims: int | Sequence[int] = (0, 1),
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input`, turned `k` quarter turns from the first of `dims` toward the second."""
+
     def rsqrt(self, *, device: str | None = None) -> Self:
         """One over the square root of each element."""
 
@@ -361,6 +619,18 @@ class OpMethods:
 
     def sin(self, *, device: str | None = None) -> Self:
         """The sine of each element, in radians."""
+
+    def smooth_l1_loss(
+        self,
+        target: Operand,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        beta: float = 1.0,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`huber_loss` with `beta` as its `delta`, divided by `beta`. For 0 it is `l1_loss`."""
 
     def softmax(
         self,
@@ -406,3 +676,10 @@ class OpMethods:
 
     def to_dtype(self, dtype: DTypeLike, *, device: str | None = None) -> Self:
         """The logical elements of `input` in another dtype."""
+
+    def trace(self, *, device: str | None = None) -> Self:
+        """The sum of a matrix's diagonal."""
+
+    @classmethod
+    def vstack(cls, tensors: Sequence[Operand], *, device: str | None = None) -> Self:
+        """`cat` along the first dimension. A vector is a row."""

@@ -12,8 +12,12 @@ from . import (
     copy,
     elementwise,
     indexing,
+    losses,
     matmul,
     normalize,
+    norms,
+    products,
+    rearrange,
     reduce,
 )
 from .entry import Samples
@@ -28,5 +32,9 @@ SAMPLES: dict[str, Samples] = {
     **indexing.SAMPLES,
     **matmul.SAMPLES,
     **normalize.SAMPLES,
+    **losses.SAMPLES,
+    **norms.SAMPLES,
+    **products.SAMPLES,
+    **rearrange.SAMPLES,
     **reduce.SAMPLES,
 }

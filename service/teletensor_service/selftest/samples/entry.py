@@ -56,6 +56,8 @@ class Samples:
 
     # The gradient tests fill every float operand with these, so the op must be smooth at them.
     gradient_values: Values = finite
+    # The float operands for which PyTorch has no gradient.
+    constants: Sequence[str] = ()
 
     # The self-test draws each form on each of these views, and `Draw.shape` gives it this shape.
     views: Sequence[str] = ("row-major", "transposed")
