@@ -16,6 +16,7 @@ from .declare.kinds import Kind
 from .declare.meta import Result
 from .declare.op import OPS, Op, from_wire, op
 from .dtypes import ALL, NAMES, DType
+from .errors import ArgumentError
 from .graph import Graph, Node, Placeholder
 from .layout import HostView, Layout, View
 from .value import Value
@@ -143,7 +144,11 @@ def composite(
     def declare(function: Callable[..., Value | tuple[Value, ...]]) -> Op:
         @functools.wraps(function)
         def rule(**arguments: Any) -> Result:
-            return _summarized(trace(declared, arguments))
+            try:
+                return _summarized(trace(declared, arguments))
+            except OverflowError as error:
+                # An integer argument may have hundreds of digits.
+                raise ArgumentError(f"a number is too large: {error}") from None
 
         declared = op(example=example, dtypes=dtypes, aliases=aliases, results=results)(rule)
         declared.decomposition = function
