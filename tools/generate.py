@@ -9,7 +9,7 @@ import json
 import textwrap
 from pathlib import Path
 
-from teletensor.spec.declare.op import Parameter
+from teletensor.spec.declare.op import NUMPY_NAMES, Parameter
 from teletensor.spec.dtypes import ALL, FLOATS, NUMBERS
 from teletensor.spec.function_forms import FUNCTION_FORMS
 from teletensor.spec.ops import OPS, Op
@@ -36,6 +36,8 @@ FAMILIES = {
     "norms": "Normalising by channel",
     "losses": "Losses",
     "reduce": "Reductions",
+    "extremes": "Extremes with their indices",
+    "order": "Sorting and searching",
     "elementwise": "Elementwise",
     "clamp": "Clamping",
     "indexing": "Indexing",
@@ -48,7 +50,7 @@ DTYPES = {ALL: "", NUMBERS: " Not for bool.", FLOATS: " Only for floats."}
 NOTICE = "# Generated from the ops' declarations by `make generate`. Do not edit.\n# fmt: off\n"
 METHODS_HEAD = """
 from collections.abc import Sequence
-from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar, overload
 
 from numpy.typing import ArrayLike
 
@@ -58,6 +60,7 @@ _Result = TypeVar("_Result")
 """
 FUNCTIONS_HEAD = """
 from collections.abc import Sequence
+from typing import Any, overload
 
 from ._lazy.state import Driver, HasClientState, blocking_or_async
 from ._lazy.tasks import Task
@@ -85,8 +88,10 @@ def reference_entry(op: Op) -> str:
         for each in op.parameters.values()
     ]
     results = f" -> ({', '.join(op.result_names)})" if op.result_names else ""
+    results += f" with {' or '.join(op.several_if)}" if op.several_if else ""
     summary, gap, rest = op.doc.partition("\n\n")
-    aliases = "".join(f" `{alias}` also names `{name}`." for alias, name in op.aliases.items())
+    own = {alias: name for alias, name in op.aliases.items() if alias not in NUMPY_NAMES}
+    aliases = "".join(f" `{alias}` also names `{name}`." for alias, name in own.items())
     return (
         f"### {op.name}\n\n`{op.name}({', '.join(parameters)}){results}`\n\n"
         f"{summary}{DTYPES[op.dtypes]}{gap}{rest}{aliases}\n\n"
@@ -115,10 +120,47 @@ def typed(parameter: Parameter) -> str:
     return f"{name}: {annotation}{' | None' * (default is None)} = {default!r}".replace("'", '"')
 
 
-def definition(op: Op, first: list[str], skipped: int, returned: str, indent: str = "") -> str:
+def signatures(op: Op, skipped: int, result: str, module: str) -> list[tuple[list[str], str]]:
+    """Each overload's parameters, but for the first `skipped`, and its return type."""
+    several = f"{module}{tuple_name(op)}[{result}]" if op.result_names else result
+    declared = list(op.parameters.values())[skipped:]
+    usual = [*map(typed, declared), "*"]
+    if len(op.several_if) > 1:
+        return [(usual, "Any")]
+    found = [(usual, several)]
+    if op.several_if:
+        at = [each.name for each in declared].index(*op.several_if)
+        before, after = usual[:at], usual[at + 1 : -1]
+        decisive = typed(declared[at]._replace(required=True))
+        found = [([*before, decisive, *after, "*"], several), ([*before, "*", *after], result)]
+    for names, _ in op.overloads:
+        given = [op.parameters[name] for name in names[skipped:]]
+        given = [each._replace(required=True) if each.default is None else each for each in given]
+        found.append(([*map(typed, given), "*"], result if op.several_if else several))
+    return found
+
+
+def definitions(op: Op, first: list[str], skipped: int, result: str, indent: str = "") -> str:
     """A function that takes `first`, and then the op's parameters but for the first `skipped`."""
-    declared = map(typed, list(op.parameters.values())[skipped:])
-    parameters = [*first, *declared, "*", "device: str | None = None"]
+    found = signatures(op, skipped, result, "" if result == "Self" else "methods.")
+    return "".join(
+        f"{indent}@overload\n" * (len(found) > 1) + definition(op, [*first, *each], kind, indent)
+        for each, kind in found
+    )
+
+
+def array_method(op: Op) -> str:
+    """`blocking_or_async` keeps only one signature, so several become one that takes anything."""
+    (parameters, returned), *others = signatures(op, 0, "Array", "methods.")
+    if others:
+        parameters, returned = ["/", "*args: Any"], "Any"
+    given = ["self", *parameters]
+    rest = ["**kwargs: Any"] if others else []
+    return "    @blocking_or_async\n" + definition(op, given, f"Task[{returned}]", "    ", *rest)
+
+
+def definition(op: Op, parameters: list[str], returned: str, indent: str, *rest: str) -> str:
+    parameters = [*parameters, "device: str | None = None", *rest]
     head = f"{indent}def {op.name}({', '.join(parameters)}) -> {returned}:"
     if len(head) > WIDTH:
         listed = "".join(f"    {each},\n" for each in parameters)
@@ -132,10 +174,6 @@ def tuple_name(op: Op) -> str:
     return op.name.title().replace("_", "")
 
 
-def returned(op: Op, result: str, module: str = "") -> str:
-    return f"{module}{tuple_name(op)}[{result}]" if op.result_names else result
-
-
 def methods_stub() -> str:
     tuples = [
         f"class {tuple_name(op)}(NamedTuple, Generic[_Result]):\n"
@@ -144,9 +182,9 @@ def methods_stub() -> str:
         if op.result_names
     ]
     methods = [
-        "    @classmethod\n" + definition(op, ["cls"], 0, returned(op, "Self"), "    ")
+        "    @classmethod\n" + definitions(op, ["cls"], 0, "Self", "    ")
         if op.takes_list
-        else definition(op, ["self"], 1, returned(op, "Self"), "    ")
+        else definitions(op, ["self"], 1, "Self", "    ")
         for op in BY_NAME
         if op.tensor_names and not hasattr(Value, op.name)
     ]
@@ -158,12 +196,8 @@ def functions_stub() -> str:
     names = sorted({*(op.name for op in with_tensors), *FUNCTION_FORMS})
     exported = "__all__ = [\n" + "".join(f'    "{name}",\n' for name in names) + "]\n"
     exported += "\n" + "".join(f"{name} = Tensor.{name}\n" for name in sorted(FUNCTION_FORMS))
-    functions = [definition(op, [], 0, returned(op, "Tensor", "methods.")) for op in with_tensors]
-    on_arrays = [
-        "    @blocking_or_async\n"
-        + definition(op, ["self"], 0, f"Task[{returned(op, 'Array', 'methods.')}]", "    ")
-        for op in BY_NAME
-    ]
+    functions = [definitions(op, [], 0, "Tensor") for op in with_tensors]
+    on_arrays = map(array_method, BY_NAME)
     head = NOTICE + FUNCTIONS_HEAD
     return "\n".join([head, exported, *functions, "class Ops(HasClientState[Driver]):", *on_arrays])
 

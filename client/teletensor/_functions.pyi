@@ -2,6 +2,7 @@
 # fmt: off
 
 from collections.abc import Sequence
+from typing import Any, overload
 
 from ._lazy.state import Driver, HasClientState, blocking_or_async
 from ._lazy.tasks import Task
@@ -20,6 +21,7 @@ __all__ = [
     "aminmax",
     "argmax",
     "argmin",
+    "argsort",
     "as_strided",
     "atleast_1d",
     "atleast_2d",
@@ -97,14 +99,17 @@ __all__ = [
     "logical_xor",
     "lt",
     "matmul",
+    "max",
     "maximum",
     "mean",
     "meshgrid",
+    "min",
     "minimum",
     "mm",
     "moveaxis",
     "movedim",
     "mse_loss",
+    "msort",
     "mul",
     "mv",
     "narrow",
@@ -133,6 +138,7 @@ __all__ = [
     "smooth_l1_loss",
     "softmax",
     "softplus",
+    "sort",
     "split",
     "split_with_sizes",
     "sqrt",
@@ -273,6 +279,16 @@ def argmin(
     device: str | None = None,
 ) -> Tensor:
     """As `argmax`, for the least element."""
+
+def argsort(
+    input: Operand,
+    dim: int = -1,
+    descending: bool = False,
+    stable: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The indices that put `input` in order along `dim`, as for `sort`."""
 
 def baddbmm(
     input: Operand,
@@ -638,6 +654,29 @@ def lt(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
 def matmul(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The matrix product over the last two dimensions. The others broadcast."""
 
+@overload
+def max(
+    input: Operand,
+    dim: int,
+    keepdim: bool = False,
+    other: Operand | None = None,
+    *,
+    device: str | None = None,
+) -> methods.Max[Tensor]:
+    """The greatest element; or with `dim`, the greatest along it and their indices."""
+@overload
+def max(
+    input: Operand,
+    *,
+    keepdim: bool = False,
+    other: Operand | None = None,
+    device: str | None = None,
+) -> Tensor:
+    """The greatest element; or with `dim`, the greatest along it and their indices."""
+@overload
+def max(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """The greatest element; or with `dim`, the greatest along it and their indices."""
+
 def maximum(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The greater of `input` and `other`. NaN in either gives NaN."""
 
@@ -650,6 +689,29 @@ def mean(
     device: str | None = None,
 ) -> Tensor:
     """The mean over `dim`, as for `sum`. Integers need a float `dtype`."""
+
+@overload
+def min(
+    input: Operand,
+    dim: int,
+    keepdim: bool = False,
+    other: Operand | None = None,
+    *,
+    device: str | None = None,
+) -> methods.Min[Tensor]:
+    """As `max`, for the least element."""
+@overload
+def min(
+    input: Operand,
+    *,
+    keepdim: bool = False,
+    other: Operand | None = None,
+    device: str | None = None,
+) -> Tensor:
+    """As `max`, for the least element."""
+@overload
+def min(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """As `max`, for the least element."""
 
 def minimum(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The lesser of `input` and `other`. NaN in either gives NaN."""
@@ -667,6 +729,9 @@ def mse_loss(
     device: str | None = None,
 ) -> Tensor:
     """`(input - target) ** 2`: its mean, its sum, or with `"none"` each element."""
+
+def msort(input: Operand, *, device: str | None = None) -> Tensor:
+    """The elements in order along the first dimension."""
 
 def mul(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The product of `input` and `other`."""
@@ -801,6 +866,16 @@ def softplus(
     device: str | None = None,
 ) -> Tensor:
     """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above `threshold`."""
+
+def sort(
+    input: Operand,
+    dim: int = -1,
+    descending: bool = False,
+    stable: bool = False,
+    *,
+    device: str | None = None,
+) -> methods.Sort[Tensor]:
+    """The elements in order along `dim`, and their indices. NaN is greater than all else."""
 
 def sqrt(input: Operand, *, device: str | None = None) -> Tensor:
     """The square root of each element."""
@@ -941,6 +1016,18 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """As `argmax`, for the least element."""
+
+    @blocking_or_async
+    def argsort(
+        self,
+        input: Operand,
+        dim: int = -1,
+        descending: bool = False,
+        stable: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The indices that put `input` in order along `dim`, as for `sort`."""
 
     @blocking_or_async
     def baddbmm(
@@ -1502,6 +1589,10 @@ class Ops(HasClientState[Driver]):
         """The matrix product over the last two dimensions. The others broadcast."""
 
     @blocking_or_async
+    def max(self, /, *args: Any, device: str | None = None, **kwargs: Any) -> Task[Any]:
+        """The greatest element; or with `dim`, the greatest along it and their indices."""
+
+    @blocking_or_async
     def maximum(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """The greater of `input` and `other`. NaN in either gives NaN."""
 
@@ -1516,6 +1607,10 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """The mean over `dim`, as for `sum`. Integers need a float `dtype`."""
+
+    @blocking_or_async
+    def min(self, /, *args: Any, device: str | None = None, **kwargs: Any) -> Task[Any]:
+        """As `max`, for the least element."""
 
     @blocking_or_async
     def minimum(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
@@ -1537,6 +1632,10 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`(input - target) ** 2`: its mean, its sum, or with `"none"` each element."""
+
+    @blocking_or_async
+    def msort(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The elements in order along the first dimension."""
 
     @blocking_or_async
     def mul(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
@@ -1715,6 +1814,18 @@ class Ops(HasClientState[Driver]):
     ) -> Task[Array]:
         """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above
         `threshold`."""
+
+    @blocking_or_async
+    def sort(
+        self,
+        input: Operand,
+        dim: int = -1,
+        descending: bool = False,
+        stable: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[methods.Sort[Array]]:
+        """The elements in order along `dim`, and their indices. NaN is greater than all else."""
 
     @blocking_or_async
     def sqrt(self, input: Operand, *, device: str | None = None) -> Task[Array]:

@@ -37,13 +37,13 @@ def _start(state: ClientState, op: Op, given: dict[str, Any], device: object) ->
     call = bind(op, given)
     target = _callers_array(op, given["input"]) if op.in_place else None
     if not _needs_session(state, call):
-        return _deliver(op, _call_directly(call, device), target)
+        return _deliver(call, _call_directly(call, device), target)
     if op.in_place and not isinstance(given["input"], Tensor):
         home = next(each for each in given.values() if isinstance(each, Tensor)).device
         (stand_in,) = enqueue(bind(copy, {"input": call.arguments["input"]}), device or home, state)
         call = bind(op, {**given, "input": stand_in})
     results = enqueue(call, device, state, borrow=state.can_block and not op.in_place)
-    return _deliver(op, read(state, results), target)
+    return _deliver(call, read(state, results), target)
 
 
 def _needs_session(state: ClientState, call: Call) -> bool:
@@ -67,15 +67,15 @@ def _call_directly(call: Call, device: object) -> Task[list[Array]]:
     for name, value in call.arguments.items():
         request[name] = _to_wire(value)
     reply = yield Request("POST", f"/ops/{call.op.name}", call.op.regrouped(request))
-    if call.op.result_names:
+    if call.meta.result.others:
         return [from_reply(each) for each in reply.get("outputs") or [None]]
     return [from_reply(reply.get("output"))]
 
 
-def _deliver(op: Op, task: Task[list[Array]], target: Array | None) -> Task[Any]:
+def _deliver(call: Call, task: Task[list[Array]], target: Array | None) -> Task[Any]:
     results = yield from task
     if target is None:
-        return op.returned(results)
+        return call.op.returned(call.meta, results)
     target[...] = results[0]
     return target
 

@@ -373,6 +373,14 @@ def test_encodings(session, encoding, count):
         assert reply.json()["step"] == 1
 
 
+def test_the_arguments_may_decide_how_many_ids_a_step_stores(http):
+    steps = [step("max", ["x", "y"], input=[3, 9, 4], dim=0), step("max", "z", input=[3, 9, 4])]
+    reply = post(http, steps=steps, fetch=[X, Y, Z])
+    assert [each["data"] for each in reply.json()["outputs"]] == [[9], [1], [9]]
+    reply = post(http, steps=[steps[0] | {"store": "x"}])
+    wire.assert_error(reply, 422, "invalid_argument", "one for each of values, indices")
+
+
 def test_each_of_several_results_has_its_own_id(http):
     extremes = step("aminmax", ["x", "y"], input=[3, 9, 4])
     reply = post(http, steps=[extremes, step("sub", "z", input=Y, other=X)], fetch=[X, Y, Z])

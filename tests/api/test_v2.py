@@ -189,6 +189,14 @@ def test_several_results_are_outputs_of_their_own_names(v2):
     assert (one.as_numpy("min"), one.as_numpy("max").tolist()) == (None, 5)
 
 
+def test_the_outputs_may_follow_from_the_parameters(v2):
+    inputs = [given("input", [[1, 5], [4, 2]])]
+    assert v2.infer("max", inputs).as_numpy("output").tolist() == 5
+    assert v2.infer("max", inputs, parameters={"axis": 1}).as_numpy("indices").tolist() == [1, 0]
+    with pytest.raises(triton.InferenceServerException, match="unknown output 'indices'"):
+        v2.infer("max", inputs, outputs=[triton.InferRequestedOutput("indices")])
+
+
 def test_a_composite_and_an_op_with_no_tensor_operand(v2):
     options = {"normalized_shape": 2, "eps": 3.5}
     normed = v2.infer("rms_norm", [given("input", [3, 4])], parameters=options)

@@ -47,6 +47,7 @@ def blocking(client: tt.Client) -> None:
     assert_type(client.ops.clamp(x, 0), NDArray[Any])
     assert_type(client.fetch(x), list[NDArray[Any]])
     assert_type((2 * x + 1).softplus(beta=2).aminmax(0).max, tt.Tensor)
+    assert_type(x.max(0).indices + x.max() + tt.max(x, x), tt.Tensor)
     assert_type(tt.Tensor.cat([x, x]).add_(1).detach(), tt.Tensor)
     assert_type(client.ops.aminmax(x, device="cpu").min, NDArray[Any])
     assert_type(tt.compile(tt.relu)(x), tt.Tensor)

@@ -41,7 +41,8 @@ class _Called(Node):
             elif name in op.tensor_names:
                 saved[name] = _saved(call.arguments.get(name), out)
             elif name in op.result_names:
-                saved[name] = _saved(results[op.result_names.index(name)]._view, out)
+                views = dict(zip(op.names_for(call.meta), (e._view for e in results), strict=False))
+                saved[name] = _saved(views.get(name), out)
             else:
                 self._plain[name] = self._plain_value(call, name)
 

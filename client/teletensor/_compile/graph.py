@@ -139,7 +139,7 @@ def _wire_step(step: RecordedStep, arguments: dict[RemoteStorage, Argument]) -> 
     fields: dict[str, Any] = {"op": op.name, "args": op.regrouped(args), "label": f"{file}:{line}"}
     if not op.in_place:
         ids = [_record(each.storage).id for each in step.results]
-        fields["store"] = ids if op.result_names else ids[0]
+        fields["store"] = ids if len(ids) > 1 else ids[0]
     return fields
 
 

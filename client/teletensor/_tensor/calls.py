@@ -135,7 +135,7 @@ def enqueue(
     if target is not None:
         results, written = [target], [target.storage.record]
         target.storage.version += 1
-    elif op.result_names:
+    elif meta.result.others:
         results = _new_views(state, home, meta)
         written = [each.storage.record for each in results]
         fields["store"] = [each.id for each in written]

@@ -34,7 +34,7 @@ def function_for(op: Op, tensor_class: type[Tracked]) -> Callable[..., Any]:
     """The op as a function whose results are of this class."""
     # A composite with no gradient rules of its own gets its gradient from its parts.
     needs_its_parts = op.is_composite and not op.gradients
-    is_cast, has_several_results = op is to_dtype, bool(op.result_names)
+    is_cast = op is to_dtype
 
     def in_place(*args: Any, device: object = None, **kwargs: Any) -> Any:
         if op is copy_ and kwargs:
@@ -47,12 +47,12 @@ def function_for(op: Op, tensor_class: type[Tracked]) -> Callable[..., Any]:
         if is_cast and device is None and _has_dtype(given["input"], call.meta.result.dtype):
             return given["input"]
         if needs_its_parts and is_enabled.get() and edges_of(op, given):
-            return op.returned(_run_parts(call, given, device))
+            return op.returned(call.meta, _run_parts(call, given, device))
         views = enqueue(call, device)
         results = [*map(tensor_class, views)]
         if may_have_gradients(views[0].storage) and is_enabled.get():
             record(call, edges_of(op, given), results)
-        return op.returned(results) if has_several_results else results[0]
+        return results[0] if len(results) == 1 else op.returned(call.meta, results)
 
     return described(in_place if op.in_place else function, op)
 
@@ -74,7 +74,7 @@ def _run_parts(call: Call, given: dict[str, Any], device: object) -> list[Tracke
     # As on the server, each result is row-major, and shares its storage with nothing.
     taken = {each._view.storage for each in arguments.values() if isinstance(each, Tracked)}
     results = []
-    for each in op.decomposed(op.regrouped(arguments)):
+    for each in op.decomposed(op.regrouped(arguments)).values():
         storage = each._view.storage
         is_new = storage not in taken and storage.size == each.numel() and each.is_contiguous()
         results.append(each if is_new else each.clone())

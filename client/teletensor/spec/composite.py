@@ -21,6 +21,8 @@ from .graph import Graph, Node, Placeholder
 from .layout import HostView, Layout, View
 from .value import Value
 
+Decomposition = Callable[..., Value | tuple[Value, ...] | dict[str, Value]]
+
 
 @dataclass(eq=False, slots=True)
 class _TracedStorage(Placeholder):
@@ -85,11 +87,11 @@ def _record(called: Op, given: dict[str, Any], nodes: list[Node] | None = None) 
     else:
         results = [View(dtype, at, _TracedStorage(n, nodes=nodes)) for dtype, at, n in meta.outputs]
     nodes.append(Node(called, meta, operands, results))
-    return called.returned([Traced(each) for each in results])
+    return called.returned(meta, [Traced(each) for each in results])
 
 
-def trace(composite: Op, arguments: dict[str, Any]) -> Graph:
-    """The graph of a composite, for arguments as its rule gets them."""
+def trace(composite: Op, arguments: dict[str, Any]) -> tuple[Graph, tuple[str, ...]]:
+    """The graph of a composite and its outputs' names, for arguments as its rule gets them."""
     inputs: list[View[Any] | None] = []
     nodes: list[Node] = []
 
@@ -105,15 +107,15 @@ def trace(composite: Op, arguments: dict[str, Any]) -> Graph:
 
     parameters = [composite.parameters[name] for name in composite.tensor_names]
     tensors = {each.name: traced(arguments.get(each.name, each.default)) for each in parameters}
-    outputs = [each._view for each in composite.decomposed(arguments | tensors)]
+    results = composite.decomposed(arguments | tensors)
     # A cached graph must not be a reference cycle, which only the collector could free.
     for view in (*inputs, *(each for node in nodes for each in node.results)):
         if view is not None:
             view.storage.nodes = None
-    return Graph(inputs, nodes, outputs)
+    return Graph(inputs, nodes, [each._view for each in results.values()]), tuple(results)
 
 
-def _summarized(graph: Graph) -> Result:
+def _summarized(graph: Graph, names: tuple[str, ...]) -> Result:
     first, *others = graph.outputs
     sizes = [each.size * each.dtype.itemsize for node in graph.nodes for each in node.meta.outputs]
     sizes += [node.meta.result.interim * node.meta.result.dtype.itemsize for node in graph.nodes]
@@ -124,6 +126,7 @@ def _summarized(graph: Graph) -> Result:
         interim=-(-max(sizes, default=0) // first.dtype.itemsize),
         others=tuple((each.dtype, each.shape) for each in others),
         parts=tuple(node.meta for node in graph.nodes),
+        names=names,
     )
 
 
@@ -133,24 +136,28 @@ def composite(
     dtypes: tuple[DType, ...] = ALL,
     aliases: Mapping[str, str] | None = None,
     results: tuple[str, ...] = (),
-) -> Callable[[Callable[..., Value | tuple[Value, ...]]], Op]:
+    several_if: tuple[str, ...] = (),
+) -> Callable[[Decomposition], Op]:
     """Declare an op as a function of other ops. The arguments are those of `op`.
 
     A tensor parameter is annotated `Value`, `list[Value]` or `Annotated[Value, kind]`. The function
     may check and branch on dtypes and shapes, but never on elements. Its gradient is that of its
-    parts, unless it declares rules of its own.
+    parts, unless it declares rules of its own. It returns a value, a tuple of all its `results`,
+    or a dict of some of them.
     """
 
-    def declare(function: Callable[..., Value | tuple[Value, ...]]) -> Op:
+    def declare(function: Decomposition) -> Op:
         @functools.wraps(function)
         def rule(**arguments: Any) -> Result:
             try:
-                return _summarized(trace(declared, arguments))
+                return _summarized(*trace(declared, arguments))
             except OverflowError as error:
                 # An integer argument may have hundreds of digits.
                 raise ArgumentError(f"a number is too large: {error}") from None
 
-        declared = op(example=example, dtypes=dtypes, aliases=aliases, results=results)(rule)
+        declared = op(
+            example=example, dtypes=dtypes, aliases=aliases, results=results, several_if=several_if
+        )(rule)
         declared.decomposition = function
         return declared
 

@@ -2,7 +2,7 @@
 # fmt: off
 
 from collections.abc import Sequence
-from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar, overload
 
 from numpy.typing import ArrayLike
 
@@ -13,6 +13,18 @@ _Result = TypeVar("_Result")
 class Aminmax(NamedTuple, Generic[_Result]):
     min: _Result
     max: _Result
+
+class Max(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
+class Min(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
+class Sort(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
 
 class OpMethods:
     def abs(self, *, device: str | None = None) -> Self:
@@ -87,6 +99,16 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """As `argmax`, for the least element."""
+
+    def argsort(
+        self,
+        dim: int = -1,
+        descending: bool = False,
+        stable: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The indices that put `input` in order along `dim`, as for `sort`."""
 
     def baddbmm(
         self,
@@ -489,6 +511,29 @@ class OpMethods:
     def matmul(self, other: Operand, *, device: str | None = None) -> Self:
         """The matrix product over the last two dimensions. The others broadcast."""
 
+    @overload
+    def max(
+        self,
+        dim: int,
+        keepdim: bool = False,
+        other: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Max[Self]:
+        """The greatest element; or with `dim`, the greatest along it and their indices."""
+    @overload
+    def max(
+        self,
+        *,
+        keepdim: bool = False,
+        other: Operand | None = None,
+        device: str | None = None,
+    ) -> Self:
+        """The greatest element; or with `dim`, the greatest along it and their indices."""
+    @overload
+    def max(self, other: Operand, *, device: str | None = None) -> Self:
+        """The greatest element; or with `dim`, the greatest along it and their indices."""
+
     def maximum(self, other: Operand, *, device: str | None = None) -> Self:
         """The greater of `input` and `other`. NaN in either gives NaN."""
 
@@ -501,6 +546,29 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """The mean over `dim`, as for `sum`. Integers need a float `dtype`."""
+
+    @overload
+    def min(
+        self,
+        dim: int,
+        keepdim: bool = False,
+        other: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Min[Self]:
+        """As `max`, for the least element."""
+    @overload
+    def min(
+        self,
+        *,
+        keepdim: bool = False,
+        other: Operand | None = None,
+        device: str | None = None,
+    ) -> Self:
+        """As `max`, for the least element."""
+    @overload
+    def min(self, other: Operand, *, device: str | None = None) -> Self:
+        """As `max`, for the least element."""
 
     def minimum(self, other: Operand, *, device: str | None = None) -> Self:
         """The lesser of `input` and `other`. NaN in either gives NaN."""
@@ -518,6 +586,9 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """`(input - target) ** 2`: its mean, its sum, or with `"none"` each element."""
+
+    def msort(self, *, device: str | None = None) -> Self:
+        """The elements in order along the first dimension."""
 
     def mul(self, other: Operand, *, device: str | None = None) -> Self:
         """The product of `input` and `other`."""
@@ -650,6 +721,16 @@ class OpMethods:
     ) -> Self:
         """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above
         `threshold`."""
+
+    def sort(
+        self,
+        dim: int = -1,
+        descending: bool = False,
+        stable: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Sort[Self]:
+        """The elements in order along `dim`, and their indices. NaN is greater than all else."""
 
     def sqrt(self, *, device: str | None = None) -> Self:
         """The square root of each element."""

@@ -154,7 +154,7 @@ def _check_step(
     else:
         op, arguments = parse_step(step, _STEP_FIELDS)
         node = engine.check(op, arguments, step.get("device"), references.convert)
-        ids = parse_store(op, step.get("store"))
+        ids = parse_store(node, step.get("store"))
     for number, id in enumerate(ids):
         references.planned[id] = node.results[number]
     return node

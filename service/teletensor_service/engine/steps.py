@@ -45,19 +45,20 @@ def parse_step(step: object, fields: Set[str]) -> tuple[Op, dict[str, Any]]:
     return op, arguments
 
 
-def parse_store(op: Op, store: object) -> list[str]:
-    """An id for each of the op's results, or none."""
+def parse_store(node: Node, store: object) -> list[str]:
+    """An id for each of the call's results, or none."""
     if store is None:
         return []
+    op, names = node.op, node.op.names_for(node.meta)
     if op.in_place:
         raise ArgumentError(f"{op.name}: an in-place op makes no new tensor to store")
-    if not op.result_names:
+    if not names:
         return [parse_name("store", store)]
     ids = [parse_name("store", each) for each in store] if type(store) is list else []
-    if not len(ids) == len(set(ids)) == len(op.result_names):
+    if not len(ids) == len(set(ids)) == len(names):
         raise ArgumentError(
             f"{op.name}: store must be a list of different ids, one for each of "
-            f"{', '.join(op.result_names)}; got {shown(store)}"
+            f"{', '.join(names)}; got {shown(store)}"
         )
     return ids
 

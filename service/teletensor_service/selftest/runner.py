@@ -29,7 +29,7 @@ class Runner:
         """Each array is a view of a row-major one. An op with several results gives a tuple."""
         resident = {name: self._uploaded(value) for name, value in arguments.items()}
         results = tuple(map(as_array, self.engine.call(OPS[op], resident, self.backend.device)))
-        return results if OPS[op].result_names else results[0]
+        return results if len(results) > 1 else results[0]
 
     def algorithms(self, op: str, dtype: DType) -> tuple[str, ...]:
         """The algorithms that a kernel lets us choose from."""

@@ -4,10 +4,11 @@ The rule sees dtypes and layouts but no data, and runs on both the client and th
 """
 
 import collections
+import functools
 import inspect
 import struct
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from ..dtypes import ALL, NAMES, DType, bool_, float32, is_float
@@ -23,6 +24,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The fields of a request that belong to no op.
 OPTIONS = ("device", "store")
+# As in PyTorch, every op takes NumPy's names for these parameters too.
+NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 _MOST_CACHED = 1024
 # A call with more is not cached, since each tensor of a list takes about a kilobyte.
 _MOST_CACHED_ARGUMENTS = 32
@@ -56,6 +59,13 @@ class GradientRule(NamedTuple):
     needs: tuple[str, ...]
 
 
+class Overload(NamedTuple):
+    """Other names for a Python call's positional arguments. See `Op.overload`."""
+
+    names: tuple[str, ...]
+    applies: Callable[[tuple[Any, ...]], bool]
+
+
 # It stands in place of an operand's name, for a rule that gives all the gradients by name.
 ALL_OPERANDS = "*"
 
@@ -84,15 +94,15 @@ class Op:
         dtypes: tuple[DType, ...] = ALL,
         aliases: Mapping[str, str] | None = None,
         result_names: tuple[str, ...] = (),
+        several_if: tuple[str, ...] = (),
     ) -> None:
         self.name = rule.__name__
         self.doc = inspect.getdoc(rule) or ""
         self.family = rule.__module__.rpartition(".")[2]
         self.rule, self.example, self.dtypes = rule, example, dtypes
-        self.aliases = aliases = aliases or {}
-        # It is empty for an op with one result, which is not wrapped in a tuple or a list.
-        self.result_names = result_names
-        self._result_tuple: Any = result_names and collections.namedtuple(self.name, result_names)
+        # All that a call with several results may give. `names_for` has those of one call.
+        self.result_names, self.several_if = result_names, several_if
+        self.overloads: list[Overload] = []
         # For a composite, this is the function that computes it from other ops.
         self.decomposition: Callable[..., Any] | None = None
         self.gradients: dict[str, GradientRule] = {}
@@ -103,6 +113,10 @@ class Op:
                 name, kind_of(each.annotation), each.default is each.empty, each.default
             )
             for name, each in inspect.signature(rule).parameters.items()
+        }
+        self.aliases = aliases = {
+            **{alias: name for alias, name in NUMPY_NAMES.items() if name in self.parameters},
+            **(aliases or {}),
         }
         named = self.parameters | {alias: self.parameters[name] for alias, name in aliases.items()}
         self._by_any_name = {
@@ -126,7 +140,8 @@ class Op:
         A rule takes `grad`, the gradient for the result, and then any of these, by name:
 
         - the op's own arguments, with a `Value` for each tensor;
-        - `out`, the result that `grad` belongs to, and any of the op's `result_names`;
+        - `out`, the result that `grad` belongs to, and any of the op's `result_names`, which
+          is None if the call does not give it;
         - `shapes`, the shape of each tensor operand;
         - `params`, which the op's rule concluded;
         - `wanted`, the names of the operands that need a gradient.
@@ -146,16 +161,32 @@ class Op:
         """The rules for a call that has these `params`."""
         return self.gradients
 
-    def returned(self, results: list[Any]) -> Any:
+    def overload(self, *names: str, when: Callable[[tuple[Any, ...]], bool]) -> None:
+        """Give a Python call's positional arguments these names, if they pass the test.
+
+        PyTorch has several signatures for some ops, such as `max(x, dim)` and `max(x, other)`.
+        """
+        self.overloads.append(Overload(names, when))
+
+    def names_for(self, meta: CallMeta) -> tuple[str, ...]:
+        """The names of a call's results. A lone one has none, and is in no tuple or list."""
+        return (meta.result.names or self.result_names) if meta.result.others else ()
+
+    def returned(self, meta: CallMeta, results: list[Any]) -> Any:
         """What a Python function gives: the only result, or a named tuple of several."""
-        return self._result_tuple(*results) if self.result_names else results[0]
+        if len(results) == 1:
+            return results[0]
+        return _result_tuple(self.name, self.names_for(meta))(*results)
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """The arguments of a Python call, ready for `bind`."""
-        if len(args) > len(self.parameters):
-            count = len(self.parameters)
-            raise ArgumentError(f"{self.name}: takes {count} arguments; got {len(args)}")
-        given = dict(zip(self.parameters, args))  # noqa: B905 - a keyword doubles the call's cost
+        names: Collection[str] = self.parameters
+        for overload in self.overloads:
+            if overload.applies(args):
+                names = overload.names
+        if len(args) > len(names):
+            raise ArgumentError(f"{self.name}: takes {len(names)} arguments; got {len(args)}")
+        given = dict(zip(names, args))  # noqa: B905 - a keyword doubles the call's cost
         for name in kwargs:
             if name in given:
                 raise ArgumentError(f"{self.name}: {name!r} is given both by position and by name")
@@ -173,11 +204,13 @@ class Op:
                 operands[name] = value
         return operands
 
-    def decomposed(self, arguments: dict[str, Any]) -> list[Any]:
-        """The results of a composite's function, whose tensor arguments are `Value`s."""
+    def decomposed(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The results of a composite's function by name. Its tensor arguments are `Value`s."""
         assert self.decomposition is not None
         returned = self.decomposition(**arguments)
-        return list(returned) if self.result_names else [returned]
+        if isinstance(returned, tuple):
+            return dict(zip(self.result_names, returned, strict=True))
+        return returned if isinstance(returned, dict) else {"out": returned}
 
     def operand_names(self, arguments: Mapping[str, Any]) -> list[str]:
         """The names of the arguments that the kernel gets as operands, given or not."""
@@ -299,6 +332,11 @@ class Op:
             yield name, View(dtype, Layout.row_major(listed.shape), storage)
 
 
+@functools.cache
+def _result_tuple(op: str, names: tuple[str, ...]) -> Any:
+    return collections.namedtuple(op, names)
+
+
 class _WithItemNames(dict[str, tuple[str, Kind, bool]]):
     """The parameters by name, which also include `tensors[0]` and so on."""
 
@@ -367,18 +405,20 @@ def op(
     dtypes: tuple[DType, ...] = ALL,
     aliases: Mapping[str, str] | None = None,
     results: tuple[str, ...] = (),
+    several_if: tuple[str, ...] = (),
 ) -> Callable[[Callable[..., Result]], Op]:
     """Declare a primitive op, for which each backend has a kernel.
 
     `example` is a request body that runs as it stands. `dtypes` are those of the first data
     operand. `aliases` maps further names to those of parameters. `results` names the results, if
-    there are several.
+    there are several. If a call has several only with certain arguments, `several_if` names those,
+    for the reference and the type stubs. The rule decides, by the `others` that it gives.
     """
 
     def declare(rule: Callable[..., Result]) -> Op:
         first, *_ = inspect.signature(rule).parameters.values()
         make = _ListOp if kind_of(first.annotation).is_many else Op
-        OPS[rule.__name__] = declared = make(rule, example, dtypes, aliases, results)
+        OPS[rule.__name__] = declared = make(rule, example, dtypes, aliases, results, several_if)
         return declared
 
     return declare

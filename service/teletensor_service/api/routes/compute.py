@@ -31,14 +31,15 @@ def _run_op(exchange: Exchange, op: Op, codec: Codec, body: Buffer) -> Flow[Body
         exchange.context,
         decode(exchange, codec, body),
     )
-    device, ids = arguments.pop("device", None), parse_store(op, arguments.pop("store", None))
+    device, store = arguments.pop("device", None), arguments.pop("store", None)
     references, session = exchange.references(), None
-    if ids or any(map(names_an_id, arguments.values())):
+    if store is not None or any(map(names_an_id, arguments.values())):
         session = yield context.lock_session
         references.stored = session.tensors
     node = yield from references.checked(
         context, lambda: engine.check(op, arguments, device, references.convert)
     )
+    ids = parse_store(node, store)
     target = arguments[op.data_names[0]] if op.in_place else {}
     if ids or names_an_id(target):
         stores = dict(zip(ids, node.results, strict=False))
@@ -46,7 +47,7 @@ def _run_op(exchange: Exchange, op: Op, codec: Codec, body: Buffer) -> Flow[Body
         outputs = [*map(reference_to, ids or [target["id"]], node.results)]
     else:
         outputs = yield from _run_and_read(exchange, node, session, gives_layout(target))
-    reply = {"outputs": outputs} if op.result_names else {"output": outputs[0]}
+    reply = {"outputs": outputs} if len(outputs) > 1 else {"output": outputs[0]}
     return exchange.reply_codec.encode(reply)
 
 

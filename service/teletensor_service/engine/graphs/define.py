@@ -110,7 +110,8 @@ def _check_step(engine: Engine, references: References, device: str, step: Any) 
     except Error as error:
         error.args = (f"{error} (traced at {label})",) if label else error.args
         raise
-    references.planned.update(zip(parse_store(op, step.get("store")), node.results, strict=False))
+    ids = parse_store(node, step.get("store"))
+    references.planned.update(zip(ids, node.results, strict=False))
     node.label = label
     return node
 

@@ -16,6 +16,7 @@ from . import (
     matmul,
     normalize,
     norms,
+    order,
     products,
     rearrange,
     reduce,
@@ -36,5 +37,6 @@ SAMPLES: dict[str, Samples] = {
     **norms.SAMPLES,
     **products.SAMPLES,
     **rearrange.SAMPLES,
+    **order.SAMPLES,
     **reduce.SAMPLES,
 }

@@ -47,6 +47,27 @@ def _aminmax(**arguments: Any) -> Any:
     return _extreme(np.min, **arguments), _extreme(np.max, **arguments)
 
 
+def _max_or_min(
+    is_max: bool, input: Array, dim: int | None = None, keepdim: bool = False, other: Any = None
+) -> Any:
+    if other is not None:
+        chosen = (np.maximum if is_max else np.minimum)(widened(input), widened(other))
+        return chosen.astype(input.dtype)
+    functions = (np.max, np.argmax) if is_max else (np.min, np.argmin)
+    values, indices = (_extreme(each, input, dim, keepdim) for each in functions)
+    return values if dim is None else (values, indices)
+
+
+def _draw_max_or_min(draw: Draw) -> Arguments:
+    arguments = _draw_reduction(draw, one_dim=True)
+    return {"input": arguments["input"]} if arguments["dim"] is None else arguments
+
+
+def _draw_pair(draw: Draw) -> Arguments:
+    shape = draw.shape()
+    return {"input": draw.tensor(shape), "other": draw.tensor(draw.broadcastable(shape), special)}
+
+
 def _cumsum(input: Array, dim: int, dtype: str | None = None) -> Any:
     return input.cumsum(_axes(input, dim), _summed_dtype(input, dtype)).reshape(input.shape)
 
@@ -107,6 +128,12 @@ SAMPLES = {
     "amax": _choosing(np.max),
     "amin": _choosing(np.min),
     "aminmax": Samples(_aminmax, [partial(_draw_reduction, one_dim=True)], same_values),
+    "max": Samples(
+        partial(_max_or_min, True), [_draw_max_or_min, _draw_pair], same_values, count=3
+    ),
+    "min": Samples(
+        partial(_max_or_min, False), [_draw_max_or_min, _draw_pair], same_values, count=3
+    ),
     "argmax": _choosing(np.argmax, NUMBERS, one_dim=True),
     "argmin": _choosing(np.argmin, NUMBERS, one_dim=True),
     "cumsum": Samples(_cumsum, [_draw_cumsum], by_terms, count=16, shape=(2, 40, 70)),

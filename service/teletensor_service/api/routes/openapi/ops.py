@@ -53,7 +53,13 @@ def _operation(op: Op) -> Json:
         }
         if is_required:
             required.append({"anyOf": [{"required": [each]} for each in (name, *aliases)]})
-    if op.result_names:
+    reply = component("Replies" if op.result_names else "Reply")
+    if op.several_if:
+        ids = {"type": "array", "items": NAME, "minItems": 2, "maxItems": len(op.result_names)}
+        described = "Keep the result on the server as this id, or several results as these ids."
+        properties["store"] = {"anyOf": [NAME, ids], "description": described}
+        reply = {"anyOf": [component("Reply"), reply]}
+    elif op.result_names:
         count, results = len(op.result_names), " and ".join(op.result_names)
         ids = {"type": "array", "items": NAME, "minItems": count, "maxItems": count}
         properties["store"] = {**ids, "description": f"Keep {results} on the server, as these ids."}
@@ -72,7 +78,5 @@ def _operation(op: Op) -> Json:
         "description": op.doc,
         "parameters": [FORMAT, SESSION],
         "requestBody": request_body(body, op.example),
-        "responses": responses(
-            component("Replies" if op.result_names else "Reply"), 400, 404, 409, 413, 415, 507
-        ),
+        "responses": responses(reply, 400, 404, 409, 413, 415, 507),
     }

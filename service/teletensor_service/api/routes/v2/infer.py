@@ -49,7 +49,8 @@ def _infer(exchange: Exchange, op: Op, body: Buffer) -> Flow[Body]:
     first = node.results[0]
     if first.storage.size != node.meta.outputs[0].size or not first.layout.is_row_major():
         raise ArgumentError(f"{op.name}: send the tensor to write to as an input")
-    results = dict(zip(output_names(op), node.results, strict=True))
+    results = dict(zip(output_names(op, node.meta), node.results, strict=True))
+    request = request._replace(outputs=request.wanted(tuple(results)))
     listed = [
         (results[n].storage.size,) for n, is_binary in request.outputs.items() if not is_binary
     ]

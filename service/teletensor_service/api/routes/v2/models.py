@@ -4,7 +4,7 @@ from teletensor.spec import VERSION
 from teletensor.spec.codec import JSON, Body
 from teletensor.spec.dtypes import NAMES, DType, bfloat16, float32, is_float
 from teletensor.spec.errors import NotFoundError, OverloadedError, shown, unknown
-from teletensor.spec.ops import OPS, Op
+from teletensor.spec.ops import OPS, CallMeta, Op
 
 from ...http.exchange import Exchange
 
@@ -23,8 +23,8 @@ def _spelled(dtype: DType) -> str:
 DATATYPES = {dtype: _spelled(dtype) for dtype in NAMES}
 
 
-def output_names(op: Op) -> tuple[str, ...]:
-    return op.result_names or ("output",)
+def output_names(op: Op, meta: CallMeta) -> tuple[str, ...]:
+    return op.names_for(meta) or ("output",)
 
 
 def find_model(exchange: Exchange) -> Op:
@@ -82,7 +82,8 @@ def _usual_datatypes(op: Op) -> tuple[dict[str, str], dict[str, str]]:
     """The datatypes of the op's inputs and of its outputs, by name, as in its example."""
     kinds = {name: op.parameters[name].kind for name in op.tensor_names}
     inputs = {name: DATATYPES[kind.list_dtype or float32] for name, kind in kinds.items()}
-    outputs = zip(output_names(op), op.bind(op.example).meta.outputs, strict=True)
+    meta = op.bind(op.example).meta
+    outputs = zip(output_names(op, meta), meta.outputs, strict=True)
     return inputs, {name: DATATYPES[each.dtype] for name, each in outputs}
 
 

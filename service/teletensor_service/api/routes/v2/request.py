@@ -7,7 +7,7 @@ from teletensor.spec.codec import JSON, Message
 from teletensor.spec.errors import ArgumentError, shown, unknown
 from teletensor.spec.ops import Op
 
-from .models import DATATYPES, output_names
+from .models import DATATYPES
 
 _REQUEST_FIELDS = {"id": str, "parameters": dict, "inputs": list, "outputs": list}
 # KServe's client repeats the model in the body. As on KServe's server, the URL decides.
@@ -30,8 +30,17 @@ _LONGEST_ID = 1024
 class Inference(NamedTuple):
     id: str | None
     arguments: Message
-    # For each output that is wanted, in the reply's order, whether it is wanted as binary data.
+    # For each output that is named, in the reply's order, whether it is wanted as binary data.
     outputs: dict[str, bool]
+    # Whether the outputs are wanted as binary data, if none is named.
+    is_binary: bool
+
+    def wanted(self, names: tuple[str, ...]) -> dict[str, bool]:
+        """As `outputs`, for a call that has these. A request that names none wants them all."""
+        for name in self.outputs:
+            if name not in names:
+                raise ArgumentError(unknown("output", name, names))
+        return self.outputs or dict.fromkeys(names, self.is_binary)
 
 
 def parse_request(op: Op, message: Message, binary: memoryview) -> Inference:
@@ -40,7 +49,7 @@ def parse_request(op: Op, message: Message, binary: memoryview) -> Inference:
     if len(request.get("id", "")) > _LONGEST_ID:
         raise ArgumentError(f"the request's id may have at most {_LONGEST_ID} characters")
     parameters = dict(request.get("parameters", {}))
-    outputs = _wanted_outputs(op, parameters.pop("binary_data_output", False), request)
+    outputs, is_binary = _named_outputs(parameters.pop("binary_data_output", False), request)
     arguments: Message = {
         name: _argument(op, name, value)
         for name, value in parameters.items()
@@ -61,7 +70,7 @@ def parse_request(op: Op, message: Message, binary: memoryview) -> Inference:
             raise ArgumentError(f"{op.name}: {name!r} is given twice")
     if len(binary):
         raise _malformed(f"{len(binary)} bytes follow the last binary input")
-    return Inference(request.get("id"), arguments, outputs)
+    return Inference(request.get("id"), arguments, outputs, is_binary)
 
 
 def _unknown_input(op: Op, name: str) -> str:
@@ -70,20 +79,19 @@ def _unknown_input(op: Op, name: str) -> str:
     return unknown("input", name, [*op.tensor_names, *op.aliases])
 
 
-def _wanted_outputs(op: Op, usually: object, request: Message) -> dict[str, bool]:
-    """A request that names no output wants them all."""
+def _named_outputs(usually: object, request: Message) -> tuple[dict[str, bool], bool]:
+    """The last two fields of an `Inference`."""
     chosen = _fields("the request", {"binary_data_output": usually}, {"binary_data_output": bool})
     is_binary: bool = chosen.get("binary_data_output", False)
-    names, wanted = output_names(op), dict[str, bool]()
+    wanted: dict[str, bool] = {}
     for each in request.get("outputs", ()):
         output = _fields("an output", each, _OUTPUT_FIELDS, "name")
-        if (name := output["name"]) not in names:
-            raise ArgumentError(unknown("output", name, names))
+        name = output["name"]
         options = _fields(
             "an output's parameters", output.get("parameters", {}), {"binary_data": bool}
         )
         wanted[name] = options.get("binary_data", wanted.get(name, is_binary))
-    return wanted or dict.fromkeys(names, is_binary)
+    return wanted, is_binary
 
 
 def _argument(op: Op, name: str, value: object) -> object:

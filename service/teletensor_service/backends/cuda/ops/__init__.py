@@ -10,6 +10,7 @@ from . import (  # noqa: F401
     indexing,
     matmul,
     normalize,
+    order,
     reduce,
 )
 from .registry import KERNELS

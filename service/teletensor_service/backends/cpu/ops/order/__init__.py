@@ -1,0 +1,50 @@
+"""Sorting and selecting. Only integer keys are compared, so the kernels exist for two sizes.
+
+Short rows are ranked many at a time. A longer row is cut into chunks, each of which is sorted by
+one task, as far as it can hold wanted ranks. Further launches merge the chunks in pairs.
+"""
+
+from teletensor.spec.dtypes import float32, int32, int64, is_float
+from teletensor.spec.layout import View
+from teletensor.spec.ops.order import Ranks
+
+from ....builder import Builder, strided
+from ....dims import ceil_div
+from ....launches import Tensor
+from ....ops.order import key_code, register_order
+from ..registry import KERNELS
+from .chunks import CHUNK, sort_chunks
+from .keys import Ranking
+from .merges import MERGED, merge_runs
+from .short_rows import LONGEST_SHORT_ROW, rank_short_rows
+
+
+def find_ranks(b: Builder, out: Tensor, input: Tensor, ranks: Ranks) -> None:
+    if input.dtype.itemsize < int32.itemsize:
+        input = b.cast(input, float32 if is_float(input.dtype) else int32)
+    outer, length, inner = input.shape
+    rows, code = outer * inner, key_code(input.dtype, ranks.is_descending)
+    dtype = int32 if input.dtype.itemsize == int32.itemsize else int64
+    bits, per_task = View(dtype, input.layout, input.storage), max(CHUNK // 2 // length, 1)
+    if length <= CHUNK:
+        function = rank_short_rows if length <= LONGEST_SHORT_ROW else sort_chunks
+        wanted = ranks.first, ranks.wanted, ranks.wanted, inner
+        ranking = Ranking(rows, length, inner, per_task, *wanted, *code)
+        b.launch(function[dtype], ceil_div(rows, per_task), (out, None, bits), *ranking)
+        return
+
+    run = min(ranks.first + ranks.wanted, CHUNK)
+    kept = length // CHUNK * run + min(length % CHUNK, run)
+    indices, keys = (b.temporary(each, (rows, kept)) for each in (int64, dtype))
+    ranking = Ranking(rows, length, inner, 1, 0, run, kept, 1, *code)
+    b.launch(sort_chunks[dtype], rows * ceil_div(length, CHUNK), (indices, keys, bits), *ranking)
+    while run < kept:
+        merged = [b.temporary(each, (rows, kept)) for each in (int64, dtype)]
+        tasks = rows * ceil_div(kept, 2 * run) * ceil_div(2 * run, MERGED)
+        b.launch(merge_runs[dtype], tasks, (*merged, indices, keys), kept, run)
+        (indices, keys), run = merged, 2 * run
+    dims = (outer, inner * kept), (ranks.wanted, 1), (inner, kept)
+    b.copy(out, strided(indices, dims, ranks.first))
+
+
+register_order(KERNELS, find_ranks)
