@@ -41,6 +41,8 @@ FAMILIES = {
     "elementwise": "Elementwise",
     "clamp": "Clamping",
     "indexing": "Indexing",
+    "scatter": "Scattering",
+    "masks": "Masks",
     "assemble": "Joining, padding and filling",
     "rearrange": "Rearranging",
     "copy": "Copying",

@@ -78,8 +78,10 @@ __all__ = [
     "hstack",
     "huber_loss",
     "index_add",
+    "index_add_",
     "index_copy",
     "index_copy_",
+    "index_reduce",
     "index_select",
     "inner",
     "instance_norm",
@@ -98,6 +100,7 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "lt",
+    "masked_fill",
     "matmul",
     "max",
     "maximum",
@@ -117,6 +120,7 @@ __all__ = [
     "neg",
     "nll_loss",
     "numel",
+    "one_hot",
     "outer",
     "pad",
     "permute",
@@ -131,6 +135,11 @@ __all__ = [
     "rot90",
     "rsqrt",
     "scaled_dot_product_attention",
+    "scatter",
+    "scatter_",
+    "scatter_add",
+    "scatter_add_",
+    "scatter_reduce",
     "select",
     "sigmoid",
     "silu",
@@ -156,6 +165,8 @@ __all__ = [
     "to_dtype",
     "trace",
     "transpose",
+    "tril",
+    "triu",
     "unbind",
     "unflatten",
     "unsqueeze",
@@ -549,6 +560,17 @@ def index_add(
 ) -> Tensor:
     """`input`, with `alpha` times each slice of `source` added along `dim` at `index`."""
 
+def index_add_(
+    input: Operand,
+    dim: int,
+    index: Operand,
+    source: Operand,
+    alpha: float = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`index_add`, written through the layout of `input`."""
+
 def index_copy(
     input: Operand,
     dim: int,
@@ -568,6 +590,18 @@ def index_copy_(
     device: str | None = None,
 ) -> Tensor:
     """`index_copy`, written through the layout of `input`."""
+
+def index_reduce(
+    input: Operand,
+    dim: int,
+    index: Operand,
+    source: Operand,
+    reduce: str,
+    include_self: bool = True,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `index_add`, but the slices that reach one place are reduced, as by `scatter_reduce`."""
 
 def index_select(input: Operand, dim: int, index: Operand, *, device: str | None = None) -> Tensor:
     """The slices of `input` along `dim` that the vector `index` names. None may be negative."""
@@ -650,6 +684,15 @@ def logical_xor(input: Operand, other: Operand, *, device: str | None = None) ->
 
 def lt(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """Whether `input` is less than `other`."""
+
+def masked_fill(
+    input: Operand,
+    mask: Operand,
+    value: Operand,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input`, with `value` wherever the bool `mask` is true. The two broadcast."""
 
 def matmul(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The matrix product over the last two dimensions. The others broadcast."""
@@ -758,6 +801,9 @@ def nll_loss(
 ) -> Tensor:
     """Minus the log-probability of each target's class, times that class's `weight`."""
 
+def one_hot(input: Operand, num_classes: int = -1, *, device: str | None = None) -> Tensor:
+    """For each class in `input`, an int64 row of `num_classes` zeros with a 1 at that class."""
+
 def outer(input: Operand, vec2: Operand, *, device: str | None = None) -> Tensor:
     """The matrix of the products of two vectors' elements. Dtypes promote."""
 
@@ -827,6 +873,60 @@ def scaled_dot_product_attention(
     device: str | None = None,
 ) -> Tensor:
     """`softmax(query @ key.mT * scale + attn_mask) @ value`, without holding all the scores."""
+
+def scatter(
+    input: Operand,
+    dim: int,
+    index: Operand,
+    src: Operand,
+    reduce: str | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input`, with each element of `src` written at its own place, but along `dim` at `index`."""
+
+def scatter_(
+    input: Operand,
+    dim: int,
+    index: Operand,
+    src: Operand,
+    reduce: str | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`scatter`, written through the layout of `input`."""
+
+def scatter_add(
+    input: Operand,
+    dim: int,
+    index: Operand,
+    src: Operand,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `scatter`, but the elements are added."""
+
+def scatter_add_(
+    input: Operand,
+    dim: int,
+    index: Operand,
+    src: Operand,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`scatter_add`, written through the layout of `input`."""
+
+def scatter_reduce(
+    input: Operand,
+    dim: int,
+    index: Operand,
+    src: Operand,
+    reduce: str,
+    include_self: bool = True,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `scatter`, but all the elements that reach one place are reduced."""
 
 def sigmoid(input: Operand, *, device: str | None = None) -> Tensor:
     """`1 / (1 + exp(-input))`."""
@@ -907,6 +1007,12 @@ def to_dtype(input: Operand, dtype: DTypeLike, *, device: str | None = None) -> 
 
 def trace(input: Operand, *, device: str | None = None) -> Tensor:
     """The sum of a matrix's diagonal."""
+
+def tril(input: Operand, diagonal: int = 0, *, device: str | None = None) -> Tensor:
+    """The matrices in the last two dimensions, with zeros above a diagonal."""
+
+def triu(input: Operand, diagonal: int = 0, *, device: str | None = None) -> Tensor:
+    """As `tril`, but with zeros below the diagonal."""
 
 def vstack(tensors: Sequence[Operand], *, device: str | None = None) -> Tensor:
     """`cat` along the first dimension. A vector is a row."""
@@ -1417,6 +1523,19 @@ class Ops(HasClientState[Driver]):
         """`input`, with `alpha` times each slice of `source` added along `dim` at `index`."""
 
     @blocking_or_async
+    def index_add_(
+        self,
+        input: Operand,
+        dim: int,
+        index: Operand,
+        source: Operand,
+        alpha: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`index_add`, written through the layout of `input`."""
+
+    @blocking_or_async
     def index_copy(
         self,
         input: Operand,
@@ -1439,6 +1558,21 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`index_copy`, written through the layout of `input`."""
+
+    @blocking_or_async
+    def index_reduce(
+        self,
+        input: Operand,
+        dim: int,
+        index: Operand,
+        source: Operand,
+        reduce: str,
+        include_self: bool = True,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `index_add`, but the slices that reach one place are reduced, as by
+        `scatter_reduce`."""
 
     @blocking_or_async
     def index_select(
@@ -1585,6 +1719,17 @@ class Ops(HasClientState[Driver]):
         """Whether `input` is less than `other`."""
 
     @blocking_or_async
+    def masked_fill(
+        self,
+        input: Operand,
+        mask: Operand,
+        value: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input`, with `value` wherever the bool `mask` is true. The two broadcast."""
+
+    @blocking_or_async
     def matmul(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """The matrix product over the last two dimensions. The others broadcast."""
 
@@ -1667,6 +1812,16 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """Minus the log-probability of each target's class, times that class's `weight`."""
+
+    @blocking_or_async
+    def one_hot(
+        self,
+        input: Operand,
+        num_classes: int = -1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """For each class in `input`, an int64 row of `num_classes` zeros with a 1 at that class."""
 
     @blocking_or_async
     def outer(self, input: Operand, vec2: Operand, *, device: str | None = None) -> Task[Array]:
@@ -1765,6 +1920,71 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`softmax(query @ key.mT * scale + attn_mask) @ value`, without holding all the scores."""
+
+    @blocking_or_async
+    def scatter(
+        self,
+        input: Operand,
+        dim: int,
+        index: Operand,
+        src: Operand,
+        reduce: str | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input`, with each element of `src` written at its own place, but along `dim` at
+        `index`."""
+
+    @blocking_or_async
+    def scatter_(
+        self,
+        input: Operand,
+        dim: int,
+        index: Operand,
+        src: Operand,
+        reduce: str | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`scatter`, written through the layout of `input`."""
+
+    @blocking_or_async
+    def scatter_add(
+        self,
+        input: Operand,
+        dim: int,
+        index: Operand,
+        src: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `scatter`, but the elements are added."""
+
+    @blocking_or_async
+    def scatter_add_(
+        self,
+        input: Operand,
+        dim: int,
+        index: Operand,
+        src: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`scatter_add`, written through the layout of `input`."""
+
+    @blocking_or_async
+    def scatter_reduce(
+        self,
+        input: Operand,
+        dim: int,
+        index: Operand,
+        src: Operand,
+        reduce: str,
+        include_self: bool = True,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `scatter`, but all the elements that reach one place are reduced."""
 
     @blocking_or_async
     def sigmoid(self, input: Operand, *, device: str | None = None) -> Task[Array]:
@@ -1891,6 +2111,14 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def trace(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The sum of a matrix's diagonal."""
+
+    @blocking_or_async
+    def tril(self, input: Operand, diagonal: int = 0, *, device: str | None = None) -> Task[Array]:
+        """The matrices in the last two dimensions, with zeros above a diagonal."""
+
+    @blocking_or_async
+    def triu(self, input: Operand, diagonal: int = 0, *, device: str | None = None) -> Task[Array]:
+        """As `tril`, but with zeros below the diagonal."""
 
     @blocking_or_async
     def vstack(self, tensors: Sequence[Operand], *, device: str | None = None) -> Task[Array]:

@@ -21,8 +21,8 @@ inline void atomicAdd(float* to, float value) {
   auto flushed = [](float a) { return __builtin_fabsf(a) < __FLT_MIN__ ? a * 0 : a; };
   *to = flushed(flushed(*to) + flushed(value));
 }
-inline unsigned atomicCAS(unsigned* to, unsigned expected, unsigned value) {
-  const unsigned old = *to;
+template <class T> inline T atomicCAS(T* to, T expected, T value) {
+  const T old = *to;
   if (old == expected) *to = value;
   return old;
 }

@@ -239,7 +239,7 @@ class Extremes:
         tensors = {"input": self.tensor(shape), "source": self.tensor(source)}
         return {"dim": dim, "index": index, **tensors}
 
-    _index_add = _index_copy = _index_copy_ = _index_select
+    _index_add = _index_add_ = _index_copy = _index_copy_ = _index_select
 
     def _gather(self) -> Json:
         return self._index_select(is_gather=True)

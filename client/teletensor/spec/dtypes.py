@@ -106,3 +106,8 @@ def result_type(tensors: Iterable[tuple[DType, int]], numbers: Iterable[int | fl
         own = float32 if isinstance(number, float) else bool_ if type(number) is bool else int64
         tiers[2] = own if tiers[2] is None else promote(tiers[2], own)
     return max((dtype for dtype in tiers if dtype is not None), key=_CATEGORY.__getitem__)
+
+
+def accumulated_dtype(dtype: DType) -> DType:
+    """The dtype in which a scatter adds, multiplies or compares elements."""
+    return float32 if dtype in HALVES else dtype if is_float(dtype) or dtype == uint64 else int64

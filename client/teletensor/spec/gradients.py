@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .dtypes import HALVES, Array
+from .dtypes import HALVES, Array, DType
 from .errors import LayoutError
 from .layout import Layout, Shape, View
 from .value import AnyValue
@@ -15,6 +15,11 @@ def _constant(like: AnyValue, elements: Array, layout: Layout) -> AnyValue:
 def filled(like: AnyValue, shape: Shape, value: float) -> AnyValue:
     """A new tensor with the dtype and the device of `like`."""
     return _constant(like, np.full(1, value, like.dtype), Layout((), ()).broadcast_to(shape))
+
+
+def repeated(like: AnyValue, value: float, dtype: DType, shape: Shape = ()) -> AnyValue:
+    """One element on the device of `like`, broadcast to a shape."""
+    return _constant(like, np.full(1, value, dtype), Layout((), ())).expand(shape)
 
 
 def unchanged(grad: AnyValue) -> AnyValue:

@@ -391,6 +391,17 @@ class OpMethods:
     ) -> Self:
         """`input`, with `alpha` times each slice of `source` added along `dim` at `index`."""
 
+    def index_add_(
+        self,
+        dim: int,
+        index: Operand,
+        source: Operand,
+        alpha: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`index_add`, written through the layout of `input`."""
+
     def index_copy(
         self,
         dim: int,
@@ -410,6 +421,19 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """`index_copy`, written through the layout of `input`."""
+
+    def index_reduce(
+        self,
+        dim: int,
+        index: Operand,
+        source: Operand,
+        reduce: str,
+        include_self: bool = True,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `index_add`, but the slices that reach one place are reduced, as by
+        `scatter_reduce`."""
 
     def index_select(self, dim: int, index: Operand, *, device: str | None = None) -> Self:
         """The slices of `input` along `dim` that the vector `index` names. None may be negative."""
@@ -507,6 +531,9 @@ class OpMethods:
 
     def lt(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether `input` is less than `other`."""
+
+    def masked_fill(self, mask: Operand, value: Operand, *, device: str | None = None) -> Self:
+        """`input`, with `value` wherever the bool `mask` is true. The two broadcast."""
 
     def matmul(self, other: Operand, *, device: str | None = None) -> Self:
         """The matrix product over the last two dimensions. The others broadcast."""
@@ -615,6 +642,9 @@ class OpMethods:
     ) -> Self:
         """Minus the log-probability of each target's class, times that class's `weight`."""
 
+    def one_hot(self, num_classes: int = -1, *, device: str | None = None) -> Self:
+        """For each class in `input`, an int64 row of `num_classes` zeros with a 1 at that class."""
+
     def outer(self, vec2: Operand, *, device: str | None = None) -> Self:
         """The matrix of the products of two vectors' elements. Dtypes promote."""
 
@@ -681,6 +711,61 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """`softmax(query @ key.mT * scale + attn_mask) @ value`, without holding all the scores."""
+
+    def scatter(
+        self,
+        dim: int,
+        index: Operand,
+        src: Operand,
+        reduce: str | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input`, with each element of `src` written at its own place, but along `dim` at
+        `index`."""
+
+    def scatter_(
+        self,
+        dim: int,
+        index: Operand,
+        src: Operand,
+        reduce: str | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`scatter`, written through the layout of `input`."""
+
+    def scatter_add(
+        self,
+        dim: int,
+        index: Operand,
+        src: Operand,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `scatter`, but the elements are added."""
+
+    def scatter_add_(
+        self,
+        dim: int,
+        index: Operand,
+        src: Operand,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`scatter_add`, written through the layout of `input`."""
+
+    def scatter_reduce(
+        self,
+        dim: int,
+        index: Operand,
+        src: Operand,
+        reduce: str,
+        include_self: bool = True,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `scatter`, but all the elements that reach one place are reduced."""
 
     def sigmoid(self, *, device: str | None = None) -> Self:
         """`1 / (1 + exp(-input))`."""
@@ -760,6 +845,12 @@ class OpMethods:
 
     def trace(self, *, device: str | None = None) -> Self:
         """The sum of a matrix's diagonal."""
+
+    def tril(self, diagonal: int = 0, *, device: str | None = None) -> Self:
+        """The matrices in the last two dimensions, with zeros above a diagonal."""
+
+    def triu(self, diagonal: int = 0, *, device: str | None = None) -> Self:
+        """As `tril`, but with zeros below the diagonal."""
 
     @classmethod
     def vstack(cls, tensors: Sequence[Operand], *, device: str | None = None) -> Self:

@@ -143,6 +143,11 @@ def natural_dtype(lists: list[NumberList]) -> DType:
     return float32 if float in kinds or not kinds else int64 if int in kinds else bool_
 
 
+def number_as(number: Number, dtype: DType) -> Array:
+    """A vector of one element. A float is truncated to an integer, and nothing may overflow."""
+    return NumberList((), [number], {type(number)}).cast(dtype)
+
+
 def position(index: int, shape: Sequence[int]) -> list[int]:
     """The coordinates of the element that is number `index` in row-major order."""
     return [int(coordinate) for coordinate in np.unravel_index(index, tuple(shape))]

@@ -14,6 +14,7 @@ from . import (
     extremes,
     indexing,
     losses,
+    masks,
     matmul,
     normalize,
     norms,
@@ -21,6 +22,7 @@ from . import (
     products,
     rearrange,
     reduce,
+    scatter,
 )
 
 ELEMENTWISE = tuple(each for each in OPS.values() if isinstance(each, Elementwise))
@@ -43,6 +45,7 @@ __all__ = [
     "find_op",
     "indexing",
     "losses",
+    "masks",
     "matmul",
     "normalize",
     "norms",
@@ -50,4 +53,5 @@ __all__ = [
     "products",
     "rearrange",
     "reduce",
+    "scatter",
 ]

@@ -1,16 +1,15 @@
 """Selecting by index."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..declare.kinds import Dim, Indices, Operand, Scalar, check_same_dtype
 from ..declare.meta import Result
 from ..declare.op import op
-from ..dtypes import INTEGERS, NAMES, NUMBERS, int64, is_float
+from ..dtypes import INTEGERS, NAMES, NUMBERS, accumulated_dtype, is_float
 from ..errors import ArgumentError, DTypeError, IndexOutOfRangeError, ShapeError
-from ..gradients import filled, offsets, unchanged
-from ..layout import Layout, Shape, dimension
+from ..gradients import repeated, unchanged
+from ..layout import Shape, dimension
 from ..numbers import Number
 from ..value import Value
 
@@ -35,13 +34,13 @@ def embedding(ids: Indices, table: Operand) -> Result:
 @embedding.gradient("table")
 def _embedding_gradient(grad: Value, ids: Value, shapes: dict[str, Shape]) -> Value:
     rows = grad.reshape(ids.numel(), shapes["table"][1])
-    return filled(grad, shapes["table"], 0).index_add(0, ids.flatten(), rows)
+    return repeated(grad, 0, grad.dtype, shapes["table"]).index_add(0, ids.flatten(), rows)
 
 
 @op(example={"input": [[1, 2], [3, 4]], "dim": 1, "index": [1, 1, 0]})
 def index_select(input: Operand, dim: Dim, index: Indices) -> Result:
     """The slices of `input` along `dim` that the vector `index` names. None may be negative."""
-    _check_integers(index)
+    check_integers(index)
     if index.ndim > 1 or (not input.ndim and index.layout.numel() != 1):
         raise ShapeError(f"index must be a vector; got {list(index.shape)} for {list(input.shape)}")
     at, shape = dimension(input.shape, dim), input.shape
@@ -51,7 +50,7 @@ def index_select(input: Operand, dim: Dim, index: Indices) -> Result:
 
 @index_select.gradient("input")
 def _index_select_gradient(grad: Value, dim: int, index: Value, shapes: dict[str, Shape]) -> Value:
-    return filled(grad, shapes["input"], 0).index_add(dim, index, grad)
+    return repeated(grad, 0, grad.dtype, shapes["input"]).index_add(dim, index, grad)
 
 
 @op(example={"input": [[1, 2], [3, 4]], "dim": 1, "index": [[1], [0]]})
@@ -60,7 +59,7 @@ def gather(input: Operand, dim: Dim, index: Indices) -> Result:
 
     `index` has the rank of `input`, is no larger in any other dimension, and is never negative.
     """
-    _check_integers(index)
+    check_integers(index)
     at, sizes, wanted = dimension(input.shape, dim), input.shape or (1,), index.shape or (1,)
     if len(wanted) != len(sizes) or any(wanted[d] > n for d, n in enumerate(sizes) if d != at):
         raise ShapeError(
@@ -71,12 +70,8 @@ def gather(input: Operand, dim: Dim, index: Indices) -> Result:
 
 @gather.gradient("input")
 def _gather_gradient(grad: Value, index: Value, shapes: dict[str, Shape], params: int) -> Value:
-    """Each element is added to a flat gradient, at the position that it was gathered from."""
-    shape, strides, _ = Layout.row_major(shapes["input"] or (1,))
-    others = tuple(0 if dim == params else step for dim, step in enumerate(strides))
-    places = offsets(grad, index.shape or (1,), others) + index.to_dtype(int64) * strides[params]
-    flat = filled(grad, (math.prod(shape),), 0).index_add(0, places.flatten(), grad.flatten())
-    return flat.view(shapes["input"])
+    zeros = repeated(grad, 0, grad.dtype, shapes["input"])
+    return zeros.scatter_add(params, index, grad)
 
 
 class Addition(NamedTuple):
@@ -84,7 +79,10 @@ class Addition(NamedTuple):
     alpha: Number
 
 
-@op(example={"input": [0, 0], "dim": 0, "index": [1, 0, 1], "source": [1, 2, 4]}, dtypes=NUMBERS)
+_ADD_EXAMPLE = {"input": [0, 0], "dim": 0, "index": [1, 0, 1], "source": [1, 2, 4]}
+
+
+@op(example=_ADD_EXAMPLE, dtypes=NUMBERS)
 def index_add(
     input: Operand, dim: Dim, index: Indices, source: Operand, alpha: Scalar = 1
 ) -> Result:
@@ -94,7 +92,7 @@ def index_add(
     """
     check_same_dtype(input=input, source=source)
     _, shape, at, *_ = index_select.rule(input, dim, index)
-    if source.shape != shape:
+    if (source.shape or (1,)) != (shape or (1,)):
         raise ShapeError(f"source must be {list(shape)}; got {list(source.shape)}")
     if not is_float(input.dtype) and not (isinstance(alpha, int) and abs(alpha) < 2**63):
         raise ArgumentError(f"alpha must be a 64-bit integer for {NAMES[input.dtype]}; got {alpha}")
@@ -106,8 +104,18 @@ index_add.gradient("input")(unchanged)
 
 
 @index_add.gradient("source")
-def _index_add_source(grad: Value, dim: int, index: Value, alpha: Number) -> Value:
-    return grad.index_select(dim, index) * alpha
+def _index_add_source(
+    grad: Value, dim: int, index: Value, alpha: Number, shapes: dict[str, Shape]
+) -> Value:
+    return grad.index_select(dim, index).reshape(shapes["source"]) * alpha
+
+
+@op(example=_ADD_EXAMPLE, dtypes=NUMBERS)
+def index_add_(
+    input: Operand, dim: Dim, index: Indices, source: Operand, alpha: Scalar = 1
+) -> Result:
+    """`index_add`, written through the layout of `input`."""
+    return in_place(index_add.rule(input, dim, index, source, alpha), accumulates=True)
 
 
 _COPY_EXAMPLE = {"input": [0, 0, 0], "dim": 0, "index": [2, 0], "source": [1, 2]}
@@ -129,7 +137,7 @@ def index_copy(input: Operand, dim: Dim, index: Indices, source: Operand) -> Res
 
 @index_copy.gradient("input")
 def _index_copy_input(grad: Value, dim: int, index: Value, shapes: dict[str, Shape]) -> Value:
-    return grad.index_copy(dim, index, filled(grad, (), 0).expand(shapes["source"]))
+    return grad.index_copy(dim, index, repeated(grad, 0, grad.dtype, shapes["source"]))
 
 
 @index_copy.gradient("source")
@@ -140,10 +148,17 @@ def _index_copy_source(grad: Value, dim: int, index: Value, shapes: dict[str, Sh
 @op(example=_COPY_EXAMPLE)
 def index_copy_(input: Operand, dim: Dim, index: Indices, source: Operand) -> Result:
     """`index_copy`, written through the layout of `input`."""
-    return index_copy.rule(input, dim, index, source)._replace(depth=0, table="input")
+    return in_place(index_copy.rule(input, dim, index, source), accumulates=False)
 
 
-def _check_integers(index: Indices) -> None:
+def in_place(result: Result, *, accumulates: bool) -> Result:
+    """The result of an in-place form, which visits all of `input` only if it must widen it."""
+    if accumulates and accumulated_dtype(result.dtype) != result.dtype:
+        return result
+    return result._replace(depth=0, table="input")
+
+
+def check_integers(index: Indices) -> None:
     if index.dtype not in INTEGERS:
         raise DTypeError(f"index must be integers; got {NAMES[index.dtype]}")
 

@@ -1,74 +1,92 @@
-"""The indexing ops, on top of three functions that each device writes."""
+"""Lookups and scatters, on top of two functions that each device writes."""
 
 import functools
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from teletensor.spec.dtypes import HALVES, DType, float32, int64, is_float
-from teletensor.spec.errors import Error
-from teletensor.spec.layout import Shape
-from teletensor.spec.numbers import position
+import numpy as np
+
+from teletensor.spec import views
+from teletensor.spec.dtypes import RANGES, DType, accumulated_dtype, int64, is_float, uint64
+from teletensor.spec.layout import Layout, Shape, View
 from teletensor.spec.ops import indexing as ops
+from teletensor.spec.ops import scatter as scatter_ops
 from teletensor.spec.ops.indexing import Addition
 
-from ..builder import Builder, Kernels, reshaped
-from ..dims import around
-from ..launches import ErrorSlot, Tensor
+from ..builder import Builder, Kernels, element, reshaped
+from ..launches import Tensor
+from ..selections import Reduction, Selection, select_elements, select_slices
 
-# Called as look_up(b, out, input, dim, index, by_slices, errors), with an index that is not empty.
-# Each index picks a whole slice of the input if `by_slices`, else one element.
-LookUp = Callable[[Builder, Tensor, Tensor, int, Tensor, bool, ErrorSlot], None]
-# Called as add_rows(b, sums, source, index, errors): sums[:, index[i]] += source[:, i], for
-# row-major operands of rank 3, and a vector `index` that is not empty.
-AddRows = Callable[[Builder, Tensor, Tensor, Tensor, ErrorSlot], None]
-# Called as put_slices(b, target, dim, index, source, errors): slice i of the source along `dim`
-# goes to the target's slice index[i]. Both have a rank, and `index` is a vector that is not empty.
-PutSlices = Callable[[Builder, Tensor, int, Tensor, Tensor, ErrorSlot], None]
+_REDUCTIONS = {
+    None: Reduction.ASSIGN,
+    "sum": Reduction.SUM,
+    "mean": Reduction.SUM,
+    "prod": Reduction.PROD,
+    "amax": Reduction.AMAX,
+    "amin": Reduction.AMIN,
+}
 
 
-def register_indexing(
-    kernels: Kernels, look_up: LookUp, add_rows: AddRows, put_slices: PutSlices
-) -> None:
+class Indexing(NamedTuple):
+    """One device's functions. Each checks the indices, also where there is no element to move."""
+
+    # Called as gather(b, out, table, selection), with a row-major `out`.
+    gather: Callable[[Builder, Tensor, Tensor, Selection], None]
+    # Called as scatter(b, table, source, selection, reduction). The source has the table's dtype
+    # and the selection's shape, in which at most one dimension has a table stride of 0. Unless it
+    # assigns, the dtype is one that `accumulated_dtype` gives.
+    scatter: Callable[[Builder, Tensor, Tensor, Selection, Reduction], None]
+
+
+def register_indexing(kernels: Kernels, device: Indexing) -> None:
     register = functools.partial(kernels.register, runs_when_empty=True)
-
-    @register(ops.embedding)
-    def embedding(b: Builder, out: Tensor, ids: Tensor, table: Tensor, params: None) -> None:
-        if 0 not in ids.shape:
-            errors = _error_slot(ids, functools.partial(ops.bad_id, vocab=table.shape[0]))
-            look_up(b, out, table, 0, ids, True, errors)
-
-    @register(ops.index_select)
-    def index_select(b: Builder, out: Tensor, input: Tensor, index: Tensor, dim: int) -> None:
-        if 0 not in index.shape:
-            look_up(b, out, input, dim, index, True, _bad_index(input, dim, index))
-
-    @register(ops.gather)
-    def gather(b: Builder, out: Tensor, input: Tensor, index: Tensor, dim: int) -> None:
-        if 0 not in index.shape:
-            look_up(b, out, input, dim, index, False, _bad_index(input, dim, index))
-
-    register(ops.index_add)(functools.partial(_index_add, add_rows))
-
-    @register(ops.index_copy_)
-    def index_copy_(
-        b: Builder, out: Tensor, input: Tensor, index: Tensor, source: Tensor, dim: int
-    ) -> None:
-        if 0 not in index.shape:
-            errors = _bad_index(input, dim, index)
-            put_slices(b, _with_rank(out), dim, _with_rank(index), _with_rank(source), errors)
-
-    @register(ops.index_copy)
-    def index_copy(
-        b: Builder, out: Tensor, input: Tensor, index: Tensor, source: Tensor, dim: int
-    ) -> None:
-        index_copy_(b, b.copy(out, input), input, index, source, dim)
+    register(ops.embedding)(functools.partial(_embedding, device))
+    register(ops.index_select)(functools.partial(_index_select, device))
+    register(ops.gather)(functools.partial(_gather, device))
+    register(ops.index_add, ops.index_add_)(functools.partial(_index_add, device))
+    register(ops.index_copy, ops.index_copy_)(functools.partial(_index_copy, device))
+    register(*scatter_ops.PRIMITIVES)(functools.partial(_scatter, device))
 
 
-def _with_rank(tensor: Tensor) -> Tensor:
-    return tensor if tensor.ndim else reshaped(tensor, 1)
+def _embedding(
+    device: Indexing, b: Builder, out: Tensor, ids: Tensor, table: Tensor, params: None
+) -> None:
+    if 0 not in ids.shape:
+        refuse = functools.partial(ops.bad_id, vocab=table.shape[0])
+        device.gather(b, out, table, select_slices(table, 0, ids, refuse))
+
+
+def _index_select(
+    device: Indexing, b: Builder, out: Tensor, input: Tensor, index: Tensor, dim: int
+) -> None:
+    if 0 not in index.shape:
+        device.gather(b, out, input, select_slices(input, dim, index))
+
+
+def _gather(
+    device: Indexing, b: Builder, out: Tensor, input: Tensor, index: Tensor, dim: int
+) -> None:
+    if 0 not in index.shape:
+        device.gather(b, out, input, select_elements(input, dim, index))
+
+
+def _index_copy(
+    device: Indexing,
+    b: Builder,
+    out: Tensor,
+    input: Tensor,
+    index: Tensor,
+    source: Tensor,
+    dim: int,
+) -> None:
+    table = working_copy(b, out, input, Reduction.ASSIGN)
+    if 0 not in index.shape:
+        selection = select_slices(table, dim, index)
+        device.scatter(b, table, in_shape(b, source, selection.shape), selection, Reduction.ASSIGN)
 
 
 def _index_add(
-    add_rows: AddRows,
+    device: Indexing,
     b: Builder,
     out: Tensor,
     input: Tensor,
@@ -76,32 +94,72 @@ def _index_add(
     source: Tensor,
     addition: Addition,
 ) -> None:
-    (dim, alpha), count = addition, index.layout.numel()
-    dtype = float32 if out.dtype in HALVES else out.dtype if is_float(out.dtype) else int64
-    sums = b.copy(out, input) if out.dtype == dtype else b.copied(input, dtype)
-    if source.dtype != dtype or not source.layout.is_row_major():
-        source = b.copied(source, dtype)
-    if alpha != 1:
-        source = b.call("mul", input=source, other=alpha)
-    if count:
-        outer, size, inner = around(out.shape, dim)
-        rows = reshaped(sums, outer, size, inner), reshaped(source, outer, count, inner)
-        add_rows(b, *rows, index, _bad_index(input, dim, index))
+    sums = working_copy(b, out, input, Reduction.SUM)
+    if 0 not in index.shape:
+        source, selection = b.cast(source, sums.dtype), select_slices(sums, addition.dim, index)
+        if addition.alpha != 1:
+            alpha = addition.alpha % 2**64 if sums.dtype == uint64 else addition.alpha
+            source = b.call("mul", input=source, other=alpha)
+        device.scatter(b, sums, in_shape(b, source, selection.shape), selection, Reduction.SUM)
     if sums is not out:
         b.copy(out, sums)
 
 
-def _bad_index(input: Tensor, dim: int, index: Tensor) -> ErrorSlot:
-    size = (input.shape or (1,))[dim]
-    return _error_slot(index, functools.partial(ops.bad_index, dim=dim, size=size))
+def _scatter(
+    device: Indexing, b: Builder, out: Tensor, input: Tensor, index: Tensor, *rest: Any
+) -> None:
+    """`rest` is `src`, the op's numbers if `src` is a number, and its params."""
+    *sources, (dim, reduce, include_self) = rest
+    reduction = _REDUCTIONS[reduce]
+    table = working_copy(b, out, input, reduction)
+    if 0 not in index.shape:
+        src = sources[0] or element(sources[1])
+        strides = src.layout.strides[: index.ndim] or (0,) * index.ndim
+        src = View(src.dtype, Layout(index.shape, strides, src.layout.offset), src.storage)
+        selection = select_elements(table, dim, index)
+        if not include_self:
+            identity = _repeated(_identity(reduction, table.dtype), table.dtype, index.shape)
+            device.scatter(b, table, identity, selection, Reduction.ASSIGN)
+        device.scatter(b, table, b.cast(src, table.dtype), selection, reduction)
+        if reduce == "mean":
+            table = _means(device, b, table, selection, include_self)
+    if table is not out:
+        b.copy(out, table)
 
 
-def _error_slot(index: Tensor, refuse: Callable[[int, list[int]], Error]) -> ErrorSlot:
-    return ErrorSlot(functools.partial(_describe, refuse, index.dtype, index.shape))
+def _means(
+    device: Indexing, b: Builder, sums: Tensor, selection: Selection, include_self: bool
+) -> Tensor:
+    """Each of the row-major sums, divided by its number of terms."""
+    dtype = uint64 if sums.dtype == uint64 else int64
+    counts = b.copied(_repeated(int(include_self), dtype, sums.shape))
+    device.scatter(b, counts, _repeated(1, dtype, selection.shape), selection, Reduction.SUM)
+    counts = b.call("maximum", input=counts, other=1)
+    rounding_mode = None if is_float(sums.dtype) else "floor"
+    return b.call("div", input=sums, other=counts, rounding_mode=rounding_mode)
 
 
-def _describe(
-    refuse: Callable[[int, list[int]], Error], dtype: DType, shape: Shape, place: int, bits: int
-) -> Error:
-    is_negative = dtype.kind == "i" and bits >> 63
-    return refuse(bits - 2**64 if is_negative else bits, position(place, shape))
+def _identity(reduction: Reduction, dtype: DType) -> float:
+    least, most = (-np.inf, np.inf) if is_float(dtype) else RANGES[dtype]
+    return {Reduction.PROD: 1, Reduction.AMAX: least, Reduction.AMIN: most}.get(reduction, 0)
+
+
+def _repeated(value: float, dtype: DType, shape: Shape) -> Tensor:
+    return View(dtype, Layout((), ()).broadcast_to(shape), np.full(1, value, dtype))
+
+
+def working_copy(b: Builder, out: Tensor, input: Tensor, reduction: Reduction) -> Tensor:
+    """The elements of `input`, to scatter into. Unless it is `out`, the caller copies it there."""
+    dtype = out.dtype if reduction is Reduction.ASSIGN else accumulated_dtype(out.dtype)
+    if dtype != out.dtype:
+        return b.copied(input, dtype)
+    is_in_place = out.storage is input.storage and out.layout == input.layout
+    return out if is_in_place else b.copy(out, input)
+
+
+def in_shape(b: Builder, tensor: Tensor, shape: Shape) -> Tensor:
+    """The same elements in the same order, as a view if the strides allow one."""
+    layout = views.reshape(tensor.layout, shape)
+    if layout is None:
+        return reshaped(b.copied(tensor), *shape)
+    return View(tensor.dtype, layout, tensor.storage)

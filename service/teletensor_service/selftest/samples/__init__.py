@@ -13,6 +13,7 @@ from . import (
     elementwise,
     indexing,
     losses,
+    masks,
     matmul,
     normalize,
     norms,
@@ -20,6 +21,7 @@ from . import (
     products,
     rearrange,
     reduce,
+    scatter,
 )
 from .entry import Samples
 
@@ -31,6 +33,7 @@ SAMPLES: dict[str, Samples] = {
     **copy.SAMPLES,
     **elementwise.SAMPLES,
     **indexing.SAMPLES,
+    **masks.SAMPLES,
     **matmul.SAMPLES,
     **normalize.SAMPLES,
     **losses.SAMPLES,
@@ -39,4 +42,5 @@ SAMPLES: dict[str, Samples] = {
     **rearrange.SAMPLES,
     **order.SAMPLES,
     **reduce.SAMPLES,
+    **scatter.SAMPLES,
 }

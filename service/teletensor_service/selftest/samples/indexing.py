@@ -13,7 +13,7 @@ from .entry import PYTORCH_NUMBERS, Arguments, Samples
 from .values import below, special
 
 
-def _checked(index: Array, size: int, noun: str = "index") -> Array:
+def checked(index: Array, size: int, noun: str = "index") -> Array:
     for place in np.argwhere((index < 0) | (index >= np.int64(size)))[:1].tolist():
         raise IndexOutOfRangeError(f"{noun} {index[tuple(place)]} at position {place}")
     return index.astype(np.int64)
@@ -21,26 +21,26 @@ def _checked(index: Array, size: int, noun: str = "index") -> Array:
 
 def _index_select(input: Array, dim: int, index: Array) -> Array:
     rows = np.atleast_1d(input)
-    selected = rows.take(_checked(index, rows.shape[dim]), dim)
+    selected = rows.take(checked(index, rows.shape[dim]), dim)
     return selected if input.ndim else selected.reshape(())
 
 
 def _gather(input: Array, dim: int, index: Array) -> Array:
     rows = np.atleast_1d(input)
     places: list[Array] = list(np.indices(index.shape or (1,), sparse=True))
-    places[dim] = _checked(index, rows.shape[dim])
+    places[dim] = checked(index, rows.shape[dim])
     return np.asarray(rows[tuple(places)]).reshape(index.shape)
 
 
 def _index_add(input: Array, dim: int, index: Array, source: Array, alpha: int = 1) -> Array:
-    total, places = input.copy(), _checked(index, input.shape[dim])
+    total, places = input.copy(), checked(index, input.shape[dim])
     np.add.at(total.swapaxes(0, dim), places, alpha * source.swapaxes(0, dim))
     return total
 
 
 def _index_copy(input: Array, dim: int, index: Array, source: Array) -> Array:
     result = input.copy()
-    result.swapaxes(0, dim)[_checked(index, input.shape[dim])] = source.swapaxes(0, dim)
+    result.swapaxes(0, dim)[checked(index, input.shape[dim])] = source.swapaxes(0, dim)
     return result
 
 
@@ -50,7 +50,7 @@ def _draw_embedding(draw: Draw) -> Arguments:
     return {"ids": ids, "table": draw.tensor((rows, width), special)}
 
 
-def _index_count(draw: Draw, size: int) -> int:
+def index_count(draw: Draw, size: int) -> int:
     """An empty dimension has no valid index."""
     return draw.size(12) if size and draw.chance(0.9) else 0
 
@@ -58,7 +58,7 @@ def _index_count(draw: Draw, size: int) -> int:
 def _draw_selection(draw: Draw, is_gather: bool = False) -> Arguments:
     shape = draw.shape(most=3000)
     dim, wanted = draw.dim(len(shape)), [draw.integer(min(each, 1), each) for each in shape]
-    size, count = (shape[dim], _index_count(draw, shape[dim])) if shape else (1, 1)
+    size, count = (shape[dim], index_count(draw, shape[dim])) if shape else (1, 1)
     if shape:
         wanted[dim] = count
     index = draw.indices(wanted if is_gather else [count], size)
@@ -68,9 +68,9 @@ def _draw_selection(draw: Draw, is_gather: bool = False) -> Arguments:
 def _draw_index_add(draw: Draw) -> Arguments:
     shape = draw.shape(1, most=3000)
     dim, source = draw.dim(len(shape)), list(shape)
-    source[dim] = _index_count(draw, shape[dim])
+    source[dim] = index_count(draw, shape[dim])
     return {
-        "input": draw.tensor(shape),
+        "input": draw.tensor(shape, writable=True),
         "dim": dim,
         # With so few places to go, indices repeat.
         "index": draw.indices([source[dim]], min(shape[dim], 5)),
@@ -79,7 +79,7 @@ def _draw_index_add(draw: Draw) -> Arguments:
     }
 
 
-def _all_alike(rng: np.random.Generator, dtype: DType, count: int) -> Array:
+def all_alike(rng: np.random.Generator, dtype: DType, count: int) -> Array:
     return special(rng, dtype, 1).repeat(count)
 
 
@@ -87,7 +87,7 @@ def _draw_index_copy(draw: Draw) -> Arguments:
     """A view of the indices may repeat one. So the slices are alike, since a GPU chooses freely."""
     shape = draw.shape(1, most=3000)
     dim, source = draw.dim(len(shape)), list(shape)
-    source[dim] = count = min(_index_count(draw, shape[dim]), draw.pick(1, 12), shape[dim])
+    source[dim] = count = min(index_count(draw, shape[dim]), draw.pick(1, 12), shape[dim])
 
     def in_turn(rng: np.random.Generator, dtype: DType, count: int) -> Array:
         size = min(max(shape[dim], 1), np.iinfo(dtype).max)
@@ -97,7 +97,7 @@ def _draw_index_copy(draw: Draw) -> Arguments:
         "input": draw.tensor(shape, special, writable=True),
         "dim": dim,
         "index": draw.tensor((count,), in_turn, draw.pick(*INTEGERS)),
-        "source": draw.tensor(source, special if count == 1 else _all_alike),
+        "source": draw.tensor(source, special if count == 1 else all_alike),
     }
 
 
@@ -148,14 +148,14 @@ def _index_add_cases(draw: Draw) -> dict[str, Arguments]:
     }
 
 
-def _with_long_index(name: str) -> Any:
+def with_long_index(name: str) -> Any:
     """PyTorch's function of this name, which wants its index in int64."""
     return lambda torch, index, **rest: getattr(torch, name)(index=index.long(), **rest)
 
 
 SAMPLES = {
     "embedding": Samples(
-        lambda ids, table: table[_checked(ids, len(table), "id")],
+        lambda ids, table: table[checked(ids, len(table), "id")],
         [_draw_embedding],
         same_bits,
         count=32,
@@ -168,7 +168,7 @@ SAMPLES = {
         [_draw_selection],
         same_bits,
         count=15,
-        pytorch=_with_long_index("index_select"),
+        pytorch=with_long_index("index_select"),
         cases=_index_select_cases,
     ),
     "gather": Samples(
@@ -177,25 +177,28 @@ SAMPLES = {
         # PyTorch's gather changes the bits of a NaN in bfloat16.
         same_values,
         count=15,
-        pytorch=_with_long_index("gather"),
+        pytorch=with_long_index("gather"),
         cases=_gather_cases,
     ),
-    "index_add": Samples(
-        _index_add,
-        [_draw_index_add],
-        dtypes=NUMBERS,
-        count=13,
-        pytorch=_with_long_index("index_add"),
-        pytorch_dtypes=PYTORCH_NUMBERS,
-        cases=_index_add_cases,
-    ),
+    **{
+        name: Samples(
+            _index_add,
+            [_draw_index_add],
+            dtypes=NUMBERS,
+            count=count,
+            pytorch=with_long_index("index_add"),
+            pytorch_dtypes=PYTORCH_NUMBERS,
+            cases=_index_add_cases,
+        )
+        for name, count in (("index_add", 13), ("index_add_", 2))
+    },
     **{
         name: Samples(
             _index_copy,
             [_draw_index_copy],
             same_values,
             count=12,
-            pytorch=_with_long_index("index_copy"),
+            pytorch=with_long_index("index_copy"),
             cases=_index_copy_cases,
         )
         for name in ("index_copy", "index_copy_")

@@ -1,15 +1,6 @@
-// embedding, index_select, gather and index_copy. Element is an unsigned integer, so that every bit
-// is kept.
+// Lookups, and scatters that assign. Element is an unsigned integer, so that every bit is kept.
 #include "indices.cuh"
 #include "walk.cuh"
-
-struct Lookup {
-  int64 index_dtype;
-  uint64 rows;
-  int64 row_step;
-  // For an empty result, the walk is over the indices alone, so that they are still checked.
-  int64 has_result;
-};
 
 // The views are the result, a row of the table, the indices, and their row-major positions. The
 // rows lie along whichever dimension is indexed. A bad index's row is filled with zeros.
