@@ -34,6 +34,7 @@ FAMILIES = {
     "attention": "Attention",
     "normalize": "Normalising",
     "norms": "Normalising by channel",
+    "dropout": "Dropout",
     "losses": "Losses",
     "reduce": "Reductions",
     "extremes": "Extremes with their indices",
@@ -46,6 +47,8 @@ FAMILIES = {
     "assemble": "Joining, padding and filling",
     "rearrange": "Rearranging",
     "copy": "Copying",
+    "sequences": "Ranges and windows",
+    "random": "Random numbers",
 }
 DTYPES = {ALL: "", NUMBERS: " Not for bool.", FLOATS: " Only for floats."}
 
@@ -188,13 +191,13 @@ def methods_stub() -> str:
         if op.takes_list
         else definitions(op, ["self"], 1, "Self", "    ")
         for op in BY_NAME
-        if op.tensor_names and not hasattr(Value, op.name)
+        if not op.is_creation and not hasattr(Value, op.name)
     ]
     return "\n".join([NOTICE + METHODS_HEAD, *tuples, "class OpMethods:", *methods])
 
 
 def functions_stub() -> str:
-    with_tensors = [op for op in BY_NAME if op.tensor_names and op.name not in FUNCTION_FORMS]
+    with_tensors = [op for op in BY_NAME if not op.is_creation and op.name not in FUNCTION_FORMS]
     names = sorted({*(op.name for op in with_tensors), *FUNCTION_FORMS})
     exported = "__all__ = [\n" + "".join(f'    "{name}",\n' for name in names) + "]\n"
     exported += "\n" + "".join(f"{name} = Tensor.{name}\n" for name in sorted(FUNCTION_FORMS))

@@ -12,6 +12,7 @@ from ._lazy.state import ClientState, HasClientState, RemoteStorage, reference_t
 from ._lazy.tasks import Task
 from ._tensor.calls import bind, enqueue, read, scalar_to_wire
 from ._tensor.dispatch import described
+from ._tensor.seeding import seeded
 from ._tensor.tensor import Tensor
 from .spec.codec import Message
 from .spec.dtypes import Array
@@ -34,7 +35,7 @@ def array_method_for(op: Op) -> Callable[..., Any]:
 
 def _start(state: ClientState, op: Op, given: dict[str, Any], device: object) -> Task[Any]:
     """Check and queue the call at once, so that an awaited one keeps its order and its line."""
-    call = bind(op, given)
+    call = seeded(bind(op, given), given, device, state)
     target = _callers_array(op, given["input"]) if op.in_place else None
     if not _needs_session(state, call):
         return _deliver(call, _call_directly(call, device), target)

@@ -21,14 +21,14 @@ def test_the_export_list():
     others |= {"inference_mode", "is_grad_enabled", "set_grad_enabled"}
     others |= {"half", "float", "double", "short", "int", "long"}
     # An op with no tensor operand would not know its client.
-    functions = {name for name, op in OPS.items() if op.tensor_names} | FUNCTION_FORMS
+    functions = {name for name, op in OPS.items() if not op.is_creation} | FUNCTION_FORMS
     assert set(tt.__all__) == {*errors, *others, *functions, *(dtype.name for dtype in DTYPES)}
 
 
 @pytest.mark.parametrize("op", OPS.values(), ids=OPS)
 def test_help_shows_each_ops_parameters_and_reference(op):
     functions = [getattr(tt.connect("http://127.0.0.1:1").ops, op.name)]
-    functions += [getattr(tt, op.name)] if op.tensor_names and op.name not in FUNCTION_FORMS else []
+    functions += [getattr(tt, op.name)] if op.name in set(tt.__all__) - FUNCTION_FORMS else []
     for function in functions:
         assert list(inspect.signature(function).parameters) == [*op.parameters, "device"]
         assert function.__doc__ == op.doc != ""

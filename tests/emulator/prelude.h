@@ -13,6 +13,9 @@ extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
 // CUDA's takes mixed types too, and converts them in ways that would be easy to misread.
 template <class T> inline T min(T a, T b) { return b < a ? b : a; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return (unsigned __int128)a * b >> 64;
+}
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 template <class T> inline void atomicAdd(T* to, T value) { *to += value; }

@@ -9,7 +9,7 @@ from .._lazy.steps import Failure, StorageRecord
 from .._tensor.calls import users_line
 from .._tensor.tensor import Tensor
 from ..spec.codec import Message
-from ..spec.dtypes import DType, float64
+from ..spec.dtypes import DType, float64, int64
 from ..spec.errors import ArgumentError, DeviceError
 from ..spec.layout import Layout, View
 from ..spec.ops import Call
@@ -132,9 +132,20 @@ class StepRecorder:
     def add_numbers(
         self, compute: Callable[[], Sequence[float]], count: int, like: Tensor
     ) -> list[Tensor]:
+        beside = like._view.storage
+        return self._add_numbers(compute, count, beside.client_state, beside.device)
+
+    def add_seed(self, state: ClientState, device: str) -> Tensor:
+        """Each call takes the client's next seeds, in the order that eager ops would."""
+        generator = state.generator
+        (number,) = self._add_numbers(lambda: [generator.next_seed()], 1, state, device)
+        return number.to_dtype(int64)
+
+    def _add_numbers(
+        self, compute: Callable[[], Sequence[float]], count: int, state: ClientState, device: str
+    ) -> list[Tensor]:
         if self.numbers is None:
-            beside = like._view.storage
-            self.numbers = RemoteStorage(beside.client_state, beside.device, Layout((0,), (1,)), 0)
+            self.numbers = RemoteStorage(state, device, Layout((0,), (1,)), 0)
         self.scalar_callbacks.append(compute)
         first = self.numbers.size
         self.numbers.size += count

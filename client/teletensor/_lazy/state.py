@@ -14,6 +14,7 @@ from ..spec.errors import ArgumentError, DeviceError
 from ..spec.layout import Layout, View
 from ..spec.placement import parse_device
 from .drivers import AsyncDriver, BlockingDriver
+from .generator import Generator
 from .session import ClientSession, ServerInfo
 from .steps import StorageRecord, current_task, current_thread
 from .tasks import Task, Value
@@ -28,6 +29,7 @@ class ClientState:
 
     def __init__(self, connection: BlockingConnection | AsyncConnection) -> None:
         self.session = ClientSession()
+        self.generator = Generator()
         self.driver: BlockingDriver | AsyncDriver
         if isinstance(connection, BlockingConnection):
             self.driver = BlockingDriver(connection, self.session, _close_all_with_worker)

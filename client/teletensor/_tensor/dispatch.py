@@ -14,6 +14,7 @@ from ..spec.ops import Call, Op
 from ..spec.ops.copy import copy_, to_dtype
 from ..spec.placement import device_mismatch
 from .calls import bind, enqueue, from_python
+from .seeding import seeded
 from .storing import values_as
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -44,6 +45,8 @@ def function_for(op: Op, tensor_class: type[Tracked]) -> Callable[..., Any]:
     def function(*args: Any, device: object = None, **kwargs: Any) -> Any:
         given = op.by_name(args, kwargs)
         call = op.bind(given, from_python, natural_dtype)
+        if op.is_random:
+            call = seeded(call, given, device)
         if is_cast and device is None and _has_dtype(given["input"], call.meta.result.dtype):
             return given["input"]
         if needs_its_parts and is_enabled.get() and edges_of(op, given):

@@ -18,12 +18,12 @@ from ..spec.value import DTypeLike, Operand, Value
 from .calls import read
 from .conversions import Conversions
 from .dispatch import function_for
-from .gradients import Gradients
 from .in_place import InPlace
 from .narrowing import narrow_at
 from .numpy_protocols import NumPyProtocols
 from .printing import values_text
 from .python_forms import PythonForms
+from .random import Random
 from .storing import store, values_as
 
 # "cpu", "cuda", "cuda:N", or another client.
@@ -32,7 +32,7 @@ Place = str | HasClientState[Any]
 _DLPACK_CPU = (1, 0)
 
 
-class Tensor(InPlace, Gradients, Conversions, NumPyProtocols, PythonForms):
+class Tensor(InPlace, Random, Conversions, NumPyProtocols, PythonForms):
     """A tensor on the server, made by a client. Ops queue, and run at the next read."""
 
     __slots__ = ("__weakref__",)
@@ -225,7 +225,7 @@ class Tensor(InPlace, Gradients, Conversions, NumPyProtocols, PythonForms):
 
 
 # Each op that takes a tensor, as the function `tt.<op>`. The same function is its method.
-FUNCTIONS = {name: function_for(op, Tensor) for name, op in OPS.items() if op.tensor_names}
+FUNCTIONS = {name: function_for(op, Tensor) for name, op in OPS.items() if not op.is_creation}
 for _name, _function in FUNCTIONS.items():
     if not hasattr(Tensor, _name):
         setattr(Tensor, _name, staticmethod(_function) if OPS[_name].takes_list else _function)

@@ -5,6 +5,7 @@ made as its `params`. The server lowers that graph. The client sends the composi
 unless it needs a gradient, and then runs the same function on its own tensors.
 """
 
+import contextvars
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -22,6 +23,9 @@ from .layout import HostView, Layout, View
 from .value import Value
 
 Decomposition = Callable[..., Value | tuple[Value, ...] | dict[str, Value]]
+
+# The nodes of the innermost trace that is running.
+_nodes = contextvars.ContextVar[list[Node]]("teletensor_composite")
 
 
 @dataclass(eq=False, slots=True)
@@ -50,10 +54,19 @@ class Traced(Value):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Callable[..., Any]:
-            if name not in OPS or not OPS[name].tensor_names:
+            if name not in OPS or OPS[name].is_creation:
                 raise AttributeError(f"a composite can use only ops and views; got {name!r}")
             function = self._function(name)
             return function if OPS[name].takes_list else functools.partial(function, self)
+
+
+def created(op: str, **arguments: Any) -> Value:
+    """The result of a creation op, such as `rand`.
+
+    It works only in a trace, so a composite that calls it must declare its gradients.
+    """
+    result: Value = _record(OPS[op], arguments, _nodes.get())
+    return result
 
 
 def _as_argument(kind: Kind, value: Any) -> Any:
@@ -69,6 +82,8 @@ def _as_argument(kind: Kind, value: Any) -> Any:
 def _record(called: Op, given: dict[str, Any], nodes: list[Node] | None = None) -> Any:
     """Add a call to the trace of its operands. `nodes` is needed only if none is traced."""
     _, arguments, meta = called.bind(given, _as_argument)
+    if "seed" in arguments and given.get("seed") is None:
+        raise TypeError(f"{called.name}: a composite must take a seed itself, and pass it on")
     named = map(arguments.get, called.operand_names(arguments))
     operands: list[Any] = [each if type(each) is View else None for each in named]
     for number, each in enumerate(operands):
@@ -90,8 +105,13 @@ def _record(called: Op, given: dict[str, Any], nodes: list[Node] | None = None) 
     return called.returned(meta, [Traced(each) for each in results])
 
 
-def trace(composite: Op, arguments: dict[str, Any]) -> tuple[Graph, tuple[str, ...]]:
-    """The graph of a composite and its outputs' names, for arguments as its rule gets them."""
+def trace(
+    composite: Op, arguments: dict[str, Any], function: Callable[..., Value] | None = None
+) -> tuple[Graph, tuple[str, ...]]:
+    """The graph of a composite and its outputs' names, for arguments as its rule gets them.
+
+    `function` stands in for the op's own.
+    """
     inputs: list[View[Any] | None] = []
     nodes: list[Node] = []
 
@@ -107,7 +127,12 @@ def trace(composite: Op, arguments: dict[str, Any]) -> tuple[Graph, tuple[str, .
 
     parameters = [composite.parameters[name] for name in composite.tensor_names]
     tensors = {each.name: traced(arguments.get(each.name, each.default)) for each in parameters}
-    results = composite.decomposed(arguments | tensors)
+    token = _nodes.set(nodes)
+    try:
+        given = arguments | tensors
+        results = composite.decomposed(given) if function is None else {"out": function(**given)}
+    finally:
+        _nodes.reset(token)
     # A cached graph must not be a reference cycle, which only the collector could free.
     for view in (*inputs, *(each for node in nodes for each in node.results)):
         if view is not None:
@@ -128,6 +153,14 @@ def _summarized(graph: Graph, names: tuple[str, ...]) -> Result:
         parts=tuple(node.meta for node in graph.nodes),
         names=names,
     )
+
+
+def decomposed_call(
+    primitive: Op, function: Callable[..., Value], arguments: dict[str, Any], params: Any
+) -> Result:
+    """For a primitive's rule: have this call run as `function`. Its gradients get `params`."""
+    result = _summarized(*trace(primitive, arguments, function))
+    return result._replace(params=params, body=result.params)
 
 
 def composite(

@@ -17,7 +17,7 @@ from .dataflow import Folded, find_writes
 from .lower import GraphLowering, lower_node
 from .passes.constants import fold_constants
 from .passes.copies import remove_copies
-from .passes.expand import expand_composites, separate_outputs
+from .passes.expand import body_of, expand_composites, separate_outputs
 from .passes.fuse import fuse
 from .passes.inputs import InputAssumptions, specialize_inputs
 from .passes.siblings import join_sibling_products
@@ -26,8 +26,8 @@ from .passes.simplify import merge_common_nodes, remove_dead_nodes, remove_overw
 
 def plan_node(node: Node, target: Target) -> Plan:
     """Its inputs are the operands that were given."""
-    if node.op.name not in target.kernels:
-        return plan_graph(node.meta.result.params, target, InputAssumptions())
+    if (body := body_of(node, target.kernels)) is not None:
+        return plan_graph(body, target, InputAssumptions())
     b, slot = Builder(target), 0
     operands: list[Tensor | None] = []
     for each in node.operands:

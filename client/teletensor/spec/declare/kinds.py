@@ -110,6 +110,9 @@ ScalarOrOperand = Annotated[
     Number | View[Any], Kind("number or tensor", parse_number, _NUMBER, takes_tensor=True)
 ]
 Count = Annotated[int, Kind("integer", lambda value: parse_count(value, 1), count_schema(1))]
+Size = Annotated[int, Kind("integer", lambda value: parse_count(value, 0), count_schema(0))]
+# An integer that is no size or position, so that the rule checks its range.
+Integer = Annotated[int, Kind("integer", parse_integer, _INTEGER)]
 # A count that may also come as a one-element list, as PyTorch's 1-D modules store it.
 Step = Annotated[int, Kind("integer", _parse_step, _STEP)]
 DTypeName = Annotated[DType, DTYPE]

@@ -39,6 +39,8 @@ class Result(NamedTuple):
     # Scalar arguments that the kernel reads only when it runs, so that one plan serves any values.
     # With them, `params` is hashable, and holds all else that follows from the scalars.
     numbers: Array | None = None
+    # A `Graph` of other ops that runs in the kernel's place, for a call that no kernel serves.
+    body: Any = None
     # The names of its several results, if the call gives only some of those that the op declares.
     names: tuple[str, ...] = ()
 

@@ -19,6 +19,7 @@ from ..tensors import parse_tensor
 from ..value import Value
 from .kinds import TENSOR, TENSORS, Kind, parse_element
 from .meta import CallMeta, Result, measured
+from .seeds import check_seed, fresh_seed, seed_tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -128,6 +129,12 @@ class Op:
         self.data_names = [
             name for name in self.tensor_names if self.parameters[name].kind.list_dtype is None
         ]
+        # The seed of a random op is its last parameter.
+        self.is_random = "seed" in self.parameters
+        # Whether a call of a random op, with these arguments, draws any numbers.
+        self.draws: Callable[[Mapping[str, Any]], bool] = lambda arguments: True
+        # A creation op has no operand that would name its client, so it is no method or `tt.<op>`.
+        self.is_creation = self.tensor_names in ([], ["seed"])
 
     @property
     def is_composite(self) -> bool:
@@ -259,6 +266,8 @@ class Op:
                 f"{self.data_names[0]} may not be {NAMES[first.dtype]}; "
                 f"cast it to one of {', '.join(NAMES[dtype] for dtype in self.dtypes)}"
             )
+        if "seed" in arguments:
+            check_seed(arguments["seed"])
         result = self.rule(**declared)
         if self.in_place:
             first.layout.check_writable()
@@ -307,6 +316,9 @@ class Op:
             for name, view in self._type_lists(arguments, list_dtype):
                 arguments[name] = view
                 key += name, view.dtype, view.layout
+        if self.is_random and "seed" not in arguments and self.draws(arguments):
+            arguments["seed"] = view = seed_tensor(fresh_seed())
+            key += "seed", view.dtype, view.layout
         return arguments, tuple(key)
 
     def _type_lists(

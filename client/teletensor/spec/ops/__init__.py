@@ -9,6 +9,7 @@ from . import (
     clamp,
     conv,
     copy,
+    dropout,
     einsum,
     elementwise,
     extremes,
@@ -20,9 +21,11 @@ from . import (
     norms,
     order,
     products,
+    random,
     rearrange,
     reduce,
     scatter,
+    sequences,
 )
 
 ELEMENTWISE = tuple(each for each in OPS.values() if isinstance(each, Elementwise))
@@ -39,6 +42,7 @@ __all__ = [
     "clamp",
     "conv",
     "copy",
+    "dropout",
     "einsum",
     "elementwise",
     "extremes",
@@ -51,7 +55,9 @@ __all__ = [
     "norms",
     "order",
     "products",
+    "random",
     "rearrange",
     "reduce",
     "scatter",
+    "sequences",
 ]

@@ -5,6 +5,7 @@ from typing import Any
 
 from teletensor.spec.declare.kinds import TENSOR
 from teletensor.spec.declare.op import Op
+from teletensor.spec.declare.seeds import fresh_seed
 from teletensor.spec.dtypes import NAMES
 from teletensor.spec.errors import (
     ArgumentError,
@@ -49,6 +50,8 @@ def check_call(stored: StoredGraph, references: References, step: Mapping[str, A
     """An input that `args` leaves out is the session's tensor of the same id."""
     given, backend = named(step, "args"), stored.backend
     check_fields("input", given, stored.inputs.keys())
+    if stored.fresh_seeds:
+        given = given | {name: fresh_seed() for name in stored.fresh_seeds}
     captured = references.captured.get(key := (stored, *given))
     if captured is None or not references.planned.keys().isdisjoint(captured.ids):
         captured = references.captured[key] = _captured_inputs(stored, references, given)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from teletensor.spec.declare.meta import CallMeta, Output, Result
-from teletensor.spec.dtypes import parse_dtype, uint8
+from teletensor.spec.dtypes import int64, parse_dtype, uint8
 from teletensor.spec.errors import ArgumentError, Error, shown
 from teletensor.spec.graph import Graph, Node, Placeholder
 from teletensor.spec.layout import Layout, View
@@ -47,8 +47,13 @@ def define_graph(engine: Engine, references: References, request: Mapping[str, A
     views = [View(dtype, at, Storage(backend, at.span()[1])) for dtype, at in inputs.values()]
     references.stored, references.planned = {}, dict(zip(inputs, views, strict=True))
     references.missing = "no input and no earlier step of the graph has the id {!r}"
-    check = functools.partial(_check_step, engine, references, backend.device)
+    seeds: list[View[Any]] = []
+    check = functools.partial(_check_step, engine, references, backend.device, seeds)
     nodes = check_steps(limits, listed(request, "steps"), check, "graph")
+    # These names are no valid ids, so they differ from those of the declared inputs.
+    fresh_seeds = [f"seed {number}" for number in range(len(seeds))]
+    inputs |= dict.fromkeys(fresh_seeds, DeclaredInput(int64, Layout((), ())))
+    views += seeds
     # An output may have to be copied, so it is held to the limits as a copy is.
     copies = [_check_output(engine, references, backend.device, *e) for e in enumerate(wanted)]
     metas = [each.meta for each in (*nodes, *copies)]
@@ -76,7 +81,7 @@ def define_graph(engine: Engine, references: References, request: Mapping[str, A
     size = _BYTES_PER_STEP * (1 + parts) + _BYTES_PER_TENSOR * tensors
     constants = [*placeholders.constants.values()]
     size += sum(each.storage.elements.nbytes for each in constants)
-    return StoredGraph(graph, backend, inputs, weights, constants, written, meta, size)
+    return StoredGraph(graph, backend, inputs, weights, constants, written, meta, size, fresh_seeds)
 
 
 def _parse_input(name: object, fields: object) -> DeclaredInput:
@@ -97,7 +102,10 @@ def _parse_input(name: object, fields: object) -> DeclaredInput:
         raise
 
 
-def _check_step(engine: Engine, references: References, device: str, step: Any) -> Node:
+def _check_step(
+    engine: Engine, references: References, device: str, seeds: list[View[Any]], step: Any
+) -> Node:
+    """A random step that names no seed gets an input of its own for one, which joins `seeds`."""
     op, arguments = parse_step(step, _STEP_FIELDS)
     label = step.get("label") or ""
     if type(label) is not str:
@@ -105,6 +113,9 @@ def _check_step(engine: Engine, references: References, device: str, step: Any) 
     label = label[-_MOST_LABEL_CHARACTERS:]
     try:
         node = engine.check(op, arguments, device, references.convert)
+        if op.is_random and arguments.get("seed") is None and (drawn := node.operands[-1]):
+            seeds.append(View(int64, drawn.layout, Storage(engine.devices.backends[device], 1)))
+            node.operands = [*node.operands[:-1], seeds[-1]]
         if op.in_place and node.results[0] is not node.operands[0]:
             raise ArgumentError(f"{op.name}: in a graph it can write only to an id")
     except Error as error:

@@ -77,6 +77,8 @@ class StoredGraph:
     meta: CallMeta
     # The host memory that it takes, without its plans.
     bytes: int
+    # The inputs that are the seeds of its unseeded steps. Each call draws them afresh.
+    fresh_seeds: Sequence[str] = ()
     # A specialization lives for as long as a waiting call or a cache entry holds it.
     specializations: weakref.WeakValueDictionary[tuple[Any, ...], Specialization] = field(
         default_factory=weakref.WeakValueDictionary

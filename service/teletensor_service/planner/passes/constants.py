@@ -56,7 +56,7 @@ def _is_constant_input(storage: Placeholder) -> bool:
 
 def _can_fold(node: Node, kernels: Kernels) -> bool:
     """A GPU reports a bad index only after the value would have been kept."""
-    if len(node.results) > 1 or kernels[node.op.name].runs_when_empty:
+    if node.op.is_random or len(node.results) > 1 or kernels[node.op.name].runs_when_empty:
         return False
     spans = [each.layout.span() for each in node.operands if each is not None]
     size: int = node.results[0].storage.size

@@ -14,12 +14,19 @@ def expand_composites(graph: Graph, kernels: Container[str]) -> Graph:
     return graph._replace(nodes=nodes)
 
 
+def body_of(node: Node, kernels: Container[str]) -> Graph | None:
+    """The graph that runs in the node's place. It is None if a kernel serves the node."""
+    result = node.meta.result
+    assert node.op.name in kernels or node.op.is_composite, f"{node.op.name} has no kernel here"
+    body: Graph | None = result.body if node.op.name in kernels else result.params
+    return body
+
+
 def _expanded(node: Node, kernels: Container[str]) -> Iterator[Node]:
-    if node.op.name in kernels:
+    if (graph := body_of(node, kernels)) is None:
         yield node
         return
-    assert node.op.is_composite, f"{node.op.name} has no kernel for this device"
-    body = separate_outputs(node.meta.result.params)
+    body = separate_outputs(graph)
     pairs = zip((*body.inputs, *body.outputs), (*node.operands, *node.results), strict=True)
     storages = {inner.storage: outer.storage for inner, outer in pairs if inner and outer}
     for part in body.nodes:

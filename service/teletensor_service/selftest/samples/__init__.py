@@ -19,9 +19,11 @@ from . import (
     norms,
     order,
     products,
+    random,
     rearrange,
     reduce,
     scatter,
+    sequences,
 )
 from .entry import Samples
 
@@ -41,6 +43,8 @@ SAMPLES: dict[str, Samples] = {
     **products.SAMPLES,
     **rearrange.SAMPLES,
     **order.SAMPLES,
+    **random.SAMPLES,
     **reduce.SAMPLES,
     **scatter.SAMPLES,
+    **sequences.SAMPLES,
 }

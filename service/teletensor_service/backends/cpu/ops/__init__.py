@@ -10,7 +10,9 @@ from . import (  # noqa: F401
     matmul,
     normalize,
     order,
+    random,
     reduce,
+    sequences,
 )
 from .registry import KERNELS
 

@@ -64,6 +64,7 @@ def scaled_dot_product_attention(
     key: Tensor,
     value: Tensor,
     mask: Tensor | None,
+    seed: Tensor | None,
     a: Attention,
 ) -> None:
     query, key, value = (

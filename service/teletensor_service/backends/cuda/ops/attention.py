@@ -33,6 +33,7 @@ def attention(
     key: Tensor,
     value: Tensor,
     mask: Tensor | None,
+    seed: Tensor | None,
     a: ops.Attention,
 ) -> None:
     program, side = _PROGRAMS[out.dtype], _SIDES[COMPUTE_DTYPES[out.dtype]]

@@ -1,0 +1,60 @@
+"""The launches of the random ops."""
+
+from typing import Any
+
+from teletensor.spec.dtypes import NAMES, uint64
+from teletensor.spec.ops.random import Sampling
+
+from ...builder import Builder
+from ...dims import ceil_div
+from ...launches import ErrorSlot, Tensor
+from ...ops.random import Draws, Shuffle, register_random
+from ..functions import Function, programs
+from ..structs import struct
+from .registry import KERNELS
+
+(_PROGRAM,) = programs("random.cu", (uint64,), for_float32=(uint64,)).values()
+_THREADS = 256
+# What the generator makes of one counter.
+_DRAWN_BYTES = 16
+
+
+def _launch(b: Builder, name: str, threads: int, pointers: tuple[Any, ...], *values: Any) -> None:
+    b.launch(Function(_PROGRAM, name, _THREADS), (ceil_div(threads, _THREADS),), pointers, *values)
+
+
+def _counters(out: Tensor) -> int:
+    return ceil_div(out.layout.numel() * out.dtype.itemsize, _DRAWN_BYTES)
+
+
+def uniform(b: Builder, out: Tensor, seed: Tensor, bits: int) -> None:
+    name = f"uniform_{NAMES[out.dtype]}"
+    _launch(b, name, _counters(out), (out, seed), out.layout.numel(), bits)
+
+
+def integers(b: Builder, out: Tensor, seed: Tensor, numbers: Tensor) -> None:
+    _launch(b, "integers", _counters(out), (out, seed, numbers), out.layout.numel())
+
+
+def permutation(b: Builder, out: Tensor, seed: Tensor, shuffle: Shuffle) -> None:
+    _launch(b, "permutation", shuffle.length, (out, seed), struct(shuffle))
+
+
+def check_weights(
+    b: Builder,
+    totals: Tensor,
+    least: Tensor,
+    positives: Tensor | None,
+    sampling: Sampling,
+    errors: ErrorSlot,
+) -> None:
+    _launch(b, "check_rows", sampling.rows, (totals, least, positives, errors), struct(sampling))
+
+
+def search_totals(
+    b: Builder, out: Tensor, totals: Tensor, shares: Tensor, sampling: Sampling
+) -> None:
+    _launch(b, "search_rows", out.layout.numel(), (out, totals, shares), struct(sampling))
+
+
+register_random(KERNELS, Draws(uniform, integers, permutation, check_weights, search_totals))
