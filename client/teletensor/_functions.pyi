@@ -16,6 +16,7 @@ __all__ = [
     "add",
     "addmm",
     "addmv",
+    "alpha_dropout",
     "amax",
     "amin",
     "aminmax",
@@ -28,6 +29,7 @@ __all__ = [
     "atleast_3d",
     "baddbmm",
     "batch_norm",
+    "bernoulli",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "bmm",
@@ -57,16 +59,23 @@ __all__ = [
     "diagonal",
     "div",
     "dot",
+    "dropout",
+    "dropout1d",
+    "dropout2d",
+    "dropout3d",
     "dsplit",
     "dstack",
     "einsum",
     "embedding",
+    "empty_like",
     "eq",
     "exp",
+    "feature_alpha_dropout",
     "flatten",
     "flip",
     "fliplr",
     "flipud",
+    "full_like",
     "gather",
     "ge",
     "gelu",
@@ -114,17 +123,23 @@ __all__ = [
     "mse_loss",
     "msort",
     "mul",
+    "multinomial",
     "mv",
     "narrow",
     "ne",
     "neg",
     "nll_loss",
+    "normal",
     "numel",
     "one_hot",
+    "ones_like",
     "outer",
     "pad",
     "permute",
     "pow",
+    "rand_like",
+    "randint_like",
+    "randn_like",
     "ravel",
     "relu",
     "remainder",
@@ -173,8 +188,10 @@ __all__ = [
     "vsplit",
     "vstack",
     "where",
+    "zeros_like",
 ]
 
+alpha_dropout = Tensor.alpha_dropout
 as_strided = Tensor.as_strided
 atleast_1d = Tensor.atleast_1d
 atleast_2d = Tensor.atleast_2d
@@ -188,9 +205,16 @@ concat = Tensor.concat
 concatenate = Tensor.concatenate
 detach = Tensor.detach
 diagonal = Tensor.diagonal
+dropout = Tensor.dropout
+dropout1d = Tensor.dropout1d
+dropout2d = Tensor.dropout2d
+dropout3d = Tensor.dropout3d
 dsplit = Tensor.dsplit
 einsum = Tensor.einsum
+empty_like = Tensor.empty_like
+feature_alpha_dropout = Tensor.feature_alpha_dropout
 flatten = Tensor.flatten
+full_like = Tensor.full_like
 hsplit = Tensor.hsplit
 instance_norm = Tensor.instance_norm
 is_floating_point = Tensor.is_floating_point
@@ -200,7 +224,11 @@ moveaxis = Tensor.moveaxis
 movedim = Tensor.movedim
 narrow = Tensor.narrow
 numel = Tensor.numel
+ones_like = Tensor.ones_like
 permute = Tensor.permute
+rand_like = Tensor.rand_like
+randint_like = Tensor.randint_like
+randn_like = Tensor.randn_like
 ravel = Tensor.ravel
 reshape = Tensor.reshape
 select = Tensor.select
@@ -217,6 +245,7 @@ unbind = Tensor.unbind
 unflatten = Tensor.unflatten
 unsqueeze = Tensor.unsqueeze
 vsplit = Tensor.vsplit
+zeros_like = Tensor.zeros_like
 
 def abs(input: Operand, *, device: str | None = None) -> Tensor:
     """The magnitude of each element."""
@@ -311,6 +340,15 @@ def baddbmm(
     device: str | None = None,
 ) -> Tensor:
     """As `addmm`, for `bmm(batch1, batch2)`."""
+
+def bernoulli(
+    input: Operand,
+    p: float | None = None,
+    seed: Operand | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """1 with the probability in each element of `input`, and otherwise 0."""
 
 def binary_cross_entropy(
     input: Operand,
@@ -779,6 +817,17 @@ def msort(input: Operand, *, device: str | None = None) -> Tensor:
 def mul(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The product of `input` and `other`."""
 
+def multinomial(
+    input: Operand,
+    num_samples: int,
+    replacement: bool = False,
+    seed: Operand | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Indices into a vector of weights, or into each row of a matrix, drawn in their
+    proportions."""
+
 def mv(input: Operand, vec: Operand, *, device: str | None = None) -> Tensor:
     """`matmul` of a matrix and a vector."""
 
@@ -800,6 +849,17 @@ def nll_loss(
     device: str | None = None,
 ) -> Tensor:
     """Minus the log-probability of each target's class, times that class's `weight`."""
+
+def normal(
+    mean: Operand = 0.0,
+    std: Operand = 1.0,
+    size: int | Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    seed: Operand | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Normal numbers with this mean and standard deviation, which are numbers or tensors."""
 
 def one_hot(input: Operand, num_classes: int = -1, *, device: str | None = None) -> Tensor:
     """For each class in `input`, an int64 row of `num_classes` zeros with a 1 at that class."""
@@ -869,6 +929,7 @@ def scaled_dot_product_attention(
     is_causal: bool = False,
     scale: float | None = None,
     enable_gqa: bool = False,
+    seed: Operand | None = None,
     *,
     device: str | None = None,
 ) -> Tensor:
@@ -1069,6 +1130,18 @@ class Ops(HasClientState[Driver]):
         """As `addmm`, for `mv(mat, vec)`."""
 
     @blocking_or_async
+    def alpha_dropout(
+        self,
+        input: Operand,
+        p: float = 0.5,
+        training: bool = False,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`dropout` to SELU's least value, scaled and shifted to keep a mean 0 and a variance 1."""
+
+    @blocking_or_async
     def amax(
         self,
         input: Operand,
@@ -1100,6 +1173,18 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[methods.Aminmax[Array]]:
         """The least and the greatest element over one dimension, or by default over all."""
+
+    @blocking_or_async
+    def arange(
+        self,
+        start: float,
+        end: float | None = None,
+        step: float = 1,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`start` to just before `end`, in steps; with one number, 0 to just before that."""
 
     @blocking_or_async
     def argmax(
@@ -1149,6 +1234,17 @@ class Ops(HasClientState[Driver]):
         """As `addmm`, for `bmm(batch1, batch2)`."""
 
     @blocking_or_async
+    def bartlett_window(
+        self,
+        window_length: int,
+        periodic: bool = True,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """A triangle that runs from 0 to 1 and back. The arguments are `hann_window`'s."""
+
+    @blocking_or_async
     def batch_norm(
         self,
         input: Operand,
@@ -1164,6 +1260,17 @@ class Ops(HasClientState[Driver]):
     ) -> Task[Array]:
         """`(input - mean) / sqrt(variance + eps) * weight + bias`, with one of each for a
         channel."""
+
+    @blocking_or_async
+    def bernoulli(
+        self,
+        input: Operand,
+        p: float | None = None,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """1 with the probability in each element of `input`, and otherwise 0."""
 
     @blocking_or_async
     def binary_cross_entropy(
@@ -1194,6 +1301,17 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the `target` term."""
+
+    @blocking_or_async
+    def blackman_window(
+        self,
+        window_length: int,
+        periodic: bool = True,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Blackman's sum of two cosines and a constant. The arguments are `hann_window`'s."""
 
     @blocking_or_async
     def bmm(self, input: Operand, mat2: Operand, *, device: str | None = None) -> Task[Array]:
@@ -1374,6 +1492,54 @@ class Ops(HasClientState[Driver]):
         """The sum of the products of two vectors' elements."""
 
     @blocking_or_async
+    def dropout(
+        self,
+        input: Operand,
+        p: float = 0.5,
+        training: bool = True,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Zero each element with probability `p`, and divide the others by `1 - p`."""
+
+    @blocking_or_async
+    def dropout1d(
+        self,
+        input: Operand,
+        p: float = 0.5,
+        training: bool = True,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`dropout` of whole channels of `[N, C, L]` or `[C, L]`."""
+
+    @blocking_or_async
+    def dropout2d(
+        self,
+        input: Operand,
+        p: float = 0.5,
+        training: bool = True,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`dropout` of whole channels of `[N, C, ...]`."""
+
+    @blocking_or_async
+    def dropout3d(
+        self,
+        input: Operand,
+        p: float = 0.5,
+        training: bool = True,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`dropout` of whole channels of `[N, C, D, H, W]`, or of `[C, ...]` for any other rank."""
+
+    @blocking_or_async
     def dstack(self, tensors: Sequence[Operand], *, device: str | None = None) -> Task[Array]:
         """`cat` along the third dimension, which vectors and matrices are given."""
 
@@ -1398,6 +1564,30 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def exp(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """e to the power of each element."""
+
+    @blocking_or_async
+    def eye(
+        self,
+        n: int,
+        m: int | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`n` rows and `m` columns, with ones on the diagonal. By default it is square, and
+        float32."""
+
+    @blocking_or_async
+    def feature_alpha_dropout(
+        self,
+        input: Operand,
+        p: float = 0.5,
+        training: bool = False,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`alpha_dropout` of whole channels of `[N, C, ...]`."""
 
     @blocking_or_async
     def flip(
@@ -1469,6 +1659,31 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def gt(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """Whether `input` is greater than `other`."""
+
+    @blocking_or_async
+    def hamming_window(
+        self,
+        window_length: int,
+        periodic: bool = True,
+        alpha: float = 0.54,
+        beta: float = 0.46,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`alpha` less `beta` times one period of a cosine. The other arguments are
+        `hann_window`'s."""
+
+    @blocking_or_async
+    def hann_window(
+        self,
+        window_length: int,
+        periodic: bool = True,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """One period of a cosine, raised to run from 0 to 1 and back."""
 
     @blocking_or_async
     def hardtanh(
@@ -1607,6 +1822,19 @@ class Ops(HasClientState[Driver]):
         """As `batch_norm`, but with `use_input_stats`, by those of each channel of each sample."""
 
     @blocking_or_async
+    def kaiser_window(
+        self,
+        window_length: int,
+        periodic: bool = True,
+        beta: float = 12.0,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`I0(beta * sqrt(1 - x * x)) / I0(beta)` for x from -1 to 1, where I0 is Bessel's
+        function."""
+
+    @blocking_or_async
     def kl_div(
         self,
         input: Operand,
@@ -1666,6 +1894,18 @@ class Ops(HasClientState[Driver]):
         """`input @ weight.T + bias`."""
 
     @blocking_or_async
+    def linspace(
+        self,
+        start: float,
+        end: float,
+        steps: int,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`steps` evenly spaced numbers from `start` to `end`. The dtype is float32 by default."""
+
+    @blocking_or_async
     def log(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The natural logarithm of each element."""
 
@@ -1713,6 +1953,19 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """Whether just one of `input` and `other` is zero."""
+
+    @blocking_or_async
+    def logspace(
+        self,
+        start: float,
+        end: float,
+        steps: int,
+        base: float = 10.0,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`base` to the power of each element of `linspace(start, end, steps)`."""
 
     @blocking_or_async
     def lt(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
@@ -1787,6 +2040,19 @@ class Ops(HasClientState[Driver]):
         """The product of `input` and `other`."""
 
     @blocking_or_async
+    def multinomial(
+        self,
+        input: Operand,
+        num_samples: int,
+        replacement: bool = False,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Indices into a vector of weights, or into each row of a matrix, drawn in their
+        proportions."""
+
+    @blocking_or_async
     def mv(self, input: Operand, vec: Operand, *, device: str | None = None) -> Task[Array]:
         """`matmul` of a matrix and a vector."""
 
@@ -1812,6 +2078,19 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """Minus the log-probability of each target's class, times that class's `weight`."""
+
+    @blocking_or_async
+    def normal(
+        self,
+        mean: Operand = 0.0,
+        std: Operand = 1.0,
+        size: int | Sequence[int] | None = None,
+        dtype: DTypeLike | None = None,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Normal numbers with this mean and standard deviation, which are numbers or tensors."""
 
     @blocking_or_async
     def one_hot(
@@ -1842,6 +2121,53 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def pow(self, input: Operand, exponent: Operand, *, device: str | None = None) -> Task[Array]:
         """`input` to the power of `exponent`."""
+
+    @blocking_or_async
+    def rand(
+        self,
+        size: int | Sequence[int],
+        dtype: DTypeLike | None = None,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Uniform numbers from 0 to just below 1. The dtype is float32 by default."""
+
+    @blocking_or_async
+    def randint(
+        self,
+        low: int,
+        high: int,
+        size: int | Sequence[int],
+        dtype: DTypeLike | None = None,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Uniform integers from `low` to just before `high`. The dtype is int64 by default."""
+
+    @blocking_or_async
+    def randn(
+        self,
+        size: int | Sequence[int],
+        dtype: DTypeLike | None = None,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Normal numbers with mean 0 and variance 1. The dtype is float32 by default."""
+
+    @blocking_or_async
+    def randperm(
+        self,
+        n: int,
+        dtype: DTypeLike | None = None,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The integers from 0 to just before `n`, in a random order. The dtype is int64 by
+        default."""
 
     @blocking_or_async
     def relu(self, input: Operand, *, device: str | None = None) -> Task[Array]:
@@ -1916,6 +2242,7 @@ class Ops(HasClientState[Driver]):
         is_causal: bool = False,
         scale: float | None = None,
         enable_gqa: bool = False,
+        seed: Operand | None = None,
         *,
         device: str | None = None,
     ) -> Task[Array]:

@@ -30,7 +30,7 @@ def reference(op, arguments):
     return [each.copy() for each in as_results(SAMPLES[op].reference(**arguments))]
 
 
-each_differentiable_op = pytest.mark.parametrize("op", [*filter(is_differentiable, SAMPLES)])
+DIFFERENTIABLE = [*filter(is_differentiable, SAMPLES)]
 
 
 def loss_weights(op, arguments):
@@ -75,7 +75,7 @@ def central_differences(op, arguments, operand, weights):
     return gradient
 
 
-@each_differentiable_op
+@pytest.mark.parametrize("op", DIFFERENTIABLE)
 def test_finite_differences_agree(client, op):
     for arguments in calls_for_gradients(op):
         weights = loss_weights(op, arguments)
@@ -88,7 +88,7 @@ def test_finite_differences_agree(client, op):
 
 
 @pytest.mark.peers
-@each_differentiable_op
+@pytest.mark.parametrize("op", [op for op in DIFFERENTIABLE if SAMPLES[op].pytorch_dtypes])
 def test_pytorch_agrees(client, op):
     from support import pytorch
 

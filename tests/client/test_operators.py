@@ -111,7 +111,7 @@ ATTENTION = "scaled_dot_product_attention"
         ("matmul", {"input": SQUARE, "other": [1, 2, 3]}, "shape_mismatch", "other [3]"),
         ("matmul", {"input": INTS, "other": SQUARE}, "dtype_mismatch", "cast input to float32"),
         ("linear", {"input": [1, 2], "weight": SQUARE, "bias": [1, 2, 3]}, "shape_mismatch", "[2]"),
-        (ATTENTION, {**QKV, "dropout_p": 0.1}, "invalid_argument", "dropout_p"),
+        (ATTENTION, {**QKV, "dropout_p": 1.1}, "invalid_argument", "dropout_p"),
         (ATTENTION, {**QKV, "key": [[1.0]]}, "shape_mismatch", "key must be [..., 2, 2]"),
         (ATTENTION, {**QKV, "attn_mask": [True] * 3}, "shape_mismatch", "attn_mask [3]"),
         (ATTENTION, {**QKV, "attn_mask": [True], "is_causal": True}, "invalid_argument", "either"),

@@ -73,7 +73,7 @@ def test_ways_to_make_one(client, make, want):
         (lambda c: c.tensor(np.zeros(2, complex)), tt.DTypeError),
         (lambda c: c.tensor([1], device="cuda:7"), tt.DeviceError),
         (lambda c: c.zeros((2, -1)), tt.LayoutError),
-        (lambda c: c.zeros(2, 3), tt.ArgumentError),
+        (lambda c: c.full(2, 3, 4), tt.ArgumentError),
         (lambda c: c.zeros(2.5), tt.ArgumentError),
         (lambda c: c.full(2, [1, 2]), tt.ArgumentError),
         (lambda c: c.arange(0, 5, 0), tt.ArgumentError),

@@ -55,6 +55,16 @@ class OpMethods:
     ) -> Self:
         """As `addmm`, for `mv(mat, vec)`."""
 
+    def alpha_dropout(
+        self,
+        p: float = 0.5,
+        training: bool = False,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`dropout` to SELU's least value, scaled and shifted to keep a mean 0 and a variance 1."""
+
     def amax(
         self,
         dim: int | Sequence[int] | None = None,
@@ -135,6 +145,15 @@ class OpMethods:
     ) -> Self:
         """`(input - mean) / sqrt(variance + eps) * weight + bias`, with one of each for a
         channel."""
+
+    def bernoulli(
+        self,
+        p: float | None = None,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """1 with the probability in each element of `input`, and otherwise 0."""
 
     def binary_cross_entropy(
         self,
@@ -295,6 +314,46 @@ class OpMethods:
     def dot(self, tensor: Operand, *, device: str | None = None) -> Self:
         """The sum of the products of two vectors' elements."""
 
+    def dropout(
+        self,
+        p: float = 0.5,
+        training: bool = True,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Zero each element with probability `p`, and divide the others by `1 - p`."""
+
+    def dropout1d(
+        self,
+        p: float = 0.5,
+        training: bool = True,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`dropout` of whole channels of `[N, C, L]` or `[C, L]`."""
+
+    def dropout2d(
+        self,
+        p: float = 0.5,
+        training: bool = True,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`dropout` of whole channels of `[N, C, ...]`."""
+
+    def dropout3d(
+        self,
+        p: float = 0.5,
+        training: bool = True,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`dropout` of whole channels of `[N, C, D, H, W]`, or of `[C, ...]` for any other rank."""
+
     @classmethod
     def dstack(cls, tensors: Sequence[Operand], *, device: str | None = None) -> Self:
         """`cat` along the third dimension, which vectors and matrices are given."""
@@ -317,6 +376,16 @@ class OpMethods:
 
     def exp(self, *, device: str | None = None) -> Self:
         """e to the power of each element."""
+
+    def feature_alpha_dropout(
+        self,
+        p: float = 0.5,
+        training: bool = False,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`alpha_dropout` of whole channels of `[N, C, ...]`."""
 
     def fliplr(self, *, device: str | None = None) -> Self:
         """`flip` of the second dimension."""
@@ -620,6 +689,17 @@ class OpMethods:
     def mul(self, other: Operand, *, device: str | None = None) -> Self:
         """The product of `input` and `other`."""
 
+    def multinomial(
+        self,
+        num_samples: int,
+        replacement: bool = False,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Indices into a vector of weights, or into each row of a matrix, drawn in their
+        proportions."""
+
     def mv(self, vec: Operand, *, device: str | None = None) -> Self:
         """`matmul` of a matrix and a vector."""
 
@@ -641,6 +721,17 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """Minus the log-probability of each target's class, times that class's `weight`."""
+
+    def normal(
+        self,
+        std: Operand = 1.0,
+        size: int | Sequence[int] | None = None,
+        dtype: DTypeLike | None = None,
+        seed: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Normal numbers with this mean and standard deviation, which are numbers or tensors."""
 
     def one_hot(self, num_classes: int = -1, *, device: str | None = None) -> Self:
         """For each class in `input`, an int64 row of `num_classes` zeros with a 1 at that class."""
@@ -707,6 +798,7 @@ class OpMethods:
         is_causal: bool = False,
         scale: float | None = None,
         enable_gqa: bool = False,
+        seed: Operand | None = None,
         *,
         device: str | None = None,
     ) -> Self:

@@ -30,6 +30,7 @@ from ..dtypes import (
     RANGES,
     DType,
     bfloat16,
+    bool_,
     float16,
     float32,
     float64,
@@ -99,6 +100,8 @@ def randint(
 def randperm(n: Size, dtype: DTypeName | None = None, seed: Seed | None = None) -> Result:
     """The integers from 0 to just before `n`, in a random order. The dtype is int64 by default."""
     dtype = int64 if dtype is None else dtype
+    if dtype == bool_:
+        raise DTypeError("dtype may not be bool")
     _check_holds(dtype, 0, n - 1)
     return Result(dtype, (n,), depth=_PERMUTATION_DEPTH)
 
@@ -144,7 +147,8 @@ def normal(
         size = broadcast_shapes(**{name: each.shape for name, each in tensors.items()})
         dtype = next(iter(tensors.values())).dtype
     dtype = float_dtype(dtype)
-    return (_standard_normal(size, dtype, seed) * std + mean).to_dtype(dtype)
+    drawn: Value = _standard_normal(size, dtype, seed) * std + mean
+    return drawn.to_dtype(dtype)
 
 
 @normal.gradient()

@@ -21,7 +21,7 @@ def any_seed(draw: Draw) -> int:
 def words(seed: Any, count: int) -> Array:
     """The first 32-bit words of Philox4x32-10, whose key is the seed and whose counter is 0 up."""
     key = int(seed) % 2**64
-    a = np.arange(-(-count // 4), dtype=np.uint64)
+    a: Array = np.arange(-(-count // 4), dtype=np.uint64)
     b = c = d = np.zeros_like(a)
     for number in range(10):
         key_a, key_c = (

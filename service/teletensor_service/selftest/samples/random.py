@@ -35,7 +35,7 @@ def _draw_size(draw: Draw) -> Arguments:
 
 def _randint(low: int, high: int, size: Shape, dtype: str, seed: int) -> Array:
     steps = long_words(seed, math.prod(size)).astype(object) * (high - low) >> 64
-    return (steps + low).astype(np.int64).astype(parse_dtype(dtype)).reshape(size)
+    return np.array(steps + low, np.int64).astype(parse_dtype(dtype)).reshape(size)
 
 
 def _draw_randint(draw: Draw) -> Arguments:
@@ -172,6 +172,7 @@ SAMPLES = {
         _near_normal,
         FLOATS,
         rounds=True,
+        constants=("mean", "std"),
     ),
     "bernoulli": _random(_bernoulli, [_draw_bernoulli], same_bits),
     "multinomial": _random(
