@@ -10,7 +10,7 @@ import textwrap
 from pathlib import Path
 
 from teletensor.spec.declare.op import NUMPY_NAMES, Parameter
-from teletensor.spec.dtypes import ALL, FLOATS, NUMBERS
+from teletensor.spec.dtypes import ALL, FLOATS, INTEGERS, NUMBERS, bool_
 from teletensor.spec.function_forms import FUNCTION_FORMS
 from teletensor.spec.ops import OPS, Op
 from teletensor.spec.value import Value
@@ -39,7 +39,13 @@ FAMILIES = {
     "reduce": "Reductions",
     "extremes": "Extremes with their indices",
     "order": "Sorting and searching",
-    "elementwise": "Elementwise",
+    "elementwise": "Arithmetic and selection",
+    "comparisons": "Comparisons and logic",
+    "bits": "Bits",
+    "rounding": "Rounding and signs",
+    "powers": "Powers, logarithms and error functions",
+    "trigonometry": "Trigonometry",
+    "activations": "Activations",
     "clamp": "Clamping",
     "indexing": "Indexing",
     "scatter": "Scattering",
@@ -51,6 +57,7 @@ FAMILIES = {
     "random": "Random numbers",
 }
 DTYPES = {ALL: "", NUMBERS: " Not for bool.", FLOATS: " Only for floats."}
+DTYPES[bool_, *INTEGERS] = " Not for floats."
 
 NOTICE = "# Generated from the ops' declarations by `make generate`. Do not edit.\n# fmt: off\n"
 METHODS_HEAD = """

@@ -9,12 +9,14 @@ import pytest
 from teletensor.spec import expr
 from teletensor.spec.declare.derived import compute, derived_rule
 from teletensor.spec.expr import PRIMITIVES, Expr, select
+from teletensor_service.selftest.samples import SAMPLES
 
 normal_cdf = np.vectorize(lambda x: math.erfc(-x / math.sqrt(2)) / 2)
 
 
-def unary(name):
-    return lambda a, b: getattr(expr, name)(a), lambda a, b: getattr(np, name)(a)
+def unary(name, into_domain=lambda a: a):
+    ours, theirs = getattr(expr, name), getattr(np, name, None) or SAMPLES[name].reference
+    return lambda a, b: ours(into_domain(a)), lambda a, b: theirs(into_domain(a))
 
 
 def choosing(test):
@@ -24,7 +26,13 @@ def choosing(test):
 # For each primitive, an expression of two variables that uses it, and the same in NumPy.
 USES = {
     **{name: (getattr(operator, name),) * 2 for name in ("add", "sub", "mul", "pow")},
-    **{name: unary(name) for name in ("rint", "sqrt", "exp", "log", "log1p", "sin", "cos", "tanh")},
+    **{name: unary(name) for name in ("round", "floor", "trunc", "sqrt", "exp", "exp2", "expm1")},
+    **{name: unary(name) for name in ("log", "log2", "log10", "log1p", "sin", "cos", "tan")},
+    **{name: unary(name) for name in ("atan", "sinh", "cosh", "tanh", "asinh")},
+    **{name: unary(name, lambda a: a / 4) for name in ("asin", "acos", "atanh")},
+    "acosh": unary("acosh", lambda a: a + 1),
+    **{name: unary(name, lambda a: a / 4) for name in ("erf", "erfc", "erfinv")},
+    **{name: (getattr(expr, name), getattr(np, name)) for name in ("atan2", "hypot")},
     **{name: choosing(getattr(operator, name)) for name in ("eq", "ne", "lt", "le")},
     "and": choosing(lambda a, b: (a > 1) & (b > 1)),
     "or": choosing(lambda a, b: (a > 1) | (b > 1)),
@@ -38,11 +46,13 @@ USES = {
     "quotient": (expr.quotient, lambda a, b: np.trunc(a / b)),
     "fmod": (expr.fmod, np.fmod),
 }
+# A gradient never has these, since they take only integers.
+FOR_FLOATS = [name for name in PRIMITIVES if name not in ("shift_left", "shift_right")]
 A, B = Expr("a"), Expr("b")
 EDGES = [0.0, -0.0, 1e-20, 1e-7, 0.5, -0.5, -1, 1.5, 2.5, -3.5, 2.7, -30, 1e18, np.inf, -np.inf]
 
 
-@pytest.mark.parametrize("primitive", PRIMITIVES)
+@pytest.mark.parametrize("primitive", FOR_FLOATS)
 def test_ops_compute_each_primitive(client, primitive):
     ours, theirs = USES[primitive]
     assert primitive in ours(A, B).primitives()
@@ -51,10 +61,12 @@ def test_ops_compute_each_primitive(client, primitive):
     with np.errstate(all="ignore"):
         expected = theirs(a, b)
     got = compute(ours(A, B), variables, variables["a"]).numpy()
-    np.testing.assert_allclose(got, expected, rtol=1e-10, strict=True)
+    np.testing.assert_allclose(
+        got, expected, rtol=1e-10, atol=1e-15 * (primitive == "erfinv"), strict=True
+    )
 
 
-@pytest.mark.parametrize("primitive", PRIMITIVES)
+@pytest.mark.parametrize("primitive", FOR_FLOATS)
 @pytest.mark.parametrize("variable", ["a", "b"])
 def test_a_derived_gradient_agrees_with_finite_differences(client, primitive, variable):
     ours, theirs = USES[primitive]

@@ -23,14 +23,24 @@ def test_an_operator_gives_a_tensor_whatever_is_on_its_other_side(client, name):
             assert_same(got.numpy(), want)
 
 
+@pytest.mark.parametrize("name", ["and_", "or_", "xor", "lshift", "rshift"])
+def test_the_bits_of_integers(client, name):
+    apply, a, b = getattr(operator, name), np.int32([5, -6, 12]), np.int32([1, 2, 3])
+    x, y = client.tensor(a), client.tensor(b)
+    ours = apply(x, y), apply(x, 2), apply(77, y), apply(~x, x > 0)
+    theirs = apply(a, b), apply(a, 2), apply(77, b), apply(~a, a > 0)
+    for got, want in zip(client.fetch(*ours), theirs, strict=True):
+        assert_same(got, want)
+
+
 def test_the_other_operators(client):
     x, mask = client.tensor(X), X > 0
     ours = -x, +x, abs(x), x @ Y, Y @ x, ~(x > 0), (x > 0) & (x < 4), mask | (x < 0), (x > 1) ^ True
     theirs = -X, X, abs(X), X @ Y, Y @ X, ~mask, mask & (X < 4), mask | (X < 0), (X > 1) ^ True
     for got, want in zip(client.fetch(*ours), theirs, strict=True):
         assert_same(got, want)
-    for bitwise in (lambda: ~x, lambda: x & x, lambda: (x > 0) | 1):
-        with pytest.raises(tt.DTypeError, match="only bool"):
+    for bitwise in (lambda: ~x, lambda: x & x, lambda: x << 1):
+        with pytest.raises(tt.DTypeError, match="float32"):
             bitwise()
     assert operator.eq(x, None) is False
     assert {x: 1}[x] == 1

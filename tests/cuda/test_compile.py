@@ -59,7 +59,7 @@ def test_each_kernel_compiles_cleanly_and_keeps_to_its_registers(launched, progr
     wanted = {function.name for function, _ in launched if function.program == program}
     assert {name for name, _, _ in usage if not name.startswith("_")} == wanted
     assert {spilled for _, _, spilled in usage} == {"0"}
-    has_sines = program.file == "elementwise.cu" and is_float(program.dtype)
+    has_sines = program.file.startswith("elementwise") and is_float(program.dtype)
     assert max(int(frame) for _, frame, _ in usage) <= SINE_STACK_BYTES * has_sines
 
 

@@ -42,7 +42,24 @@ inline namespace math {
 OF_ONE(cos) OF_ONE(erfc) OF_ONE(exp) OF_ONE(fabs) OF_ONE(floor) OF_ONE(log) OF_ONE(sin)
 OF_ONE(log1p) OF_ONE(rint) OF_ONE(sqrt) OF_ONE(tanh) OF_ONE(trunc)
 OF_TWO(copysign) OF_TWO(fmax) OF_TWO(fmod) OF_TWO(pow)
+OF_ONE(acos) OF_ONE(acosh) OF_ONE(asin) OF_ONE(asinh) OF_ONE(atan) OF_ONE(atanh) OF_ONE(cosh)
+OF_ONE(erf) OF_ONE(exp2) OF_ONE(expm1) OF_ONE(log10) OF_ONE(log2) OF_ONE(sinh) OF_ONE(tan)
+OF_TWO(atan2) OF_TWO(hypot)
+
+// The host has none, so this is Newton's method. It starts below the root, and rises to it.
+inline double erfinv(double a) {
+  const double size = fabs(a);
+  if (!(size < 1)) return size == 1 ? a / 0.0 : __builtin_nan("");
+  double x = 0;
+  for (int step = 0; step < 50; ++step) {
+    x += (size < 0.5 ? size - erf(x) : erfc(x) - (1 - size)) * exp(x * x) * 0.886226925452758;
+  }
+  return copysign(x, a);
+}
+inline float erfinv(float a) { return erfinv(double(a)); }
 }  // namespace math
+#undef OF_ONE
+#undef OF_TWO
 
 namespace emulator {
 

@@ -13,18 +13,17 @@ from support.wire import spread
 from teletensor.spec.buffers import POOL
 from teletensor.spec.errors import Error
 from teletensor.spec.layout import Layout, View
-from teletensor.spec.ops import OPS
+from teletensor.spec.ops import ELEMENTWISE, OPS
 from teletensor_service.backends.protocol import NEVER
 from teletensor_service.engine import Limits
 from teletensor_service.engine.execution import run_node
 from teletensor_service.engine.memory.storage import Storage, stored_bytes
 from teletensor_service.engine.references import References
 from teletensor_service.planner.cache import PlanCache
-from teletensor_service.selftest.samples import elementwise
 
 STORED = 2**18
 # The elementwise ops share one kernel, and the others' geometries differ.
-CALLS = {name: (5 if name in elementwise.SAMPLES else 40) * SCALE for name in OPS}
+CALLS = {name: (5 if OPS[name] in ELEMENTWISE else 40) * SCALE for name in OPS}
 # The pool's size classes, and NumPy's and Python's own small buffers.
 ROUNDING, SMALL_BYTES = 1.13, 400_000
 
@@ -75,9 +74,7 @@ def test_no_kernel_takes_more_memory_than_was_counted(engine, monkeypatch, dtype
     }
     for name, count in CALLS.items():
         # With halves, these only cast each piece as they go, and would have much to compile.
-        if dtype == "float16" and (
-            name in elementwise.SAMPLES or "clamp" in name or "tanh" in name
-        ):
+        if dtype == "float16" and (OPS[name] in ELEMENTWISE or "clamp" in name or "tanh" in name):
             continue
         extremes = Extremes(random.Random(name), [dtype], 19, STORED)
         for arguments in (extremes.arguments(name) for _ in range(count)):

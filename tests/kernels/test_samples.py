@@ -20,7 +20,7 @@ PYTORCH_REFUSALS = RuntimeError, IndexError
 
 
 def each_op_and_dtype(dtypes_of):
-    pairs = [(op, dtype) for op, samples in SAMPLES.items() for dtype in dtypes_of(samples)]
+    pairs = [(op, dtype) for op, each in SAMPLES.items() for dtype in each.tried(dtypes_of(each))]
     return pytest.mark.parametrize(("op", "dtype"), pairs, ids=str)
 
 

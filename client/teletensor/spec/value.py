@@ -11,7 +11,6 @@ from typing import Any, Self, TypeAlias, TypeVar
 from numpy.typing import ArrayLike
 
 from .dtypes import float16, float32
-from .errors import DTypeError
 from .function_forms import also_function
 from .methods import OpMethods
 from .shape_methods import ShapeMethods
@@ -29,21 +28,10 @@ def _is_operand(other: object) -> bool:
     return is_known or hasattr(other, "__array__") or hasattr(other, "__dlpack__")
 
 
-def _check_bool(operand: Any, op: str) -> None:
-    """In PyTorch these operators work on the bits of integers, which would give another result."""
-    if type(operand) is not bool and not str(getattr(operand, "dtype", "")).endswith("bool"):
-        raise DTypeError(f"&, |, ^ and ~ take only bool operands; for others, call {op}")
-
-
 def _operator(
     op: str, *, reflected: bool = False, **options: str
 ) -> Callable[[AnyValue, Operand], AnyValue]:
-    is_logical = op.startswith("logical_")
-
     def operator(self: "Value", other: Operand) -> Any:
-        if is_logical:
-            _check_bool(self, op)
-            _check_bool(other, op)
         if not _is_operand(other):
             return NotImplemented
         left, right = (other, self) if reflected else (self, other)
@@ -91,12 +79,16 @@ class Value(ShapeMethods):
     __rpow__ = _operator("pow", reflected=True)
     __matmul__ = _operator("matmul")
     __rmatmul__ = _operator("matmul", reflected=True)
-    __and__ = _operator("logical_and")
-    __rand__ = _operator("logical_and", reflected=True)
-    __or__ = _operator("logical_or")
-    __ror__ = _operator("logical_or", reflected=True)
-    __xor__ = _operator("logical_xor")
-    __rxor__ = _operator("logical_xor", reflected=True)
+    __and__ = _operator("bitwise_and")
+    __rand__ = _operator("bitwise_and", reflected=True)
+    __or__ = _operator("bitwise_or")
+    __ror__ = _operator("bitwise_or", reflected=True)
+    __xor__ = _operator("bitwise_xor")
+    __rxor__ = _operator("bitwise_xor", reflected=True)
+    __lshift__ = _operator("bitwise_left_shift")
+    __rlshift__ = _operator("bitwise_left_shift", reflected=True)
+    __rshift__ = _operator("bitwise_right_shift")
+    __rrshift__ = _operator("bitwise_right_shift", reflected=True)
     __lt__, __le__ = _operator("lt"), _operator("le")
     __gt__, __ge__ = _operator("gt"), _operator("ge")
     __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
@@ -113,8 +105,7 @@ class Value(ShapeMethods):
         return self.abs()
 
     def __invert__(self) -> Self:
-        _check_bool(self, "logical_not")
-        return self.logical_not()
+        return self.bitwise_not()
 
     def where_cond(self, on_true: Operand, on_false: Operand) -> Self:
         """`on_true` where this bool tensor is true, else `on_false`."""

@@ -76,7 +76,7 @@ def _calls(
     runner: Runner, op: Op, samples: Samples
 ) -> Iterator[tuple[DType, tuple[str, ...], str, Arguments]]:
     """Each call's dtype, the algorithms to force in turn, its name and its arguments."""
-    for dtype in (each for each in op.dtypes if each in samples.dtypes):
+    for dtype in (each for each in samples.tried(op.dtypes) if each in samples.dtypes):
         algorithms = runner.algorithms(op.name, dtype)
         for name, arguments in _named_arguments(samples, dtype):
             yield dtype, algorithms, name, arguments

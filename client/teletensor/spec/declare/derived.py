@@ -51,40 +51,11 @@ def _cast(operand: Any, dtype: DType) -> Any:
 
 
 def normal_cdf(x: Value) -> Value:
-    """It is `gelu(x) / x`. Near zero, where that is 0 / 0, its tangent stands in."""
-    bounded = x.clamp(-40, 40)
-    tangent = 0.5 + x / math.sqrt(2 * math.pi)
-    return (x.abs() < 1e-5).where_cond(tangent, bounded.gelu() / bounded)
-
-
-def _log1p(x: Value) -> Value:
-    """The last factor undoes the rounding of `1 + x`."""
-    whole = 1 + x
-    return ((whole == 1) | (x == math.inf)).where_cond(x, whole.log() * (x / (whole - 1)))
-
-
-def _rint(x: Value) -> Value:
-    whole = x.div(1, "trunc")
-    rest = x - whole
-    goes_on = (rest.abs() > 0.5) | ((rest.abs() == 0.5) & (whole % 2 == 1))
-    return goes_on.where_cond(whole + rest / rest.abs(), whole)
-
-
-def _copysign(magnitude: Any, sign: Any) -> Value:
-    if not isinstance(sign, Value):
-        sign = filled(magnitude, (), sign)
-    elif not isinstance(magnitude, Value):
-        magnitude = filled(sign, (), magnitude)
-    is_negative: Value = (sign < 0) | (1 / sign < 0)
-    return is_negative.where_cond(-abs(magnitude), abs(magnitude))
+    return (x * -math.sqrt(0.5)).erfc() * 0.5
 
 
 def _quotient(a: Any, b: Any) -> Any:
     return (a if isinstance(a, Value) else b)._function("div")(a, b, "trunc")
-
-
-def _fmod(a: Any, b: Any) -> Any:
-    return _copysign(abs(a) % abs(b), a)
 
 
 # The primitives that no op of the same name computes.
@@ -94,9 +65,5 @@ _WITHOUT_AN_OP: dict[str, Callable[..., Any]] = {
     "or": operator.or_,
     "xor": operator.xor,
     "normal_cdf": normal_cdf,
-    "log1p": _log1p,
-    "rint": _rint,
-    "copysign": _copysign,
     "quotient": _quotient,
-    "fmod": _fmod,
 }

@@ -38,13 +38,20 @@ from .kinds import CONDITION, ELEMENT_OR_TENSOR, NUMBER, TENSOR
 from .meta import Result
 from .op import ALL_OPERANDS, OPS, GradientRule, Op
 
-MOST_OPERANDS = 3
+# A formula's operands are its tensors and its coefficients.
+MOST_OPERANDS, MOST_TENSORS = 4, 3
 
 # Besides `Expr`, a formula's operand may be one of these. Neither has a say in the dtype.
 # A mask is a bool tensor, and a truth value in the formula.
 Mask = Annotated[Expr, CONDITION]
 # A coefficient is always a number. It is passed at run time, so a new value compiles nothing.
 Coefficient = Annotated[Expr | float, NUMBER]
+# Its default is None, which the op's `coefficients` function replaces.
+OptionalCoefficient = Annotated[Any, NUMBER]
+_OPERAND_ANNOTATIONS = Expr, Mask, Coefficient, OptionalCoefficient
+
+
+_EXAMPLE_OPERANDS = [0.25, 1.0, 4.0], [[2], [4]], 0.5
 
 
 class Formula(NamedTuple):
@@ -68,12 +75,17 @@ class Promotion(enum.Enum):
     ARITHMETIC = enum.auto()
     # It is as for arithmetic, but integers and bools give float32.
     REAL = enum.auto()
+    # Every operand is cast to float64.
+    DOUBLE = enum.auto()
     # It is as for arithmetic, and a number is first rounded to the common dtype.
     SELECTION = enum.auto()
-    # It is as for a selection, but the result is bool, and any integer may be compared.
+    # It is as for a selection, but any integer may be compared.
     COMPARISON = enum.auto()
     # The operands are cast to bool, so whatever is not zero is true.
     LOGIC = enum.auto()
+
+
+ARITHMETIC, REAL, DOUBLE, SELECTION, COMPARISON, LOGIC = Promotion
 
 
 @dataclass(eq=False)
@@ -101,12 +113,17 @@ class Definition:
         return self.function(**variables)
 
     def result_dtype(self, dtype: DType) -> DType:
-        return bool_ if self.promotion is Promotion.COMPARISON else dtype
+        return bool_ if self._gives_truth_value else dtype
+
+    @functools.cached_property
+    def _gives_truth_value(self) -> bool:
+        return self.expression(is_float=True).is_truth_value()
 
     @functools.cached_property
     def cost(self) -> int:
         """Roughly how many instructions its slowest primitive takes for each element."""
-        return max(PRIMITIVES[each] for each in self.expression(is_float=True).primitives())
+        primitives = self.expression(is_float=True).primitives()
+        return max((PRIMITIVES[each] for each in primitives), default=1)
 
     @functools.cached_property
     def gradients(self) -> dict[str, GradientRule]:
@@ -124,10 +141,11 @@ def formula(
 
     def declare(function: Callable[..., Expr]) -> Definition:
         parameters = inspect.signature(function).parameters.values()
-        operands = tuple(p.name for p in parameters if p.annotation in (Expr, Mask, Coefficient))
+        operands = tuple(p.name for p in parameters if p.annotation in _OPERAND_ANNOTATIONS)
         tensors = sum(each.annotation in (Expr, Mask) for each in parameters)
         masks = sum(each.annotation == Mask for each in parameters)
         assert len(operands) <= MOST_OPERANDS
+        assert tensors <= MOST_TENSORS
         computed = {Promotion.LOGIC: (bool_,), Promotion.REAL: FLOATS}.get(promotion, dtypes)
         name = function.__name__
         FORMULAS[name] = Definition(name, function, operands, tensors, masks, promotion, computed)
@@ -145,8 +163,10 @@ class Elementwise(Op):
         for_bools: "Elementwise | None",
         is_scaling: bool,
         check: Callable[..., None] | None,
+        coefficients: Callable[..., dict[str, Number]] | None,
     ) -> None:
         self.definition, self._is_scaling, self._check = definition, is_scaling, check
+        self._coefficients = coefficients
         self._for_bools = None if for_bools is None else for_bools.definition
         self._variants: list[tuple[Definition, str, Callable[[Any], bool]]] = []
         declared = inspect.signature(definition.function).parameters.values()
@@ -162,7 +182,7 @@ class Elementwise(Op):
         rule.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
             [p.replace(annotation=operand) if p.annotation is Expr else p for p in declared]
         )
-        example = example or dict(zip(self._promoted, ([0.25, 1.0, 4.0], [[2], [4]]), strict=False))
+        example = example or dict(zip(self._promoted, _EXAMPLE_OPERANDS, strict=False))
         super().__init__(rule, example, dtypes if is_unary else ALL)
         self._defaults = {name: each.default for name, each in self.parameters.items()}
 
@@ -181,6 +201,13 @@ class Elementwise(Op):
             return self.gradients
         return FORMULAS[params.name].gradients | self.gradients
 
+    @functools.cached_property
+    def saves_operands(self) -> bool:
+        """Whether a gradient may need the elements of a tensor operand."""
+        variants = [self.gradients_for(Formula(each.name, float32)) for each in self.formulas()]
+        needs = {name for rules in variants for rule in rules.values() for name in rule.needs}
+        return not needs.isdisjoint(self.tensor_names)
+
     def _conclude(self, arguments: dict[str, Any]) -> Result:
         tensors = {name: arguments[name] for name in self.tensor_names}
         tensors = {name: each for name, each in tensors.items() if isinstance(each, View)}
@@ -196,14 +223,16 @@ class Elementwise(Op):
         dtype = _computed_dtype(chosen.promotion, [arguments[name] for name in self._promoted])
         if dtype == bool_ and chosen is self.definition:
             chosen = self._for_bools or chosen
+        if self._check is not None:
+            self._check(dtype, **arguments)
         if dtype not in chosen.dtypes:
             raise DTypeError(f"it is not defined for {NAMES[dtype]}; cast with to_dtype")
+        if self._coefficients is not None:
+            arguments |= self._coefficients(dtype, **arguments)
         numbers = np.zeros(MOST_OPERANDS, float32 if dtype in HALVES else dtype)
         for index, name in enumerate(chosen.operand_names):
             if name not in tensors:
                 numbers[index] = _number(name, arguments[name], dtype, chosen.promotion)
-        if self._check is not None:
-            self._check(dtype, **arguments)
         result = chosen.result_dtype(dtype)
         if dtype in HALVES and self._is_scaling and chosen is self.definition:
             has_factor = any(not each.ndim and each.dtype != dtype for each in tensors.values())
@@ -220,6 +249,7 @@ def elementwise(
     for_bools: Elementwise | None = None,
     is_scaling: bool = False,
     check: Callable[..., None] | None = None,
+    coefficients: Callable[..., dict[str, Number]] | None = None,
 ) -> Callable[[Callable[..., Expr]], Elementwise]:
     """Declare an op as an expression of its operands.
 
@@ -229,12 +259,14 @@ def elementwise(
 
     `for_bools` is the op that stands in for it on bools. With `is_scaling`, a factor of rank 0 is
     not rounded to 16 bits, which a count or a loss scale may not fit. `check(dtype, **arguments)`
-    may refuse a call.
+    may refuse a call. `coefficients`, which is called likewise, gives the values of those that the
+    caller does not give as they are.
     """
 
     def declare(function: Callable[..., Expr]) -> Elementwise:
         definition = formula(promotion, dtypes)(function)
-        declared = Elementwise(definition, dtypes, example, for_bools, is_scaling, check)
+        options = example, for_bools, is_scaling, check, coefficients
+        declared = Elementwise(definition, dtypes, *options)
         OPS[declared.name] = declared
         return declared
 
@@ -244,6 +276,8 @@ def elementwise(
 def _computed_dtype(promotion: Promotion, operands: list[Number | View[Any]]) -> DType:
     if promotion is Promotion.LOGIC:
         return bool_
+    if promotion is Promotion.DOUBLE:
+        return float64
     tensors = [(each.dtype, each.ndim) for each in operands if isinstance(each, View)]
     numbers = [each for each in operands if not isinstance(each, View)]
     dtype = result_type(tensors, numbers)

@@ -4,9 +4,12 @@ from ..declare.formulas import Elementwise
 from ..declare.meta import CallMeta, Result
 from ..declare.op import OPS, Call, Op, find_op
 from . import (
+    activations,
     assemble,
     attention,
+    bits,
     clamp,
+    comparisons,
     conv,
     copy,
     dropout,
@@ -20,12 +23,15 @@ from . import (
     normalize,
     norms,
     order,
+    powers,
     products,
     random,
     rearrange,
     reduce,
+    rounding,
     scatter,
     sequences,
+    trigonometry,
 )
 
 ELEMENTWISE = tuple(each for each in OPS.values() if isinstance(each, Elementwise))
@@ -37,9 +43,12 @@ __all__ = [
     "CallMeta",
     "Op",
     "Result",
+    "activations",
     "assemble",
     "attention",
+    "bits",
     "clamp",
+    "comparisons",
     "conv",
     "copy",
     "dropout",
@@ -54,10 +63,13 @@ __all__ = [
     "normalize",
     "norms",
     "order",
+    "powers",
     "products",
     "random",
     "rearrange",
     "reduce",
+    "rounding",
     "scatter",
     "sequences",
+    "trigonometry",
 ]

@@ -1,5 +1,6 @@
 """The elementwise ops' expressions, and fusions of them, on vectors. A bool is a byte, 0 or 1."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -8,9 +9,12 @@ from teletensor.spec.declare.formulas import FORMULAS
 from teletensor.spec.dtypes import HALVES, DType, bool_, float32
 
 from ..fusion import CAST, FusedStep
+from .native import error_functions, functions, trigonometry
 from .native.casts import cast, loaded_type
-from .native.functions import exp, log1p, normal_cdf, tanh
-from .native.lanes import Lanes, select
+from .native.lanes import Lanes, repeat_while, select, select_rarely
+
+# Up to this, float64 holds the whole quotient of two float32 numbers, times the divisor, exactly.
+_MOST_EXACT_QUOTIENT = 2.0**27
 
 
 def _divide_integers(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
@@ -25,18 +29,40 @@ def _quotient(a: Lanes, b: Lanes) -> Lanes:
 
 
 def _fmod(a: Lanes, b: Lanes) -> Lanes:
-    return a.from_library("fmod", b) if a.is_float else _divide_integers(a, b)[1]
+    if not a.is_float:
+        return _divide_integers(a, b)[1]
+    if a.bits == 64:
+        return a.from_library("fmod", b)
+    x, y = a.as_float64(), b.as_float64()
+    rest = (x - (x / y).intrinsic("trunc") * y).as_float32().with_sign_of(a)
+    is_inexact = (abs(a) > abs(b) * _MOST_EXACT_QUOTIENT) | abs(b).equals(math.inf)
+    return select_rarely(is_inexact, lambda: a.from_library("fmod", b), rest)
 
 
 def _pow(a: Lanes, b: Lanes) -> Lanes:
     if a.is_float:
-        return a.from_library("pow", b)
-    result, square = a.like(1), a
-    for bit in range(a.bits):
-        result = select(((b >> bit) & 1).differs(0), result * square, result)
-        square = square * square
-    # For 1 and -1, a negative exponent's bits have given the right power too.
-    return select((b < 0) & a.differs(1) & a.differs(-1), 0, result)
+        return functions.pow(a, b)
+
+    def use_lowest_bit(result: Lanes, square: Lanes, bits: Lanes) -> tuple[Lanes, ...]:
+        return select((bits & 1).differs(0), result * square, result), square * square, bits >> 1
+
+    # A negative exponent leaves zero but for 1 and -1, whose powers follow from its lowest bit.
+    start = a.like(1), a, select(b < 0, b & 1, b)
+    result, *_ = repeat_while(lambda *now: now[2].differs(0), use_lowest_bit, *start)
+    return select((b < 0) & a.differs(1) & (a.differs(-1)), 0, result)
+
+
+def _is_within_width(shift: Lanes) -> Lanes:
+    """LLVM leaves a shift by any other amount undefined."""
+    return (shift >= 0) & (shift < shift.bits)
+
+
+def _shift_left(a: Lanes, b: Lanes) -> Lanes:
+    return select(_is_within_width(b), a << b, 0)
+
+
+def _shift_right(a: Lanes, b: Lanes) -> Lanes:
+    return select(_is_within_width(b), a >> b, a >> (a.bits - 1) if a.is_signed else 0)
 
 
 def _select(condition: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
@@ -51,9 +77,13 @@ PRIMITIVES: dict[str, Callable[..., Lanes]] = {
     "mul": operator.mul,
     "div": operator.truediv,
     "neg": operator.neg,
-    "abs": lambda x: x.intrinsic("fabs") if x.is_float else select(x < 0, -x, x),
-    "rint": lambda x: x.intrinsic("rint"),
-    "copysign": lambda a, b: a.intrinsic("copysign", b),
+    "abs": abs,
+    "round": lambda x: x.intrinsic("rint"),
+    "floor": lambda x: x.intrinsic("floor"),
+    "trunc": lambda x: x.intrinsic("trunc"),
+    "shift_left": _shift_left,
+    "shift_right": _shift_right,
+    "copysign": Lanes.with_sign_of,
     "sqrt": lambda x: x.intrinsic("sqrt"),
     "eq": Lanes.equals,
     "ne": Lanes.differs,
@@ -63,16 +93,34 @@ PRIMITIVES: dict[str, Callable[..., Lanes]] = {
     "or": operator.or_,
     "xor": operator.xor,
     "select": _select,
-    "exp": exp,
-    "tanh": tanh,
-    "normal_cdf": normal_cdf,
     "quotient": _quotient,
-    "log": lambda x: x.from_library("log"),
-    "log1p": log1p,
-    "sin": lambda x: x.from_library("sin"),
-    "cos": lambda x: x.from_library("cos"),
     "fmod": _fmod,
     "pow": _pow,
+    "exp": functions.exp,
+    "exp2": functions.exp2,
+    "expm1": functions.expm1,
+    "log": functions.log,
+    "log2": functions.log2,
+    "log10": functions.log10,
+    "log1p": functions.log1p,
+    "sin": trigonometry.sin,
+    "cos": trigonometry.cos,
+    "tan": trigonometry.tan,
+    "asin": trigonometry.asin,
+    "acos": trigonometry.acos,
+    "atan": trigonometry.atan,
+    "atan2": trigonometry.atan2,
+    "hypot": trigonometry.hypot,
+    "sinh": trigonometry.sinh,
+    "cosh": trigonometry.cosh,
+    "tanh": trigonometry.tanh,
+    "asinh": trigonometry.asinh,
+    "acosh": trigonometry.acosh,
+    "atanh": trigonometry.atanh,
+    "erf": error_functions.erf,
+    "erfc": error_functions.erfc,
+    "erfinv": error_functions.erfinv,
+    "normal_cdf": error_functions.normal_cdf,
 }
 
 

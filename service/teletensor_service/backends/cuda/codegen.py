@@ -1,7 +1,7 @@
 """The elementwise ops' expressions, as CUDA C++. This writes the header `expressions.cuh`.
 
-Each formula becomes a function template, with one call into primitives.cuh for each step. The
-macros `SHORT_FORMULAS` and `LONG_FORMULAS` list them, and formulas.cuh makes its switches of those.
+Each formula becomes a function template, with one call into primitives.cuh for each step. Four
+macros, such as `COMMON_SHORT_FORMULAS`, list them, and formulas.cuh makes its switches of those.
 """
 
 import math
@@ -13,15 +13,23 @@ from teletensor.spec.expr import PRIMITIVES
 _PARAMETERS = [f"x{index}" for index in range(MOST_OPERANDS)]
 # A GPU has no single instruction for these primitives.
 _LONG_PRIMITIVES = {"div", "sqrt", *(name for name, cost in PRIMITIVES.items() if cost > 1)}
+# The formulas of elementwise.cu. Each one that is added here makes the server's first start longer.
+COMMON_FORMULAS = frozenset(
+    {"logical_and", "logical_or", "logical_xor", "logical_not", "eq", "ne", "lt", "le", "gt", "ge"}
+    | {"where", "maximum", "minimum", "neg", "abs", "add", "add_scaled", "sub", "sub_scaled", "mul"}
+    | {"div", "div_trunc", "div_floor", "remainder", "sqrt", "rsqrt", "square", "pow", "exp", "log"}
+    | {"sin", "cos", "tanh", "relu", "sigmoid", "silu", "gelu", "gelu_tanh", "softplus"}
+)
 
 
 def expressions_header() -> str:
     """The header's text. A formula's number is its position in `FORMULAS`."""
-    listed = {"SHORT": "", "LONG": ""}
+    listed = dict.fromkeys(("COMMON_SHORT", "COMMON_LONG", "RARE_SHORT", "RARE_LONG"), "")
     for number, (name, definition) in enumerate(FORMULAS.items()):
+        use = "COMMON" if name in COMMON_FORMULAS else "RARE"
         length = "LONG" if _is_long(definition) else "SHORT"
-        listed[length] += f" \\\n  CASE({number}, formula_{name})"
-    macros = [f"#define {length}_FORMULAS(CASE){cases}\n" for length, cases in listed.items()]
+        listed[f"{use}_{length}"] += f" \\\n  CASE({number}, formula_{name})"
+    macros = [f"#define {group}_FORMULAS(CASE){cases}\n" for group, cases in listed.items()]
     head = '#pragma once\n#include "primitives.cuh"\n'
     return "\n".join([head, *map(_function, FORMULAS.values()), *macros])
 

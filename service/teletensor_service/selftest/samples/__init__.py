@@ -5,9 +5,12 @@ use none of the kernels' code, and none of the declarations'. `entry.Samples` ex
 """
 
 from . import (
+    activations,
     assemble,
     attention,
+    bits,
     clamp,
+    comparisons,
     conv,
     copy,
     elementwise,
@@ -18,12 +21,15 @@ from . import (
     normalize,
     norms,
     order,
+    powers,
     products,
     random,
     rearrange,
     reduce,
+    rounding,
     scatter,
     sequences,
+    trigonometry,
 )
 from .entry import Samples
 
@@ -34,6 +40,12 @@ SAMPLES: dict[str, Samples] = {
     **conv.SAMPLES,
     **copy.SAMPLES,
     **elementwise.SAMPLES,
+    **activations.SAMPLES,
+    **bits.SAMPLES,
+    **comparisons.SAMPLES,
+    **powers.SAMPLES,
+    **rounding.SAMPLES,
+    **trigonometry.SAMPLES,
     **indexing.SAMPLES,
     **masks.SAMPLES,
     **matmul.SAMPLES,

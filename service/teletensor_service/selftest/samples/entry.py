@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from teletensor.spec import dtypes
-from teletensor.spec.dtypes import NAMES, Array, DType, is_float, parse_dtype
+from teletensor.spec.dtypes import ALL, NAMES, Array, DType, is_float, parse_dtype
 from teletensor.spec.errors import Error
 
 from .compare import Comparison, Expected, by_norm, by_terms, same_bits, same_values, widened
@@ -43,6 +43,8 @@ class Samples:
     # is due in the `dtype` argument's dtype, else in the call's, or in float32 if that is no float.
     rounds: bool = False
 
+    # Of `dtypes`, only these are tried. It saves compiling where the others share their code.
+    tried_dtypes: Sequence[DType] = ALL
     # How many random calls the kernel tests make, for each form and each dtype.
     count: int = 6
     # The count in float32, for an op whose kernels have many paths that all dtypes share.
@@ -66,6 +68,10 @@ class Samples:
     cases: Cases | None = None
     # More such calls, made only in float32, and only with the algorithm that the kernel chooses.
     large_cases: Cases | None = None
+
+    def tried(self, among: Sequence[DType]) -> list[DType]:
+        """Those of the dtypes that are not left out to save time."""
+        return [each for each in among if each in self.tried_dtypes or each not in self.dtypes]
 
     def widens(self) -> bool:
         return not self.rounds and self.compare not in (same_bits, same_values)

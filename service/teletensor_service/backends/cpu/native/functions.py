@@ -1,81 +1,72 @@
-"""Transcendental functions on vectors. float32 uses polynomials, and float64 the C library."""
+"""Exponentials, logarithms and powers on vectors."""
 
 import math
-from collections.abc import Callable, Sequence
-
-import numpy as np
 
 from .lanes import Lanes, select
+from .polynomials import BIAS, FRACTION_BITS, ROUNDER, fitted, float64_from_library, polynomial
 
+_LN2 = math.log(2)
 # log(2) is split in two. The first part has so few bits that its product with an exponent is exact.
 _LN2_HIGH = 355 / 512
-_LN2_LOW = math.log(2) - _LN2_HIGH
-# Adding this to a float32 rounds it to an integer, which then stands in the low bits.
-_ROUNDER = 1.5 * 2**23
-_FRACTION_BITS, _BIAS = 23, 127
+_LN2_LOW = _LN2 - _LN2_HIGH
+_LOG10_2_HIGH = 77 / 256
+_LOG10_2_LOW = math.log10(2) - _LOG10_2_HIGH
 # exp is zero below the first, infinite above the second, and subnormal (so slow) below the third.
-_EXP_LEAST, _EXP_MOST, _EXP_LEAST_NORMAL = -105.0, 89.0, -87.0
-_TANH_SERIES_BELOW = 0.625
-# Beyond this point, the normal distribution's tail is zero in float32.
-_TAIL_END = 14.5
-_TAIL_SQUEEZE = 0.3
+_EXP_LEAST, _EXP_MOST, _EXP_LEAST_NORMAL = -105.0, 90.0, -87.0
+# Beyond this exponent, a power of two is zero or infinite in float32.
+_MOST_EXPONENT = 152.0
+_LEAST_NORMAL = 2.0**-126
+# Below this size, expm1(x) and log1p(x) round to x.
+_NEGLIGIBLE = 2.0**-25
+
+_EXP_SERIES = [1.0, *fitted(lambda r: math.expm1(r) / r, -0.347, 0.347, 5)]
+_EXPM1_SERIES = fitted(lambda r: (math.expm1(r) - r) / r**2, -0.347, 0.347, 5)
+_LOG_SERIES = fitted(lambda f: (math.log1p(f) - f) / f**2, math.sqrt(0.5) - 1, math.sqrt(2) - 1, 8)
+# These two are for `pow`, which works in float64. The first approximates
+# log2((1 + s) / (1 - s)) / s, as a polynomial in s * s.
+_WIDE_LOG2_SERIES = fitted(lambda u: 2 * math.atanh(u**0.5) / u**0.5 / _LN2, 0, 0.0295, 4)
+_WIDE_EXP2_SERIES = fitted(math.exp2, -0.5, 0.5, 6)
 
 
-def _fitted(
-    function: Callable[[float], float], start: float, end: float, degree: int
-) -> list[float]:
-    """The coefficients, lowest first, of the polynomial through it at Chebyshev's points."""
-    angles = (np.arange(degree + 1) + 0.5) * math.pi / (degree + 1)
-    points = start + (end - start) * (1 + np.cos(angles)) / 2
-    values = [function(point) for point in points]
-    return [*map(float, np.linalg.solve(np.vander(points, increasing=True), values))]
+def _clamped(x: Lanes, low: float, high: float) -> Lanes:
+    """NaN stays."""
+    raised = select(x < low, low, x)
+    return select(raised > high, high, raised)
 
 
-def _smooth_tail(t: float) -> float:
-    """The normal tail beyond x, over `t * exp(-x * x / 2)`, where t = 1 / (1 + 0.3 x)."""
-    x = (1 / t - 1) / _TAIL_SQUEEZE
-    return math.erfc(x / math.sqrt(2)) / 2 * math.exp(x * x / 2) / t
-
-
-_EXP_SERIES = [1.0, *_fitted(lambda r: math.expm1(r) / r, -0.347, 0.347, 5)]
-# This approximates (tanh(x) / x - 1) / u, as a polynomial in u = x * x.
-_TANH_SERIES = _fitted(
-    lambda u: (math.tanh(math.sqrt(u)) / math.sqrt(u) - 1) / u, 0, _TANH_SERIES_BELOW**2, 4
-)
-# This approximates log((1 + s) / (1 - s)) / s, as a polynomial in s * s, for 1 + x near 1.
-_LOG_SERIES = _fitted(lambda u: 2 * math.atanh(math.sqrt(u)) / math.sqrt(u), 0, 0.0295, 3)
-_TAIL_SERIES = _fitted(_smooth_tail, 1 / (1 + _TAIL_SQUEEZE * _TAIL_END), 1, 8)
-
-
-def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
-    result = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        result = result * x + coefficient
-    return result
+def _rounded(x: Lanes) -> tuple[Lanes, Lanes]:
+    """The nearest whole number, as a float and as an integer."""
+    shifted = x + ROUNDER
+    return shifted - ROUNDER, shifted.reinterpreted() - x.like(ROUNDER).reinterpreted()
 
 
 def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
-    """A factor near 1, and the integer power of two to scale it by."""
-    shifted = x * (1 / math.log(2)) + _ROUNDER
-    power = shifted - _ROUNDER
-    rest = x - power * _LN2_HIGH - power * _LN2_LOW
-    exponent = shifted.reinterpreted() - x.like(_ROUNDER).reinterpreted()
-    return _polynomial(rest, _EXP_SERIES), exponent
+    """A small `rest` and an integer `n`, such that x is `rest + n * log(2)`."""
+    power, exponent = _rounded(x * (1 / _LN2))
+    return x - power * _LN2_HIGH - power * _LN2_LOW, exponent
 
 
 def _power_of_two(exponent: Lanes) -> Lanes:
-    scale: Lanes = (exponent + _BIAS) << _FRACTION_BITS
+    scale: Lanes = (exponent + BIAS) << FRACTION_BITS
     return scale.reinterpreted()
 
 
-def exp(x: Lanes) -> Lanes:
-    if x.bits == 64:
-        return x.from_library("exp")
-    clamped = select(x > _EXP_MOST, _EXP_MOST, select(x < _EXP_LEAST, _EXP_LEAST, x))
-    factor, exponent = _exp_parts(clamped)
-    # It is scaled in two steps, since the whole power may be out of range when the result is not.
+def _scaled(factor: Lanes, exponent: Lanes) -> Lanes:
+    """It takes two steps, since the whole power may be out of range when the result is not."""
     half = exponent >> 1
     return factor * _power_of_two(half) * _power_of_two(exponent - half)
+
+
+@float64_from_library
+def exp(x: Lanes) -> Lanes:
+    rest, exponent = _exp_parts(_clamped(x, _EXP_LEAST, _EXP_MOST))
+    return _scaled(polynomial(rest, _EXP_SERIES), exponent)
+
+
+def half_of_exp(size: Lanes) -> Lanes:
+    """`exp(size) / 2` for a float32 that is not negative. It overflows later than `exp`."""
+    rest, exponent = _exp_parts(select(size > _EXP_MOST, _EXP_MOST, size))
+    return _scaled(polynomial(rest, _EXP_SERIES), exponent - 1)
 
 
 def exp_of_nonpositive(x: Lanes) -> Lanes:
@@ -83,41 +74,97 @@ def exp_of_nonpositive(x: Lanes) -> Lanes:
     if x.bits == 64:
         return x.from_library("exp")
     is_tiny = x < _EXP_LEAST_NORMAL
-    factor, exponent = _exp_parts(select(is_tiny, 0, x))
-    return select(is_tiny, 0, factor * _power_of_two(exponent))
+    rest, exponent = _exp_parts(select(is_tiny, 0, x))
+    return select(is_tiny, 0, polynomial(rest, _EXP_SERIES) * _power_of_two(exponent))
 
 
+@float64_from_library
+def exp2(x: Lanes) -> Lanes:
+    bounded = _clamped(x, -_MOST_EXPONENT, _MOST_EXPONENT)
+    power, exponent = _rounded(bounded)
+    series = [coefficient * _LN2**n for n, coefficient in enumerate(_EXP_SERIES)]
+    return _scaled(polynomial(bounded - power, series), exponent)
+
+
+@float64_from_library
+def expm1(x: Lanes) -> Lanes:
+    # At these bounds the result is already -1 or infinite, and half the scale is still in range.
+    rest, exponent = _exp_parts(_clamped(x, -20.0, 89.0))
+    near_zero = rest + rest * rest * polynomial(rest, _EXPM1_SERIES)
+    half_scale = _power_of_two(exponent - 1)
+    return select(abs(x) < _NEGLIGIBLE, x, (half_scale * near_zero + (half_scale - 0.5)) * 2)
+
+
+def _normal_log_parts(x: Lanes) -> tuple[Lanes, Lanes]:
+    """A whole `power` and a small `rest`, such that x is `2 ** power * (1 + rest)`."""
+    exponent = (x.reinterpreted() - x.like(math.sqrt(0.5)).reinterpreted()) >> FRACTION_BITS
+    factor = (x.reinterpreted() - (exponent << FRACTION_BITS)).reinterpreted()
+    return (exponent + x.like(ROUNDER).reinterpreted()).reinterpreted() - ROUNDER, factor - 1
+
+
+def _log_parts(x: Lanes) -> tuple[Lanes, Lanes]:
+    """The same for any x. Where its logarithm is not finite, `power` is that logarithm."""
+    is_subnormal = x < _LEAST_NORMAL
+    power, rest = _normal_log_parts(select(is_subnormal, x * 2.0**FRACTION_BITS, x))
+    power -= select(is_subnormal, x.like(FRACTION_BITS), 0)
+    return select(x > 0, select(x < math.inf, power, x), _log_of_nonpositive(x)), rest
+
+
+def _log_of_nonpositive(x: Lanes) -> Lanes:
+    return select(x.equals(0), x.like(-math.inf), math.nan)
+
+
+def _log_near_one(rest: Lanes) -> Lanes:
+    return rest + rest * rest * polynomial(rest, _LOG_SERIES)
+
+
+@float64_from_library
+def log(x: Lanes) -> Lanes:
+    power, rest = _log_parts(x)
+    return power * _LN2 + _log_near_one(rest)
+
+
+@float64_from_library
+def log2(x: Lanes) -> Lanes:
+    power, rest = _log_parts(x)
+    return power + _log_near_one(rest) * (1 / _LN2)
+
+
+@float64_from_library
+def log10(x: Lanes) -> Lanes:
+    """Both parts of log10(2) are positive, so an infinite power stays infinite."""
+    power, rest = _log_parts(x)
+    return power * _LOG10_2_HIGH + (power * _LOG10_2_LOW + _log_near_one(rest) * math.log10(math.e))
+
+
+@float64_from_library
 def log1p(x: Lanes) -> Lanes:
-    if x.bits == 64:
-        return x.from_library("log1p")
-    # 1 + x is split into a power of two and a factor between sqrt(0.5) and sqrt(2).
     whole = 1 + x
-    exponent = (whole.reinterpreted() - x.like(math.sqrt(0.5)).reinterpreted()) >> _FRACTION_BITS
-    factor = (whole.reinterpreted() - (exponent << _FRACTION_BITS)).reinterpreted()
-    power = (exponent + x.like(_ROUNDER).reinterpreted()).reinterpreted() - _ROUNDER
+    power, rest = _normal_log_parts(whole)
     # Near zero `x` is used itself, since `1 + x` has lost its low bits.
-    rest = select(exponent.equals(0), x, factor - 1)
-    ratio = 1 / (2 + rest)
-    near_one = rest * (ratio * _polynomial(rest * ratio * (rest * ratio), _LOG_SERIES))
-    finite = select(exponent.equals(0), near_one, power * _LN2_HIGH + (power * _LN2_LOW + near_one))
-    special = select(x.equals(-1), -math.inf, select(x < -1, math.nan, x))
-    is_ordinary = (x > -1) & (x < math.inf) & (x.intrinsic("fabs") > 2.0**-25)
-    return select(is_ordinary, finite, special)
+    finite = power * _LN2 + _log_near_one(select(power.equals(0), x, rest))
+    is_itself = (abs(x) < _NEGLIGIBLE) | x.equals(math.inf)
+    return select(is_itself, x, select(whole > 0, finite, _log_of_nonpositive(whole)))
 
 
-def tanh(x: Lanes) -> Lanes:
-    if x.bits == 64:
-        return x.from_library("tanh")
-    size = x.intrinsic("fabs")
-    large = (1 - 2 / (exp(2 * size) + 1)).intrinsic("copysign", x)
-    small = x * (1 + x * x * _polynomial(x * x, _TANH_SERIES))
-    return select(size < _TANH_SERIES_BELOW, small, large)
+@float64_from_library
+def pow(base: Lanes, exponent: Lanes) -> Lanes:
+    """It works in float64, since the exponent multiplies the error of the logarithm."""
+    power, rest = (each.as_float64() for each in _log_parts(abs(base)))
+    ratio = rest / (2 + rest)
+    logarithm = power + ratio * polynomial(ratio * ratio, _WIDE_LOG2_SERIES)
+    product = _clamped(exponent.as_float64() * logarithm, -_MOST_EXPONENT, _MOST_EXPONENT)
+    # This is float64's `ROUNDER` plus its bias, so the low bits of the sum are an exponent field.
+    rounder = 1.5 * 2**52 + 1023
+    shifted = product + rounder
+    scale = (shifted.reinterpreted() << 52).reinterpreted()
+    size = (polynomial(product - (shifted - rounder), _WIDE_EXP2_SERIES) * scale).as_float32()
 
-
-def normal_cdf(x: Lanes) -> Lanes:
-    """The normal CDF. It is computed from the tail, to keep its relative accuracy below zero."""
-    if x.bits == 64:
-        return (x * -math.sqrt(0.5)).from_library("erfc") * 0.5
-    t = 1 / (1 + _TAIL_SQUEEZE * x.intrinsic("fabs"))
-    tail = exp_of_nonpositive(x * x * -0.5) * t * _polynomial(t, _TAIL_SERIES)
-    return select(x > 0, 1 - tail, tail)
+    is_fractional = exponent.intrinsic("trunc").differs(exponent)
+    is_odd = abs(exponent - (exponent * 0.5).intrinsic("trunc") * 2).equals(1)
+    is_undefined = is_fractional & (base < 0) & (base > -math.inf)
+    signed = select(is_odd, size.with_sign_of(base), select(is_undefined, math.nan, size))
+    is_one = (
+        exponent.equals(0) | base.equals(1) | (base.equals(-1) & abs(exponent).equals(math.inf))
+    )
+    return select(is_one, 1, signed)

@@ -1,11 +1,14 @@
 """float16 and bfloat16 to and from float32, in LLVM IR, for one value or a vector alike.
 
-Plain integer arithmetic, because LLVM's own `half` needs a library call on some processors.
+float16 uses the processor's own instructions where it has them. Elsewhere LLVM's `half` would need
+a library call, so it is plain integer arithmetic, as bfloat16 is.
 """
 
 from typing import Any
 
 from llvmlite import ir
+
+from .target import CONVERTS_FLOAT16
 
 _INFINITY = 0x7F800000
 # float32's exponent bias less float16's, in float32's exponent field.
@@ -27,6 +30,8 @@ def widen(builder: ir.IRBuilder, dtype_name: str, stored: Any) -> Any:
     if dtype_name not in ("float16", "bfloat16"):
         return stored
     word, real = _like(stored, ir.IntType(32)), _like(stored, ir.FloatType())
+    if dtype_name == "float16" and CONVERTS_FLOAT16:
+        return builder.fpext(builder.bitcast(stored, _like(stored, ir.HalfType())), real)
     bits = builder.zext(stored, word)
     if dtype_name == "bfloat16":
         return builder.bitcast(builder.shl(bits, word(16)), real)
@@ -48,6 +53,9 @@ def narrow(builder: ir.IRBuilder, dtype_name: str, value: Any) -> Any:
     """Rounds to nearest, ties to even. Other dtypes pass through."""
     if dtype_name not in ("float16", "bfloat16"):
         return value
+    if dtype_name == "float16" and CONVERTS_FLOAT16:
+        half = builder.fptrunc(value, _like(value, ir.HalfType()))
+        return builder.bitcast(half, _like(value, ir.IntType(16)))
     word, real = _like(value, ir.IntType(32)), value.type
     bits = builder.bitcast(value, word)
     magnitude = builder.and_(bits, word(0x7FFFFFFF))

@@ -6,6 +6,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
+from .target import HAS_FUSED_MULTIPLY_ADD
+
 _WORD = ir.IntType(32)
 
 
@@ -46,12 +48,19 @@ class Lanes:
     __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", swapped=True)
     __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", swapped=True)
     __and__, __or__, __xor__ = (_arithmetic("", name) for name in ("and_", "or_", "xor"))
-    __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "ashr")
+    __lshift__ = _arithmetic("", "shl")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     equals, differs = _comparison("=="), _comparison("!=")
 
     def __neg__(self) -> "Lanes":
         return self._with(self.builder.fneg(self.value)) if self.is_float else 0 - self
+
+    def __abs__(self) -> "Lanes":
+        return self.intrinsic("fabs") if self.is_float else select(self < 0, -self, self)
+
+    def __rshift__(self, other: Any) -> "Lanes":
+        shift = self.builder.ashr if self.is_signed else self.builder.lshr
+        return self._with(shift(self.value, self.like(other).value))
 
     def like(self, other: Any) -> "Lanes":
         """A number in every lane of such a vector. A vector stays as it is."""
@@ -71,6 +80,22 @@ class Lanes:
         element = ir.IntType(self.bits) if self.is_float else real
         kind = ir.VectorType(element, self.value.type.count)
         return Lanes(self.builder, self.builder.bitcast(self.value, kind))
+
+    def as_float64(self) -> "Lanes":
+        kind = ir.VectorType(ir.DoubleType(), self.value.type.count)
+        return self._with(self.builder.fpext(self.value, kind))
+
+    def as_float32(self) -> "Lanes":
+        kind = ir.VectorType(ir.FloatType(), self.value.type.count)
+        return self._with(self.builder.fptrunc(self.value, kind))
+
+    def any(self) -> Any:
+        """Whether some lane is true, as a condition to branch on."""
+        word = ir.IntType(self.value.type.count)
+        return self.builder.icmp_unsigned("!=", self.builder.bitcast(self.value, word), word(0))
+
+    def with_sign_of(self, other: "Lanes") -> "Lanes":
+        return self.intrinsic("copysign", other)
 
     def intrinsic(self, name: str, *others: "Lanes") -> "Lanes":
         """Call one of LLVM's intrinsics on floats."""
@@ -102,3 +127,40 @@ def select(condition: Lanes, if_true: Lanes | float, if_false: Lanes | float) ->
     assert isinstance(model, Lanes)
     values = (model.like(each).value for each in (if_true, if_false))
     return model._with(model.builder.select(condition.value, *values))
+
+
+def select_rarely(condition: Lanes, if_true: Callable[[], Lanes], if_false: Lanes) -> Lanes:
+    """As `select`, but the first choice is computed only for a vector in which a lane needs it."""
+    builder, before = condition.builder, condition.builder.block
+    with builder.if_then(condition.any(), likely=False):
+        mixed, last = select(condition, if_true(), if_false), builder.block
+    merged = builder.phi(mixed.value.type)
+    merged.add_incoming(if_false.value, before)
+    merged.add_incoming(mixed.value, last)
+    return if_false._with(merged)
+
+
+def repeat_while(
+    test: Callable[..., Lanes], step: Callable[..., Sequence[Lanes]], *start: Lanes
+) -> Sequence[Lanes]:
+    """Replace the vectors by `step` of them: once, and again while `test` is true in any lane."""
+    builder, before = start[0].builder, start[0].builder.block
+    body, after = builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    current = [each._with(builder.phi(each.value.type)) for each in start]
+    following = step(*current)
+    for now, first, later in zip(current, start, following, strict=True):
+        now.value.add_incoming(first.value, before)
+        now.value.add_incoming(later.value, builder.block)
+    builder.cbranch(test(*following).any(), body, after)
+    builder.position_at_end(after)
+    return following
+
+
+def multiply_add(a: Lanes, b: Lanes | float, c: Lanes) -> Lanes:
+    """`a * b + c` in float32, without rounding the product."""
+    b = a.like(b)
+    if HAS_FUSED_MULTIPLY_ADD:
+        return a.intrinsic("fma", b, c)
+    return (a.as_float64() * b.as_float64() + c.as_float64()).as_float32()

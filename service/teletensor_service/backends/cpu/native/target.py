@@ -23,6 +23,8 @@ def _vector_unit() -> tuple[str, int, int]:
 
 
 VECTOR_UNIT, VECTOR_BYTES, VECTOR_REGISTERS = _vector_unit()
+HAS_FUSED_MULTIPLY_ADD = VECTOR_UNIT == "NEON" or "+fma" in CPU_FEATURES.split(",")
+CONVERTS_FLOAT16 = VECTOR_UNIT == "NEON" or "+f16c" in CPU_FEATURES.split(",")
 CACHE_LINE_BYTES = 64
 # A result this large would push itself out of the cache, so it is written around it. That also
 # saves reading each line before writing it.

@@ -17,20 +17,27 @@ PRIMITIVE bool scalar_eq(T a, T b) { return a == b; }
 PRIMITIVE bool scalar_ne(T a, T b) { return a != b; }
 PRIMITIVE bool scalar_lt(T a, T b) { return a < b; }
 PRIMITIVE bool scalar_le(T a, T b) { return a <= b; }
-__device__ inline bool scalar_and(bool a, bool b) { return a && b; }
-__device__ inline bool scalar_or(bool a, bool b) { return a || b; }
-__device__ inline bool scalar_xor(bool a, bool b) { return a != b; }
+// For these three, T may also be bool.
+PRIMITIVE T scalar_and(T a, T b) { return a & b; }
+PRIMITIVE T scalar_or(T a, T b) { return a | b; }
+PRIMITIVE T scalar_xor(T a, T b) { return a ^ b; }
 PRIMITIVE T scalar_select(bool condition, T a, T b) { return condition ? a : b; }
 
-PRIMITIVE T scalar_rint(T a) { return rint(a); }
-PRIMITIVE T scalar_copysign(T a, T b) { return copysign(a, b); }
-PRIMITIVE T scalar_sqrt(T a) { return sqrt(a); }
-PRIMITIVE T scalar_exp(T a) { return exp(a); }
-PRIMITIVE T scalar_log(T a) { return log(a); }
-PRIMITIVE T scalar_log1p(T a) { return log1p(a); }
-PRIMITIVE T scalar_sin(T a) { return sin(a); }
-PRIMITIVE T scalar_cos(T a) { return cos(a); }
-PRIMITIVE T scalar_tanh(T a) { return tanh(a); }
+PRIMITIVE T scalar_shift_left(T a, T b) { return uint64(b) < 64 ? T(uint64(a) << b) : 0; }
+PRIMITIVE T scalar_shift_right(T a, T b) { return uint64(b) < 64 ? a >> b : a >> 63 >> 1; }
+
+// CUDA's math library has these under the same names.
+#define OF_ONE(NAME) PRIMITIVE T scalar_##NAME(T a) { return NAME(a); }
+#define OF_TWO(NAME) PRIMITIVE T scalar_##NAME(T a, T b) { return NAME(a, b); }
+OF_ONE(floor) OF_ONE(trunc) OF_ONE(sqrt) OF_ONE(erf) OF_ONE(erfc) OF_ONE(erfinv)
+OF_ONE(exp) OF_ONE(exp2) OF_ONE(expm1) OF_ONE(log) OF_ONE(log2) OF_ONE(log10) OF_ONE(log1p)
+OF_ONE(sin) OF_ONE(cos) OF_ONE(tan) OF_ONE(asin) OF_ONE(acos) OF_ONE(atan)
+OF_ONE(sinh) OF_ONE(cosh) OF_ONE(tanh) OF_ONE(asinh) OF_ONE(acosh) OF_ONE(atanh)
+OF_TWO(copysign) OF_TWO(atan2) OF_TWO(hypot)
+#undef OF_ONE
+#undef OF_TWO
+
+PRIMITIVE T scalar_round(T a) { return rint(a); }
 // The usual form, with 1 + erf, would cancel far below zero.
 PRIMITIVE T scalar_normal_cdf(T a) { return T(0.5) * erfc(a * T(-0.7071067811865476)); }
 
