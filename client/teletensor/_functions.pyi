@@ -13,7 +13,11 @@ from .spec.value import DTypeLike, Operand
 
 __all__ = [
     "abs",
+    "acos",
+    "acosh",
     "add",
+    "addcdiv",
+    "addcmul",
     "addmm",
     "addmv",
     "alpha_dropout",
@@ -24,6 +28,11 @@ __all__ = [
     "argmin",
     "argsort",
     "as_strided",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
     "atleast_1d",
     "atleast_2d",
     "atleast_3d",
@@ -32,13 +41,23 @@ __all__ = [
     "bernoulli",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "bitwise_and",
+    "bitwise_left_shift",
+    "bitwise_not",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
     "bmm",
     "broadcast_tensors",
     "broadcast_to",
     "cat",
+    "ceil",
+    "celu",
     "chunk",
     "clamp",
     "clamp_",
+    "clamp_max",
+    "clamp_min",
     "clone",
     "column_stack",
     "concat",
@@ -48,10 +67,13 @@ __all__ = [
     "conv_transpose1d",
     "copy",
     "copy_",
+    "copysign",
     "cos",
+    "cosh",
     "cross",
     "cross_entropy",
     "cumsum",
+    "deg2rad",
     "detach",
     "diag",
     "diag_embed",
@@ -66,26 +88,45 @@ __all__ = [
     "dsplit",
     "dstack",
     "einsum",
+    "elu",
     "embedding",
     "empty_like",
     "eq",
+    "erf",
+    "erfc",
+    "erfinv",
     "exp",
+    "exp2",
+    "expm1",
     "feature_alpha_dropout",
     "flatten",
     "flip",
     "fliplr",
     "flipud",
+    "float_power",
+    "floor",
+    "floor_divide",
+    "fmax",
+    "fmin",
+    "fmod",
+    "frac",
     "full_like",
     "gather",
     "ge",
     "gelu",
+    "glu",
     "group_norm",
     "gt",
+    "hardshrink",
+    "hardsigmoid",
+    "hardswish",
     "hardtanh",
     "hardtanh_",
+    "heaviside",
     "hsplit",
     "hstack",
     "huber_loss",
+    "hypot",
     "index_add",
     "index_add_",
     "index_copy",
@@ -96,18 +137,33 @@ __all__ = [
     "instance_norm",
     "is_floating_point",
     "is_tensor",
+    "isclose",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "isneginf",
+    "isposinf",
     "kl_div",
     "kron",
     "l1_loss",
     "layer_norm",
     "le",
+    "leaky_relu",
+    "lerp",
     "linear",
     "log",
+    "log10",
+    "log1p",
+    "log2",
     "log_softmax",
+    "logaddexp",
+    "logaddexp2",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logit",
+    "logsigmoid",
     "lt",
     "masked_fill",
     "matmul",
@@ -117,6 +173,7 @@ __all__ = [
     "meshgrid",
     "min",
     "minimum",
+    "mish",
     "mm",
     "moveaxis",
     "movedim",
@@ -125,6 +182,7 @@ __all__ = [
     "mul",
     "multinomial",
     "mv",
+    "nan_to_num",
     "narrow",
     "ne",
     "neg",
@@ -136,19 +194,26 @@ __all__ = [
     "outer",
     "pad",
     "permute",
+    "positive",
     "pow",
+    "prelu",
+    "rad2deg",
     "rand_like",
     "randint_like",
     "randn_like",
     "ravel",
+    "reciprocal",
     "relu",
+    "relu6",
     "remainder",
     "repeat",
     "reshape",
     "rms_norm",
     "roll",
     "rot90",
+    "round",
     "rsqrt",
+    "rsub",
     "scaled_dot_product_attention",
     "scatter",
     "scatter_",
@@ -156,16 +221,25 @@ __all__ = [
     "scatter_add_",
     "scatter_reduce",
     "select",
+    "selu",
     "sigmoid",
+    "sign",
+    "signbit",
     "silu",
     "sin",
+    "sinc",
+    "sinh",
     "smooth_l1_loss",
     "softmax",
+    "softmin",
     "softplus",
+    "softshrink",
+    "softsign",
     "sort",
     "split",
     "split_with_sizes",
     "sqrt",
+    "square",
     "squeeze",
     "stack",
     "sub",
@@ -173,21 +247,26 @@ __all__ = [
     "swapaxes",
     "swapdims",
     "t",
+    "tan",
     "tanh",
+    "tanhshrink",
     "tensor_split",
     "tensordot",
+    "threshold",
     "tile",
     "to_dtype",
     "trace",
     "transpose",
     "tril",
     "triu",
+    "trunc",
     "unbind",
     "unflatten",
     "unsqueeze",
     "vsplit",
     "vstack",
     "where",
+    "xlogy",
     "zeros_like",
 ]
 
@@ -250,8 +329,34 @@ zeros_like = Tensor.zeros_like
 def abs(input: Operand, *, device: str | None = None) -> Tensor:
     """The magnitude of each element."""
 
+def acos(input: Operand, *, device: str | None = None) -> Tensor:
+    """The inverse of `cos`, from 0 to pi."""
+
+def acosh(input: Operand, *, device: str | None = None) -> Tensor:
+    """The inverse of `cosh` that is not negative."""
+
 def add(input: Operand, other: Operand, alpha: float = 1, *, device: str | None = None) -> Tensor:
     """`input + alpha * other`."""
+
+def addcdiv(
+    input: Operand,
+    tensor1: Operand,
+    tensor2: Operand,
+    value: float = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input + value * tensor1 / tensor2`, for floats."""
+
+def addcmul(
+    input: Operand,
+    tensor1: Operand,
+    tensor2: Operand,
+    value: float = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
 
 def addmm(
     input: Operand,
@@ -330,6 +435,21 @@ def argsort(
 ) -> Tensor:
     """The indices that put `input` in order along `dim`, as for `sort`."""
 
+def asin(input: Operand, *, device: str | None = None) -> Tensor:
+    """The inverse of `sin`, from -pi / 2 to pi / 2."""
+
+def asinh(input: Operand, *, device: str | None = None) -> Tensor:
+    """The inverse of `sinh`."""
+
+def atan(input: Operand, *, device: str | None = None) -> Tensor:
+    """The inverse of `tan`, from -pi / 2 to pi / 2."""
+
+def atan2(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """The angle of the point whose y is `input` and whose x is `other`, from -pi to pi."""
+
+def atanh(input: Operand, *, device: str | None = None) -> Tensor:
+    """The inverse of `tanh`."""
+
 def baddbmm(
     input: Operand,
     batch1: Operand,
@@ -376,11 +496,35 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the `target` term."""
 
+def bitwise_and(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """`input & other`, for integers and bools."""
+
+def bitwise_left_shift(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """`input << other`, for integers. A negative `other` shifts all the bits out."""
+
+def bitwise_not(input: Operand, *, device: str | None = None) -> Tensor:
+    """`~input`: every bit of an integer inverted, or a bool's opposite."""
+
+def bitwise_or(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """`input | other`, for integers and bools."""
+
+def bitwise_right_shift(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """`input >> other`, for integers. The sign stays. A negative `other` shifts all bits out."""
+
+def bitwise_xor(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """`input ^ other`, for integers and bools."""
+
 def bmm(input: Operand, mat2: Operand, *, device: str | None = None) -> Tensor:
     """`matmul` of two batches of as many matrices."""
 
 def cat(tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Tensor:
     """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
+
+def ceil(input: Operand, *, device: str | None = None) -> Tensor:
+    """Each element rounded up to a whole number."""
+
+def celu(input: Operand, alpha: float = 1.0, *, device: str | None = None) -> Tensor:
+    """`input` above zero, else `alpha * (exp(input / alpha) - 1)`."""
 
 def clamp(
     input: Operand,
@@ -399,6 +543,12 @@ def clamp_(
     device: str | None = None,
 ) -> Tensor:
     """`clamp`, written through the layout of `input`, whose shape and dtype stay."""
+
+def clamp_max(input: Operand, max: Operand, *, device: str | None = None) -> Tensor:
+    """As `minimum`, but where the two are equal, the whole gradient goes to `input`."""
+
+def clamp_min(input: Operand, min: Operand, *, device: str | None = None) -> Tensor:
+    """As `maximum`, but where the two are equal, the whole gradient goes to `input`."""
 
 def column_stack(tensors: Sequence[Operand], *, device: str | None = None) -> Tensor:
     """`cat` along the second dimension. A vector is a column."""
@@ -449,8 +599,14 @@ def copy(input: Operand, *, device: str | None = None) -> Tensor:
 def copy_(input: Operand, src: Operand, *, device: str | None = None) -> Tensor:
     """Write `src` through the layout of `input`, leaving the rest of its buffer alone."""
 
+def copysign(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """The magnitude of `input`, with the sign of `other`."""
+
 def cos(input: Operand, *, device: str | None = None) -> Tensor:
     """The cosine of each element, in radians."""
+
+def cosh(input: Operand, *, device: str | None = None) -> Tensor:
+    """The hyperbolic cosine of each element."""
 
 def cross(
     input: Operand,
@@ -484,6 +640,9 @@ def cumsum(
 ) -> Tensor:
     """For each element, the sum of it and all before it along `dim`. Dtypes are as for `sum`."""
 
+def deg2rad(input: Operand, *, device: str | None = None) -> Tensor:
+    """Degrees as radians."""
+
 def diag(input: Operand, diagonal: int = 0, *, device: str | None = None) -> Tensor:
     """A matrix's diagonal, or the matrix that has a vector as its diagonal."""
 
@@ -515,14 +674,32 @@ def dot(input: Operand, tensor: Operand, *, device: str | None = None) -> Tensor
 def dstack(tensors: Sequence[Operand], *, device: str | None = None) -> Tensor:
     """`cat` along the third dimension, which vectors and matrices are given."""
 
+def elu(input: Operand, alpha: float = 1.0, *, device: str | None = None) -> Tensor:
+    """`input` above zero, else `alpha * (exp(input) - 1)`."""
+
 def embedding(ids: Operand, table: Operand, *, device: str | None = None) -> Tensor:
     """Look up one row of `table` for each id, giving `ids.shape + [hidden]`."""
 
 def eq(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """Whether `input` equals `other`."""
 
+def erf(input: Operand, *, device: str | None = None) -> Tensor:
+    """The error function of each element."""
+
+def erfc(input: Operand, *, device: str | None = None) -> Tensor:
+    """`1 - erf(input)`, which keeps its accuracy far above zero."""
+
+def erfinv(input: Operand, *, device: str | None = None) -> Tensor:
+    """The inverse of `erf`."""
+
 def exp(input: Operand, *, device: str | None = None) -> Tensor:
     """e to the power of each element."""
+
+def exp2(input: Operand, *, device: str | None = None) -> Tensor:
+    """2 to the power of each element."""
+
+def expm1(input: Operand, *, device: str | None = None) -> Tensor:
+    """`exp(input) - 1`, which keeps its accuracy near zero."""
 
 def flip(input: Operand, dims: int | Sequence[int], *, device: str | None = None) -> Tensor:
     """A copy with these dimensions reversed. `input[::-1]` is the same as a view."""
@@ -533,6 +710,27 @@ def fliplr(input: Operand, *, device: str | None = None) -> Tensor:
 def flipud(input: Operand, *, device: str | None = None) -> Tensor:
     """`flip` of the first dimension."""
 
+def float_power(input: Operand, exponent: Operand, *, device: str | None = None) -> Tensor:
+    """`pow` in float64, whatever the operands' dtypes."""
+
+def floor(input: Operand, *, device: str | None = None) -> Tensor:
+    """Each element rounded down to a whole number."""
+
+def floor_divide(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """`div` with `rounding_mode="floor"`."""
+
+def fmax(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """The greater of `input` and `other`. NaN in just one of them is passed over."""
+
+def fmin(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """The lesser of `input` and `other`. NaN in just one of them is passed over."""
+
+def fmod(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """What division toward zero leaves, with the sign of `input`."""
+
+def frac(input: Operand, *, device: str | None = None) -> Tensor:
+    """`input - trunc(input)`."""
+
 def gather(input: Operand, dim: int, index: Operand, *, device: str | None = None) -> Tensor:
     """For each element of `index`, that of `input` at the same place but along `dim`."""
 
@@ -541,6 +739,9 @@ def ge(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
 
 def gelu(input: Operand, approximate: str = "none", *, device: str | None = None) -> Tensor:
     """`input` times the normal distribution's CDF, or with `"tanh"` its usual approximation."""
+
+def glu(input: Operand, dim: int = -1, *, device: str | None = None) -> Tensor:
+    """The first half of `input` along `dim`, times the sigmoid of the second half."""
 
 def group_norm(
     input: Operand,
@@ -555,6 +756,15 @@ def group_norm(
 
 def gt(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """Whether `input` is greater than `other`."""
+
+def hardshrink(input: Operand, lambd: float = 0.5, *, device: str | None = None) -> Tensor:
+    """Zero in place of each element whose magnitude is at most `lambd`."""
+
+def hardsigmoid(input: Operand, *, device: str | None = None) -> Tensor:
+    """`relu6(input + 3) / 6`."""
+
+def hardswish(input: Operand, *, device: str | None = None) -> Tensor:
+    """`input * hardsigmoid(input)`."""
 
 def hardtanh(
     input: Operand,
@@ -574,6 +784,9 @@ def hardtanh_(
 ) -> Tensor:
     """`hardtanh`, written through the layout of `input`."""
 
+def heaviside(input: Operand, values: Operand, *, device: str | None = None) -> Tensor:
+    """1 where `input` is positive, `values` where it is zero, and 0 elsewhere."""
+
 def hstack(tensors: Sequence[Operand], *, device: str | None = None) -> Tensor:
     """`cat` along the second dimension, or along the only one."""
 
@@ -586,6 +799,9 @@ def huber_loss(
     device: str | None = None,
 ) -> Tensor:
     """Half the squared difference up to `delta`, and linear beyond; reduced as in `mse_loss`."""
+
+def hypot(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """`sqrt(input ** 2 + other ** 2)`, for floats, without overflow on the way."""
 
 def index_add(
     input: Operand,
@@ -647,6 +863,32 @@ def index_select(input: Operand, dim: int, index: Operand, *, device: str | None
 def inner(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The `dot` of each row of `input` with each row of `other`, along their last dimensions."""
 
+def isclose(
+    input: Operand,
+    other: Operand,
+    rtol: float = 1e-05,
+    atol: float = 1e-08,
+    equal_nan: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Whether `abs(input - other) <= atol + rtol * abs(other)`."""
+
+def isfinite(input: Operand, *, device: str | None = None) -> Tensor:
+    """Whether each element is neither infinite nor NaN."""
+
+def isinf(input: Operand, *, device: str | None = None) -> Tensor:
+    """Whether each element is infinite."""
+
+def isnan(input: Operand, *, device: str | None = None) -> Tensor:
+    """Whether each element is NaN."""
+
+def isneginf(input: Operand, *, device: str | None = None) -> Tensor:
+    """Whether each element is minus infinity."""
+
+def isposinf(input: Operand, *, device: str | None = None) -> Tensor:
+    """Whether each element is plus infinity."""
+
 def kl_div(
     input: Operand,
     target: Operand,
@@ -687,6 +929,17 @@ def layer_norm(
 def le(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """Whether `input` is at most `other`."""
 
+def leaky_relu(
+    input: Operand,
+    negative_slope: float = 0.01,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input` above zero, else `negative_slope * input`."""
+
+def lerp(input: Operand, end: Operand, weight: Operand, *, device: str | None = None) -> Tensor:
+    """`input + weight * (end - input)`, for floats. A weight of 1 gives exactly `end`."""
+
 def linear(
     input: Operand,
     weight: Operand,
@@ -699,6 +952,15 @@ def linear(
 def log(input: Operand, *, device: str | None = None) -> Tensor:
     """The natural logarithm of each element."""
 
+def log10(input: Operand, *, device: str | None = None) -> Tensor:
+    """The logarithm of each element, to base 10."""
+
+def log1p(input: Operand, *, device: str | None = None) -> Tensor:
+    """`log(1 + input)`, which keeps its accuracy near zero."""
+
+def log2(input: Operand, *, device: str | None = None) -> Tensor:
+    """The logarithm of each element, to base 2."""
+
 def log_softmax(
     input: Operand,
     dim: int,
@@ -707,6 +969,12 @@ def log_softmax(
     device: str | None = None,
 ) -> Tensor:
     """The logarithm of `softmax`, without its underflow."""
+
+def logaddexp(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """`log(exp(input) + exp(other))`, for floats, without overflow."""
+
+def logaddexp2(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """`log2(exp2(input) + exp2(other))`, for floats, without overflow."""
 
 def logical_and(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """Whether neither `input` nor `other` is zero."""
@@ -719,6 +987,12 @@ def logical_or(input: Operand, other: Operand, *, device: str | None = None) -> 
 
 def logical_xor(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """Whether just one of `input` and `other` is zero."""
+
+def logit(input: Operand, eps: float | None = None, *, device: str | None = None) -> Tensor:
+    """`log(input / (1 - input))`. With `eps`, `input` is first limited to `[eps, 1 - eps]`."""
+
+def logsigmoid(input: Operand, *, device: str | None = None) -> Tensor:
+    """`log(sigmoid(input))`, without overflow."""
 
 def lt(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """Whether `input` is less than `other`."""
@@ -797,6 +1071,9 @@ def min(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
 def minimum(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The lesser of `input` and `other`. NaN in either gives NaN."""
 
+def mish(input: Operand, *, device: str | None = None) -> Tensor:
+    """`input * tanh(softplus(input))`."""
+
 def mm(input: Operand, mat2: Operand, *, device: str | None = None) -> Tensor:
     """`matmul` of two matrices."""
 
@@ -830,6 +1107,16 @@ def multinomial(
 
 def mv(input: Operand, vec: Operand, *, device: str | None = None) -> Tensor:
     """`matmul` of a matrix and a vector."""
+
+def nan_to_num(
+    input: Operand,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Replace NaN and the infinities; those by default with the dtype's greatest and least."""
 
 def ne(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """Whether `input` differs from `other`, as NaN always does."""
@@ -877,11 +1164,26 @@ def pad(
 ) -> Tensor:
     """Add elements before and after some dimensions, or remove them (negative amounts)."""
 
+def positive(input: Operand, *, device: str | None = None) -> Tensor:
+    """Each element as it is."""
+
 def pow(input: Operand, exponent: Operand, *, device: str | None = None) -> Tensor:
     """`input` to the power of `exponent`."""
 
+def prelu(input: Operand, weight: Operand, *, device: str | None = None) -> Tensor:
+    """`leaky_relu` whose slope is `weight`: one for all, or one for each channel of dimension 1."""
+
+def rad2deg(input: Operand, *, device: str | None = None) -> Tensor:
+    """Radians as degrees."""
+
+def reciprocal(input: Operand, *, device: str | None = None) -> Tensor:
+    """One over each element."""
+
 def relu(input: Operand, *, device: str | None = None) -> Tensor:
     """Zero in place of each negative element."""
+
+def relu6(input: Operand, *, device: str | None = None) -> Tensor:
+    """Each element limited to `[0, 6]`."""
 
 def remainder(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """What floor division leaves, with the sign of `other`."""
@@ -917,8 +1219,14 @@ def rot90(
 ) -> Tensor:
     """`input`, turned `k` quarter turns from the first of `dims` toward the second."""
 
+def round(input: Operand, decimals: int = 0, *, device: str | None = None) -> Tensor:
+    """Each element rounded to `decimals` places, with ties going to the even digit."""
+
 def rsqrt(input: Operand, *, device: str | None = None) -> Tensor:
     """One over the square root of each element."""
+
+def rsub(input: Operand, other: Operand, alpha: float = 1, *, device: str | None = None) -> Tensor:
+    """`other - alpha * input`."""
 
 def scaled_dot_product_attention(
     query: Operand,
@@ -989,14 +1297,29 @@ def scatter_reduce(
 ) -> Tensor:
     """As `scatter`, but all the elements that reach one place are reduced."""
 
+def selu(input: Operand, *, device: str | None = None) -> Tensor:
+    """About `1.0507 * elu(input, 1.6733)`, which keeps a mean of 0 and a variance of 1."""
+
 def sigmoid(input: Operand, *, device: str | None = None) -> Tensor:
     """`1 / (1 + exp(-input))`."""
+
+def sign(input: Operand, *, device: str | None = None) -> Tensor:
+    """1 for a positive element, -1 for a negative one, and 0 for zero or NaN."""
+
+def signbit(input: Operand, *, device: str | None = None) -> Tensor:
+    """Whether each element has a minus sign, as -0.0 does."""
 
 def silu(input: Operand, *, device: str | None = None) -> Tensor:
     """`input * sigmoid(input)`."""
 
 def sin(input: Operand, *, device: str | None = None) -> Tensor:
     """The sine of each element, in radians."""
+
+def sinc(input: Operand, *, device: str | None = None) -> Tensor:
+    """`sin(pi * input) / (pi * input)`, and 1 at zero."""
+
+def sinh(input: Operand, *, device: str | None = None) -> Tensor:
+    """The hyperbolic sine of each element."""
 
 def smooth_l1_loss(
     input: Operand,
@@ -1019,6 +1342,15 @@ def softmax(
 ) -> Tensor:
     """`exp(input)`, scaled to add up to 1 along `dim`, after a cast to `dtype`."""
 
+def softmin(
+    input: Operand,
+    dim: int,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`softmax` of `-input`."""
+
 def softplus(
     input: Operand,
     beta: float = 1.0,
@@ -1027,6 +1359,12 @@ def softplus(
     device: str | None = None,
 ) -> Tensor:
     """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above `threshold`."""
+
+def softshrink(input: Operand, lambd: float = 0.5, *, device: str | None = None) -> Tensor:
+    """Each element moved toward zero by `lambd`, but not past it."""
+
+def softsign(input: Operand, *, device: str | None = None) -> Tensor:
+    """`input / (1 + abs(input))`."""
 
 def sort(
     input: Operand,
@@ -1040,6 +1378,9 @@ def sort(
 
 def sqrt(input: Operand, *, device: str | None = None) -> Tensor:
     """The square root of each element."""
+
+def square(input: Operand, *, device: str | None = None) -> Tensor:
+    """Each element times itself."""
 
 def stack(tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Tensor:
     """Tensors of one shape, side by side along a new dimension `dim`. Dtypes promote."""
@@ -1057,8 +1398,23 @@ def sum(
 ) -> Tensor:
     """The sum over `dim`, which is one dimension, several, or by default all."""
 
+def tan(input: Operand, *, device: str | None = None) -> Tensor:
+    """The tangent of each element, in radians."""
+
 def tanh(input: Operand, *, device: str | None = None) -> Tensor:
     """The hyperbolic tangent of each element."""
+
+def tanhshrink(input: Operand, *, device: str | None = None) -> Tensor:
+    """`input - tanh(input)`."""
+
+def threshold(
+    input: Operand,
+    threshold: float,
+    value: float,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`value` in place of each element that is at most `threshold`."""
 
 def tile(input: Operand, dims: int | Sequence[int], *, device: str | None = None) -> Tensor:
     """As `repeat`, but the counts that are left out in front are 1."""
@@ -1075,6 +1431,9 @@ def tril(input: Operand, diagonal: int = 0, *, device: str | None = None) -> Ten
 def triu(input: Operand, diagonal: int = 0, *, device: str | None = None) -> Tensor:
     """As `tril`, but with zeros below the diagonal."""
 
+def trunc(input: Operand, *, device: str | None = None) -> Tensor:
+    """Each element rounded toward zero."""
+
 def vstack(tensors: Sequence[Operand], *, device: str | None = None) -> Tensor:
     """`cat` along the first dimension. A vector is a row."""
 
@@ -1087,10 +1446,21 @@ def where(
 ) -> Tensor:
     """`input` where `condition` is true, else `other`."""
 
+def xlogy(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
+    """`input * log(other)`, or 0 where `input` is 0 and `other` is not NaN."""
+
 class Ops(HasClientState[Driver]):
     @blocking_or_async
     def abs(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The magnitude of each element."""
+
+    @blocking_or_async
+    def acos(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The inverse of `cos`, from 0 to pi."""
+
+    @blocking_or_async
+    def acosh(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The inverse of `cosh` that is not negative."""
 
     @blocking_or_async
     def add(
@@ -1102,6 +1472,30 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`input + alpha * other`."""
+
+    @blocking_or_async
+    def addcdiv(
+        self,
+        input: Operand,
+        tensor1: Operand,
+        tensor2: Operand,
+        value: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input + value * tensor1 / tensor2`, for floats."""
+
+    @blocking_or_async
+    def addcmul(
+        self,
+        input: Operand,
+        tensor1: Operand,
+        tensor2: Operand,
+        value: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input + value * tensor1 * tensor2`."""
 
     @blocking_or_async
     def addmm(
@@ -1221,6 +1615,26 @@ class Ops(HasClientState[Driver]):
         """The indices that put `input` in order along `dim`, as for `sort`."""
 
     @blocking_or_async
+    def asin(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The inverse of `sin`, from -pi / 2 to pi / 2."""
+
+    @blocking_or_async
+    def asinh(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The inverse of `sinh`."""
+
+    @blocking_or_async
+    def atan(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The inverse of `tan`, from -pi / 2 to pi / 2."""
+
+    @blocking_or_async
+    def atan2(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """The angle of the point whose y is `input` and whose x is `other`, from -pi to pi."""
+
+    @blocking_or_async
+    def atanh(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The inverse of `tanh`."""
+
+    @blocking_or_async
     def baddbmm(
         self,
         input: Operand,
@@ -1303,6 +1717,61 @@ class Ops(HasClientState[Driver]):
         """`binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the `target` term."""
 
     @blocking_or_async
+    def bitwise_and(
+        self,
+        input: Operand,
+        other: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input & other`, for integers and bools."""
+
+    @blocking_or_async
+    def bitwise_left_shift(
+        self,
+        input: Operand,
+        other: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input << other`, for integers. A negative `other` shifts all the bits out."""
+
+    @blocking_or_async
+    def bitwise_not(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`~input`: every bit of an integer inverted, or a bool's opposite."""
+
+    @blocking_or_async
+    def bitwise_or(
+        self,
+        input: Operand,
+        other: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input | other`, for integers and bools."""
+
+    @blocking_or_async
+    def bitwise_right_shift(
+        self,
+        input: Operand,
+        other: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input >> other`, for integers. The sign stays. A negative `other` shifts all bits
+        out."""
+
+    @blocking_or_async
+    def bitwise_xor(
+        self,
+        input: Operand,
+        other: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input ^ other`, for integers and bools."""
+
+    @blocking_or_async
     def blackman_window(
         self,
         window_length: int,
@@ -1328,6 +1797,14 @@ class Ops(HasClientState[Driver]):
         """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
 
     @blocking_or_async
+    def ceil(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Each element rounded up to a whole number."""
+
+    @blocking_or_async
+    def celu(self, input: Operand, alpha: float = 1.0, *, device: str | None = None) -> Task[Array]:
+        """`input` above zero, else `alpha * (exp(input / alpha) - 1)`."""
+
+    @blocking_or_async
     def clamp(
         self,
         input: Operand,
@@ -1348,6 +1825,14 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`clamp`, written through the layout of `input`, whose shape and dtype stay."""
+
+    @blocking_or_async
+    def clamp_max(self, input: Operand, max: Operand, *, device: str | None = None) -> Task[Array]:
+        """As `minimum`, but where the two are equal, the whole gradient goes to `input`."""
+
+    @blocking_or_async
+    def clamp_min(self, input: Operand, min: Operand, *, device: str | None = None) -> Task[Array]:
+        """As `maximum`, but where the two are equal, the whole gradient goes to `input`."""
 
     @blocking_or_async
     def column_stack(self, tensors: Sequence[Operand], *, device: str | None = None) -> Task[Array]:
@@ -1408,8 +1893,16 @@ class Ops(HasClientState[Driver]):
         """Write `src` through the layout of `input`, leaving the rest of its buffer alone."""
 
     @blocking_or_async
+    def copysign(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """The magnitude of `input`, with the sign of `other`."""
+
+    @blocking_or_async
     def cos(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The cosine of each element, in radians."""
+
+    @blocking_or_async
+    def cosh(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The hyperbolic cosine of each element."""
 
     @blocking_or_async
     def cross(
@@ -1449,6 +1942,10 @@ class Ops(HasClientState[Driver]):
     ) -> Task[Array]:
         """For each element, the sum of it and all before it along `dim`. Dtypes are as for
         `sum`."""
+
+    @blocking_or_async
+    def deg2rad(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Degrees as radians."""
 
     @blocking_or_async
     def diag(self, input: Operand, diagonal: int = 0, *, device: str | None = None) -> Task[Array]:
@@ -1554,6 +2051,10 @@ class Ops(HasClientState[Driver]):
         """The sum of products that the subscripts describe, as in `"bij,bjk->bik"`."""
 
     @blocking_or_async
+    def elu(self, input: Operand, alpha: float = 1.0, *, device: str | None = None) -> Task[Array]:
+        """`input` above zero, else `alpha * (exp(input) - 1)`."""
+
+    @blocking_or_async
     def embedding(self, ids: Operand, table: Operand, *, device: str | None = None) -> Task[Array]:
         """Look up one row of `table` for each id, giving `ids.shape + [hidden]`."""
 
@@ -1562,8 +2063,28 @@ class Ops(HasClientState[Driver]):
         """Whether `input` equals `other`."""
 
     @blocking_or_async
+    def erf(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The error function of each element."""
+
+    @blocking_or_async
+    def erfc(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`1 - erf(input)`, which keeps its accuracy far above zero."""
+
+    @blocking_or_async
+    def erfinv(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The inverse of `erf`."""
+
+    @blocking_or_async
     def exp(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """e to the power of each element."""
+
+    @blocking_or_async
+    def exp2(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """2 to the power of each element."""
+
+    @blocking_or_async
+    def expm1(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`exp(input) - 1`, which keeps its accuracy near zero."""
 
     @blocking_or_async
     def eye(
@@ -1608,6 +2129,46 @@ class Ops(HasClientState[Driver]):
         """`flip` of the first dimension."""
 
     @blocking_or_async
+    def float_power(
+        self,
+        input: Operand,
+        exponent: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`pow` in float64, whatever the operands' dtypes."""
+
+    @blocking_or_async
+    def floor(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Each element rounded down to a whole number."""
+
+    @blocking_or_async
+    def floor_divide(
+        self,
+        input: Operand,
+        other: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`div` with `rounding_mode="floor"`."""
+
+    @blocking_or_async
+    def fmax(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """The greater of `input` and `other`. NaN in just one of them is passed over."""
+
+    @blocking_or_async
+    def fmin(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """The lesser of `input` and `other`. NaN in just one of them is passed over."""
+
+    @blocking_or_async
+    def fmod(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """What division toward zero leaves, with the sign of `input`."""
+
+    @blocking_or_async
+    def frac(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`input - trunc(input)`."""
+
+    @blocking_or_async
     def full(
         self,
         size: int | Sequence[int],
@@ -1642,6 +2203,10 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`input` times the normal distribution's CDF, or with `"tanh"` its usual approximation."""
+
+    @blocking_or_async
+    def glu(self, input: Operand, dim: int = -1, *, device: str | None = None) -> Task[Array]:
+        """The first half of `input` along `dim`, times the sigmoid of the second half."""
 
     @blocking_or_async
     def group_norm(
@@ -1686,6 +2251,24 @@ class Ops(HasClientState[Driver]):
         """One period of a cosine, raised to run from 0 to 1 and back."""
 
     @blocking_or_async
+    def hardshrink(
+        self,
+        input: Operand,
+        lambd: float = 0.5,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Zero in place of each element whose magnitude is at most `lambd`."""
+
+    @blocking_or_async
+    def hardsigmoid(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`relu6(input + 3) / 6`."""
+
+    @blocking_or_async
+    def hardswish(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`input * hardsigmoid(input)`."""
+
+    @blocking_or_async
     def hardtanh(
         self,
         input: Operand,
@@ -1708,6 +2291,16 @@ class Ops(HasClientState[Driver]):
         """`hardtanh`, written through the layout of `input`."""
 
     @blocking_or_async
+    def heaviside(
+        self,
+        input: Operand,
+        values: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """1 where `input` is positive, `values` where it is zero, and 0 elsewhere."""
+
+    @blocking_or_async
     def hstack(self, tensors: Sequence[Operand], *, device: str | None = None) -> Task[Array]:
         """`cat` along the second dimension, or along the only one."""
 
@@ -1723,6 +2316,10 @@ class Ops(HasClientState[Driver]):
     ) -> Task[Array]:
         """Half the squared difference up to `delta`, and linear beyond; reduced as in
         `mse_loss`."""
+
+    @blocking_or_async
+    def hypot(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """`sqrt(input ** 2 + other ** 2)`, for floats, without overflow on the way."""
 
     @blocking_or_async
     def index_add(
@@ -1822,6 +2419,39 @@ class Ops(HasClientState[Driver]):
         """As `batch_norm`, but with `use_input_stats`, by those of each channel of each sample."""
 
     @blocking_or_async
+    def isclose(
+        self,
+        input: Operand,
+        other: Operand,
+        rtol: float = 1e-05,
+        atol: float = 1e-08,
+        equal_nan: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Whether `abs(input - other) <= atol + rtol * abs(other)`."""
+
+    @blocking_or_async
+    def isfinite(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether each element is neither infinite nor NaN."""
+
+    @blocking_or_async
+    def isinf(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether each element is infinite."""
+
+    @blocking_or_async
+    def isnan(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether each element is NaN."""
+
+    @blocking_or_async
+    def isneginf(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether each element is minus infinity."""
+
+    @blocking_or_async
+    def isposinf(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether each element is plus infinity."""
+
+    @blocking_or_async
     def kaiser_window(
         self,
         window_length: int,
@@ -1883,6 +2513,27 @@ class Ops(HasClientState[Driver]):
         """Whether `input` is at most `other`."""
 
     @blocking_or_async
+    def leaky_relu(
+        self,
+        input: Operand,
+        negative_slope: float = 0.01,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input` above zero, else `negative_slope * input`."""
+
+    @blocking_or_async
+    def lerp(
+        self,
+        input: Operand,
+        end: Operand,
+        weight: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input + weight * (end - input)`, for floats. A weight of 1 gives exactly `end`."""
+
+    @blocking_or_async
     def linear(
         self,
         input: Operand,
@@ -1910,6 +2561,18 @@ class Ops(HasClientState[Driver]):
         """The natural logarithm of each element."""
 
     @blocking_or_async
+    def log10(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The logarithm of each element, to base 10."""
+
+    @blocking_or_async
+    def log1p(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`log(1 + input)`, which keeps its accuracy near zero."""
+
+    @blocking_or_async
+    def log2(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The logarithm of each element, to base 2."""
+
+    @blocking_or_async
     def log_softmax(
         self,
         input: Operand,
@@ -1919,6 +2582,26 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """The logarithm of `softmax`, without its underflow."""
+
+    @blocking_or_async
+    def logaddexp(
+        self,
+        input: Operand,
+        other: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`log(exp(input) + exp(other))`, for floats, without overflow."""
+
+    @blocking_or_async
+    def logaddexp2(
+        self,
+        input: Operand,
+        other: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`log2(exp2(input) + exp2(other))`, for floats, without overflow."""
 
     @blocking_or_async
     def logical_and(
@@ -1953,6 +2636,20 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """Whether just one of `input` and `other` is zero."""
+
+    @blocking_or_async
+    def logit(
+        self,
+        input: Operand,
+        eps: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`log(input / (1 - input))`. With `eps`, `input` is first limited to `[eps, 1 - eps]`."""
+
+    @blocking_or_async
+    def logsigmoid(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`log(sigmoid(input))`, without overflow."""
 
     @blocking_or_async
     def logspace(
@@ -2015,6 +2712,10 @@ class Ops(HasClientState[Driver]):
         """The lesser of `input` and `other`. NaN in either gives NaN."""
 
     @blocking_or_async
+    def mish(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`input * tanh(softplus(input))`."""
+
+    @blocking_or_async
     def mm(self, input: Operand, mat2: Operand, *, device: str | None = None) -> Task[Array]:
         """`matmul` of two matrices."""
 
@@ -2055,6 +2756,18 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def mv(self, input: Operand, vec: Operand, *, device: str | None = None) -> Task[Array]:
         """`matmul` of a matrix and a vector."""
+
+    @blocking_or_async
+    def nan_to_num(
+        self,
+        input: Operand,
+        nan: float = 0.0,
+        posinf: float | None = None,
+        neginf: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Replace NaN and the infinities; those by default with the dtype's greatest and least."""
 
     @blocking_or_async
     def ne(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
@@ -2119,8 +2832,21 @@ class Ops(HasClientState[Driver]):
         """Add elements before and after some dimensions, or remove them (negative amounts)."""
 
     @blocking_or_async
+    def positive(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Each element as it is."""
+
+    @blocking_or_async
     def pow(self, input: Operand, exponent: Operand, *, device: str | None = None) -> Task[Array]:
         """`input` to the power of `exponent`."""
+
+    @blocking_or_async
+    def prelu(self, input: Operand, weight: Operand, *, device: str | None = None) -> Task[Array]:
+        """`leaky_relu` whose slope is `weight`: one for all, or one for each channel of dimension
+        1."""
+
+    @blocking_or_async
+    def rad2deg(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Radians as degrees."""
 
     @blocking_or_async
     def rand(
@@ -2170,8 +2896,16 @@ class Ops(HasClientState[Driver]):
         default."""
 
     @blocking_or_async
+    def reciprocal(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """One over each element."""
+
+    @blocking_or_async
     def relu(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """Zero in place of each negative element."""
+
+    @blocking_or_async
+    def relu6(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Each element limited to `[0, 6]`."""
 
     @blocking_or_async
     def remainder(
@@ -2228,8 +2962,23 @@ class Ops(HasClientState[Driver]):
         """`input`, turned `k` quarter turns from the first of `dims` toward the second."""
 
     @blocking_or_async
+    def round(self, input: Operand, decimals: int = 0, *, device: str | None = None) -> Task[Array]:
+        """Each element rounded to `decimals` places, with ties going to the even digit."""
+
+    @blocking_or_async
     def rsqrt(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """One over the square root of each element."""
+
+    @blocking_or_async
+    def rsub(
+        self,
+        input: Operand,
+        other: Operand,
+        alpha: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`other - alpha * input`."""
 
     @blocking_or_async
     def scaled_dot_product_attention(
@@ -2314,8 +3063,20 @@ class Ops(HasClientState[Driver]):
         """As `scatter`, but all the elements that reach one place are reduced."""
 
     @blocking_or_async
+    def selu(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """About `1.0507 * elu(input, 1.6733)`, which keeps a mean of 0 and a variance of 1."""
+
+    @blocking_or_async
     def sigmoid(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """`1 / (1 + exp(-input))`."""
+
+    @blocking_or_async
+    def sign(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """1 for a positive element, -1 for a negative one, and 0 for zero or NaN."""
+
+    @blocking_or_async
+    def signbit(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether each element has a minus sign, as -0.0 does."""
 
     @blocking_or_async
     def silu(self, input: Operand, *, device: str | None = None) -> Task[Array]:
@@ -2324,6 +3085,14 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def sin(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The sine of each element, in radians."""
+
+    @blocking_or_async
+    def sinc(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`sin(pi * input) / (pi * input)`, and 1 at zero."""
+
+    @blocking_or_async
+    def sinh(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The hyperbolic sine of each element."""
 
     @blocking_or_async
     def smooth_l1_loss(
@@ -2351,6 +3120,17 @@ class Ops(HasClientState[Driver]):
         """`exp(input)`, scaled to add up to 1 along `dim`, after a cast to `dtype`."""
 
     @blocking_or_async
+    def softmin(
+        self,
+        input: Operand,
+        dim: int,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`softmax` of `-input`."""
+
+    @blocking_or_async
     def softplus(
         self,
         input: Operand,
@@ -2361,6 +3141,20 @@ class Ops(HasClientState[Driver]):
     ) -> Task[Array]:
         """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above
         `threshold`."""
+
+    @blocking_or_async
+    def softshrink(
+        self,
+        input: Operand,
+        lambd: float = 0.5,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Each element moved toward zero by `lambd`, but not past it."""
+
+    @blocking_or_async
+    def softsign(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`input / (1 + abs(input))`."""
 
     @blocking_or_async
     def sort(
@@ -2377,6 +3171,10 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def sqrt(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The square root of each element."""
+
+    @blocking_or_async
+    def square(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Each element times itself."""
 
     @blocking_or_async
     def stack(
@@ -2412,8 +3210,27 @@ class Ops(HasClientState[Driver]):
         """The sum over `dim`, which is one dimension, several, or by default all."""
 
     @blocking_or_async
+    def tan(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """The tangent of each element, in radians."""
+
+    @blocking_or_async
     def tanh(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The hyperbolic tangent of each element."""
+
+    @blocking_or_async
+    def tanhshrink(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """`input - tanh(input)`."""
+
+    @blocking_or_async
+    def threshold(
+        self,
+        input: Operand,
+        threshold: float,
+        value: float,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`value` in place of each element that is at most `threshold`."""
 
     @blocking_or_async
     def tile(
@@ -2448,6 +3265,10 @@ class Ops(HasClientState[Driver]):
         """As `tril`, but with zeros below the diagonal."""
 
     @blocking_or_async
+    def trunc(self, input: Operand, *, device: str | None = None) -> Task[Array]:
+        """Each element rounded toward zero."""
+
+    @blocking_or_async
     def vstack(self, tensors: Sequence[Operand], *, device: str | None = None) -> Task[Array]:
         """`cat` along the first dimension. A vector is a row."""
 
@@ -2461,3 +3282,7 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`input` where `condition` is true, else `other`."""
+
+    @blocking_or_async
+    def xlogy(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """`input * log(other)`, or 0 where `input` is 0 and `other` is not NaN."""

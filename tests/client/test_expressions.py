@@ -27,9 +27,9 @@ def choosing(test):
 USES = {
     **{name: (getattr(operator, name),) * 2 for name in ("add", "sub", "mul", "pow")},
     **{name: unary(name) for name in ("round", "floor", "trunc", "sqrt", "exp", "exp2", "expm1")},
-    **{name: unary(name) for name in ("log", "log2", "log10", "log1p", "sin", "cos", "tan")},
+    **{name: unary(name) for name in ("log", "log2", "log10", "log1p", "sin", "cos")},
     **{name: unary(name) for name in ("atan", "sinh", "cosh", "tanh", "asinh")},
-    **{name: unary(name, lambda a: a / 4) for name in ("asin", "acos", "atanh")},
+    **{name: unary(name, lambda a: a / 4) for name in ("tan", "asin", "acos", "atanh")},
     "acosh": unary("acosh", lambda a: a + 1),
     **{name: unary(name, lambda a: a / 4) for name in ("erf", "erfc", "erfinv")},
     **{name: (getattr(expr, name), getattr(np, name)) for name in ("atan2", "hypot")},

@@ -19,6 +19,8 @@ def floats_in(op, arguments):
 
 def is_differentiable(op):
     """It takes floats and gives floats. test_gradient_rules.py has the ops that write in place."""
+    if tt.float64 not in SAMPLES[op].dtypes:
+        return False
     arguments = next(calls_for_gradients(op))
     if op.endswith("_") or not floats_in(op, arguments):
         return False

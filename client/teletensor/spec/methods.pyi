@@ -30,8 +30,34 @@ class OpMethods:
     def abs(self, *, device: str | None = None) -> Self:
         """The magnitude of each element."""
 
+    def acos(self, *, device: str | None = None) -> Self:
+        """The inverse of `cos`, from 0 to pi."""
+
+    def acosh(self, *, device: str | None = None) -> Self:
+        """The inverse of `cosh` that is not negative."""
+
     def add(self, other: Operand, alpha: float = 1, *, device: str | None = None) -> Self:
         """`input + alpha * other`."""
+
+    def addcdiv(
+        self,
+        tensor1: Operand,
+        tensor2: Operand,
+        value: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input + value * tensor1 / tensor2`, for floats."""
+
+    def addcmul(
+        self,
+        tensor1: Operand,
+        tensor2: Operand,
+        value: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input + value * tensor1 * tensor2`."""
 
     def addmm(
         self,
@@ -120,6 +146,21 @@ class OpMethods:
     ) -> Self:
         """The indices that put `input` in order along `dim`, as for `sort`."""
 
+    def asin(self, *, device: str | None = None) -> Self:
+        """The inverse of `sin`, from -pi / 2 to pi / 2."""
+
+    def asinh(self, *, device: str | None = None) -> Self:
+        """The inverse of `sinh`."""
+
+    def atan(self, *, device: str | None = None) -> Self:
+        """The inverse of `tan`, from -pi / 2 to pi / 2."""
+
+    def atan2(self, other: Operand, *, device: str | None = None) -> Self:
+        """The angle of the point whose y is `input` and whose x is `other`, from -pi to pi."""
+
+    def atanh(self, *, device: str | None = None) -> Self:
+        """The inverse of `tanh`."""
+
     def baddbmm(
         self,
         batch1: Operand,
@@ -181,12 +222,37 @@ class OpMethods:
     ) -> Self:
         """`binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the `target` term."""
 
+    def bitwise_and(self, other: Operand, *, device: str | None = None) -> Self:
+        """`input & other`, for integers and bools."""
+
+    def bitwise_left_shift(self, other: Operand, *, device: str | None = None) -> Self:
+        """`input << other`, for integers. A negative `other` shifts all the bits out."""
+
+    def bitwise_not(self, *, device: str | None = None) -> Self:
+        """`~input`: every bit of an integer inverted, or a bool's opposite."""
+
+    def bitwise_or(self, other: Operand, *, device: str | None = None) -> Self:
+        """`input | other`, for integers and bools."""
+
+    def bitwise_right_shift(self, other: Operand, *, device: str | None = None) -> Self:
+        """`input >> other`, for integers. The sign stays. A negative `other` shifts all bits
+        out."""
+
+    def bitwise_xor(self, other: Operand, *, device: str | None = None) -> Self:
+        """`input ^ other`, for integers and bools."""
+
     def bmm(self, mat2: Operand, *, device: str | None = None) -> Self:
         """`matmul` of two batches of as many matrices."""
 
     @classmethod
     def cat(cls, tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Self:
         """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
+
+    def ceil(self, *, device: str | None = None) -> Self:
+        """Each element rounded up to a whole number."""
+
+    def celu(self, alpha: float = 1.0, *, device: str | None = None) -> Self:
+        """`input` above zero, else `alpha * (exp(input / alpha) - 1)`."""
 
     def clamp(
         self,
@@ -205,6 +271,12 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """`clamp`, written through the layout of `input`, whose shape and dtype stay."""
+
+    def clamp_max(self, max: Operand, *, device: str | None = None) -> Self:
+        """As `minimum`, but where the two are equal, the whole gradient goes to `input`."""
+
+    def clamp_min(self, min: Operand, *, device: str | None = None) -> Self:
+        """As `maximum`, but where the two are equal, the whole gradient goes to `input`."""
 
     @classmethod
     def column_stack(cls, tensors: Sequence[Operand], *, device: str | None = None) -> Self:
@@ -256,8 +328,14 @@ class OpMethods:
     def copy_(self, src: Operand, *, device: str | None = None) -> Self:
         """Write `src` through the layout of `input`, leaving the rest of its buffer alone."""
 
+    def copysign(self, other: Operand, *, device: str | None = None) -> Self:
+        """The magnitude of `input`, with the sign of `other`."""
+
     def cos(self, *, device: str | None = None) -> Self:
         """The cosine of each element, in radians."""
+
+    def cosh(self, *, device: str | None = None) -> Self:
+        """The hyperbolic cosine of each element."""
 
     def cross(self, other: Operand, dim: int | None = None, *, device: str | None = None) -> Self:
         """The cross product along a dimension of size 3, by default the first."""
@@ -285,6 +363,9 @@ class OpMethods:
     ) -> Self:
         """For each element, the sum of it and all before it along `dim`. Dtypes are as for
         `sum`."""
+
+    def deg2rad(self, *, device: str | None = None) -> Self:
+        """Degrees as radians."""
 
     def diag(self, diagonal: int = 0, *, device: str | None = None) -> Self:
         """A matrix's diagonal, or the matrix that has a vector as its diagonal."""
@@ -368,14 +449,32 @@ class OpMethods:
     ) -> Self:
         """The sum of products that the subscripts describe, as in `"bij,bjk->bik"`."""
 
+    def elu(self, alpha: float = 1.0, *, device: str | None = None) -> Self:
+        """`input` above zero, else `alpha * (exp(input) - 1)`."""
+
     def embedding(self, table: Operand, *, device: str | None = None) -> Self:
         """Look up one row of `table` for each id, giving `ids.shape + [hidden]`."""
 
     def eq(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether `input` equals `other`."""
 
+    def erf(self, *, device: str | None = None) -> Self:
+        """The error function of each element."""
+
+    def erfc(self, *, device: str | None = None) -> Self:
+        """`1 - erf(input)`, which keeps its accuracy far above zero."""
+
+    def erfinv(self, *, device: str | None = None) -> Self:
+        """The inverse of `erf`."""
+
     def exp(self, *, device: str | None = None) -> Self:
         """e to the power of each element."""
+
+    def exp2(self, *, device: str | None = None) -> Self:
+        """2 to the power of each element."""
+
+    def expm1(self, *, device: str | None = None) -> Self:
+        """`exp(input) - 1`, which keeps its accuracy near zero."""
 
     def feature_alpha_dropout(
         self,
@@ -393,6 +492,27 @@ class OpMethods:
     def flipud(self, *, device: str | None = None) -> Self:
         """`flip` of the first dimension."""
 
+    def float_power(self, exponent: Operand, *, device: str | None = None) -> Self:
+        """`pow` in float64, whatever the operands' dtypes."""
+
+    def floor(self, *, device: str | None = None) -> Self:
+        """Each element rounded down to a whole number."""
+
+    def floor_divide(self, other: Operand, *, device: str | None = None) -> Self:
+        """`div` with `rounding_mode="floor"`."""
+
+    def fmax(self, other: Operand, *, device: str | None = None) -> Self:
+        """The greater of `input` and `other`. NaN in just one of them is passed over."""
+
+    def fmin(self, other: Operand, *, device: str | None = None) -> Self:
+        """The lesser of `input` and `other`. NaN in just one of them is passed over."""
+
+    def fmod(self, other: Operand, *, device: str | None = None) -> Self:
+        """What division toward zero leaves, with the sign of `input`."""
+
+    def frac(self, *, device: str | None = None) -> Self:
+        """`input - trunc(input)`."""
+
     def gather(self, dim: int, index: Operand, *, device: str | None = None) -> Self:
         """For each element of `index`, that of `input` at the same place but along `dim`."""
 
@@ -401,6 +521,9 @@ class OpMethods:
 
     def gelu(self, approximate: str = "none", *, device: str | None = None) -> Self:
         """`input` times the normal distribution's CDF, or with `"tanh"` its usual approximation."""
+
+    def glu(self, dim: int = -1, *, device: str | None = None) -> Self:
+        """The first half of `input` along `dim`, times the sigmoid of the second half."""
 
     def group_norm(
         self,
@@ -415,6 +538,15 @@ class OpMethods:
 
     def gt(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether `input` is greater than `other`."""
+
+    def hardshrink(self, lambd: float = 0.5, *, device: str | None = None) -> Self:
+        """Zero in place of each element whose magnitude is at most `lambd`."""
+
+    def hardsigmoid(self, *, device: str | None = None) -> Self:
+        """`relu6(input + 3) / 6`."""
+
+    def hardswish(self, *, device: str | None = None) -> Self:
+        """`input * hardsigmoid(input)`."""
 
     def hardtanh(
         self,
@@ -434,6 +566,9 @@ class OpMethods:
     ) -> Self:
         """`hardtanh`, written through the layout of `input`."""
 
+    def heaviside(self, values: Operand, *, device: str | None = None) -> Self:
+        """1 where `input` is positive, `values` where it is zero, and 0 elsewhere."""
+
     @classmethod
     def hstack(cls, tensors: Sequence[Operand], *, device: str | None = None) -> Self:
         """`cat` along the second dimension, or along the only one."""
@@ -448,6 +583,9 @@ class OpMethods:
     ) -> Self:
         """Half the squared difference up to `delta`, and linear beyond; reduced as in
         `mse_loss`."""
+
+    def hypot(self, other: Operand, *, device: str | None = None) -> Self:
+        """`sqrt(input ** 2 + other ** 2)`, for floats, without overflow on the way."""
 
     def index_add(
         self,
@@ -525,6 +663,32 @@ class OpMethods:
     ) -> Self:
         """As `batch_norm`, but with `use_input_stats`, by those of each channel of each sample."""
 
+    def isclose(
+        self,
+        other: Operand,
+        rtol: float = 1e-05,
+        atol: float = 1e-08,
+        equal_nan: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Whether `abs(input - other) <= atol + rtol * abs(other)`."""
+
+    def isfinite(self, *, device: str | None = None) -> Self:
+        """Whether each element is neither infinite nor NaN."""
+
+    def isinf(self, *, device: str | None = None) -> Self:
+        """Whether each element is infinite."""
+
+    def isnan(self, *, device: str | None = None) -> Self:
+        """Whether each element is NaN."""
+
+    def isneginf(self, *, device: str | None = None) -> Self:
+        """Whether each element is minus infinity."""
+
+    def isposinf(self, *, device: str | None = None) -> Self:
+        """Whether each element is plus infinity."""
+
     def kl_div(
         self,
         target: Operand,
@@ -565,6 +729,12 @@ class OpMethods:
     def le(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether `input` is at most `other`."""
 
+    def leaky_relu(self, negative_slope: float = 0.01, *, device: str | None = None) -> Self:
+        """`input` above zero, else `negative_slope * input`."""
+
+    def lerp(self, end: Operand, weight: Operand, *, device: str | None = None) -> Self:
+        """`input + weight * (end - input)`, for floats. A weight of 1 gives exactly `end`."""
+
     def linear(
         self,
         weight: Operand,
@@ -577,6 +747,15 @@ class OpMethods:
     def log(self, *, device: str | None = None) -> Self:
         """The natural logarithm of each element."""
 
+    def log10(self, *, device: str | None = None) -> Self:
+        """The logarithm of each element, to base 10."""
+
+    def log1p(self, *, device: str | None = None) -> Self:
+        """`log(1 + input)`, which keeps its accuracy near zero."""
+
+    def log2(self, *, device: str | None = None) -> Self:
+        """The logarithm of each element, to base 2."""
+
     def log_softmax(
         self,
         dim: int,
@@ -585,6 +764,12 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """The logarithm of `softmax`, without its underflow."""
+
+    def logaddexp(self, other: Operand, *, device: str | None = None) -> Self:
+        """`log(exp(input) + exp(other))`, for floats, without overflow."""
+
+    def logaddexp2(self, other: Operand, *, device: str | None = None) -> Self:
+        """`log2(exp2(input) + exp2(other))`, for floats, without overflow."""
 
     def logical_and(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether neither `input` nor `other` is zero."""
@@ -597,6 +782,12 @@ class OpMethods:
 
     def logical_xor(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether just one of `input` and `other` is zero."""
+
+    def logit(self, eps: float | None = None, *, device: str | None = None) -> Self:
+        """`log(input / (1 - input))`. With `eps`, `input` is first limited to `[eps, 1 - eps]`."""
+
+    def logsigmoid(self, *, device: str | None = None) -> Self:
+        """`log(sigmoid(input))`, without overflow."""
 
     def lt(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether `input` is less than `other`."""
@@ -669,6 +860,9 @@ class OpMethods:
     def minimum(self, other: Operand, *, device: str | None = None) -> Self:
         """The lesser of `input` and `other`. NaN in either gives NaN."""
 
+    def mish(self, *, device: str | None = None) -> Self:
+        """`input * tanh(softplus(input))`."""
+
     def mm(self, mat2: Operand, *, device: str | None = None) -> Self:
         """`matmul` of two matrices."""
 
@@ -702,6 +896,16 @@ class OpMethods:
 
     def mv(self, vec: Operand, *, device: str | None = None) -> Self:
         """`matmul` of a matrix and a vector."""
+
+    def nan_to_num(
+        self,
+        nan: float = 0.0,
+        posinf: float | None = None,
+        neginf: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Replace NaN and the infinities; those by default with the dtype's greatest and least."""
 
     def ne(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether `input` differs from `other`, as NaN always does."""
@@ -749,11 +953,27 @@ class OpMethods:
     ) -> Self:
         """Add elements before and after some dimensions, or remove them (negative amounts)."""
 
+    def positive(self, *, device: str | None = None) -> Self:
+        """Each element as it is."""
+
     def pow(self, exponent: Operand, *, device: str | None = None) -> Self:
         """`input` to the power of `exponent`."""
 
+    def prelu(self, weight: Operand, *, device: str | None = None) -> Self:
+        """`leaky_relu` whose slope is `weight`: one for all, or one for each channel of dimension
+        1."""
+
+    def rad2deg(self, *, device: str | None = None) -> Self:
+        """Radians as degrees."""
+
+    def reciprocal(self, *, device: str | None = None) -> Self:
+        """One over each element."""
+
     def relu(self, *, device: str | None = None) -> Self:
         """Zero in place of each negative element."""
+
+    def relu6(self, *, device: str | None = None) -> Self:
+        """Each element limited to `[0, 6]`."""
 
     def remainder(self, other: Operand, *, device: str | None = None) -> Self:
         """What floor division leaves, with the sign of `other`."""
@@ -786,8 +1006,14 @@ class OpMethods:
     ) -> Self:
         """`input`, turned `k` quarter turns from the first of `dims` toward the second."""
 
+    def round(self, decimals: int = 0, *, device: str | None = None) -> Self:
+        """Each element rounded to `decimals` places, with ties going to the even digit."""
+
     def rsqrt(self, *, device: str | None = None) -> Self:
         """One over the square root of each element."""
+
+    def rsub(self, other: Operand, alpha: float = 1, *, device: str | None = None) -> Self:
+        """`other - alpha * input`."""
 
     def scaled_dot_product_attention(
         self,
@@ -859,14 +1085,29 @@ class OpMethods:
     ) -> Self:
         """As `scatter`, but all the elements that reach one place are reduced."""
 
+    def selu(self, *, device: str | None = None) -> Self:
+        """About `1.0507 * elu(input, 1.6733)`, which keeps a mean of 0 and a variance of 1."""
+
     def sigmoid(self, *, device: str | None = None) -> Self:
         """`1 / (1 + exp(-input))`."""
+
+    def sign(self, *, device: str | None = None) -> Self:
+        """1 for a positive element, -1 for a negative one, and 0 for zero or NaN."""
+
+    def signbit(self, *, device: str | None = None) -> Self:
+        """Whether each element has a minus sign, as -0.0 does."""
 
     def silu(self, *, device: str | None = None) -> Self:
         """`input * sigmoid(input)`."""
 
     def sin(self, *, device: str | None = None) -> Self:
         """The sine of each element, in radians."""
+
+    def sinc(self, *, device: str | None = None) -> Self:
+        """`sin(pi * input) / (pi * input)`, and 1 at zero."""
+
+    def sinh(self, *, device: str | None = None) -> Self:
+        """The hyperbolic sine of each element."""
 
     def smooth_l1_loss(
         self,
@@ -889,6 +1130,15 @@ class OpMethods:
     ) -> Self:
         """`exp(input)`, scaled to add up to 1 along `dim`, after a cast to `dtype`."""
 
+    def softmin(
+        self,
+        dim: int,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`softmax` of `-input`."""
+
     def softplus(
         self,
         beta: float = 1.0,
@@ -898,6 +1148,12 @@ class OpMethods:
     ) -> Self:
         """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` is above
         `threshold`."""
+
+    def softshrink(self, lambd: float = 0.5, *, device: str | None = None) -> Self:
+        """Each element moved toward zero by `lambd`, but not past it."""
+
+    def softsign(self, *, device: str | None = None) -> Self:
+        """`input / (1 + abs(input))`."""
 
     def sort(
         self,
@@ -911,6 +1167,9 @@ class OpMethods:
 
     def sqrt(self, *, device: str | None = None) -> Self:
         """The square root of each element."""
+
+    def square(self, *, device: str | None = None) -> Self:
+        """Each element times itself."""
 
     @classmethod
     def stack(cls, tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Self:
@@ -929,8 +1188,17 @@ class OpMethods:
     ) -> Self:
         """The sum over `dim`, which is one dimension, several, or by default all."""
 
+    def tan(self, *, device: str | None = None) -> Self:
+        """The tangent of each element, in radians."""
+
     def tanh(self, *, device: str | None = None) -> Self:
         """The hyperbolic tangent of each element."""
+
+    def tanhshrink(self, *, device: str | None = None) -> Self:
+        """`input - tanh(input)`."""
+
+    def threshold(self, threshold: float, value: float, *, device: str | None = None) -> Self:
+        """`value` in place of each element that is at most `threshold`."""
 
     def to_dtype(self, dtype: DTypeLike, *, device: str | None = None) -> Self:
         """The logical elements of `input` in another dtype."""
@@ -944,6 +1212,12 @@ class OpMethods:
     def triu(self, diagonal: int = 0, *, device: str | None = None) -> Self:
         """As `tril`, but with zeros below the diagonal."""
 
+    def trunc(self, *, device: str | None = None) -> Self:
+        """Each element rounded toward zero."""
+
     @classmethod
     def vstack(cls, tensors: Sequence[Operand], *, device: str | None = None) -> Self:
         """`cat` along the first dimension. A vector is a row."""
+
+    def xlogy(self, other: Operand, *, device: str | None = None) -> Self:
+        """`input * log(other)`, or 0 where `input` is 0 and `other` is not NaN."""
