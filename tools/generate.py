@@ -6,6 +6,7 @@ and the functions return `Tensor`: one file for both would be an import cycle.
 
 import itertools
 import json
+import re
 import textwrap
 from pathlib import Path
 
@@ -203,9 +204,14 @@ def methods_stub() -> str:
     return "\n".join([NOTICE + METHODS_HEAD, *tuples, "class OpMethods:", *methods])
 
 
+def natural_order(name: str) -> str:
+    """The linter wants `log2` before `log10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(4), name)
+
+
 def functions_stub() -> str:
     with_tensors = [op for op in BY_NAME if not op.is_creation and op.name not in FUNCTION_FORMS]
-    names = sorted({*(op.name for op in with_tensors), *FUNCTION_FORMS})
+    names = sorted({*(op.name for op in with_tensors), *FUNCTION_FORMS}, key=natural_order)
     exported = "__all__ = [\n" + "".join(f'    "{name}",\n' for name in names) + "]\n"
     exported += "\n" + "".join(f"{name} = Tensor.{name}\n" for name in sorted(FUNCTION_FORMS))
     functions = [definitions(op, [], 0, "Tensor") for op in with_tensors]
