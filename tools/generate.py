@@ -49,8 +49,11 @@ FAMILIES = {
     "activations": "Activations",
     "clamp": "Clamping",
     "indexing": "Indexing",
+    "advanced_indexing": "Advanced indexing",
     "scatter": "Scattering",
     "masks": "Masks",
+    "counted": "Shapes that depend on data",
+    "sets": "Sets",
     "assemble": "Joining, padding and filling",
     "rearrange": "Rearranging",
     "copy": "Copying",
@@ -156,6 +159,8 @@ def signatures(op: Op, skipped: int, result: str, module: str) -> list[tuple[lis
 def definitions(op: Op, first: list[str], skipped: int, result: str, indent: str = "") -> str:
     """A function that takes `first`, and then the op's parameters but for the first `skipped`."""
     found = signatures(op, skipped, result, "" if result == "Self" else "methods.")
+    if (op.name, result) == ("where", "Tensor"):
+        found.append((["condition: Tensor", "/", "*"], "tuple[Tensor, ...]"))
     return "".join(
         f"{indent}@overload\n" * (len(found) > 1) + definition(op, [*first, *each], kind, indent)
         for each, kind in found

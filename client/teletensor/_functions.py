@@ -32,7 +32,16 @@ def _as_function(method: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+@functools.wraps(FUNCTIONS["where"])
+def _where(*args: Any, **kwargs: Any) -> Any:
+    """As in PyTorch, a condition alone asks for the places where it holds."""
+    if len(args) == 1 and not kwargs and isinstance(args[0], Tensor):
+        return args[0].nonzero(as_tuple=True)
+    return FUNCTIONS["where"](*args, **kwargs)
+
+
 _EXPORTED = FUNCTIONS | {name: _as_function(getattr(Tensor, name)) for name in FUNCTION_FORMS}
+_EXPORTED["where"] = _where
 __all__ = sorted(_EXPORTED)
 globals().update(_EXPORTED)
 

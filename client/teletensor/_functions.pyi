@@ -27,6 +27,7 @@ __all__ = [
     "argmax",
     "argmin",
     "argsort",
+    "argwhere",
     "as_strided",
     "asin",
     "asinh",
@@ -41,6 +42,7 @@ __all__ = [
     "bernoulli",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "bincount",
     "bitwise_and",
     "bitwise_left_shift",
     "bitwise_not",
@@ -127,10 +129,14 @@ __all__ = [
     "hstack",
     "huber_loss",
     "hypot",
+    "index",
     "index_add",
     "index_add_",
     "index_copy",
     "index_copy_",
+    "index_fill",
+    "index_put",
+    "index_put_",
     "index_reduce",
     "index_select",
     "inner",
@@ -166,6 +172,8 @@ __all__ = [
     "logsigmoid",
     "lt",
     "masked_fill",
+    "masked_scatter",
+    "masked_select",
     "matmul",
     "max",
     "maximum",
@@ -187,6 +195,8 @@ __all__ = [
     "ne",
     "neg",
     "nll_loss",
+    "nonzero",
+    "nonzero_static",
     "normal",
     "numel",
     "one_hot",
@@ -197,6 +207,7 @@ __all__ = [
     "positive",
     "pow",
     "prelu",
+    "put",
     "rad2deg",
     "rand_like",
     "randint_like",
@@ -207,6 +218,7 @@ __all__ = [
     "relu6",
     "remainder",
     "repeat",
+    "repeat_interleave",
     "reshape",
     "rms_norm",
     "roll",
@@ -247,6 +259,8 @@ __all__ = [
     "swapaxes",
     "swapdims",
     "t",
+    "take",
+    "take_along_dim",
     "tan",
     "tanh",
     "tanhshrink",
@@ -262,6 +276,8 @@ __all__ = [
     "trunc",
     "unbind",
     "unflatten",
+    "unique",
+    "unique_consecutive",
     "unsqueeze",
     "vsplit",
     "vstack",
@@ -295,6 +311,8 @@ feature_alpha_dropout = Tensor.feature_alpha_dropout
 flatten = Tensor.flatten
 full_like = Tensor.full_like
 hsplit = Tensor.hsplit
+index_put = Tensor.index_put
+index_put_ = Tensor.index_put_
 instance_norm = Tensor.instance_norm
 is_floating_point = Tensor.is_floating_point
 is_tensor = Tensor.is_tensor
@@ -302,6 +320,7 @@ meshgrid = Tensor.meshgrid
 moveaxis = Tensor.moveaxis
 movedim = Tensor.movedim
 narrow = Tensor.narrow
+nonzero = Tensor.nonzero
 numel = Tensor.numel
 ones_like = Tensor.ones_like
 permute = Tensor.permute
@@ -435,6 +454,9 @@ def argsort(
 ) -> Tensor:
     """The indices that put `input` in order along `dim`, as for `sort`."""
 
+def argwhere(input: Operand, size: int | None = None, *, device: str | None = None) -> Tensor:
+    """The same as `nonzero`."""
+
 def asin(input: Operand, *, device: str | None = None) -> Tensor:
     """The inverse of `sin`, from -pi / 2 to pi / 2."""
 
@@ -495,6 +517,16 @@ def binary_cross_entropy_with_logits(
     device: str | None = None,
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the `target` term."""
+
+def bincount(
+    input: Operand,
+    weights: Operand | None = None,
+    minlength: int = 0,
+    size: int | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """How often each integer from 0 occurs in the vector `input`, or the sum of its `weights`."""
 
 def bitwise_and(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """`input & other`, for integers and bools."""
@@ -677,7 +709,13 @@ def dstack(tensors: Sequence[Operand], *, device: str | None = None) -> Tensor:
 def elu(input: Operand, alpha: float = 1.0, *, device: str | None = None) -> Tensor:
     """`input` above zero, else `alpha * (exp(input) - 1)`."""
 
-def embedding(ids: Operand, table: Operand, *, device: str | None = None) -> Tensor:
+def embedding(
+    ids: Operand,
+    table: Operand,
+    padding_idx: int | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
     """Look up one row of `table` for each id, giving `ids.shape + [hidden]`."""
 
 def eq(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
@@ -803,6 +841,16 @@ def huber_loss(
 def hypot(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """`sqrt(input ** 2 + other ** 2)`, for floats, without overflow on the way."""
 
+def index(
+    input: Operand,
+    indices: Sequence[Operand],
+    dims: int | Sequence[int] | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input[indices]`, for integer tensors that broadcast. A negative index counts from the
+    end."""
+
 def index_add(
     input: Operand,
     dim: int,
@@ -844,6 +892,16 @@ def index_copy_(
     device: str | None = None,
 ) -> Tensor:
     """`index_copy`, written through the layout of `input`."""
+
+def index_fill(
+    input: Operand,
+    dim: int,
+    index: Operand,
+    value: Operand,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input`, with `value` in its slices along `dim` at `index`, which may count from the end."""
 
 def index_reduce(
     input: Operand,
@@ -1006,6 +1064,24 @@ def masked_fill(
 ) -> Tensor:
     """`input`, with `value` wherever the bool `mask` is true. The two broadcast."""
 
+def masked_scatter(
+    input: Operand,
+    mask: Operand,
+    source: Operand,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input`, with the elements of `source` in turn wherever the bool `mask` is true."""
+
+def masked_select(
+    input: Operand,
+    mask: Operand,
+    size: int | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """A vector of the elements of `input` where the bool `mask` is true. The two broadcast."""
+
 def matmul(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The matrix product over the last two dimensions. The others broadcast."""
 
@@ -1137,6 +1213,15 @@ def nll_loss(
 ) -> Tensor:
     """Minus the log-probability of each target's class, times that class's `weight`."""
 
+def nonzero_static(
+    input: Operand,
+    size: int,
+    fill_value: int = -1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The first `size` rows of `nonzero`, with rows of `fill_value` for any that are missing."""
+
 def normal(
     mean: Operand = 0.0,
     std: Operand = 1.0,
@@ -1173,6 +1258,16 @@ def pow(input: Operand, exponent: Operand, *, device: str | None = None) -> Tens
 def prelu(input: Operand, weight: Operand, *, device: str | None = None) -> Tensor:
     """`leaky_relu` whose slope is `weight`: one for all, or one for each channel of dimension 1."""
 
+def put(
+    input: Operand,
+    index: Operand,
+    source: Operand,
+    accumulate: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input`, with the elements of `source` written or added to those that `take` would read."""
+
 def rad2deg(input: Operand, *, device: str | None = None) -> Tensor:
     """Radians as degrees."""
 
@@ -1190,6 +1285,16 @@ def remainder(input: Operand, other: Operand, *, device: str | None = None) -> T
 
 def repeat(input: Operand, repeats: int | Sequence[int], *, device: str | None = None) -> Tensor:
     """`input`, so many times over along each dimension. Further ones are added in front."""
+
+def repeat_interleave(
+    input: Operand,
+    repeats: Operand | None = None,
+    dim: int | None = None,
+    output_size: int | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Each slice of `input` along `dim`, `repeats` times in a row. No `dim` flattens it first."""
 
 def rms_norm(
     input: Operand,
@@ -1398,6 +1503,18 @@ def sum(
 ) -> Tensor:
     """The sum over `dim`, which is one dimension, several, or by default all."""
 
+def take(input: Operand, index: Operand, *, device: str | None = None) -> Tensor:
+    """The elements of the flattened `input` at `index`, which may count from the end."""
+
+def take_along_dim(
+    input: Operand,
+    indices: Operand,
+    dim: int | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `gather`, but the other dimensions broadcast. With no `dim`, both are flattened."""
+
 def tan(input: Operand, *, device: str | None = None) -> Tensor:
     """The tangent of each element, in radians."""
 
@@ -1434,9 +1551,33 @@ def triu(input: Operand, diagonal: int = 0, *, device: str | None = None) -> Ten
 def trunc(input: Operand, *, device: str | None = None) -> Tensor:
     """Each element rounded toward zero."""
 
+def unique(
+    input: Operand,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+    size: int | None = None,
+    *,
+    device: str | None = None,
+) -> Any:
+    """The distinct elements, or slices along `dim`, in ascending order. Each NaN is distinct."""
+
+def unique_consecutive(
+    input: Operand,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+    size: int | None = None,
+    *,
+    device: str | None = None,
+) -> Any:
+    """As `unique`, but nothing is sorted, so only equal neighbours become one."""
+
 def vstack(tensors: Sequence[Operand], *, device: str | None = None) -> Tensor:
     """`cat` along the first dimension. A vector is a row."""
 
+@overload
 def where(
     condition: Operand,
     input: Operand,
@@ -1444,6 +1585,9 @@ def where(
     *,
     device: str | None = None,
 ) -> Tensor:
+    """`input` where `condition` is true, else `other`."""
+@overload
+def where(condition: Tensor, /, *, device: str | None = None) -> tuple[Tensor, ...]:
     """`input` where `condition` is true, else `other`."""
 
 def xlogy(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
@@ -1615,6 +1759,16 @@ class Ops(HasClientState[Driver]):
         """The indices that put `input` in order along `dim`, as for `sort`."""
 
     @blocking_or_async
+    def argwhere(
+        self,
+        input: Operand,
+        size: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The same as `nonzero`."""
+
+    @blocking_or_async
     def asin(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The inverse of `sin`, from -pi / 2 to pi / 2."""
 
@@ -1715,6 +1869,19 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the `target` term."""
+
+    @blocking_or_async
+    def bincount(
+        self,
+        input: Operand,
+        weights: Operand | None = None,
+        minlength: int = 0,
+        size: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """How often each integer from 0 occurs in the vector `input`, or the sum of its
+        `weights`."""
 
     @blocking_or_async
     def bitwise_and(
@@ -2055,7 +2222,14 @@ class Ops(HasClientState[Driver]):
         """`input` above zero, else `alpha * (exp(input) - 1)`."""
 
     @blocking_or_async
-    def embedding(self, ids: Operand, table: Operand, *, device: str | None = None) -> Task[Array]:
+    def embedding(
+        self,
+        ids: Operand,
+        table: Operand,
+        padding_idx: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
         """Look up one row of `table` for each id, giving `ids.shape + [hidden]`."""
 
     @blocking_or_async
@@ -2322,6 +2496,18 @@ class Ops(HasClientState[Driver]):
         """`sqrt(input ** 2 + other ** 2)`, for floats, without overflow on the way."""
 
     @blocking_or_async
+    def index(
+        self,
+        input: Operand,
+        indices: Sequence[Operand],
+        dims: int | Sequence[int] | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input[indices]`, for integer tensors that broadcast. A negative index counts from the
+        end."""
+
+    @blocking_or_async
     def index_add(
         self,
         input: Operand,
@@ -2370,6 +2556,46 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`index_copy`, written through the layout of `input`."""
+
+    @blocking_or_async
+    def index_fill(
+        self,
+        input: Operand,
+        dim: int,
+        index: Operand,
+        value: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input`, with `value` in its slices along `dim` at `index`, which may count from the
+        end."""
+
+    @blocking_or_async
+    def index_put(
+        self,
+        input: Operand,
+        indices: Sequence[Operand],
+        values: Operand,
+        accumulate: bool = False,
+        dims: int | Sequence[int] | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input`, with `values` written or added to the elements that the op `index` would
+        read."""
+
+    @blocking_or_async
+    def index_put_(
+        self,
+        input: Operand,
+        indices: Sequence[Operand],
+        values: Operand,
+        accumulate: bool = False,
+        dims: int | Sequence[int] | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`index_put`, written through the layout of `input`."""
 
     @blocking_or_async
     def index_reduce(
@@ -2680,6 +2906,28 @@ class Ops(HasClientState[Driver]):
         """`input`, with `value` wherever the bool `mask` is true. The two broadcast."""
 
     @blocking_or_async
+    def masked_scatter(
+        self,
+        input: Operand,
+        mask: Operand,
+        source: Operand,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input`, with the elements of `source` in turn wherever the bool `mask` is true."""
+
+    @blocking_or_async
+    def masked_select(
+        self,
+        input: Operand,
+        mask: Operand,
+        size: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """A vector of the elements of `input` where the bool `mask` is true. The two broadcast."""
+
+    @blocking_or_async
     def matmul(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """The matrix product over the last two dimensions. The others broadcast."""
 
@@ -2793,6 +3041,28 @@ class Ops(HasClientState[Driver]):
         """Minus the log-probability of each target's class, times that class's `weight`."""
 
     @blocking_or_async
+    def nonzero(
+        self,
+        input: Operand,
+        size: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """A row of coordinates for each element that is not zero, in row-major order."""
+
+    @blocking_or_async
+    def nonzero_static(
+        self,
+        input: Operand,
+        size: int,
+        fill_value: int = -1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The first `size` rows of `nonzero`, with rows of `fill_value` for any that are
+        missing."""
+
+    @blocking_or_async
     def normal(
         self,
         mean: Operand = 0.0,
@@ -2843,6 +3113,19 @@ class Ops(HasClientState[Driver]):
     def prelu(self, input: Operand, weight: Operand, *, device: str | None = None) -> Task[Array]:
         """`leaky_relu` whose slope is `weight`: one for all, or one for each channel of dimension
         1."""
+
+    @blocking_or_async
+    def put(
+        self,
+        input: Operand,
+        index: Operand,
+        source: Operand,
+        accumulate: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input`, with the elements of `source` written or added to those that `take` would
+        read."""
 
     @blocking_or_async
     def rad2deg(self, input: Operand, *, device: str | None = None) -> Task[Array]:
@@ -2926,6 +3209,19 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`input`, so many times over along each dimension. Further ones are added in front."""
+
+    @blocking_or_async
+    def repeat_interleave(
+        self,
+        input: Operand,
+        repeats: Operand | None = None,
+        dim: int | None = None,
+        output_size: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Each slice of `input` along `dim`, `repeats` times in a row. No `dim` flattens it
+        first."""
 
     @blocking_or_async
     def rms_norm(
@@ -3210,6 +3506,21 @@ class Ops(HasClientState[Driver]):
         """The sum over `dim`, which is one dimension, several, or by default all."""
 
     @blocking_or_async
+    def take(self, input: Operand, index: Operand, *, device: str | None = None) -> Task[Array]:
+        """The elements of the flattened `input` at `index`, which may count from the end."""
+
+    @blocking_or_async
+    def take_along_dim(
+        self,
+        input: Operand,
+        indices: Operand,
+        dim: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `gather`, but the other dimensions broadcast. With no `dim`, both are flattened."""
+
+    @blocking_or_async
     def tan(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The tangent of each element, in radians."""
 
@@ -3267,6 +3578,34 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def trunc(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """Each element rounded toward zero."""
+
+    @blocking_or_async
+    def unique(
+        self,
+        input: Operand,
+        sorted: bool = True,
+        return_inverse: bool = False,
+        return_counts: bool = False,
+        dim: int | None = None,
+        size: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Any]:
+        """The distinct elements, or slices along `dim`, in ascending order. Each NaN is
+        distinct."""
+
+    @blocking_or_async
+    def unique_consecutive(
+        self,
+        input: Operand,
+        return_inverse: bool = False,
+        return_counts: bool = False,
+        dim: int | None = None,
+        size: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Any]:
+        """As `unique`, but nothing is sorted, so only equal neighbours become one."""
 
     @blocking_or_async
     def vstack(self, tensors: Sequence[Operand], *, device: str | None = None) -> Task[Array]:

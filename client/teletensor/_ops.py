@@ -11,10 +11,11 @@ from ._http.connection import Request
 from ._lazy.state import ClientState, HasClientState, RemoteStorage, reference_to
 from ._lazy.tasks import Task
 from ._tensor.calls import bind, enqueue, read, scalar_to_wire
-from ._tensor.dispatch import described
+from ._tensor.dispatch import count_size, described
 from ._tensor.seeding import seeded
 from ._tensor.tensor import Tensor
 from .spec.codec import Message
+from .spec.counting import COUNTERS, SizeNeededError
 from .spec.dtypes import Array
 from .spec.errors import ArgumentError, LayoutError
 from .spec.layout import Layout, View
@@ -35,16 +36,45 @@ def array_method_for(op: Op) -> Callable[..., Any]:
 
 def _start(state: ClientState, op: Op, given: dict[str, Any], device: object) -> Task[Any]:
     """Check and queue the call at once, so that an awaited one keeps its order and its line."""
-    call = seeded(bind(op, given), given, device, state)
+    try:
+        call = seeded(bind(op, given), given, device, state)
+    except SizeNeededError as error:
+        return _start_unsized(state, op, given, device, error.argument)
     target = _callers_array(op, given["input"]) if op.in_place else None
     if not _needs_session(state, call):
         return _deliver(call, _call_directly(call, device), target)
     if op.in_place and not isinstance(given["input"], Tensor):
-        home = next(each for each in given.values() if isinstance(each, Tensor)).device
+        operands = op.operands_by_name(given).values()
+        home = next(each for each in operands if isinstance(each, Tensor)).device
         (stand_in,) = enqueue(bind(copy, {"input": call.arguments["input"]}), device or home, state)
         call = bind(op, {**given, "input": stand_in})
     results = enqueue(call, device, state, borrow=state.can_block and not op.in_place)
     return _deliver(call, read(state, results), target)
+
+
+def _start_unsized(
+    state: ClientState, op: Op, given: dict[str, Any], device: object, argument: str
+) -> Task[Any]:
+    """A call that leaves out a size. The server counts it, unless the call needs the session."""
+    counting = bind(COUNTERS[op], given)
+    if _needs_session(state, counting):
+        counted = read(state, [count_size(op, given)._view])
+        return _start_counted(state, op, given, device, argument, counted)
+    # The results' names do not depend on the size.
+    call = Call(op, counting.arguments, bind(op, given | {argument: 1}).meta)
+    return _deliver(call, _call_directly(call, device), None)
+
+
+def _start_counted(
+    state: ClientState,
+    op: Op,
+    given: dict[str, Any],
+    device: object,
+    argument: str,
+    counted: Task[list[Array]],
+) -> Task[Any]:
+    (size,) = yield from counted
+    return (yield from _start(state, op, given | {argument: int(size)}, device))
 
 
 def _needs_session(state: ClientState, call: Call) -> bool:

@@ -56,8 +56,6 @@ def test_views_that_pytorch_lacks(client):
         (lambda x: x[..., ...], tt.ArgumentError),
         (lambda x: x[::0], tt.ArgumentError),
         (lambda x: x[1.0], tt.ArgumentError),
-        (lambda x: x[True], tt.ArgumentError),
-        (lambda x: x[[0, 1]], tt.ArgumentError),
         (lambda x: x.transpose(0, 2), tt.IndexOutOfRangeError),
         (lambda x: x.permute(0, 0), tt.ShapeError),
         (lambda x: x.narrow(1, 2, 2), tt.IndexOutOfRangeError),

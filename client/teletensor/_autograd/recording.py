@@ -38,6 +38,9 @@ class _Called(Node):
         for name in {name for rule in self._rules.values() for name in rule.needs}:
             if name == "out":
                 saved[name] = _saved(out._view, out)
+            elif name == op.list_name:
+                items = (each for each in call.arguments if each.startswith(f"{name}["))
+                saved |= {each: _saved(call.arguments[each], out) for each in items}
             elif name in op.tensor_names:
                 saved[name] = _saved(call.arguments.get(name), out)
             elif name in op.result_names:
@@ -71,6 +74,8 @@ class _Called(Node):
                     "storage has since been written in place; write to a clone() instead"
                 )
             known[name] = value
+        if self._op.list_name:
+            known = self._op.regrouped(known)
         parts = {
             key: function(grad, *map(known.get, needs))
             for key, (function, needs) in self._rules.items()

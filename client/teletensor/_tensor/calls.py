@@ -128,7 +128,7 @@ def enqueue(
         results = _new_views(state, home, meta) if target is None else [target]
         tracer.steps.add_step(call, args, results, home)
         return results
-    if op.takes_list:
+    if op.list_name:
         fields["args"] = op.regrouped(args)
     make_room(state, load)
     written: list[Any]

@@ -4,9 +4,11 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from .._autograd.mode import is_enabled
+from .._autograd.mode import is_enabled, no_grad
 from .._autograd.recording import edges_of, is_write_recorded, record, record_write
 from .._autograd.tape import Tracked, may_have_gradients
+from .._tracing import active
+from ..spec.counting import COUNTERS, SizeNeededError
 from ..spec.dtypes import DType
 from ..spec.layout import View
 from ..spec.numbers import natural_dtype
@@ -44,7 +46,13 @@ def function_for(op: Op, tensor_class: type[Tracked]) -> Callable[..., Any]:
 
     def function(*args: Any, device: object = None, **kwargs: Any) -> Any:
         given = op.by_name(args, kwargs)
-        call = op.bind(given, from_python, natural_dtype)
+        try:
+            call = op.bind(given, from_python, natural_dtype)
+        except SizeNeededError as error:
+            if not _can_wait(op, given):
+                raise
+            given[error.argument] = int(count_size(op, given))
+            call = bind(op, given)
         if op.is_random:
             call = seeded(call, given, device)
         if is_cast and device is None and _has_dtype(given["input"], call.meta.result.dtype):
@@ -69,11 +77,7 @@ def _run_parts(call: Call, given: dict[str, Any], device: object) -> list[Tracke
         and (named := like._view.storage.client_state.find_device(device)) != like.device
     ):
         raise device_mismatch(op.name, "device", named, like.device)
-    arguments = call.arguments.copy()
-    for name, each in call.arguments.items():
-        if type(each) is View:
-            is_stored = isinstance(tensors[name], Tracked)
-            arguments[name] = tensors[name] if is_stored else like._new(each)
+    arguments = _with_tensors(call, tensors, like)
     # As on the server, each result is row-major, and shares its storage with nothing.
     taken = {each._view.storage for each in arguments.values() if isinstance(each, Tracked)}
     results = []
@@ -83,6 +87,30 @@ def _run_parts(call: Call, given: dict[str, Any], device: object) -> list[Tracke
         results.append(each if is_new else each.clone())
         taken.add(storage)
     return results
+
+
+def _with_tensors(call: Call, tensors: dict[str, Any], like: Tracked) -> dict[str, Any]:
+    """The call's arguments, with the caller's tensors, and each array stored beside `like`."""
+    arguments = call.arguments.copy()
+    for name, each in call.arguments.items():
+        if type(each) is View:
+            is_stored = isinstance(tensors[name], Tracked)
+            arguments[name] = tensors[name] if is_stored else like._new(each)
+    return arguments
+
+
+def _can_wait(op: Op, given: dict[str, Any]) -> bool:
+    tensors = [each for each in op.operands_by_name(given).values() if isinstance(each, Tracked)]
+    return bool(tensors) and tensors[0]._view.storage.client_state.can_block and not active.get()
+
+
+@no_grad()
+def count_size(op: Op, given: dict[str, Any]) -> Any:
+    """Queue the steps that count the size which a call leaves out. An operand is a Tensor."""
+    call, tensors = bind(COUNTERS[op], given), op.operands_by_name(given)
+    like = next(each for each in tensors.values() if isinstance(each, Tracked))
+    (size,) = call.op.decomposed(_with_tensors(call, tensors, like)).values()
+    return size
 
 
 def _write(op: Op, given: dict[str, Any], device: object) -> Any:

@@ -14,14 +14,14 @@ Target = TypeVar("Target", bound=Tracked)
 
 def _augmented(operator: str) -> Callable[[Target, Operand], Target]:
     def assign(target: Tracked, other: Operand) -> Any:
-        before, other = _before_writing(target, other)
+        before, other = before_writing(target, other)
         result = getattr(before, operator)(other)
         return result if result is NotImplemented else _written(target, result)
 
     return assign
 
 
-def _before_writing(target: Target, other: Any) -> tuple[Target, Any]:
+def before_writing(target: Target, other: Any) -> tuple[Target, Any]:
     """The operands of an update. They are copies if a gradient may need what it overwrites."""
     has_gradient = edge_to(target) or getattr(other, "requires_grad", False) is True
     if not (has_gradient and is_enabled.get()):
@@ -67,12 +67,12 @@ class InPlace(Tracked):
 
     def mul_(self, other: Operand) -> Self:
         """`mul`, written through this tensor's layout."""
-        before, other = _before_writing(self, other)
+        before, other = before_writing(self, other)
         return _written(self, before.mul(other))
 
     def div_(self, other: Operand, rounding_mode: str | None = None) -> Self:
         """`div`, written through this tensor's layout."""
-        before, other = _before_writing(self, other)
+        before, other = before_writing(self, other)
         return _written(self, before.div(other, rounding_mode))
 
     def zero_(self) -> Self:

@@ -19,6 +19,7 @@ from .calls import read
 from .conversions import Conversions
 from .dispatch import function_for
 from .in_place import InPlace
+from .indexing import Indexing
 from .narrowing import narrow_at
 from .numpy_protocols import NumPyProtocols
 from .printing import values_text
@@ -32,7 +33,7 @@ Place = str | HasClientState[Any]
 _DLPACK_CPU = (1, 0)
 
 
-class Tensor(InPlace, Random, Conversions, NumPyProtocols, PythonForms):
+class Tensor(Indexing, InPlace, Random, Conversions, NumPyProtocols, PythonForms):
     """A tensor on the server, made by a client. Ops queue, and run at the next read."""
 
     __slots__ = ("__weakref__",)
@@ -56,15 +57,6 @@ class Tensor(InPlace, Random, Conversions, NumPyProtocols, PythonForms):
             "a Tensor lives on the server, and cannot be pickled or shallowly copied; use numpy() "
             "or clone()"
         )
-
-    def __setitem__(self, key: Any, value: Operand) -> None:
-        target = self[key]
-        if not isinstance(value, Tensor):
-            value = as_array(values_as(value, self.dtype))
-        # As in NumPy and PyTorch, the value may have further leading dimensions of size 1.
-        while value.ndim > target.ndim and value.shape[0] == 1:
-            value = value[0, ...]
-        target.copy_(value)
 
     # Views
 

@@ -163,6 +163,20 @@ def decomposed_call(
     return result._replace(params=params, body=result.params)
 
 
+def rule_of_composite(function: Decomposition, declared: Callable[[], Op]) -> Callable[..., Result]:
+    """`declared` gives the op, which does not exist until it has this rule."""
+
+    @functools.wraps(function)
+    def rule(**arguments: Any) -> Result:
+        try:
+            return _summarized(*trace(declared(), arguments))
+        except OverflowError as error:
+            # An integer argument may have hundreds of digits.
+            raise ArgumentError(f"a number is too large: {error}") from None
+
+    return rule
+
+
 def composite(
     *,
     example: dict[str, Any],
@@ -180,15 +194,8 @@ def composite(
     """
 
     def declare(function: Decomposition) -> Op:
-        @functools.wraps(function)
-        def rule(**arguments: Any) -> Result:
-            try:
-                return _summarized(*trace(declared, arguments))
-            except OverflowError as error:
-                # An integer argument may have hundreds of digits.
-                raise ArgumentError(f"a number is too large: {error}") from None
-
-        declared = op(
+        rule = rule_of_composite(function, lambda: declared)
+        declared: Op = op(
             example=example, dtypes=dtypes, aliases=aliases, results=results, several_if=several_if
         )(rule)
         declared.decomposition = function

@@ -26,6 +26,16 @@ class Sort(NamedTuple, Generic[_Result]):
     values: _Result
     indices: _Result
 
+class Unique(NamedTuple, Generic[_Result]):
+    values: _Result
+    inverse_indices: _Result
+    counts: _Result
+
+class UniqueConsecutive(NamedTuple, Generic[_Result]):
+    values: _Result
+    inverse_indices: _Result
+    counts: _Result
+
 class OpMethods:
     def abs(self, *, device: str | None = None) -> Self:
         """The magnitude of each element."""
@@ -146,6 +156,9 @@ class OpMethods:
     ) -> Self:
         """The indices that put `input` in order along `dim`, as for `sort`."""
 
+    def argwhere(self, size: int | None = None, *, device: str | None = None) -> Self:
+        """The same as `nonzero`."""
+
     def asin(self, *, device: str | None = None) -> Self:
         """The inverse of `sin`, from -pi / 2 to pi / 2."""
 
@@ -221,6 +234,17 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """`binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the `target` term."""
+
+    def bincount(
+        self,
+        weights: Operand | None = None,
+        minlength: int = 0,
+        size: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """How often each integer from 0 occurs in the vector `input`, or the sum of its
+        `weights`."""
 
     def bitwise_and(self, other: Operand, *, device: str | None = None) -> Self:
         """`input & other`, for integers and bools."""
@@ -452,7 +476,13 @@ class OpMethods:
     def elu(self, alpha: float = 1.0, *, device: str | None = None) -> Self:
         """`input` above zero, else `alpha * (exp(input) - 1)`."""
 
-    def embedding(self, table: Operand, *, device: str | None = None) -> Self:
+    def embedding(
+        self,
+        table: Operand,
+        padding_idx: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
         """Look up one row of `table` for each id, giving `ids.shape + [hidden]`."""
 
     def eq(self, other: Operand, *, device: str | None = None) -> Self:
@@ -587,6 +617,16 @@ class OpMethods:
     def hypot(self, other: Operand, *, device: str | None = None) -> Self:
         """`sqrt(input ** 2 + other ** 2)`, for floats, without overflow on the way."""
 
+    def index(
+        self,
+        indices: Sequence[Operand],
+        dims: int | Sequence[int] | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input[indices]`, for integer tensors that broadcast. A negative index counts from the
+        end."""
+
     def index_add(
         self,
         dim: int,
@@ -628,6 +668,40 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """`index_copy`, written through the layout of `input`."""
+
+    def index_fill(
+        self,
+        dim: int,
+        index: Operand,
+        value: Operand,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input`, with `value` in its slices along `dim` at `index`, which may count from the
+        end."""
+
+    def index_put(
+        self,
+        indices: Sequence[Operand],
+        values: Operand,
+        accumulate: bool = False,
+        dims: int | Sequence[int] | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input`, with `values` written or added to the elements that the op `index` would
+        read."""
+
+    def index_put_(
+        self,
+        indices: Sequence[Operand],
+        values: Operand,
+        accumulate: bool = False,
+        dims: int | Sequence[int] | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`index_put`, written through the layout of `input`."""
 
     def index_reduce(
         self,
@@ -795,6 +869,18 @@ class OpMethods:
     def masked_fill(self, mask: Operand, value: Operand, *, device: str | None = None) -> Self:
         """`input`, with `value` wherever the bool `mask` is true. The two broadcast."""
 
+    def masked_scatter(self, mask: Operand, source: Operand, *, device: str | None = None) -> Self:
+        """`input`, with the elements of `source` in turn wherever the bool `mask` is true."""
+
+    def masked_select(
+        self,
+        mask: Operand,
+        size: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """A vector of the elements of `input` where the bool `mask` is true. The two broadcast."""
+
     def matmul(self, other: Operand, *, device: str | None = None) -> Self:
         """The matrix product over the last two dimensions. The others broadcast."""
 
@@ -926,6 +1012,13 @@ class OpMethods:
     ) -> Self:
         """Minus the log-probability of each target's class, times that class's `weight`."""
 
+    def nonzero(self, size: int | None = None, *, device: str | None = None) -> Self:
+        """A row of coordinates for each element that is not zero, in row-major order."""
+
+    def nonzero_static(self, size: int, fill_value: int = -1, *, device: str | None = None) -> Self:
+        """The first `size` rows of `nonzero`, with rows of `fill_value` for any that are
+        missing."""
+
     def normal(
         self,
         std: Operand = 1.0,
@@ -963,6 +1056,17 @@ class OpMethods:
         """`leaky_relu` whose slope is `weight`: one for all, or one for each channel of dimension
         1."""
 
+    def put(
+        self,
+        index: Operand,
+        source: Operand,
+        accumulate: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input`, with the elements of `source` written or added to those that `take` would
+        read."""
+
     def rad2deg(self, *, device: str | None = None) -> Self:
         """Radians as degrees."""
 
@@ -977,6 +1081,17 @@ class OpMethods:
 
     def remainder(self, other: Operand, *, device: str | None = None) -> Self:
         """What floor division leaves, with the sign of `other`."""
+
+    def repeat_interleave(
+        self,
+        repeats: Operand | None = None,
+        dim: int | None = None,
+        output_size: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Each slice of `input` along `dim`, `repeats` times in a row. No `dim` flattens it
+        first."""
 
     def rms_norm(
         self,
@@ -1188,6 +1303,18 @@ class OpMethods:
     ) -> Self:
         """The sum over `dim`, which is one dimension, several, or by default all."""
 
+    def take(self, index: Operand, *, device: str | None = None) -> Self:
+        """The elements of the flattened `input` at `index`, which may count from the end."""
+
+    def take_along_dim(
+        self,
+        indices: Operand,
+        dim: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `gather`, but the other dimensions broadcast. With no `dim`, both are flattened."""
+
     def tan(self, *, device: str | None = None) -> Self:
         """The tangent of each element, in radians."""
 
@@ -1214,6 +1341,30 @@ class OpMethods:
 
     def trunc(self, *, device: str | None = None) -> Self:
         """Each element rounded toward zero."""
+
+    def unique(
+        self,
+        sorted: bool = True,
+        return_inverse: bool = False,
+        return_counts: bool = False,
+        dim: int | None = None,
+        size: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Any:
+        """The distinct elements, or slices along `dim`, in ascending order. Each NaN is
+        distinct."""
+
+    def unique_consecutive(
+        self,
+        return_inverse: bool = False,
+        return_counts: bool = False,
+        dim: int | None = None,
+        size: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Any:
+        """As `unique`, but nothing is sorted, so only equal neighbours become one."""
 
     @classmethod
     def vstack(cls, tensors: Sequence[Operand], *, device: str | None = None) -> Self:

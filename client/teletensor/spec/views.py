@@ -217,8 +217,7 @@ def _position(item: Any, sizes: Shape, dim: int) -> int:
         at = integer("an index", item)
     except ArgumentError:
         raise ArgumentError(
-            f"an index is an integer, a slice, '...' or None; got {shown(item)}. "
-            "To look rows up, use embedding"
+            f"an index is an integer, a slice, '...' or None; got {shown(item)}"
         ) from None
     if not -sizes[dim] <= at < sizes[dim]:
         raise IndexOutOfRangeError(f"index {shown(at)} is outside dimension {dim} of {list(sizes)}")

@@ -87,6 +87,8 @@ def from_wire(kind: Kind, value: object) -> object:
 class Op:
     # Whether the first argument is a list of tensors.
     takes_list = False
+    # The parameter that is a list of tensors, if there is one.
+    list_name = ""
 
     def __init__(
         self,
@@ -363,24 +365,26 @@ class _ItemName(str):
 
 
 class _ListOp(Op):
-    """An op whose first argument is a list of tensors."""
-
-    takes_list = True
+    """An op with a list of tensors among its arguments."""
 
     def __init__(self, *declaration: Any) -> None:
         super().__init__(*declaration)
         self._by_any_name = _WithItemNames(self._by_any_name)
+        (self.list_name,) = (name for name, each in self.parameters.items() if each.kind.is_many)
+        self.takes_list = self.list_name == next(iter(self.parameters))
 
     def operand_names(self, arguments: Mapping[str, Any]) -> list[str]:
-        return [name for name in arguments if type(name) is _ItemName]
+        names, at = self.tensor_names, self.tensor_names.index(self.list_name)
+        items = [name for name in arguments if type(name) is _ItemName]
+        return [*names[:at], *items, *names[at + 1 :]]
 
     def regrouped(self, arguments: dict[str, Any]) -> dict[str, Any]:
         others = {name: each for name, each in arguments.items() if type(name) is not _ItemName}
-        items = [arguments[name] for name in self.operand_names(arguments)]
-        return {self.tensor_names[0]: items, **others}
+        items = [each for name, each in arguments.items() if type(name) is _ItemName]
+        return {self.list_name: items, **others}
 
     def _parse(self, given: Mapping[str, Any], *how: Any) -> tuple[dict[str, Any], tuple[Any, ...]]:
-        others, name = dict(given), self.tensor_names[0]
+        others, name = dict(given), self.list_name
         items = others.pop(name, None)
         if not isinstance(items, list | tuple) or not items or any(each is None for each in items):
             raise ArgumentError(
@@ -428,8 +432,8 @@ def op(
     """
 
     def declare(rule: Callable[..., Result]) -> Op:
-        first, *_ = inspect.signature(rule).parameters.values()
-        make = _ListOp if kind_of(first.annotation).is_many else Op
+        parameters = inspect.signature(rule).parameters.values()
+        make = _ListOp if any(kind_of(each.annotation).is_many for each in parameters) else Op
         OPS[rule.__name__] = declared = make(rule, example, dtypes, aliases, results, several_if)
         return declared
 

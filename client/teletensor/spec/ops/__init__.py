@@ -5,6 +5,7 @@ from ..declare.meta import CallMeta, Result
 from ..declare.op import OPS, Call, Op, find_op
 from . import (
     activations,
+    advanced_indexing,
     assemble,
     attention,
     bits,
@@ -12,6 +13,7 @@ from . import (
     comparisons,
     conv,
     copy,
+    counted,
     dropout,
     einsum,
     elementwise,
@@ -31,6 +33,7 @@ from . import (
     rounding,
     scatter,
     sequences,
+    sets,
     trigonometry,
 )
 
@@ -44,6 +47,7 @@ __all__ = [
     "Op",
     "Result",
     "activations",
+    "advanced_indexing",
     "assemble",
     "attention",
     "bits",
@@ -51,6 +55,7 @@ __all__ = [
     "comparisons",
     "conv",
     "copy",
+    "counted",
     "dropout",
     "einsum",
     "elementwise",
@@ -71,5 +76,6 @@ __all__ = [
     "rounding",
     "scatter",
     "sequences",
+    "sets",
     "trigonometry",
 ]

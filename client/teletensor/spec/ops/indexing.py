@@ -13,28 +13,41 @@ from ..layout import Shape, dimension
 from ..numbers import Number
 from ..value import Value
 
+# The steps that it takes to reach an element that may lie anywhere.
+WORK_PER_INDEX = 8
+
 
 @op(
     example={"ids": [2, 0], "table": [[0.0, 0.5], [1.0, 1.5], [2.0, 2.5]]},
     aliases={"input": "ids", "weight": "table"},
 )
-def embedding(ids: Indices, table: Operand) -> Result:
+def embedding(ids: Indices, table: Operand, padding_idx: Dim | None = None) -> Result:
     """Look up one row of `table` for each id, giving `ids.shape + [hidden]`.
 
     `table` is `[vocab, hidden]`. Ids have any integer dtype and any rank, and lie in `[0, vocab)`.
-    Any other, even a negative one, is an error that names the id and its position.
+    Any other, even a negative one, is an error that names the id and its position. The row
+    `padding_idx`, which may count from the end, gets no gradient.
     """
     if ids.dtype not in INTEGERS:
         raise DTypeError(f"ids must be integers; got {NAMES[ids.dtype]}")
     if table.ndim != 2:
         raise ShapeError(f"table must be [vocab, hidden]; got {list(table.shape)}")
+    if padding_idx is not None and not -table.shape[0] <= padding_idx < table.shape[0]:
+        raise IndexOutOfRangeError(
+            f"padding_idx {padding_idx} is outside the table's {table.shape[0]} rows"
+        )
     return Result(table.dtype, (*ids.shape, table.shape[1]), table="table")
 
 
 @embedding.gradient("table")
-def _embedding_gradient(grad: Value, ids: Value, shapes: dict[str, Shape]) -> Value:
+def _embedding_gradient(
+    grad: Value, ids: Value, padding_idx: int | None, shapes: dict[str, Shape]
+) -> Value:
     rows = grad.reshape(ids.numel(), shapes["table"][1])
-    return repeated(grad, 0, grad.dtype, shapes["table"]).index_add(0, ids.flatten(), rows)
+    total = repeated(grad, 0, grad.dtype, shapes["table"]).index_add(0, ids.flatten(), rows)
+    if padding_idx is not None:
+        total[padding_idx].copy_(0)
+    return total
 
 
 @op(example={"input": [[1, 2], [3, 4]], "dim": 1, "index": [1, 1, 0]})

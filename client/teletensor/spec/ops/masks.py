@@ -3,10 +3,11 @@
 from typing import Annotated
 
 from ..composite import composite
-from ..declare.kinds import CONDITION, ELEMENT_OR_TENSOR, INDICES, Dim
-from ..dtypes import INTEGERS, NAMES, bool_, int64
-from ..errors import ArgumentError, DTypeError, ShapeError
+from ..declare.kinds import CONDITION, ELEMENT_OR_TENSOR, Dim, check_same_dtype
+from ..dtypes import NAMES, bool_
+from ..errors import DTypeError, ShapeError
 from ..gradients import repeated
+from ..layout import broadcast_shapes
 from ..numbers import Number, number_as
 from ..value import Value
 
@@ -21,16 +22,6 @@ def check_mask(mask: Value) -> None:
         raise DTypeError(f"mask must be bool; got {NAMES[mask.dtype]}")
 
 
-def fill_value(input: Value, value: Fill) -> Value | Number:
-    """A number or a tensor of rank 0, cast to the dtype of `input`."""
-    if not isinstance(value, Value):
-        number: Number = number_as(value, input.dtype).item()
-        return number
-    if value.ndim:
-        raise ShapeError(f"value must be a number or have rank 0; got {list(value.shape)}")
-    return value.to_dtype(input.dtype)
-
-
 @composite(example={"input": [1, 2, 3], "mask": [True, False, True], "value": 0})
 def masked_fill(input: Value, mask: Mask, value: Fill) -> Value:
     """`input`, with `value` wherever the bool `mask` is true. The two broadcast.
@@ -38,7 +29,11 @@ def masked_fill(input: Value, mask: Mask, value: Fill) -> Value:
     `value` is a number or a tensor of rank 0, and is cast to the dtype of `input`.
     """
     check_mask(mask)
-    return mask.where_cond(fill_value(input, value), input)
+    if not isinstance(value, Value):
+        return mask.where_cond(number_as(value, input.dtype).item(), input)
+    if value.ndim:
+        raise ShapeError(f"value must be a number or have rank 0; got {list(value.shape)}")
+    return mask.where_cond(value.to_dtype(input.dtype), input)
 
 
 def _is_above(input: Value, diagonal: int) -> Value:
@@ -67,12 +62,16 @@ def triu(input: Value, diagonal: Dim = 0) -> Value:
     return _is_above(input, diagonal - 1).where_cond(input, False)
 
 
-@composite(example={"input": [2, 0], "num_classes": 3})
-def one_hot(input: Annotated[Value, INDICES], num_classes: Dim = -1) -> Value:
-    """For each class in `input`, an int64 row of `num_classes` zeros with a 1 at that class."""
-    if input.dtype not in INTEGERS:
-        raise DTypeError(f"input must be integers; got {NAMES[input.dtype]}")
-    if num_classes < 1:
-        raise ArgumentError(f"num_classes must be at least 1; got {num_classes}")
-    zeros = repeated(input, 0, int64, (*input.shape, num_classes))
-    return zeros.scatter(-1, input.unsqueeze(-1), 1)
+@composite(example={"input": [0, 0, 0], "mask": [True, False, True], "source": [7, 8]})
+def masked_scatter(input: Value, mask: Mask, source: Value) -> Value:
+    """`input`, with the elements of `source` in turn wherever the bool `mask` is true.
+
+    `input` and `mask` broadcast. If `source` runs out, that is a bad index.
+    """
+    check_mask(mask)
+    check_same_dtype(input=input._view, source=source._view)
+    shape = broadcast_shapes(input=input.shape, mask=mask.shape)
+    # The true elements are numbered from 1.
+    numbers = mask.expand(shape).flatten().cumsum(0)
+    taken = source.flatten().pad([1, 0]).index_select(0, numbers)
+    return mask.where_cond(taken.view(shape), input)

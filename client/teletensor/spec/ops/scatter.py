@@ -22,15 +22,13 @@ from ..gradients import filled, repeated, unchanged
 from ..layout import Shape, View, dimension
 from ..numbers import Number, number_as
 from ..value import Value
-from .indexing import gather, in_place, index_select
+from .indexing import WORK_PER_INDEX, gather, in_place, index_select
 
 ElementOrOperand = Annotated[Number | View[Any], ELEMENT_OR_TENSOR]
 _AddOrMultiply = Annotated[str, choice("add", "multiply")]
 
 _EXAMPLE = {"input": [[0, 0, 0], [0, 0, 0]], "dim": 1, "index": [[2], [0]], "src": [[5], [7]]}
 _REPEATED = {"input": [1, 1], "dim": 0, "index": [1, 0, 1], "src": [1, 2, 4]}
-# The steps that it takes to reach an element that may lie anywhere.
-_WORK_PER_INDEX = 8
 
 
 class Scattering(NamedTuple):
@@ -60,7 +58,7 @@ def _scattered(
             raise ShapeError(f"index {list(index.shape)} must fit src {list(src.shape)}")
     else:
         numbers = number_as(src, input.dtype)
-    work = count * _WORK_PER_INDEX
+    work = count * WORK_PER_INDEX
     return Result(input.dtype, input.shape, params, least_work=work, numbers=numbers)
 
 

@@ -8,6 +8,7 @@ from teletensor.spec.tensors import gives_layout
 
 from ...engine import Job
 from ...engine.batch import Batch
+from ...engine.counting import check_counted
 from ...engine.memory.storage import flat
 from ...engine.references import names_an_id, reference_to
 from ...engine.scheduling.flow import Flow, drive
@@ -36,9 +37,7 @@ def _run_op(exchange: Exchange, op: Op, codec: Codec, body: Buffer) -> Flow[Body
     if store is not None or any(map(names_an_id, arguments.values())):
         session = yield context.lock_session
         references.stored = session.tensors
-    node = yield from references.checked(
-        context, lambda: engine.check(op, arguments, device, references.convert)
-    )
+    node = yield from check_counted(engine, context, references, session, op, arguments, device)
     ids = parse_store(node, store)
     target = arguments[op.data_names[0]] if op.in_place else {}
     if ids or names_an_id(target):

@@ -1,4 +1,4 @@
-"""Lookups and scatters, on top of two functions that each device writes."""
+"""Lookups and scatters, on top of three functions that each device writes."""
 
 import functools
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from teletensor.spec.ops import scatter as scatter_ops
 from teletensor.spec.ops.indexing import Addition
 
 from ..builder import Builder, Kernels, element, reshaped
-from ..launches import Tensor
+from ..launches import ErrorSlot, Tensor
 from ..selections import Reduction, Selection, select_elements, select_slices
 
 _REDUCTIONS = {
@@ -36,6 +36,9 @@ class Indexing(NamedTuple):
     # and the selection's shape, in which at most one dimension has a table stride of 0. Unless it
     # assigns, the dtype is one that `accumulated_dtype` gives.
     scatter: Callable[[Builder, Tensor, Tensor, Selection, Reduction], None]
+    # Called as offsets(b, index, size, step, errors), with an index in [-size, size) that is not
+    # empty. It gives, in row-major int64, how far each named element lies from the lowest one.
+    offsets: Callable[[Builder, Tensor, int, int, ErrorSlot], Tensor]
 
 
 def register_indexing(kernels: Kernels, device: Indexing) -> None:

@@ -6,6 +6,7 @@ use none of the kernels' code, and none of the declarations'. `entry.Samples` ex
 
 from . import (
     activations,
+    advanced_indexing,
     assemble,
     attention,
     bits,
@@ -13,6 +14,7 @@ from . import (
     comparisons,
     conv,
     copy,
+    counted,
     elementwise,
     indexing,
     losses,
@@ -34,11 +36,13 @@ from . import (
 from .entry import Samples
 
 SAMPLES: dict[str, Samples] = {
+    **advanced_indexing.SAMPLES,
     **assemble.SAMPLES,
     **attention.SAMPLES,
     **clamp.SAMPLES,
     **conv.SAMPLES,
     **copy.SAMPLES,
+    **counted.SAMPLES,
     **elementwise.SAMPLES,
     **activations.SAMPLES,
     **bits.SAMPLES,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from teletensor.spec.dtypes import Array, bool_, int64
+from teletensor.spec.dtypes import Array, bool_
 
 from .compare import same_values
 from .draw import Draw
@@ -30,9 +30,16 @@ def _draw_triangle(draw: Draw) -> Arguments:
     return {"input": draw.tensor(draw.shape(2), special), "diagonal": diagonal}
 
 
-def _draw_one_hot(draw: Draw) -> Arguments:
-    classes = draw.size(20)
-    return {"input": draw.indices(draw.shape(most=300), classes), "num_classes": classes}
+def _masked_scatter(input: Array, mask: Array, source: Array) -> Array:
+    result, chosen = input.copy(), np.broadcast_to(mask, input.shape)
+    result[chosen] = source.ravel()[: chosen.sum()]
+    return result
+
+
+def _draw_masked_scatter(draw: Draw) -> Arguments:
+    shape = draw.shape(most=3000)
+    mask = draw.tensor(draw.broadcastable(shape), dtype=bool_)
+    return {"input": draw.tensor(shape), "mask": mask, "source": draw.tensor(shape[::-1])}
 
 
 SAMPLES = {
@@ -43,10 +50,5 @@ SAMPLES = {
     "triu": Samples(
         lambda input, diagonal=0: np.triu(input, diagonal), [_draw_triangle], same_values, count=3
     ),
-    "one_hot": Samples(
-        lambda input, num_classes: np.eye(num_classes, dtype=int64)[input],
-        [_draw_one_hot],
-        count=2,
-        pytorch=lambda torch, input, **rest: torch.nn.functional.one_hot(input.long(), **rest),
-    ),
+    "masked_scatter": Samples(_masked_scatter, [_draw_masked_scatter], same_values, count=2),
 }

@@ -8,6 +8,7 @@ from teletensor.spec.graph import Graph
 from teletensor.spec.ops import Op
 
 from ....engine import Job
+from ....engine.counting import check_counted
 from ....engine.job import Outputs
 from ....engine.references import names_an_id
 from ....engine.scheduling.flow import Flow, drive
@@ -43,8 +44,8 @@ def _infer(exchange: Exchange, op: Op, body: Buffer) -> Flow[Body]:
     device = arguments.pop("device", None)
     if "store" in arguments or any(map(names_an_id, arguments.values())):
         raise ArgumentError("this protocol has no sessions; /ops stores tensors, and uses them")
-    node = yield from references.checked(
-        exchange.context, lambda: engine.check(op, arguments, device, references.convert)
+    node = yield from check_counted(
+        engine, exchange.context, references, None, op, arguments, device
     )
     first = node.results[0]
     if first.storage.size != node.meta.outputs[0].size or not first.layout.is_row_major():

@@ -1,22 +1,27 @@
 """Lookups and scatters. The GPU checks indices, and the host hears later."""
 
-from teletensor.spec.dtypes import ALL, Array, float32, float64, int64, uint64
-from teletensor.spec.layout import Layout, Shape
+import numpy as np
 
-from ...builder import Builder
-from ...dims import BITS, merged_dims
-from ...launches import Tensor
+from teletensor.spec.dtypes import ALL, Array, bool_, float32, float64, int64, uint64
+from teletensor.spec.layout import MAX_RANK, Layout, Shape
+from teletensor.spec.ops import counted
+
+from ...builder import Builder, constant, element, reshaped
+from ...dims import BITS, ceil_div, merged_dims
+from ...launches import ErrorSlot, Tensor
+from ...ops.advanced_indexing import register_advanced_indexing
 from ...ops.indexing import Indexing, register_indexing
 from ...selections import Reduction, Selection
 from ..functions import Function, programs
-from ..structs import DTYPE_NUMBERS, struct
-from ..walks import PACK_BYTES, is_vectorizable, launch_walk, walk_along
+from ..structs import DTYPE_NUMBERS, divisor, struct
+from ..walks import PACK_BYTES, is_vectorizable, launch_walk, walk_along, walk_over
 from .registry import KERNELS
 
 _LOOKUPS = programs("indexing.cu", ALL, lambda dtype: BITS[dtype.itemsize])
 _REDUCTIONS = programs(
     "scatter_reduce.cu", (float32, float64, int64, uint64), for_float32=(float32, int64)
 )
+_PLACES = programs("places.cu", (int64,), for_float32=(int64,))[int64]
 # WALK_THREADS in walk.cuh.
 _THREADS = 256
 
@@ -39,6 +44,15 @@ def scatter(
     else:
         function, walk = Function(_REDUCTIONS[table.dtype], "reduce", _THREADS), walk_along(dims, 1)
         b.launch(function, walk.grid, pointers, walk.struct, lookup, struct(int(reduction)))
+
+
+def offsets(b: Builder, index: Tensor, size: int, step: int, errors: ErrorSlot) -> Tensor:
+    out = b.temporary(int64, index.shape)
+    walk = walk_over(1, out.layout, index.layout)
+    dim = struct(DTYPE_NUMBERS[index.dtype], size, step, max(-step, 0) * (size - 1))
+    function = Function(_PLACES, "offsets", _THREADS)
+    b.launch(function, walk.grid, (out, index, errors), walk.struct, dim)
+    return out
 
 
 def _dims(selection: Selection, dense: Shape) -> list[Shape]:
@@ -71,4 +85,17 @@ def _lookup(selection: Selection) -> Array:
     return struct(index_dtype, selection.size, selection.step, selection.has_elements)
 
 
-register_indexing(KERNELS, Indexing(gather, scatter))
+@KERNELS.register(counted.nonzero_static)
+def nonzero_static(b: Builder, out: Tensor, input: Tensor, fill_value: int) -> None:
+    b.copy(out, element(constant(np.full(1, fill_value, int64))))
+    if count := input.layout.numel():
+        mask = reshaped(b.row_major(b.cast(input, bool_)), count)
+        sizes = [divisor(size) for size in input.shape + (1,) * (MAX_RANK - input.ndim)]
+        function = Function(_PLACES, "nonzero", _THREADS)
+        pointers = out, b.call("cumsum", input=mask, dim=0)
+        b.launch(function, (ceil_div(count, _THREADS),), pointers, struct(count, out.shape, sizes))
+
+
+_DEVICE = Indexing(gather, scatter, offsets)
+register_indexing(KERNELS, _DEVICE)
+register_advanced_indexing(KERNELS, _DEVICE)

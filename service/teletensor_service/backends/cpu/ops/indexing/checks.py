@@ -35,6 +35,15 @@ def checked_index(b: Builder, selection: Selection) -> Tensor:
     return View(int64, index.layout.broadcast_to(shape), index.storage)
 
 
+def offsets(b: Builder, index: Tensor, size: int, step: int, errors: ErrorSlot) -> Tensor:
+    out, count = b.temporary(int64, index.shape), index.layout.numel()
+    # As int64, the upper half of uint64 would pass for negative.
+    least = -size if index.dtype.kind == "i" else 0
+    pointers, tasks = (out, _row_major_int64(b, index), errors), ceil_div(count, _INDICES_PER_TASK)
+    b.launch(write_offsets[int64], tasks, pointers, count, least, size, step)
+    return out
+
+
 def _row_major_int64(b: Builder, index: Tensor) -> Tensor:
     if index.dtype == int64 and index.layout.is_row_major():
         return index
@@ -58,6 +67,28 @@ def check_indices(
         signs |= index[i] | (size - 1 - index[i])
     if signs < 0:
         _report_first_outside(errors, index, start, 0, size)
+
+
+@task_function()
+def write_offsets(
+    task: int,
+    scratch: Pointer,
+    out: Words,
+    index: Words,
+    errors: Words,
+    count: int,
+    least: int,
+    size: int,
+    step: int,
+) -> None:
+    start, first_offset = task * _INDICES_PER_TASK, max(-step, 0) * (size - 1)
+    end, signs = min(start + _INDICES_PER_TASK, count), 0
+    for i in range(start, end):
+        row = index[i] - least if index[i] < 0 else index[i]
+        signs |= row | (size - 1 - row)
+        out[i] = first_offset + row * step
+    if signs < 0:
+        _report_first_outside(errors, index, start, least, size)
 
 
 @inlined
