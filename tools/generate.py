@@ -28,6 +28,10 @@ Each example is a body for `POST /ops/{op}`.
 """
 FAMILIES = {
     "conv": "Convolution",
+    "conv2d": "Convolution of images",
+    "max_pool": "Max pooling",
+    "avg_pool": "Average pooling",
+    "resample": "Resampling",
     "matmul": "Matrix products",
     "products": "Other products",
     "einsum": "Einstein summation",
@@ -93,8 +97,10 @@ TYPES = {
     "integer": "int",
     "integers": "int | Sequence[int]",
     "number": "float",
+    "numbers": "float | Sequence[float]",
     "equation": "str",
     "padding": "int | str | Sequence[int]",
+    "sizes": "int | Sequence[int | None]",
 }
 
 
@@ -110,7 +116,7 @@ def reference_entry(op: Op) -> str:
     aliases = "".join(f" `{alias}` also names `{name}`." for alias, name in own.items())
     return (
         f"### {op.name}\n\n`{op.name}({', '.join(parameters)}){results}`\n\n"
-        f"{summary}{DTYPES[op.dtypes]}{gap}{rest}{aliases}\n\n"
+        f"{summary}{DTYPES.get(op.dtypes, '')}{gap}{rest}{aliases}\n\n"
         f"Example: `{json.dumps(op.example)}`\n"
     )
 
@@ -148,7 +154,10 @@ def signatures(op: Op, skipped: int, result: str, module: str) -> list[tuple[lis
         at = [each.name for each in declared].index(*op.several_if)
         before, after = usual[:at], usual[at + 1 : -1]
         decisive = typed(declared[at]._replace(required=True))
-        found = [([*before, decisive, *after, "*"], several), ([*before, "*", *after], result)]
+        # After a parameter with a default, only a keyword can be required.
+        is_keyword = any(not each.required for each in declared[:at])
+        decided = ["*", decisive, *after] if is_keyword else [decisive, *after, "*"]
+        found = [([*before, *decided], several), ([*before, "*", *after], result)]
     for names, _ in op.overloads:
         given = [op.parameters[name] for name in names[skipped:]]
         given = [each._replace(required=True) if each.default is None else each for each in given]

@@ -15,6 +15,12 @@ __all__ = [
     "abs",
     "acos",
     "acosh",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
     "add",
     "addcdiv",
     "addcmul",
@@ -37,6 +43,9 @@ __all__ = [
     "atleast_1d",
     "atleast_2d",
     "atleast_3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
     "baddbmm",
     "batch_norm",
     "bernoulli",
@@ -66,7 +75,10 @@ __all__ = [
     "concatenate",
     "conv1d",
     "conv1d_weight",
+    "conv2d",
+    "conv2d_weight",
     "conv_transpose1d",
+    "conv_transpose2d",
     "copy",
     "copy_",
     "copysign",
@@ -141,6 +153,7 @@ __all__ = [
     "index_select",
     "inner",
     "instance_norm",
+    "interpolate",
     "is_floating_point",
     "is_tensor",
     "isclose",
@@ -176,6 +189,9 @@ __all__ = [
     "masked_select",
     "matmul",
     "max",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
     "maximum",
     "mean",
     "meshgrid",
@@ -204,6 +220,7 @@ __all__ = [
     "outer",
     "pad",
     "permute",
+    "pool_dim",
     "positive",
     "pow",
     "prelu",
@@ -220,6 +237,7 @@ __all__ = [
     "repeat",
     "repeat_interleave",
     "reshape",
+    "resize_dim",
     "rms_norm",
     "roll",
     "rot90",
@@ -354,6 +372,84 @@ def acos(input: Operand, *, device: str | None = None) -> Tensor:
 def acosh(input: Operand, *, device: str | None = None) -> Tensor:
     """The inverse of `cosh` that is not negative."""
 
+def adaptive_avg_pool1d(
+    input: Operand,
+    output_size: int | Sequence[int | None],
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `adaptive_avg_pool2d`, over the last dimension."""
+
+def adaptive_avg_pool2d(
+    input: Operand,
+    output_size: int | Sequence[int | None],
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The means of windows that cover the last two dimensions, so that they get `output_size`."""
+
+def adaptive_avg_pool3d(
+    input: Operand,
+    output_size: int | Sequence[int | None],
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `adaptive_avg_pool2d`, over the last three dimensions."""
+
+@overload
+def adaptive_max_pool1d(
+    input: Operand,
+    output_size: int | Sequence[int | None],
+    return_indices: bool,
+    *,
+    device: str | None = None,
+) -> methods.AdaptiveMaxPool1D[Tensor]:
+    """As `adaptive_max_pool2d`, over the last dimension."""
+@overload
+def adaptive_max_pool1d(
+    input: Operand,
+    output_size: int | Sequence[int | None],
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `adaptive_max_pool2d`, over the last dimension."""
+
+@overload
+def adaptive_max_pool2d(
+    input: Operand,
+    output_size: int | Sequence[int | None],
+    return_indices: bool,
+    *,
+    device: str | None = None,
+) -> methods.AdaptiveMaxPool2D[Tensor]:
+    """As `max_pool2d`, over the windows of `adaptive_avg_pool2d`."""
+@overload
+def adaptive_max_pool2d(
+    input: Operand,
+    output_size: int | Sequence[int | None],
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `max_pool2d`, over the windows of `adaptive_avg_pool2d`."""
+
+@overload
+def adaptive_max_pool3d(
+    input: Operand,
+    output_size: int | Sequence[int | None],
+    return_indices: bool,
+    *,
+    device: str | None = None,
+) -> methods.AdaptiveMaxPool3D[Tensor]:
+    """As `adaptive_max_pool2d`, over the last three dimensions."""
+@overload
+def adaptive_max_pool3d(
+    input: Operand,
+    output_size: int | Sequence[int | None],
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `adaptive_max_pool2d`, over the last three dimensions."""
+
 def add(input: Operand, other: Operand, alpha: float = 1, *, device: str | None = None) -> Tensor:
     """`input + alpha * other`."""
 
@@ -471,6 +567,44 @@ def atan2(input: Operand, other: Operand, *, device: str | None = None) -> Tenso
 
 def atanh(input: Operand, *, device: str | None = None) -> Tensor:
     """The inverse of `tanh`."""
+
+def avg_pool1d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `avg_pool2d`, over the last dimension."""
+
+def avg_pool2d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The mean of each window of `[batch, channels, height, width]`, or of that without `batch`."""
+
+def avg_pool3d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `avg_pool2d`, over the last three dimensions."""
 
 def baddbmm(
     input: Operand,
@@ -611,6 +745,32 @@ def conv1d_weight(
 ) -> Tensor:
     """The gradient for a `conv1d` kernel of `weight_size`, from that of the result."""
 
+def conv2d(
+    input: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | str | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Cross-correlate images with `weight`."""
+
+def conv2d_weight(
+    input: Operand,
+    weight_size: int | Sequence[int],
+    grad_output: Operand,
+    stride: int | Sequence[int] = 1,
+    padding: int | str | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The gradient for a `conv2d` weight of `weight_size`, from that of the result."""
+
 def conv_transpose1d(
     input: Operand,
     kernel: Operand,
@@ -624,6 +784,20 @@ def conv_transpose1d(
     device: str | None = None,
 ) -> Tensor:
     """The transpose of `conv1d`, which is the gradient for its input."""
+
+def conv_transpose2d(
+    input: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | str | Sequence[int] = 0,
+    output_padding: int | Sequence[int] = 0,
+    groups: int = 1,
+    dilation: int | Sequence[int] = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The transpose of `conv2d`, which is the gradient for its input."""
 
 def copy(input: Operand, *, device: str | None = None) -> Tensor:
     """The logical elements of `input`, row-major, bit for bit."""
@@ -921,6 +1095,20 @@ def index_select(input: Operand, dim: int, index: Operand, *, device: str | None
 def inner(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The `dot` of each row of `input` with each row of `other`, along their last dimensions."""
 
+def interpolate(
+    input: Operand,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Resize the one to three dimensions after `[batch, channels]`, to `size` or by
+    `scale_factor`."""
+
 def isclose(
     input: Operand,
     other: Operand,
@@ -1108,6 +1296,86 @@ def max(
 def max(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The greatest element; or with `dim`, the greatest along it and their indices."""
 
+@overload
+def max_pool1d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    ceil_mode: bool = False,
+    *,
+    return_indices: bool,
+    device: str | None = None,
+) -> methods.MaxPool1D[Tensor]:
+    """As `max_pool2d`, over the last dimension."""
+@overload
+def max_pool1d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    ceil_mode: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `max_pool2d`, over the last dimension."""
+
+@overload
+def max_pool2d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    ceil_mode: bool = False,
+    *,
+    return_indices: bool,
+    device: str | None = None,
+) -> methods.MaxPool2D[Tensor]:
+    """The maximum of each window of `[batch, channels, height, width]`, or of that without
+    `batch`."""
+@overload
+def max_pool2d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    ceil_mode: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The maximum of each window of `[batch, channels, height, width]`, or of that without
+    `batch`."""
+
+@overload
+def max_pool3d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    ceil_mode: bool = False,
+    *,
+    return_indices: bool,
+    device: str | None = None,
+) -> methods.MaxPool3D[Tensor]:
+    """As `max_pool2d`, over the last three dimensions."""
+@overload
+def max_pool3d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    ceil_mode: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `max_pool2d`, over the last three dimensions."""
+
 def maximum(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The greater of `input` and `other`. NaN in either gives NaN."""
 
@@ -1249,6 +1517,22 @@ def pad(
 ) -> Tensor:
     """Add elements before and after some dimensions, or remove them (negative amounts)."""
 
+def pool_dim(
+    input: Operand,
+    dim: int,
+    size: int,
+    kernel_size: int,
+    stride: int = 1,
+    padding: int = 0,
+    count_include_pad: bool = True,
+    divisor: int | None = None,
+    transposed: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """One pass of average pooling: the means of the first `size` windows along any one
+    dimension."""
+
 def positive(input: Operand, *, device: str | None = None) -> Tensor:
     """Each element as it is."""
 
@@ -1295,6 +1579,19 @@ def repeat_interleave(
     device: str | None = None,
 ) -> Tensor:
     """Each slice of `input` along `dim`, `repeats` times in a row. No `dim` flattens it first."""
+
+def resize_dim(
+    input: Operand,
+    dim: int,
+    size: int,
+    mode: str = "linear",
+    step: float | None = None,
+    align_corners: bool = False,
+    transposed: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """One pass of `interpolate`: any one dimension, resampled to `size`."""
 
 def rms_norm(
     input: Operand,
@@ -1607,6 +1904,67 @@ class Ops(HasClientState[Driver]):
         """The inverse of `cosh` that is not negative."""
 
     @blocking_or_async
+    def adaptive_avg_pool1d(
+        self,
+        input: Operand,
+        output_size: int | Sequence[int | None],
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `adaptive_avg_pool2d`, over the last dimension."""
+
+    @blocking_or_async
+    def adaptive_avg_pool2d(
+        self,
+        input: Operand,
+        output_size: int | Sequence[int | None],
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The means of windows that cover the last two dimensions, so that they get
+        `output_size`."""
+
+    @blocking_or_async
+    def adaptive_avg_pool3d(
+        self,
+        input: Operand,
+        output_size: int | Sequence[int | None],
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `adaptive_avg_pool2d`, over the last three dimensions."""
+
+    @blocking_or_async
+    def adaptive_max_pool1d(
+        self,
+        /,
+        *args: Any,
+        device: str | None = None,
+        **kwargs: Any,
+    ) -> Task[Any]:
+        """As `adaptive_max_pool2d`, over the last dimension."""
+
+    @blocking_or_async
+    def adaptive_max_pool2d(
+        self,
+        /,
+        *args: Any,
+        device: str | None = None,
+        **kwargs: Any,
+    ) -> Task[Any]:
+        """As `max_pool2d`, over the windows of `adaptive_avg_pool2d`."""
+
+    @blocking_or_async
+    def adaptive_max_pool3d(
+        self,
+        /,
+        *args: Any,
+        device: str | None = None,
+        **kwargs: Any,
+    ) -> Task[Any]:
+        """As `adaptive_max_pool2d`, over the last three dimensions."""
+
+    @blocking_or_async
     def add(
         self,
         input: Operand,
@@ -1787,6 +2145,51 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def atanh(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The inverse of `tanh`."""
+
+    @blocking_or_async
+    def avg_pool1d(
+        self,
+        input: Operand,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `avg_pool2d`, over the last dimension."""
+
+    @blocking_or_async
+    def avg_pool2d(
+        self,
+        input: Operand,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The mean of each window of `[batch, channels, height, width]`, or of that without
+        `batch`."""
+
+    @blocking_or_async
+    def avg_pool3d(
+        self,
+        input: Operand,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `avg_pool2d`, over the last three dimensions."""
 
     @blocking_or_async
     def baddbmm(
@@ -2036,6 +2439,36 @@ class Ops(HasClientState[Driver]):
         """The gradient for a `conv1d` kernel of `weight_size`, from that of the result."""
 
     @blocking_or_async
+    def conv2d(
+        self,
+        input: Operand,
+        weight: Operand,
+        bias: Operand | None = None,
+        stride: int | Sequence[int] = 1,
+        padding: int | str | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Cross-correlate images with `weight`."""
+
+    @blocking_or_async
+    def conv2d_weight(
+        self,
+        input: Operand,
+        weight_size: int | Sequence[int],
+        grad_output: Operand,
+        stride: int | Sequence[int] = 1,
+        padding: int | str | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The gradient for a `conv2d` weight of `weight_size`, from that of the result."""
+
+    @blocking_or_async
     def conv_transpose1d(
         self,
         input: Operand,
@@ -2050,6 +2483,22 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """The transpose of `conv1d`, which is the gradient for its input."""
+
+    @blocking_or_async
+    def conv_transpose2d(
+        self,
+        input: Operand,
+        weight: Operand,
+        bias: Operand | None = None,
+        stride: int | Sequence[int] = 1,
+        padding: int | str | Sequence[int] = 0,
+        output_padding: int | Sequence[int] = 0,
+        groups: int = 1,
+        dilation: int | Sequence[int] = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The transpose of `conv2d`, which is the gradient for its input."""
 
     @blocking_or_async
     def copy(self, input: Operand, *, device: str | None = None) -> Task[Array]:
@@ -2645,6 +3094,22 @@ class Ops(HasClientState[Driver]):
         """As `batch_norm`, but with `use_input_stats`, by those of each channel of each sample."""
 
     @blocking_or_async
+    def interpolate(
+        self,
+        input: Operand,
+        size: int | Sequence[int] | None = None,
+        scale_factor: float | Sequence[float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
+        antialias: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Resize the one to three dimensions after `[batch, channels]`, to `size` or by
+        `scale_factor`."""
+
+    @blocking_or_async
     def isclose(
         self,
         input: Operand,
@@ -2936,6 +3401,19 @@ class Ops(HasClientState[Driver]):
         """The greatest element; or with `dim`, the greatest along it and their indices."""
 
     @blocking_or_async
+    def max_pool1d(self, /, *args: Any, device: str | None = None, **kwargs: Any) -> Task[Any]:
+        """As `max_pool2d`, over the last dimension."""
+
+    @blocking_or_async
+    def max_pool2d(self, /, *args: Any, device: str | None = None, **kwargs: Any) -> Task[Any]:
+        """The maximum of each window of `[batch, channels, height, width]`, or of that without
+        `batch`."""
+
+    @blocking_or_async
+    def max_pool3d(self, /, *args: Any, device: str | None = None, **kwargs: Any) -> Task[Any]:
+        """As `max_pool2d`, over the last three dimensions."""
+
+    @blocking_or_async
     def maximum(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """The greater of `input` and `other`. NaN in either gives NaN."""
 
@@ -3102,6 +3580,24 @@ class Ops(HasClientState[Driver]):
         """Add elements before and after some dimensions, or remove them (negative amounts)."""
 
     @blocking_or_async
+    def pool_dim(
+        self,
+        input: Operand,
+        dim: int,
+        size: int,
+        kernel_size: int,
+        stride: int = 1,
+        padding: int = 0,
+        count_include_pad: bool = True,
+        divisor: int | None = None,
+        transposed: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """One pass of average pooling: the means of the first `size` windows along any one
+        dimension."""
+
+    @blocking_or_async
     def positive(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """Each element as it is."""
 
@@ -3222,6 +3718,21 @@ class Ops(HasClientState[Driver]):
     ) -> Task[Array]:
         """Each slice of `input` along `dim`, `repeats` times in a row. No `dim` flattens it
         first."""
+
+    @blocking_or_async
+    def resize_dim(
+        self,
+        input: Operand,
+        dim: int,
+        size: int,
+        mode: str = "linear",
+        step: float | None = None,
+        align_corners: bool = False,
+        transposed: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """One pass of `interpolate`: any one dimension, resampled to `size`."""
 
     @blocking_or_async
     def rms_norm(

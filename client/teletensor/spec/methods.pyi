@@ -10,11 +10,35 @@ Operand: TypeAlias = OpMethods | ArrayLike
 DTypeLike: TypeAlias = Any
 _Result = TypeVar("_Result")
 
+class AdaptiveMaxPool1D(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
+class AdaptiveMaxPool2D(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
+class AdaptiveMaxPool3D(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
 class Aminmax(NamedTuple, Generic[_Result]):
     min: _Result
     max: _Result
 
 class Max(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
+class MaxPool1D(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
+class MaxPool2D(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
+class MaxPool3D(NamedTuple, Generic[_Result]):
     values: _Result
     indices: _Result
 
@@ -45,6 +69,85 @@ class OpMethods:
 
     def acosh(self, *, device: str | None = None) -> Self:
         """The inverse of `cosh` that is not negative."""
+
+    def adaptive_avg_pool1d(
+        self,
+        output_size: int | Sequence[int | None],
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `adaptive_avg_pool2d`, over the last dimension."""
+
+    def adaptive_avg_pool2d(
+        self,
+        output_size: int | Sequence[int | None],
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The means of windows that cover the last two dimensions, so that they get
+        `output_size`."""
+
+    def adaptive_avg_pool3d(
+        self,
+        output_size: int | Sequence[int | None],
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `adaptive_avg_pool2d`, over the last three dimensions."""
+
+    @overload
+    def adaptive_max_pool1d(
+        self,
+        output_size: int | Sequence[int | None],
+        return_indices: bool,
+        *,
+        device: str | None = None,
+    ) -> AdaptiveMaxPool1D[Self]:
+        """As `adaptive_max_pool2d`, over the last dimension."""
+    @overload
+    def adaptive_max_pool1d(
+        self,
+        output_size: int | Sequence[int | None],
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `adaptive_max_pool2d`, over the last dimension."""
+
+    @overload
+    def adaptive_max_pool2d(
+        self,
+        output_size: int | Sequence[int | None],
+        return_indices: bool,
+        *,
+        device: str | None = None,
+    ) -> AdaptiveMaxPool2D[Self]:
+        """As `max_pool2d`, over the windows of `adaptive_avg_pool2d`."""
+    @overload
+    def adaptive_max_pool2d(
+        self,
+        output_size: int | Sequence[int | None],
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `max_pool2d`, over the windows of `adaptive_avg_pool2d`."""
+
+    @overload
+    def adaptive_max_pool3d(
+        self,
+        output_size: int | Sequence[int | None],
+        return_indices: bool,
+        *,
+        device: str | None = None,
+    ) -> AdaptiveMaxPool3D[Self]:
+        """As `adaptive_max_pool2d`, over the last three dimensions."""
+    @overload
+    def adaptive_max_pool3d(
+        self,
+        output_size: int | Sequence[int | None],
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `adaptive_max_pool2d`, over the last three dimensions."""
 
     def add(self, other: Operand, alpha: float = 1, *, device: str | None = None) -> Self:
         """`input + alpha * other`."""
@@ -173,6 +276,45 @@ class OpMethods:
 
     def atanh(self, *, device: str | None = None) -> Self:
         """The inverse of `tanh`."""
+
+    def avg_pool1d(
+        self,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `avg_pool2d`, over the last dimension."""
+
+    def avg_pool2d(
+        self,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The mean of each window of `[batch, channels, height, width]`, or of that without
+        `batch`."""
+
+    def avg_pool3d(
+        self,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `avg_pool2d`, over the last three dimensions."""
 
     def baddbmm(
         self,
@@ -332,6 +474,32 @@ class OpMethods:
     ) -> Self:
         """The gradient for a `conv1d` kernel of `weight_size`, from that of the result."""
 
+    def conv2d(
+        self,
+        weight: Operand,
+        bias: Operand | None = None,
+        stride: int | Sequence[int] = 1,
+        padding: int | str | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Cross-correlate images with `weight`."""
+
+    def conv2d_weight(
+        self,
+        weight_size: int | Sequence[int],
+        grad_output: Operand,
+        stride: int | Sequence[int] = 1,
+        padding: int | str | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The gradient for a `conv2d` weight of `weight_size`, from that of the result."""
+
     def conv_transpose1d(
         self,
         kernel: Operand,
@@ -345,6 +513,20 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """The transpose of `conv1d`, which is the gradient for its input."""
+
+    def conv_transpose2d(
+        self,
+        weight: Operand,
+        bias: Operand | None = None,
+        stride: int | Sequence[int] = 1,
+        padding: int | str | Sequence[int] = 0,
+        output_padding: int | Sequence[int] = 0,
+        groups: int = 1,
+        dilation: int | Sequence[int] = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The transpose of `conv2d`, which is the gradient for its input."""
 
     def copy(self, *, device: str | None = None) -> Self:
         """The logical elements of `input`, row-major, bit for bit."""
@@ -737,6 +919,20 @@ class OpMethods:
     ) -> Self:
         """As `batch_norm`, but with `use_input_stats`, by those of each channel of each sample."""
 
+    def interpolate(
+        self,
+        size: int | Sequence[int] | None = None,
+        scale_factor: float | Sequence[float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
+        antialias: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Resize the one to three dimensions after `[batch, channels]`, to `size` or by
+        `scale_factor`."""
+
     def isclose(
         self,
         other: Operand,
@@ -907,6 +1103,86 @@ class OpMethods:
     def max(self, other: Operand, *, device: str | None = None) -> Self:
         """The greatest element; or with `dim`, the greatest along it and their indices."""
 
+    @overload
+    def max_pool1d(
+        self,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        ceil_mode: bool = False,
+        *,
+        return_indices: bool,
+        device: str | None = None,
+    ) -> MaxPool1D[Self]:
+        """As `max_pool2d`, over the last dimension."""
+    @overload
+    def max_pool1d(
+        self,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        ceil_mode: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `max_pool2d`, over the last dimension."""
+
+    @overload
+    def max_pool2d(
+        self,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        ceil_mode: bool = False,
+        *,
+        return_indices: bool,
+        device: str | None = None,
+    ) -> MaxPool2D[Self]:
+        """The maximum of each window of `[batch, channels, height, width]`, or of that without
+        `batch`."""
+    @overload
+    def max_pool2d(
+        self,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        ceil_mode: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The maximum of each window of `[batch, channels, height, width]`, or of that without
+        `batch`."""
+
+    @overload
+    def max_pool3d(
+        self,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        ceil_mode: bool = False,
+        *,
+        return_indices: bool,
+        device: str | None = None,
+    ) -> MaxPool3D[Self]:
+        """As `max_pool2d`, over the last three dimensions."""
+    @overload
+    def max_pool3d(
+        self,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        padding: int | Sequence[int] = 0,
+        dilation: int | Sequence[int] = 1,
+        ceil_mode: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `max_pool2d`, over the last three dimensions."""
+
     def maximum(self, other: Operand, *, device: str | None = None) -> Self:
         """The greater of `input` and `other`. NaN in either gives NaN."""
 
@@ -1046,6 +1322,22 @@ class OpMethods:
     ) -> Self:
         """Add elements before and after some dimensions, or remove them (negative amounts)."""
 
+    def pool_dim(
+        self,
+        dim: int,
+        size: int,
+        kernel_size: int,
+        stride: int = 1,
+        padding: int = 0,
+        count_include_pad: bool = True,
+        divisor: int | None = None,
+        transposed: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """One pass of average pooling: the means of the first `size` windows along any one
+        dimension."""
+
     def positive(self, *, device: str | None = None) -> Self:
         """Each element as it is."""
 
@@ -1092,6 +1384,19 @@ class OpMethods:
     ) -> Self:
         """Each slice of `input` along `dim`, `repeats` times in a row. No `dim` flattens it
         first."""
+
+    def resize_dim(
+        self,
+        dim: int,
+        size: int,
+        mode: str = "linear",
+        step: float | None = None,
+        align_corners: bool = False,
+        transposed: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """One pass of `interpolate`: any one dimension, resampled to `size`."""
 
     def rms_norm(
         self,

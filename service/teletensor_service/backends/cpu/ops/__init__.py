@@ -4,14 +4,17 @@ from . import (  # noqa: F401
     attention,
     clamp,
     conv,
+    conv2d,
     copy,
     elementwise,
     indexing,
     matmul,
+    max_pool,
     normalize,
     order,
     random,
     reduce,
+    resample,
     sequences,
 )
 from .registry import KERNELS

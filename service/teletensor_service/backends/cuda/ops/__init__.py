@@ -4,15 +4,18 @@ from . import (  # noqa: F401
     attention,
     clamp,
     conv,
+    conv2d,
     copy,
     elementwise,
     fused,
     indexing,
     matmul,
+    max_pool,
     normalize,
     order,
     random,
     reduce,
+    resample,
     sequences,
 )
 from .registry import KERNELS
