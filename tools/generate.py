@@ -32,6 +32,7 @@ FAMILIES = {
     "max_pool": "Max pooling",
     "avg_pool": "Average pooling",
     "resample": "Resampling",
+    "fourier": "Fourier transforms",
     "matmul": "Matrix products",
     "products": "Other products",
     "einsum": "Einstein summation",

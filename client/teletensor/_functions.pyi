@@ -230,6 +230,7 @@ __all__ = [
     "randint_like",
     "randn_like",
     "ravel",
+    "real_fft",
     "reciprocal",
     "relu",
     "relu6",
@@ -272,6 +273,7 @@ __all__ = [
     "square",
     "squeeze",
     "stack",
+    "stft",
     "sub",
     "sum",
     "swapaxes",
@@ -1555,6 +1557,9 @@ def put(
 def rad2deg(input: Operand, *, device: str | None = None) -> Tensor:
     """Radians as degrees."""
 
+def real_fft(input: Operand, dim: int = -1, *, device: str | None = None) -> Tensor:
+    """The discrete Fourier transform along `dim`, as `view_as_real(torch.fft.rfft(input))`."""
+
 def reciprocal(input: Operand, *, device: str | None = None) -> Tensor:
     """One over each element."""
 
@@ -1786,6 +1791,23 @@ def square(input: Operand, *, device: str | None = None) -> Tensor:
 
 def stack(tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Tensor:
     """Tensors of one shape, side by side along a new dimension `dim`. Dtypes promote."""
+
+def stft(
+    input: Operand,
+    n_fft: int,
+    hop_length: int | None = None,
+    win_length: int | None = None,
+    window: Operand | None = None,
+    center: bool = True,
+    pad_mode: str = "reflect",
+    normalized: bool = False,
+    onesided: bool | None = None,
+    return_complex: bool | None = None,
+    align_to_window: bool | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The short-time Fourier transform of `[L]` or `[N, L]`, as `[..., frequencies, frames, 2]`."""
 
 def sub(input: Operand, other: Operand, alpha: float = 1, *, device: str | None = None) -> Tensor:
     """`input - alpha * other`."""
@@ -3675,6 +3697,10 @@ class Ops(HasClientState[Driver]):
         default."""
 
     @blocking_or_async
+    def real_fft(self, input: Operand, dim: int = -1, *, device: str | None = None) -> Task[Array]:
+        """The discrete Fourier transform along `dim`, as `view_as_real(torch.fft.rfft(input))`."""
+
+    @blocking_or_async
     def reciprocal(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """One over each element."""
 
@@ -3992,6 +4018,26 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """Tensors of one shape, side by side along a new dimension `dim`. Dtypes promote."""
+
+    @blocking_or_async
+    def stft(
+        self,
+        input: Operand,
+        n_fft: int,
+        hop_length: int | None = None,
+        win_length: int | None = None,
+        window: Operand | None = None,
+        center: bool = True,
+        pad_mode: str = "reflect",
+        normalized: bool = False,
+        onesided: bool | None = None,
+        return_complex: bool | None = None,
+        align_to_window: bool | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The short-time Fourier transform of `[L]` or `[N, L]`, as `[..., frequencies, frames,
+        2]`."""
 
     @blocking_or_async
     def sub(

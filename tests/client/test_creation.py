@@ -65,9 +65,9 @@ def test_as_tensor_keeps_a_tensor_and_tensor_copies_it(client):
         (lambda c: tt.ones_like(c.rand(600, 600)), 1),
     ],
 )
-def test_large_ones_are_made_on_the_server(server_with, make, last):
-    with tt.connect(server_with("--max-body-bytes", "65536").url) as client:
-        assert make(client).flatten()[-1].item() == last
+def test_large_ones_are_made_on_the_server(relay, relayed, make, last):
+    assert make(relayed).flatten()[-1].item() == last
+    assert relay.sent < 5000
 
 
 def test_arange_truncates_its_numbers_for_int64(client):

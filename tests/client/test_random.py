@@ -214,7 +214,7 @@ def test_attentions_dropout_and_its_gradient(client):
 
     grad, mask = client.randn(got.shape), client.tensor((got != 0) / 0.75, tt.float32)
     plain = [each.clone().requires_grad_() for each in (query, key, value)]
-    shared = plain[2].repeat_interleave(2, 1)
+    shared = plain[2].index_select(1, [0, 0, 1, 1])
     ((tt.scaled_dot_product_attention(*plain[:2], value, **options) * mask) @ shared).backward(grad)
     dropped.backward(grad)
     for ours, expected in zip(operands, plain, strict=True):

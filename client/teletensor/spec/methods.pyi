@@ -1362,6 +1362,9 @@ class OpMethods:
     def rad2deg(self, *, device: str | None = None) -> Self:
         """Radians as degrees."""
 
+    def real_fft(self, dim: int = -1, *, device: str | None = None) -> Self:
+        """The discrete Fourier transform along `dim`, as `view_as_real(torch.fft.rfft(input))`."""
+
     def reciprocal(self, *, device: str | None = None) -> Self:
         """One over each element."""
 
@@ -1594,6 +1597,24 @@ class OpMethods:
     @classmethod
     def stack(cls, tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Self:
         """Tensors of one shape, side by side along a new dimension `dim`. Dtypes promote."""
+
+    def stft(
+        self,
+        n_fft: int,
+        hop_length: int | None = None,
+        win_length: int | None = None,
+        window: Operand | None = None,
+        center: bool = True,
+        pad_mode: str = "reflect",
+        normalized: bool = False,
+        onesided: bool | None = None,
+        return_complex: bool | None = None,
+        align_to_window: bool | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The short-time Fourier transform of `[L]` or `[N, L]`, as `[..., frequencies, frames,
+        2]`."""
 
     def sub(self, other: Operand, alpha: float = 1, *, device: str | None = None) -> Self:
         """`input - alpha * other`."""

@@ -137,6 +137,17 @@ def store(typing: Any, pointer: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def store_pairs(typing: Any, pointer: Any, first: Any, second: Any) -> Any:
+    """Store two vectors' lanes in turn: first[0], second[0], first[1] and so on."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        picks = [lane + side for lane in range(first.lanes) for side in (0, first.lanes)]
+        write(builder, pointer, args[0], shuffle(builder, args[1], args[2], picks))
+
+    return types.none(pointer, first, second), emit
+
+
+@intrinsic
 def stream(typing: Any, pointer: Any, vector: Any) -> Any:
     """Store around the cache. `pointer` must be aligned to the size of what is stored."""
 

@@ -7,6 +7,7 @@ from . import (  # noqa: F401
     conv2d,
     copy,
     elementwise,
+    fourier,
     fused,
     indexing,
     matmul,

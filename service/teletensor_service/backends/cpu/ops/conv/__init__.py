@@ -14,7 +14,7 @@ from ....fusion import Fusion
 from ....launches import Tensor
 from ...iterator import fusion_arguments, map_elements
 from ..registry import KERNELS, halves_in_float32
-from . import direct_plan, dots, winograd_plan
+from . import direct_plan, dots, overlap_save, winograd_plan
 from .direct import convolve_directly
 from .direct_plan import DirectPlan
 from .lines import Steps
@@ -27,6 +27,7 @@ _ZERO = np.zeros(8, np.uint8)
 # Winograd's further launches, in vector multiply-adds.
 _WINOGRAD_START_COST = 300_000
 _REPAIR_TASKS_PER_THREAD = 8
+_REPAIRED_PRODUCTS_PER_TASK = 2**25
 
 
 def choose(g: ConvGeometry, dtype: DType, threads: int) -> tuple[DirectPlan, WinogradPlan | None]:
@@ -59,17 +60,27 @@ def conv1d(
         if epilogue is not None:
             map_elements(b, out, epilogue)
         return
-    fused = fusion_arguments(b, epilogue, out)
     direct, fast = choose(g, out.dtype, threads)
-    tasks, marks, cells_per_task = direct.tasks, None, 0
-    if fast is not None:
+    blocks = overlap_save.plan(g, (fast or direct).cost) if dtype == float32 else None
+    fused = fusion_arguments(b, None if blocks else epilogue, out)
+    tasks, marks, cells_per_task, cell_width = direct.tasks, None, 0, direct.tiling.width
+    if blocks is not None:
+        # The direct algorithm then only repairs the cells that the FFT has marked.
+        marks = _cleared_marks(b, g.groups * g.batch * ceil_div(g.out_length, cell_width))
+        overlap_save.convolve(b, tensors[:3], kernel, marks, cell_width, steps, g, blocks)
+        cell_products = cell_width * g.out_channels * g.in_channels * g.taps
+        cells_per_task = ceil_div(_REPAIRED_PRODUCTS_PER_TASK, cell_products)
+        tasks = ceil_div(marks.shape[0], cells_per_task)
+    elif fast is not None:
         # The direct algorithm then only repairs the cells that Winograd's has marked.
-        marks = _by_winograd(b, tensors, kernel, fused, steps, g, fast, direct.tiling.width)
+        marks = _by_winograd(b, tensors, kernel, fused, steps, g, fast, cell_width)
         cells_per_task = ceil_div(marks.shape[0], _REPAIR_TASKS_PER_THREAD * threads)
         tasks = ceil_div(marks.shape[0], cells_per_task)
     pointers = *tensors, kernel, direct.offsets, marks, *fused
     sizes = *steps, *g, *direct.lines, *direct.tiling
     b.launch(convolve_directly[dtype], tasks, pointers, cells_per_task, *sizes)
+    if blocks is not None and epilogue is not None:
+        map_elements(b, out, epilogue)
 
 
 def _by_winograd(
