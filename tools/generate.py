@@ -4,6 +4,7 @@ They are the op reference and two type stubs. There are two because `Tensor` inh
 and the functions return `Tensor`: one file for both would be an import cycle.
 """
 
+import copy
 import itertools
 import json
 import re
@@ -14,6 +15,7 @@ from teletensor.spec.declare.op import NUMPY_NAMES, Parameter
 from teletensor.spec.dtypes import ALL, FLOATS, INTEGERS, NUMBERS, bool_
 from teletensor.spec.function_forms import FUNCTION_FORMS
 from teletensor.spec.ops import OPS, Op
+from teletensor.spec.python_names import ALIASES, IN_PLACE_ALIASES, IN_PLACE_FORMS, TAKES_INPLACE
 from teletensor.spec.value import Value
 
 ROOT = Path(__file__).parents[1]
@@ -115,6 +117,8 @@ def reference_entry(op: Op) -> str:
     summary, gap, rest = op.doc.partition("\n\n")
     own = {alias: name for alias, name in op.aliases.items() if alias not in NUMPY_NAMES}
     aliases = "".join(f" `{alias}` also names `{name}`." for alias, name in own.items())
+    others = " and ".join(f"`{alias}`" for alias, name in ALIASES.items() if name == op.name)
+    aliases += f" In Python it is also {others}." * bool(others)
     return (
         f"### {op.name}\n\n`{op.name}({', '.join(parameters)}){results}`\n\n"
         f"{summary}{DTYPES.get(op.dtypes, '')}{gap}{rest}{aliases}\n\n"
@@ -148,6 +152,8 @@ def signatures(op: Op, skipped: int, result: str, module: str) -> list[tuple[lis
     several = f"{module}{tuple_name(op)}[{result}]" if op.result_names else result
     declared = list(op.parameters.values())[skipped:]
     usual = [*map(typed, declared), "*"]
+    if op.name in TAKES_INPLACE and result != "Array":
+        usual.insert(-1, "inplace: bool = False")
     if len(op.several_if) > 1:
         return [(usual, "Any")]
     found = [(usual, several)]
@@ -198,6 +204,17 @@ def definition(op: Op, parameters: list[str], returned: str, indent: str, *rest:
     return "\n".join([head, *lines, ""])
 
 
+def in_place_method(name: str, op: Op) -> str:
+    parameters = ["self", *map(typed, list(op.parameters.values())[1:]), "*"]
+    renamed = copy.copy(op)
+    renamed.name, renamed.doc = name, f"`{op.name}`, written through this tensor's layout."
+    return definition(renamed, parameters, "Self", "    ")
+
+
+def assignments(aliases: dict[str, str], indent: str = "") -> str:
+    return "".join(f"{indent}{alias} = {name}\n" for alias, name in aliases.items())
+
+
 def tuple_name(op: Op) -> str:
     return op.name.title().replace("_", "")
 
@@ -216,6 +233,11 @@ def methods_stub() -> str:
         for op in BY_NAME
         if not op.is_creation and not hasattr(Value, op.name)
     ]
+    of_ops = {alias: name for alias, name in (ALIASES | IN_PLACE_ALIASES).items() if name in OPS}
+    of_forms = {alias: name for alias, name in IN_PLACE_ALIASES.items() if name not in OPS}
+    methods += assignments(of_ops, "    "), "class InPlaceMethods:"
+    methods += itertools.starmap(in_place_method, sorted(IN_PLACE_FORMS.items()))
+    methods.append(assignments(of_forms, "    "))
     return "\n".join([NOTICE + METHODS_HEAD, *tuples, "class OpMethods:", *methods])
 
 
@@ -226,10 +248,13 @@ def natural_order(name: str) -> str:
 
 def functions_stub() -> str:
     with_tensors = [op for op in BY_NAME if not op.is_creation and op.name not in FUNCTION_FORMS]
-    names = sorted({*(op.name for op in with_tensors), *FUNCTION_FORMS}, key=natural_order)
+    names = sorted(
+        {*(op.name for op in with_tensors), *FUNCTION_FORMS, *ALIASES}, key=natural_order
+    )
     exported = "__all__ = [\n" + "".join(f'    "{name}",\n' for name in names) + "]\n"
     exported += "\n" + "".join(f"{name} = Tensor.{name}\n" for name in sorted(FUNCTION_FORMS))
     functions = [definitions(op, [], 0, "Tensor") for op in with_tensors]
+    functions.append(assignments(ALIASES))
     on_arrays = map(array_method, BY_NAME)
     head = NOTICE + FUNCTIONS_HEAD
     return "\n".join([head, exported, *functions, "class Ops(HasClientState[Driver]):", *on_arrays])

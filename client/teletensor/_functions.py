@@ -14,6 +14,7 @@ from ._tensor.tensor import FUNCTIONS, Tensor
 from .spec.errors import ArgumentError, NotFoundError, shown, unknown
 from .spec.function_forms import FUNCTION_FORMS
 from .spec.ops import OPS
+from .spec.python_names import ALIASES
 
 
 def _as_function(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -42,6 +43,7 @@ def _where(*args: Any, **kwargs: Any) -> Any:
 
 _EXPORTED = FUNCTIONS | {name: _as_function(getattr(Tensor, name)) for name in FUNCTION_FORMS}
 _EXPORTED["where"] = _where
+_EXPORTED |= {alias: _EXPORTED[name] for alias, name in ALIASES.items()}
 __all__ = sorted(_EXPORTED)
 globals().update(_EXPORTED)
 

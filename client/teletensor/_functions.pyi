@@ -13,6 +13,7 @@ from .spec.value import DTypeLike, Operand
 
 __all__ = [
     "abs",
+    "absolute",
     "acos",
     "acosh",
     "adaptive_avg_pool1d",
@@ -30,6 +31,13 @@ __all__ = [
     "amax",
     "amin",
     "aminmax",
+    "arccos",
+    "arccosh",
+    "arcsin",
+    "arcsinh",
+    "arctan",
+    "arctan2",
+    "arctanh",
     "argmax",
     "argmin",
     "argsort",
@@ -69,6 +77,7 @@ __all__ = [
     "clamp_",
     "clamp_max",
     "clamp_min",
+    "clip",
     "clone",
     "column_stack",
     "concat",
@@ -94,6 +103,7 @@ __all__ = [
     "diagflat",
     "diagonal",
     "div",
+    "divide",
     "dot",
     "dropout",
     "dropout1d",
@@ -113,6 +123,7 @@ __all__ = [
     "exp2",
     "expm1",
     "feature_alpha_dropout",
+    "fix",
     "flatten",
     "flip",
     "fliplr",
@@ -129,6 +140,8 @@ __all__ = [
     "ge",
     "gelu",
     "glu",
+    "greater",
+    "greater_equal",
     "group_norm",
     "gt",
     "hardshrink",
@@ -169,6 +182,8 @@ __all__ = [
     "le",
     "leaky_relu",
     "lerp",
+    "less",
+    "less_equal",
     "linear",
     "log",
     "log1p",
@@ -205,15 +220,18 @@ __all__ = [
     "msort",
     "mul",
     "multinomial",
+    "multiply",
     "mv",
     "nan_to_num",
     "narrow",
     "ne",
     "neg",
+    "negative",
     "nll_loss",
     "nonzero",
     "nonzero_static",
     "normal",
+    "not_equal",
     "numel",
     "one_hot",
     "ones_like",
@@ -253,6 +271,7 @@ __all__ = [
     "scatter_reduce",
     "select",
     "selu",
+    "sgn",
     "sigmoid",
     "sign",
     "signbit",
@@ -275,6 +294,7 @@ __all__ = [
     "stack",
     "stft",
     "sub",
+    "subtract",
     "sum",
     "swapaxes",
     "swapdims",
@@ -293,6 +313,7 @@ __all__ = [
     "transpose",
     "tril",
     "triu",
+    "true_divide",
     "trunc",
     "unbind",
     "unflatten",
@@ -691,7 +712,13 @@ def cat(tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) 
 def ceil(input: Operand, *, device: str | None = None) -> Tensor:
     """Each element rounded up to a whole number."""
 
-def celu(input: Operand, alpha: float = 1.0, *, device: str | None = None) -> Tensor:
+def celu(
+    input: Operand,
+    alpha: float = 1.0,
+    inplace: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
     """`input` above zero, else `alpha * (exp(input / alpha) - 1)`."""
 
 def clamp(
@@ -882,7 +909,13 @@ def dot(input: Operand, tensor: Operand, *, device: str | None = None) -> Tensor
 def dstack(tensors: Sequence[Operand], *, device: str | None = None) -> Tensor:
     """`cat` along the third dimension, which vectors and matrices are given."""
 
-def elu(input: Operand, alpha: float = 1.0, *, device: str | None = None) -> Tensor:
+def elu(
+    input: Operand,
+    alpha: float = 1.0,
+    inplace: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
     """`input` above zero, else `alpha * (exp(input) - 1)`."""
 
 def embedding(
@@ -974,16 +1007,17 @@ def gt(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
 def hardshrink(input: Operand, lambd: float = 0.5, *, device: str | None = None) -> Tensor:
     """Zero in place of each element whose magnitude is at most `lambd`."""
 
-def hardsigmoid(input: Operand, *, device: str | None = None) -> Tensor:
+def hardsigmoid(input: Operand, inplace: bool = False, *, device: str | None = None) -> Tensor:
     """`relu6(input + 3) / 6`."""
 
-def hardswish(input: Operand, *, device: str | None = None) -> Tensor:
+def hardswish(input: Operand, inplace: bool = False, *, device: str | None = None) -> Tensor:
     """`input * hardsigmoid(input)`."""
 
 def hardtanh(
     input: Operand,
     min_val: float = -1,
     max_val: float = 1,
+    inplace: bool = False,
     *,
     device: str | None = None,
 ) -> Tensor:
@@ -1180,6 +1214,7 @@ def le(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
 def leaky_relu(
     input: Operand,
     negative_slope: float = 0.01,
+    inplace: bool = False,
     *,
     device: str | None = None,
 ) -> Tensor:
@@ -1417,7 +1452,7 @@ def min(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
 def minimum(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The lesser of `input` and `other`. NaN in either gives NaN."""
 
-def mish(input: Operand, *, device: str | None = None) -> Tensor:
+def mish(input: Operand, inplace: bool = False, *, device: str | None = None) -> Tensor:
     """`input * tanh(softplus(input))`."""
 
 def mm(input: Operand, mat2: Operand, *, device: str | None = None) -> Tensor:
@@ -1563,10 +1598,10 @@ def real_fft(input: Operand, dim: int = -1, *, device: str | None = None) -> Ten
 def reciprocal(input: Operand, *, device: str | None = None) -> Tensor:
     """One over each element."""
 
-def relu(input: Operand, *, device: str | None = None) -> Tensor:
+def relu(input: Operand, inplace: bool = False, *, device: str | None = None) -> Tensor:
     """Zero in place of each negative element."""
 
-def relu6(input: Operand, *, device: str | None = None) -> Tensor:
+def relu6(input: Operand, inplace: bool = False, *, device: str | None = None) -> Tensor:
     """Each element limited to `[0, 6]`."""
 
 def remainder(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
@@ -1704,7 +1739,7 @@ def scatter_reduce(
 ) -> Tensor:
     """As `scatter`, but all the elements that reach one place are reduced."""
 
-def selu(input: Operand, *, device: str | None = None) -> Tensor:
+def selu(input: Operand, inplace: bool = False, *, device: str | None = None) -> Tensor:
     """About `1.0507 * elu(input, 1.6733)`, which keeps a mean of 0 and a variance of 1."""
 
 def sigmoid(input: Operand, *, device: str | None = None) -> Tensor:
@@ -1716,7 +1751,7 @@ def sign(input: Operand, *, device: str | None = None) -> Tensor:
 def signbit(input: Operand, *, device: str | None = None) -> Tensor:
     """Whether each element has a minus sign, as -0.0 does."""
 
-def silu(input: Operand, *, device: str | None = None) -> Tensor:
+def silu(input: Operand, inplace: bool = False, *, device: str | None = None) -> Tensor:
     """`input * sigmoid(input)`."""
 
 def sin(input: Operand, *, device: str | None = None) -> Tensor:
@@ -1847,6 +1882,7 @@ def threshold(
     input: Operand,
     threshold: float,
     value: float,
+    inplace: bool = False,
     *,
     device: str | None = None,
 ) -> Tensor:
@@ -1911,6 +1947,28 @@ def where(condition: Tensor, /, *, device: str | None = None) -> tuple[Tensor, .
 
 def xlogy(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """`input * log(other)`, or 0 where `input` is 0 and `other` is not NaN."""
+
+arcsin = asin
+arccos = acos
+arctan = atan
+arctan2 = atan2
+arcsinh = asinh
+arccosh = acosh
+arctanh = atanh
+absolute = abs
+clip = clamp
+divide = div
+fix = trunc
+greater = gt
+greater_equal = ge
+less = lt
+less_equal = le
+multiply = mul
+negative = neg
+not_equal = ne
+sgn = sign
+subtract = sub
+true_divide = div
 
 class Ops(HasClientState[Driver]):
     @blocking_or_async

@@ -11,6 +11,7 @@ import teletensor as tt
 from support.reference import DTYPES
 from teletensor.spec.function_forms import FUNCTION_FORMS
 from teletensor.spec.ops import OPS
+from teletensor.spec.python_names import ALIASES, TAKES_INPLACE
 
 
 def test_the_export_list():
@@ -22,6 +23,7 @@ def test_the_export_list():
     others |= {"half", "float", "double", "short", "int", "long"}
     # An op with no tensor operand would not know its client.
     functions = {name for name, op in OPS.items() if not op.is_creation} | FUNCTION_FORMS
+    functions |= ALIASES.keys()
     assert set(tt.__all__) == {*errors, *others, *functions, *(dtype.name for dtype in DTYPES)}
 
 
@@ -29,8 +31,10 @@ def test_the_export_list():
 def test_help_shows_each_ops_parameters_and_reference(op):
     functions = [getattr(tt.connect("http://127.0.0.1:1").ops, op.name)]
     functions += [getattr(tt, op.name)] if op.name in set(tt.__all__) - FUNCTION_FORMS else []
-    for function in functions:
-        assert list(inspect.signature(function).parameters) == [*op.parameters, "device"]
+    for function, more in zip(
+        functions, ([], ["inplace"] * (op.name in TAKES_INPLACE)), strict=False
+    ):
+        assert list(inspect.signature(function).parameters) == [*op.parameters, *more, "device"]
         assert function.__doc__ == op.doc != ""
 
 
@@ -51,6 +55,7 @@ def blocking(client: tt.Client) -> None:
     assert_type(tt.Tensor.cat([x, x]).add_(1).detach(), tt.Tensor)
     assert_type(client.ops.aminmax(x, device="cpu").min, NDArray[Any])
     assert_type(tt.compile(tt.relu)(x), tt.Tensor)
+    assert_type(tt.relu(x.clip(0).exp_().addcmul_(x, x, value=2).negative_(), True), tt.Tensor)
     tt.clmap(x)  # type: ignore[attr-defined]
     x.clamp(mni=0)  # type: ignore[call-arg]
     client.ops.clmap(x)  # type: ignore[attr-defined]

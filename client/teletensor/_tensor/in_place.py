@@ -1,33 +1,54 @@
-"""The in-place forms of arithmetic. Each computes its result, and then copies it to the target."""
+"""The in-place forms of the elementwise ops. Each computes its result, and copies it over."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
+
+import numpy as np
 
 from .._autograd.mode import is_enabled
 from .._autograd.tape import Tracked, edge_to
 from ..spec.dtypes import NAMES, bool_, is_float
-from ..spec.errors import DTypeError, ShapeError
-from ..spec.value import Operand, Value
+from ..spec.errors import ArgumentError, DTypeError, ShapeError
+from ..spec.methods import InPlaceMethods
+from ..spec.ops import Elementwise, Op
+from ..spec.python_names import IN_PLACE_FORMS
+from ..spec.value import Operand, Value, is_operand
+from .dispatch import described
 
 Target = TypeVar("Target", bound=Tracked)
 
 
-def _augmented(operator: str) -> Callable[[Target, Operand], Target]:
+def _in_place_form(op: Elementwise) -> Callable[..., Any]:
+    def method(*args: Any, **kwargs: Any) -> Any:
+        given = op.by_name(args, kwargs)
+        target = given["input"]
+        if op.saves_operands:
+            given = dict(zip(given, before_writing(*given.values()), strict=True))
+        return _written(target, target._function(op.name)(**given))
+
+    described(method, op)
+    method.__name__ = method.__qualname__ = f"{op.name}_"
+    method.__doc__ = f"`{op.name}`, written through this tensor's layout."
+    return method
+
+
+def _augmented(method: str, **options: str) -> Callable[[Target, Operand], Target]:
     def assign(target: Tracked, other: Operand) -> Any:
-        before, other = before_writing(target, other)
-        result = getattr(before, operator)(other)
-        return result if result is NotImplemented else _written(target, result)
+        return getattr(target, method)(other, **options) if is_operand(other) else NotImplemented
 
     return assign
 
 
-def before_writing(target: Target, other: Any) -> tuple[Target, Any]:
-    """The operands of an update. They are copies if a gradient may need what it overwrites."""
-    has_gradient = edge_to(target) or getattr(other, "requires_grad", False) is True
-    if not (has_gradient and is_enabled.get()):
-        return target, other
-    is_shared = isinstance(other, Tracked) and other._view.storage is target._view.storage
-    return target.clone(), other.copy() if is_shared else other
+def before_writing(target: Tracked, *others: Any) -> list[Any]:
+    """The operands of an update. If it has a gradient, those that it overwrites are copies."""
+    operands, storage = [target, *others], target._view.storage
+    if not is_enabled.get() or not any(isinstance(e, Tracked) and edge_to(e) for e in operands):
+        return operands
+    return [
+        each.clone() if isinstance(each, Tracked) and each._view.storage is storage else each
+        for each in operands
+    ]
 
 
 def _written(target: Target, result: Value) -> Target:
@@ -43,37 +64,52 @@ def _written(target: Target, result: Value) -> Target:
     return target.copy_(result)
 
 
-class InPlace(Tracked):
+def with_inplace(function: Callable[..., Any], op: Op) -> Callable[..., Any]:
+    """An activation's function, with one more parameter that chooses its in-place form."""
+    count = len(op.parameters)
+
+    def activation(*args: Any, inplace: bool = False, **kwargs: Any) -> Any:
+        if len(args) == count + 1:
+            args, inplace = args[:count], args[count]
+        if not inplace:
+            return function(*args, **kwargs)
+        given = op.by_name(args, kwargs)
+        if not isinstance(target := given.pop("input", None), Tracked):
+            raise ArgumentError(f"{op.name}: with inplace, input must be a Tensor")
+        return getattr(target, f"{op.name}_")(**given)
+
+    signature = inspect.signature(described(activation, op))
+    *own, device = signature.parameters.values()
+    flag = inspect.Parameter("inplace", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=False)
+    activation.__signature__ = signature.replace(parameters=[*own, flag, device])  # type: ignore[attr-defined]
+    return activation
+
+
+class InPlace(Tracked, InPlaceMethods):
     __slots__ = ()
 
-    __iadd__ = _augmented("__add__")
-    __isub__ = _augmented("__sub__")
-    __imul__ = _augmented("__mul__")
-    __itruediv__ = _augmented("__truediv__")
-    __ifloordiv__ = _augmented("__floordiv__")
-    __imod__ = _augmented("__mod__")
-    __ipow__ = _augmented("__pow__")
-    __iand__ = _augmented("__and__")
-    __ior__ = _augmented("__or__")
-    __ixor__ = _augmented("__xor__")
+    __iadd__ = _augmented("add_")
+    __isub__ = _augmented("sub_")
+    __imul__ = _augmented("mul_")
+    __itruediv__ = _augmented("div_")
+    __ifloordiv__ = _augmented("div_", rounding_mode="floor")
+    __imod__ = _augmented("remainder_")
+    __ipow__ = _augmented("pow_")
+    __iand__ = _augmented("bitwise_and_")
+    __ior__ = _augmented("bitwise_or_")
+    __ixor__ = _augmented("bitwise_xor_")
+    __ilshift__ = _augmented("bitwise_left_shift_")
+    __irshift__ = _augmented("bitwise_right_shift_")
 
-    def add_(self, other: Operand, alpha: float = 1) -> Self:
-        """`add`, written through this tensor's layout."""
-        return _written(self, self.add(other, alpha))
-
-    def sub_(self, other: Operand, alpha: float = 1) -> Self:
-        """`sub`, written through this tensor's layout."""
-        return _written(self, self.sub(other, alpha))
-
-    def mul_(self, other: Operand) -> Self:
-        """`mul`, written through this tensor's layout."""
-        before, other = before_writing(self, other)
-        return _written(self, before.mul(other))
-
-    def div_(self, other: Operand, rounding_mode: str | None = None) -> Self:
-        """`div`, written through this tensor's layout."""
-        before, other = before_writing(self, other)
-        return _written(self, before.div(other, rounding_mode))
+    def fill_(self, value: Operand) -> Self:
+        """Set every element to a number, or to a tensor of rank 0."""
+        if shape := value.shape if isinstance(value, Value) else np.shape(value):
+            raise ShapeError(f"fill_: value must have rank 0; got {list(shape)}. Use copy_")
+        return self.copy_(value)
 
     def zero_(self) -> Self:
         return self.copy_(0)
+
+
+for _name, _op in IN_PLACE_FORMS.items():
+    setattr(InPlace, _name, _in_place_form(_op))

@@ -14,11 +14,12 @@ from ..spec.errors import ArgumentError, DTypeError, ShapeError
 from ..spec.function_forms import also_function
 from ..spec.layout import HostView, as_array
 from ..spec.ops import OPS
+from ..spec.python_names import ALIASES, IN_PLACE_ALIASES, TAKES_INPLACE
 from ..spec.value import DTypeLike, Operand, Value
 from .calls import read
 from .conversions import Conversions
 from .dispatch import function_for
-from .in_place import InPlace
+from .in_place import InPlace, with_inplace
 from .indexing import Indexing
 from .narrowing import narrow_at
 from .numpy_protocols import NumPyProtocols
@@ -218,6 +219,9 @@ class Tensor(Indexing, InPlace, Random, Conversions, NumPyProtocols, PythonForms
 
 # Each op that takes a tensor, as the function `tt.<op>`. The same function is its method.
 FUNCTIONS = {name: function_for(op, Tensor) for name, op in OPS.items() if not op.is_creation}
+FUNCTIONS |= {name: with_inplace(FUNCTIONS[name], OPS[name]) for name in TAKES_INPLACE}
 for _name, _function in FUNCTIONS.items():
     if not hasattr(Tensor, _name):
         setattr(Tensor, _name, staticmethod(_function) if OPS[_name].takes_list else _function)
+for _alias, _name in (ALIASES | IN_PLACE_ALIASES).items():
+    setattr(Tensor, _alias, getattr(Tensor, _name))

@@ -417,7 +417,7 @@ class OpMethods:
     def ceil(self, *, device: str | None = None) -> Self:
         """Each element rounded up to a whole number."""
 
-    def celu(self, alpha: float = 1.0, *, device: str | None = None) -> Self:
+    def celu(self, alpha: float = 1.0, inplace: bool = False, *, device: str | None = None) -> Self:
         """`input` above zero, else `alpha * (exp(input / alpha) - 1)`."""
 
     def clamp(
@@ -655,7 +655,7 @@ class OpMethods:
     ) -> Self:
         """The sum of products that the subscripts describe, as in `"bij,bjk->bik"`."""
 
-    def elu(self, alpha: float = 1.0, *, device: str | None = None) -> Self:
+    def elu(self, alpha: float = 1.0, inplace: bool = False, *, device: str | None = None) -> Self:
         """`input` above zero, else `alpha * (exp(input) - 1)`."""
 
     def embedding(
@@ -754,16 +754,17 @@ class OpMethods:
     def hardshrink(self, lambd: float = 0.5, *, device: str | None = None) -> Self:
         """Zero in place of each element whose magnitude is at most `lambd`."""
 
-    def hardsigmoid(self, *, device: str | None = None) -> Self:
+    def hardsigmoid(self, inplace: bool = False, *, device: str | None = None) -> Self:
         """`relu6(input + 3) / 6`."""
 
-    def hardswish(self, *, device: str | None = None) -> Self:
+    def hardswish(self, inplace: bool = False, *, device: str | None = None) -> Self:
         """`input * hardsigmoid(input)`."""
 
     def hardtanh(
         self,
         min_val: float = -1,
         max_val: float = 1,
+        inplace: bool = False,
         *,
         device: str | None = None,
     ) -> Self:
@@ -999,7 +1000,13 @@ class OpMethods:
     def le(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether `input` is at most `other`."""
 
-    def leaky_relu(self, negative_slope: float = 0.01, *, device: str | None = None) -> Self:
+    def leaky_relu(
+        self,
+        negative_slope: float = 0.01,
+        inplace: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
         """`input` above zero, else `negative_slope * input`."""
 
     def lerp(self, end: Operand, weight: Operand, *, device: str | None = None) -> Self:
@@ -1222,7 +1229,7 @@ class OpMethods:
     def minimum(self, other: Operand, *, device: str | None = None) -> Self:
         """The lesser of `input` and `other`. NaN in either gives NaN."""
 
-    def mish(self, *, device: str | None = None) -> Self:
+    def mish(self, inplace: bool = False, *, device: str | None = None) -> Self:
         """`input * tanh(softplus(input))`."""
 
     def mm(self, mat2: Operand, *, device: str | None = None) -> Self:
@@ -1368,10 +1375,10 @@ class OpMethods:
     def reciprocal(self, *, device: str | None = None) -> Self:
         """One over each element."""
 
-    def relu(self, *, device: str | None = None) -> Self:
+    def relu(self, inplace: bool = False, *, device: str | None = None) -> Self:
         """Zero in place of each negative element."""
 
-    def relu6(self, *, device: str | None = None) -> Self:
+    def relu6(self, inplace: bool = False, *, device: str | None = None) -> Self:
         """Each element limited to `[0, 6]`."""
 
     def remainder(self, other: Operand, *, device: str | None = None) -> Self:
@@ -1508,7 +1515,7 @@ class OpMethods:
     ) -> Self:
         """As `scatter`, but all the elements that reach one place are reduced."""
 
-    def selu(self, *, device: str | None = None) -> Self:
+    def selu(self, inplace: bool = False, *, device: str | None = None) -> Self:
         """About `1.0507 * elu(input, 1.6733)`, which keeps a mean of 0 and a variance of 1."""
 
     def sigmoid(self, *, device: str | None = None) -> Self:
@@ -1520,7 +1527,7 @@ class OpMethods:
     def signbit(self, *, device: str | None = None) -> Self:
         """Whether each element has a minus sign, as -0.0 does."""
 
-    def silu(self, *, device: str | None = None) -> Self:
+    def silu(self, inplace: bool = False, *, device: str | None = None) -> Self:
         """`input * sigmoid(input)`."""
 
     def sin(self, *, device: str | None = None) -> Self:
@@ -1650,7 +1657,14 @@ class OpMethods:
     def tanhshrink(self, *, device: str | None = None) -> Self:
         """`input - tanh(input)`."""
 
-    def threshold(self, threshold: float, value: float, *, device: str | None = None) -> Self:
+    def threshold(
+        self,
+        threshold: float,
+        value: float,
+        inplace: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
         """`value` in place of each element that is at most `threshold`."""
 
     def to_dtype(self, dtype: DTypeLike, *, device: str | None = None) -> Self:
@@ -1698,3 +1712,336 @@ class OpMethods:
 
     def xlogy(self, other: Operand, *, device: str | None = None) -> Self:
         """`input * log(other)`, or 0 where `input` is 0 and `other` is not NaN."""
+
+    arcsin = asin
+    arccos = acos
+    arctan = atan
+    arctan2 = atan2
+    arcsinh = asinh
+    arccosh = acosh
+    arctanh = atanh
+    absolute = abs
+    clip = clamp
+    divide = div
+    fix = trunc
+    greater = gt
+    greater_equal = ge
+    less = lt
+    less_equal = le
+    multiply = mul
+    negative = neg
+    not_equal = ne
+    sgn = sign
+    subtract = sub
+    true_divide = div
+    clip_ = clamp_
+
+class InPlaceMethods:
+    def abs_(self, *, device: str | None = None) -> Self:
+        """`abs`, written through this tensor's layout."""
+
+    def acos_(self, *, device: str | None = None) -> Self:
+        """`acos`, written through this tensor's layout."""
+
+    def acosh_(self, *, device: str | None = None) -> Self:
+        """`acosh`, written through this tensor's layout."""
+
+    def add_(self, other: Operand, alpha: float = 1, *, device: str | None = None) -> Self:
+        """`add`, written through this tensor's layout."""
+
+    def addcdiv_(
+        self,
+        tensor1: Operand,
+        tensor2: Operand,
+        value: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`addcdiv`, written through this tensor's layout."""
+
+    def addcmul_(
+        self,
+        tensor1: Operand,
+        tensor2: Operand,
+        value: float = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`addcmul`, written through this tensor's layout."""
+
+    def asin_(self, *, device: str | None = None) -> Self:
+        """`asin`, written through this tensor's layout."""
+
+    def asinh_(self, *, device: str | None = None) -> Self:
+        """`asinh`, written through this tensor's layout."""
+
+    def atan2_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`atan2`, written through this tensor's layout."""
+
+    def atan_(self, *, device: str | None = None) -> Self:
+        """`atan`, written through this tensor's layout."""
+
+    def atanh_(self, *, device: str | None = None) -> Self:
+        """`atanh`, written through this tensor's layout."""
+
+    def bitwise_and_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`bitwise_and`, written through this tensor's layout."""
+
+    def bitwise_left_shift_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`bitwise_left_shift`, written through this tensor's layout."""
+
+    def bitwise_not_(self, *, device: str | None = None) -> Self:
+        """`bitwise_not`, written through this tensor's layout."""
+
+    def bitwise_or_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`bitwise_or`, written through this tensor's layout."""
+
+    def bitwise_right_shift_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`bitwise_right_shift`, written through this tensor's layout."""
+
+    def bitwise_xor_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`bitwise_xor`, written through this tensor's layout."""
+
+    def ceil_(self, *, device: str | None = None) -> Self:
+        """`ceil`, written through this tensor's layout."""
+
+    def celu_(self, alpha: float = 1.0, *, device: str | None = None) -> Self:
+        """`celu`, written through this tensor's layout."""
+
+    def clamp_max_(self, max: Operand, *, device: str | None = None) -> Self:
+        """`clamp_max`, written through this tensor's layout."""
+
+    def clamp_min_(self, min: Operand, *, device: str | None = None) -> Self:
+        """`clamp_min`, written through this tensor's layout."""
+
+    def copysign_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`copysign`, written through this tensor's layout."""
+
+    def cos_(self, *, device: str | None = None) -> Self:
+        """`cos`, written through this tensor's layout."""
+
+    def cosh_(self, *, device: str | None = None) -> Self:
+        """`cosh`, written through this tensor's layout."""
+
+    def deg2rad_(self, *, device: str | None = None) -> Self:
+        """`deg2rad`, written through this tensor's layout."""
+
+    def div_(
+        self,
+        other: Operand,
+        rounding_mode: str | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`div`, written through this tensor's layout."""
+
+    def elu_(self, alpha: float = 1.0, *, device: str | None = None) -> Self:
+        """`elu`, written through this tensor's layout."""
+
+    def eq_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`eq`, written through this tensor's layout."""
+
+    def erf_(self, *, device: str | None = None) -> Self:
+        """`erf`, written through this tensor's layout."""
+
+    def erfc_(self, *, device: str | None = None) -> Self:
+        """`erfc`, written through this tensor's layout."""
+
+    def erfinv_(self, *, device: str | None = None) -> Self:
+        """`erfinv`, written through this tensor's layout."""
+
+    def exp2_(self, *, device: str | None = None) -> Self:
+        """`exp2`, written through this tensor's layout."""
+
+    def exp_(self, *, device: str | None = None) -> Self:
+        """`exp`, written through this tensor's layout."""
+
+    def expm1_(self, *, device: str | None = None) -> Self:
+        """`expm1`, written through this tensor's layout."""
+
+    def float_power_(self, exponent: Operand, *, device: str | None = None) -> Self:
+        """`float_power`, written through this tensor's layout."""
+
+    def floor_(self, *, device: str | None = None) -> Self:
+        """`floor`, written through this tensor's layout."""
+
+    def floor_divide_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`floor_divide`, written through this tensor's layout."""
+
+    def fmod_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`fmod`, written through this tensor's layout."""
+
+    def frac_(self, *, device: str | None = None) -> Self:
+        """`frac`, written through this tensor's layout."""
+
+    def ge_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`ge`, written through this tensor's layout."""
+
+    def gelu_(self, approximate: str = "none", *, device: str | None = None) -> Self:
+        """`gelu`, written through this tensor's layout."""
+
+    def gt_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`gt`, written through this tensor's layout."""
+
+    def hardsigmoid_(self, *, device: str | None = None) -> Self:
+        """`hardsigmoid`, written through this tensor's layout."""
+
+    def hardswish_(self, *, device: str | None = None) -> Self:
+        """`hardswish`, written through this tensor's layout."""
+
+    def heaviside_(self, values: Operand, *, device: str | None = None) -> Self:
+        """`heaviside`, written through this tensor's layout."""
+
+    def hypot_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`hypot`, written through this tensor's layout."""
+
+    def le_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`le`, written through this tensor's layout."""
+
+    def leaky_relu_(self, negative_slope: float = 0.01, *, device: str | None = None) -> Self:
+        """`leaky_relu`, written through this tensor's layout."""
+
+    def lerp_(self, end: Operand, weight: Operand, *, device: str | None = None) -> Self:
+        """`lerp`, written through this tensor's layout."""
+
+    def log10_(self, *, device: str | None = None) -> Self:
+        """`log10`, written through this tensor's layout."""
+
+    def log1p_(self, *, device: str | None = None) -> Self:
+        """`log1p`, written through this tensor's layout."""
+
+    def log2_(self, *, device: str | None = None) -> Self:
+        """`log2`, written through this tensor's layout."""
+
+    def log_(self, *, device: str | None = None) -> Self:
+        """`log`, written through this tensor's layout."""
+
+    def logical_and_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`logical_and`, written through this tensor's layout."""
+
+    def logical_not_(self, *, device: str | None = None) -> Self:
+        """`logical_not`, written through this tensor's layout."""
+
+    def logical_or_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`logical_or`, written through this tensor's layout."""
+
+    def logical_xor_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`logical_xor`, written through this tensor's layout."""
+
+    def logit_(self, eps: float | None = None, *, device: str | None = None) -> Self:
+        """`logit`, written through this tensor's layout."""
+
+    def lt_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`lt`, written through this tensor's layout."""
+
+    def mish_(self, *, device: str | None = None) -> Self:
+        """`mish`, written through this tensor's layout."""
+
+    def mul_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`mul`, written through this tensor's layout."""
+
+    def nan_to_num_(
+        self,
+        nan: float = 0.0,
+        posinf: float | None = None,
+        neginf: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`nan_to_num`, written through this tensor's layout."""
+
+    def ne_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`ne`, written through this tensor's layout."""
+
+    def neg_(self, *, device: str | None = None) -> Self:
+        """`neg`, written through this tensor's layout."""
+
+    def pow_(self, exponent: Operand, *, device: str | None = None) -> Self:
+        """`pow`, written through this tensor's layout."""
+
+    def rad2deg_(self, *, device: str | None = None) -> Self:
+        """`rad2deg`, written through this tensor's layout."""
+
+    def reciprocal_(self, *, device: str | None = None) -> Self:
+        """`reciprocal`, written through this tensor's layout."""
+
+    def relu6_(self, *, device: str | None = None) -> Self:
+        """`relu6`, written through this tensor's layout."""
+
+    def relu_(self, *, device: str | None = None) -> Self:
+        """`relu`, written through this tensor's layout."""
+
+    def remainder_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`remainder`, written through this tensor's layout."""
+
+    def round_(self, decimals: int = 0, *, device: str | None = None) -> Self:
+        """`round`, written through this tensor's layout."""
+
+    def rsqrt_(self, *, device: str | None = None) -> Self:
+        """`rsqrt`, written through this tensor's layout."""
+
+    def selu_(self, *, device: str | None = None) -> Self:
+        """`selu`, written through this tensor's layout."""
+
+    def sigmoid_(self, *, device: str | None = None) -> Self:
+        """`sigmoid`, written through this tensor's layout."""
+
+    def sign_(self, *, device: str | None = None) -> Self:
+        """`sign`, written through this tensor's layout."""
+
+    def silu_(self, *, device: str | None = None) -> Self:
+        """`silu`, written through this tensor's layout."""
+
+    def sin_(self, *, device: str | None = None) -> Self:
+        """`sin`, written through this tensor's layout."""
+
+    def sinc_(self, *, device: str | None = None) -> Self:
+        """`sinc`, written through this tensor's layout."""
+
+    def sinh_(self, *, device: str | None = None) -> Self:
+        """`sinh`, written through this tensor's layout."""
+
+    def sqrt_(self, *, device: str | None = None) -> Self:
+        """`sqrt`, written through this tensor's layout."""
+
+    def square_(self, *, device: str | None = None) -> Self:
+        """`square`, written through this tensor's layout."""
+
+    def sub_(self, other: Operand, alpha: float = 1, *, device: str | None = None) -> Self:
+        """`sub`, written through this tensor's layout."""
+
+    def tan_(self, *, device: str | None = None) -> Self:
+        """`tan`, written through this tensor's layout."""
+
+    def tanh_(self, *, device: str | None = None) -> Self:
+        """`tanh`, written through this tensor's layout."""
+
+    def threshold_(self, threshold: float, value: float, *, device: str | None = None) -> Self:
+        """`threshold`, written through this tensor's layout."""
+
+    def trunc_(self, *, device: str | None = None) -> Self:
+        """`trunc`, written through this tensor's layout."""
+
+    def xlogy_(self, other: Operand, *, device: str | None = None) -> Self:
+        """`xlogy`, written through this tensor's layout."""
+
+    arcsin_ = asin_
+    arccos_ = acos_
+    arctan_ = atan_
+    arctan2_ = atan2_
+    arcsinh_ = asinh_
+    arccosh_ = acosh_
+    arctanh_ = atanh_
+    absolute_ = abs_
+    divide_ = div_
+    fix_ = trunc_
+    greater_ = gt_
+    greater_equal_ = ge_
+    less_ = lt_
+    less_equal_ = le_
+    multiply_ = mul_
+    negative_ = neg_
+    not_equal_ = ne_
+    sgn_ = sign_
+    subtract_ = sub_
+    true_divide_ = div_

@@ -22,7 +22,7 @@ Operand: TypeAlias = OpMethods | ArrayLike
 DTypeLike: TypeAlias = Any
 
 
-def _is_operand(other: object) -> bool:
+def is_operand(other: object) -> bool:
     """If it is not, Python should look elsewhere, as it must for `tensor == None`."""
     is_known = isinstance(other, (Value, int, float, list, tuple))
     return is_known or hasattr(other, "__array__") or hasattr(other, "__dlpack__")
@@ -32,7 +32,7 @@ def _operator(
     op: str, *, reflected: bool = False, **options: str
 ) -> Callable[[AnyValue, Operand], AnyValue]:
     def operator(self: "Value", other: Operand) -> Any:
-        if not _is_operand(other):
+        if not is_operand(other):
             return NotImplemented
         left, right = (other, self) if reflected else (self, other)
         return self._function(op)(left, right, **options)

@@ -49,6 +49,7 @@ __all__ = [
     "OPS",
     "Call",
     "CallMeta",
+    "Elementwise",
     "Op",
     "Result",
     "activations",

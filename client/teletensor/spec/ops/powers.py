@@ -76,6 +76,12 @@ def cube(input: Expr) -> Expr:
     return input * input * input
 
 
+@formula(ARITHMETIC, NUMBERS)
+def fourth_power(input: Expr) -> Expr:
+    squared = input * input
+    return squared * squared
+
+
 @formula(ARITHMETIC, FLOATS)
 def inverse(input: Expr) -> Expr:
     """Unlike `reciprocal`, it leaves integers as they are, for `_check_exponent` to refuse."""
@@ -91,6 +97,7 @@ _FOR_EXPONENTS = {
     1: positive.definition,
     2: square.definition,
     3: cube,
+    4: fourth_power,
     0.5: sqrt.definition,
     -0.5: rsqrt.definition,
     -1: inverse,

@@ -7,34 +7,51 @@ all that it needs, as its variadic arguments.
 
 from typing import Any
 
-import numpy as np
-
-from teletensor.spec.dtypes import bool_, int64, uint8
-from teletensor.spec.layout import Layout
+from teletensor.spec.dtypes import bool_, uint8
 
 from ..builder import Builder
-from ..dims import ceil_div, merged_dims
+from ..dims import ceil_div
 from ..fusion import MOST_FUSED_TENSORS, Fusion
 from ..launches import Tensor
+from .blocks import (
+    BLOCK,
+    BLOCK_STEP,
+    HEAD_WORDS,
+    ITEM_SIZE,
+    LANES,
+    LINE,
+    MOST_STAGED,
+    OFFSETS,
+    OUT_ITEM_SIZE,
+    OUTER,
+    RECORD_WORDS,
+    RUN,
+    STEP,
+    WALKED,
+    block_table,
+)
 from .formulas import Steps, cost_of
 from .native.atomics import call, stack_words
-from .native.compiler import inlined, native
+from .native.compiler import inlined
 from .native.loops import Loaded, find_loop
 from .native.pointers import Pointer, Words, address_of, item_size, lanes_of, pointer_to
+from .native.target import CACHE_LINE_BYTES
 from .native.tasks import TASK_BYTES, Variadic, c_function, task_function
+from .native.vectors import TRANSPOSE_SIDE
+from .staging import gather_evenly, gather_runs
 
 # The variadic arguments. The operands of rank 0 come after the others.
 FUNCTION, LOOP, TABLE, OUT, OPERANDS = range(5)
-# The table's head. From ITEM_SIZES on it has one for each walked operand, and then a row for each
-# dimension, with its size and each of those operands' strides in bytes.
-WALKED, LANES, RANK, OUT_ITEM_SIZE, ITEM_SIZES = range(5)
 # What a launch with no fusion has for its variadic arguments.
 NO_FUSION = (None,)
 
-# What is not whole vectors passes through the stack, this many elements at a time.
-_STAGED = 512
-_STAGE_BYTES = 8 * _STAGED
-_STAGE_WORDS = (1 + MOST_FUSED_TENSORS) * _STAGED
+# What is not whole vectors side by side passes through a stage on the stack. There is one for the
+# result and one for each operand, with room for a vector past the last element.
+_STAGE_BYTES = 8 * MOST_STAGED + 2 * CACHE_LINE_BYTES
+_STAGE_WORDS = (1 + MOST_FUSED_TENSORS) * _STAGE_BYTES // 8
+# What a stage holds: the runs from FIRST up to END of the block that starts at SOURCE.
+SOURCE, FIRST, END, CONTENTS_WORDS = range(4)
+_ALL_CONTENTS_WORDS = CONTENTS_WORDS * MOST_FUSED_TENSORS
 _LOOP_WORDS = 2 * MOST_FUSED_TENSORS
 # A transposed operand with more elements than this is first copied, in tiles.
 _MOST_GATHERED = 2**14
@@ -60,21 +77,19 @@ def fusion_arguments(b: Builder, fusion: Fusion | None, out: Tensor | None) -> t
     loads = tuple([Loaded(each.dtype, not each.ndim) for each in operands])
     loop = find_loop(Steps(steps), lanes, steps[-1].dtype, loads)
     walked = [b.copied(e) if _is_large_transpose(e) else e for e in operands if e.ndim]
-    sizes = [each.dtype.itemsize for each in walked]
-    strides = [each.layout.broadcast_to(shape).strides for each in walked]
-    dims = merged_dims(shape, Layout.row_major(shape).strides, *strides)
-    table = [len(walked), lanes, len(dims), steps[-1].dtype.itemsize, *sizes]
-    for size, _, *in_elements in dims:
-        table += size, *map(int.__mul__, sizes, in_elements)
+    sizes = tuple([each.dtype.itemsize for each in walked])
+    strides = tuple([each.layout.broadcast_to(shape).strides for each in walked])
+    table = block_table(shape, strides, sizes, lanes, steps[-1].dtype.itemsize)
     scalars = [each for each in operands if not each.ndim]
-    return _map_span, loop, np.array(table, int64), out, *walked, *scalars
+    return _map_span, loop, table, out, *walked, *scalars
 
 
 def _is_large_transpose(tensor: Tensor) -> bool:
     shape, strides, _ = tensor.layout
     if strides[-1] == 1 or 0 in strides or 1 not in strides:
         return False
-    return shape[-1] > 1 and tensor.layout.numel() > _MOST_GATHERED
+    fills_a_square = min(shape[-1], shape[strides.index(1)]) >= TRANSPOSE_SIDE
+    return fills_a_square and tensor.layout.numel() > _MOST_GATHERED
 
 
 @inlined
@@ -101,62 +116,70 @@ def map_range(task: int, scratch: Words, elements: int, per_task: int, fusion: V
 @c_function
 def _map_span(fusion: Words, target: int, index: int, end: int) -> None:
     table, starts = pointer_to("int64", fusion[TABLE]), stack_words(MOST_FUSED_TENSORS)
-    walked, rank = table[WALKED], table[RANK]
-    dims = table + (ITEM_SIZES + walked)
+    contents, walked = stack_words(_ALL_CONTENTS_WORDS), table[WALKED]
+    records = table + HEAD_WORDS
+    for operand in range(walked):
+        contents[operand * CONTENTS_WORDS + SOURCE] = 0
     while index < end:
+        rest, in_line = _divided(index, table[LINE])
+        block, in_block = _divided(in_line, table[BLOCK])
         for operand in range(walked):
-            starts[operand] = fusion[OPERANDS + operand]
-        rest = column = index
-        for number in range(rank):
-            dim, at = dims + number * (1 + walked), rest
-            if number < rank - 1:
-                at, rest = rest % dim[0], rest // dim[0]
-            if number == 0:
-                column = at
+            block_step = records[operand * RECORD_WORDS + BLOCK_STEP]
+            starts[operand] = fusion[OPERANDS + operand] + block * block_step
+        for number in range(table[OUTER]):
+            dim = records + (walked * RECORD_WORDS + number * (1 + walked))
+            rest, at = _divided(rest, dim[0])
             for operand in range(walked):
                 starts[operand] += at * dim[1 + operand]
-        count = min(dims[0] - column, end - index)
-        count = _compute_some(fusion, table, target, count, starts, dims + 1)
+        count = min(table[BLOCK] - in_block, table[LINE] - in_line, end - index)
+        count = _compute_some(fusion, table, target, in_block, count, starts, contents)
         index, target = index + count, target + count * table[OUT_ITEM_SIZE]
 
 
 @inlined
+def _divided(number: int, by: int) -> tuple[int, int]:
+    """The quotient and the rest. Most quotients here are zero, and need no division."""
+    quotient = 0 if number < by else number // by
+    return quotient, number - quotient * by
+
+
+@inlined
 def _compute_some(
-    fusion: Words, table: Words, target: int, count: int, starts: Words, steps: Words
+    fusion: Words, table: Words, target: int, first: int, count: int, starts: Words, contents: Words
 ) -> int:
-    """Returns how many of `count` elements along one row it has done."""
+    """Returns how many of a block's `count` elements, from number `first` on, it has done."""
     for_loop, stages = stack_words(_LOOP_WORDS), address_of(stack_words(_STAGE_WORDS))
-    walked, lanes, sizes = table[WALKED], table[LANES], table + ITEM_SIZES
+    stages += -stages & (CACHE_LINE_BYTES - 1)
+    walked, lanes, records = table[WALKED], table[LANES], table + HEAD_WORDS
     is_short = count < lanes
     if not is_short:
         # The number of lanes is a power of two.
         count &= -lanes
     for operand in range(walked):
-        if steps[operand] != 0 and steps[operand] != sizes[operand]:
-            count = min(count, _STAGED)
+        record = records + operand * RECORD_WORDS
+        if record[STEP] != 0 and record[STEP] != record[ITEM_SIZE]:
+            count = min(count, MOST_STAGED)
     for operand in range(walked):
-        start, step, size = starts[operand], steps[operand], sizes[operand]
-        if is_short or step != size:
-            stage = stages + (1 + operand) * _STAGE_BYTES
-            _gather(stage, start, step, count if step else lanes, size)
-            start = stage
+        record, held = records + operand * RECORD_WORDS, contents + operand * CONTENTS_WORDS
+        step, size, offsets = record[STEP], record[ITEM_SIZE], table + record[OFFSETS]
+        stage = stages + (1 + operand) * _STAGE_BYTES
+        run, column = _divided(first, record[RUN])
+        if column + count > record[RUN]:
+            end = (first + count - 1) // record[RUN] + 1
+            # An operand that is broadcast over the blocks is staged only once.
+            if held[SOURCE] != starts[operand] or run < held[FIRST] or end > held[END]:
+                at = stage + run * record[RUN] * size
+                gather_runs(at, starts[operand], offsets + run, end - run, record)
+                held[SOURCE], held[FIRST], held[END] = starts[operand], run, end
+            start, step = stage + first * size, size
+        else:
+            start = starts[operand] + offsets[run] + column * step
+            if is_short or step != size:
+                gather_evenly(stage, start, step, count if step else lanes, size)
+                start, held[SOURCE] = stage, 0
         for_loop[2 * operand], for_loop[2 * operand + 1] = start, size * lanes if step else 0
     scalars = address_of(fusion + (OPERANDS + walked))
     call(fusion[LOOP], (count, stages if is_short else target, address_of(for_loop), scalars))
     if is_short:
-        _gather(target, stages, table[OUT_ITEM_SIZE], count, table[OUT_ITEM_SIZE])
+        gather_evenly(target, stages, table[OUT_ITEM_SIZE], count, table[OUT_ITEM_SIZE])
     return count
-
-
-@native
-def _gather(target: int, source: int, step: int, count: int, size: int) -> None:
-    """Addresses and the step are in bytes."""
-    for i in range(count):
-        if size == 4:
-            pointer_to("uint32", target)[i] = pointer_to("uint32", source + i * step)[0]
-        elif size == 8:
-            pointer_to("uint64", target)[i] = pointer_to("uint64", source + i * step)[0]
-        elif size == 2:
-            pointer_to("uint16", target)[i] = pointer_to("uint16", source + i * step)[0]
-        else:
-            pointer_to("uint8", target)[i] = pointer_to("uint8", source + i * step)[0]

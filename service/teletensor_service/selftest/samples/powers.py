@@ -48,7 +48,7 @@ def _pow(input: Array, exponent: Any) -> Any:
 
 def _draw_small_power(draw: Draw) -> Arguments:
     """These exponents have formulas of their own."""
-    return draw_one(draw, exponent=draw.pick(1, 2, 3, *[-1, -2] * is_float(draw.dtype)))
+    return draw_one(draw, exponent=draw.pick(1, 2, 3, 4, *[-1, -2] * is_float(draw.dtype)))
 
 
 def _logit(x: Array, eps: float | None = None) -> Any:
