@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import teletensor as tt
-from support.generate import row_major
-from support.reference import FLOATS, INTEGERS, assert_same
+from support.generate import Strided, row_major
+from support.reference import FLOATS, INTEGERS, assert_same, assert_same_bits
 from teletensor.spec.declare.formulas import FORMULAS, Formula
 from teletensor.spec.ops.elementwise import mul
 from teletensor_service.selftest.samples.compare import Expected, by_element
@@ -78,6 +78,55 @@ def test_fast_functions_stay_right_from_the_least_float_to_the_greatest(run, op,
         edges, np.float32([EXACT[op](np.inf) if op != "exp" else np.inf, np.nan, EXACT[op](-0.0)])
     )
     assert np.signbit(edges[2]) == (op in ("tanh", "silu", "gelu"))
+
+
+def as_view(array):
+    """A NumPy view of a row-major array, with that array as its buffer."""
+    strides = tuple(step // array.itemsize for step in array.strides)
+    offset = (array.ctypes.data - array.base.ctypes.data) // array.itemsize
+    return Strided(array.base.ravel(), array.shape, strides, offset)
+
+
+@pytest.mark.parametrize("dtype", [tt.int8, tt.int16, tt.int32, tt.int64], ids=str)
+@pytest.mark.parametrize("width", [2, 3, 9, 33, 130, 512, 513])
+def test_rows_of_any_width_in_each_layout(run, scaled, dtype, width):
+    rng, rows = np.random.default_rng(0), scaled(50_000) // width + 2
+
+    def drawn(*shape):
+        return rng.integers(-128, 128, shape, dtype)
+
+    layouts = [
+        drawn(3, rows, width + 3)[..., 1:-2],
+        drawn(3, rows, 2 * width)[:, ::-1, ::-2],
+        drawn(3, width, rows).mT,
+        drawn(rows, 1)[:],
+        drawn(3, 1, width)[:],
+    ]
+    for a, b in itertools.product(layouts[:3], layouts):
+        assert_same(run("sub", input=as_view(a), other=as_view(b)), a - b)
+
+
+def test_rounding_ties_and_the_sign_of_zero(run):
+    x = np.float32([-2.5, -0.5, -0.0, 0.5, 1.5, 2**23 + 1])
+    for op in ("round", "floor", "ceil", "trunc"):
+        assert_same_bits(run(op, input=row_major(x)), getattr(np, op)(x))
+    assert run("round", input=row_major(np.float32([25, 35])), decimals=-1).tolist() == [20, 40]
+
+
+@pytest.mark.parametrize(
+    ("op", "arguments", "cause"),
+    [
+        ("isclose", {"other": 1, "rtol": -1}, "at least 0"),
+        ("softshrink", {"lambd": -1}, "at least 0"),
+        ("celu", {"alpha": 0}, "may not be 0"),
+        ("glu", {}, "even size"),
+        ("prelu", {"weight": [0.5, 0.5]}, r"weight must be \[1\]"),
+        ("bitwise_and", {"other": 1}, "not defined for float32"),
+    ],
+)
+def test_a_bad_argument_is_named(run, op, arguments, cause):
+    with pytest.raises(tt.Error, match=cause):
+        run(op, input=row_major(np.float32([1, 2, 3])), **arguments)
 
 
 def test_numbers_on_either_side(run):

@@ -8,8 +8,10 @@ all that it needs, as its variadic arguments.
 from typing import Any
 
 from teletensor.spec.dtypes import bool_, uint8
+from teletensor.spec.layout import Shape, View
+from teletensor.spec.views import permute
 
-from ..builder import Builder
+from ..builder import Builder, reshaped
 from ..dims import ceil_div
 from ..fusion import MOST_FUSED_TENSORS, Fusion
 from ..launches import Tensor
@@ -61,10 +63,36 @@ _MOST_COST = 16
 def map_elements(b: Builder, out: Tensor, fusion: Fusion) -> None:
     """`out` is row-major. It may also be an operand, with the same layout."""
     elements = out.layout.numel()
+    if elements > _MOST_GATHERED and (order := _transposed_order(out, fusion)):
+        operands = [_permuted(each, fusion.shape, order) for each in fusion.operands]
+        target = _permuted(reshaped(out, *fusion.shape), fusion.shape, order)
+        result = b.temporary(out.dtype, target.shape)
+        map_elements(b, result, Fusion(fusion.steps, operands, target.shape))
+        b.copy(target, result)
+        return
     widest = max(each.dtype.itemsize for each in (out, *fusion.operands))
     per_task = TASK_BYTES // widest // min(cost_of(fusion.steps), _MOST_COST)
     pointers = fusion_arguments(b, fusion, out)
     b.launch(map_range[uint8], ceil_div(elements, per_task), pointers, elements, per_task)
+
+
+def _transposed_order(out: Tensor, fusion: Fusion) -> Shape | None:
+    """The order of the dimensions in the operands, if it is less work to transpose the result."""
+    whole = [each for each in fusion.operands if each.layout.numel() == out.layout.numel()]
+    if sum(each.dtype.itemsize for each in whole) <= out.dtype.itemsize:
+        return None
+    strides, *others = {each.layout.broadcast_to(fusion.shape).strides for each in whole}
+    if others or not _is_large_transpose(whole[0]):
+        return None
+    order = tuple(sorted(range(len(strides)), key=lambda dim: -abs(strides[dim])))
+    return None if order == tuple(range(len(strides))) else order
+
+
+def _permuted(tensor: Tensor, shape: Shape, order: Shape) -> Tensor:
+    """It is first broadcast to `shape`, unless it has rank 0."""
+    if not tensor.ndim:
+        return tensor
+    return View(tensor.dtype, permute(tensor.layout.broadcast_to(shape), order), tensor.storage)
 
 
 def fusion_arguments(b: Builder, fusion: Fusion | None, out: Tensor | None) -> tuple[Any, ...]:

@@ -134,5 +134,5 @@ SAMPLES = {
     ),
     "tanhshrink": real_function(lambda x: x - np.tanh(x), NUMBERS),
     "glu": _composite(_glu, [_draw_glu], by_element),
-    "softmin": _composite(_softmin, [_draw_softmin], by_element),
+    "softmin": _composite(_softmin, [_draw_softmin], by_element, pytorch_dtypes=FLOATS),
 }

@@ -26,7 +26,7 @@ from .elementwise_entries import (
     real_of_two,
     within_one,
 )
-from .entry import Arguments, Samples
+from .entry import PYTORCH_NUMBERS, Arguments, Samples
 from .values import positive
 
 _erf, erfc = (np.vectorize(each, otypes=[float]) for each in (math.erf, math.erfc))
@@ -64,7 +64,9 @@ SAMPLES = {
     "sqrt": real_function(np.sqrt, gradient_values=positive, tried_dtypes=ALL),
     "rsqrt": real_function(lambda x: 1 / np.sqrt(x), gradient_values=positive),
     "reciprocal": real_function(np.reciprocal, gradient_values=positive),
-    "square": light(lambda input: input * input, [draw_one], by_element, NUMBERS),
+    "square": light(
+        lambda input: input * input, [draw_one], by_element, NUMBERS, pytorch_dtypes=PYTORCH_NUMBERS
+    ),
     "pow": Samples(
         _pow,
         [partial(draw_divided, second="exponent"), _draw_small_power],
