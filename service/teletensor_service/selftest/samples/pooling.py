@@ -103,7 +103,7 @@ def _adaptive_avg_pool(input: Array, output_size: Sizes) -> Any:
 
 def _lead_and_sizes(draw: Draw, rank: int) -> tuple[list[int], list[int], list[int]]:
     """The batch and the channels, a small size for each dimension, and a larger one."""
-    batch, channels, *sizes = draw.sizes(3, 5, *[4] * rank, *[8] * (rank - 1), 40, products=8000)
+    batch, channels, *sizes = draw.sizes(3, 40, *[4] * rank, *[8] * (rank - 1), 90, products=8000)
     lead = [channels] if batch == 1 and draw.chance(0.5) else [batch, channels]
     return lead, sizes[:rank], sizes[rank:]
 

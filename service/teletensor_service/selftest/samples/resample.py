@@ -98,7 +98,7 @@ def _interpolate(
 
 
 def _draw_pass(draw: Draw, length: int, size: int) -> Arguments:
-    outer, inner = draw.sizes(9, 70, products=200)
+    outer, inner = draw.sizes(30, 70, products=200)
     is_transposed = draw.chance(0.5)
     length, size = (size, length) if is_transposed else (length, size)
     shape = [outer, length] if draw.chance(0.4) else [outer, length, inner]

@@ -79,14 +79,35 @@ def _load_each_lane(typing: Any, row: Any, start: Any, step: Any, length: Any, f
     return VectorType(row)(row, types.int64, types.int64, types.int64, fill), emit
 
 
+@intrinsic
+def _load_spaced(typing: Any, pointer: Any, step: Any) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
+        vector = context.get_constant_null(signature.return_type)
+        for lane in range(pointer.lanes):
+            address = builder.gep(args[0], [builder.mul(args[1], _INDEX(lane))])
+            vector = builder.insert_element(vector, builder.load(address, align=1), _WORD(lane))
+        return vector
+
+    return VectorType(pointer)(pointer, types.int64), emit
+
+
+@inlined
+def load_every(start: Pointer, step: int) -> Any:
+    """Lane i is `start[i * step]`. It may read the whole step after the last lane too."""
+    if step > 2:
+        return _load_spaced(start, step)
+    return load(start) if step == 1 else _even_lanes(load(start), load(start + lane_count(start)))
+
+
 @inlined
 def load_padded(row: Pointer, start: int, step: int, length: int, fill: Any) -> Any:
     """Lane i is `row[start + i * step]`, or that of `fill` where this is not among `length`."""
     at, lanes = row + start, lane_count(row)
+    # A longer step than the row might overflow in the product.
+    if start >= 0 and start + step * lanes <= length and step <= length:
+        return load_every(at, step)
     if step > 2:
         return _load_each_lane(row, start, step, length, fill)
-    if start >= 0 and start + step * lanes <= length:
-        return load(at) if step == 1 else _even_lanes(load(at), load(at + lanes))
     low = load_lanes(at, -start, length - start, fill)
     if step == 1:
         return low

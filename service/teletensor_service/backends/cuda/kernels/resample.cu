@@ -35,7 +35,7 @@ __device__ inline Span span_of(int64 window, const Windows& w) {
     return {within(first, w.length), within(first + w.taps - 1, w.length) + 1};
   }
   // As in PyTorch, the choice of the nearest element is rounded to float32.
-  const float middle = float(window + (w.method == NEAREST_EXACT ? 0.5 : 0.0));
+  const float middle = float(window) + (w.method == NEAREST_EXACT ? 0.5f : 0.0f);
   const int64 nearest = within(int64(min(middle * float(w.step), float(w.length))), w.length);
   return {nearest, nearest + 1};
 }

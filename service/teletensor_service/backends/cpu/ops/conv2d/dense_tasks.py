@@ -15,9 +15,9 @@ from ...iterator import apply_epilogue
 from ...native.compiler import inlined, native
 from ...native.pointers import Pointer, Words, address_of, lane_count, pointer_like
 from ...native.tasks import Variadic, task_function
-from ...native.vectors import TRANSPOSE_SIDE, Emitter
+from ...native.vectors import Emitter
 from ..conv.registers import BLOCK_ROWS
-from ..copy import transpose_tile
+from ..interleaved import transpose
 
 PANEL_VECTORS = 2
 MOST_PASS_TERMS, MOST_TASK_ROWS = 288, 800
@@ -155,19 +155,6 @@ def _fill_offsets(offsets: Words, first: int, count: int, walk: Walk) -> None:
 
 
 @native
-def _transpose(
-    target: Pointer, pitch: int, source: Pointer, source_pitch: int, across: int, down: int
-) -> None:
-    """target[j * pitch + i] = source[i * source_pitch + j], for i below `across`."""
-    if min(across, down) >= TRANSPOSE_SIDE:
-        transpose_tile(target, pitch, source, source_pitch, across, down)
-        return
-    for j in range(down):
-        for i in range(across):
-            target[j * pitch + i] = source[i * source_pitch + j]
-
-
-@native
 def _pack_panel(
     panel: Pointer, right: Pointer, offsets: Words, terms: int, columns: int, column_step: int
 ) -> None:
@@ -180,7 +167,7 @@ def _pack_panel(
         run, to, source = 1, panel + term * width, right + offsets[term]
         while term + run < terms and offsets[term + run] == offsets[term] + run:
             run += 1
-        _transpose(to, width, source, column_step, columns, run)
+        transpose(to, width, source, column_step, columns, run)
         term += run
 
 
@@ -276,7 +263,7 @@ def _unstage(
         outer, place = (first + done) // run, (first + done) % run
         count = min(run - place, rows - done)
         target = out + ((outer * p.groups * p.columns + channel) * run + place)
-        _transpose(target, run, sums + done * width, width, count, channels)
+        transpose(target, run, sums + done * width, width, count, channels)
         for i in range(1 if count == run else channels):
             apply_epilogue(epilogue, target + i * run, count * channels if count == run else count)
         done += count

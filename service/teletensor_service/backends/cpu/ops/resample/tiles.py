@@ -1,38 +1,25 @@
-"""A pass of resampling, over a row-major tensor seen as `[outer, length, inner]`.
+"""Resampling many lines with one list of weights.
 
 A task lists the weights of some *targets*, which are places along the result's dimension, and then
-applies the list to many lines. A target is a weighted sum of neighbouring *sources*, whether the
+applies the list to its lines. A target is a weighted sum of neighbouring *sources*, whether the
 pass is transposed or not, so no two tasks write to the same element.
 """
 
 from typing import NamedTuple
 
-import numpy as np
+from teletensor.spec.ops.resample import Windows
 
-from teletensor.spec.ops import resample as ops
-from teletensor.spec.ops.resample import AREA, CUBIC, LINEAR, NEAREST_EXACT, POOL, Windows
-
-from ...builder import Builder
-from ...dims import around, ceil_div
-from ...launches import Tensor
-from ...widening import in_wide_dtype
-from ..native.arithmetic import filled, total
-from ..native.compiler import inlined, native
-from ..native.edges import load_lanes, store_first
-from ..native.pointers import Pointer, Words, address_of, as_float, lane_count, pointer_like
-from ..native.tasks import float_word, task_function
-from ..native.vectors import load, splat, store
-from .registry import KERNELS
+from ...native.arithmetic import filled, total
+from ...native.compiler import inlined, native
+from ...native.edges import load_lanes, store_first
+from ...native.pointers import Pointer, Words, address_of, as_float, lane_count, pointer_like
+from ...native.tasks import task_function
+from ...native.vectors import load, splat, store
+from .weights import first_window_past, is_mean, span_of, weight_of
 
 # An entry of the list. A target with many sources has several, and all but the first add to it.
 TARGET, FIRST, COUNT, ADDS, ENTRY_WORDS = range(5)
-_MOST_ENTRIES, _MOST_SOURCES = 1024, 128
-_TASK_PRODUCTS, _MOST_TASK_INNER = 2**19, 4096
-# PyTorch's parameter of Keys's cubic kernel.
-_A = -0.75
-
-# `Resampling`'s step and centre.
-Placing = tuple[float, float]
+MOST_ENTRIES, _MOST_SOURCES = 1024, 128
 
 
 class Tiles(NamedTuple):
@@ -43,79 +30,6 @@ class Tiles(NamedTuple):
     task_outer: int
     task_targets: int
     task_inner: int
-
-
-@KERNELS.register(ops.resize_dim, ops.pool_dim)
-@in_wide_dtype
-def resample(b: Builder, out: Tensor, input: Tensor, r: ops.Resampling) -> None:
-    (outer, targets, inner), w = around(out.shape, r.dim), r.windows
-    depth, task_inner = w.out_length * min(w.taps, w.length) // targets + 1, _MOST_TASK_INNER
-    task_inner = min(inner, task_inner, max(_TASK_PRODUCTS // depth, 64))
-    task_targets = min(targets, _MOST_ENTRIES, ceil_div(_TASK_PRODUCTS, depth * task_inner))
-    task_outer = ceil_div(_TASK_PRODUCTS, depth * task_inner * task_targets)
-    tasks = ceil_div(outer, task_outer) * ceil_div(targets, task_targets)
-    tiles = Tiles(outer, targets, input.shape[r.dim], inner, task_outer, task_targets, task_inner)
-    values = int(r.is_transposed), float_word(r.step), float_word(r.centre), *w, *tiles
-    pointers = out, b.row_major(input)
-    b.launch(resample_tiles[out.dtype], tasks * ceil_div(inner, task_inner), pointers, *values)
-
-
-@inlined
-def _place(window: int, w: Windows, placing: Placing) -> float:
-    step, centre = placing
-    return min(step * (window + centre) - centre, w.length + 1.0)
-
-
-@native
-def _span(window: int, w: Windows, placing: Placing) -> tuple[int, int]:
-    """The range of the input that a window reads. Neither end ever moves back."""
-    if w.method == POOL:
-        start = window * w.stride - w.padding
-        return max(start, 0), min(start + w.taps, w.length)
-    if w.method == AREA:
-        return window * w.length // w.out_length, -(-(window + 1) * w.length // w.out_length)
-    if w.method in (LINEAR, CUBIC):
-        first = int(np.floor(_place(window, w, placing))) + 1 - w.taps // 2
-        return min(max(first, 0), w.length - 1), min(max(first + w.taps, 1), w.length)
-    # As in PyTorch, the choice of the nearest element is rounded to float32.
-    middle = np.float32(window + (0.5 if w.method == NEAREST_EXACT else 0.0))
-    nearest = min(int(min(middle * np.float32(placing[0]), np.float32(w.length))), w.length - 1)
-    return nearest, nearest + 1
-
-
-@native
-def _weight(window: int, element: int, w: Windows, placing: Placing) -> float:
-    """The weight in a window of an element that it reads."""
-    if w.method not in (LINEAR, CUBIC):
-        if w.divisor:
-            return 1 / w.divisor
-        if w.count_include_pad:
-            return 1 / min(w.taps, w.length + 2 * w.padding - window * w.stride)
-        first, end = _span(window, w, placing)
-        return 1 / (end - first)
-    place, weight = _place(window, w, placing), 0.0
-    first = int(np.floor(place)) + 1 - w.taps // 2
-    for tap in range(first, first + w.taps):
-        # Taps beyond an end read the element at that end.
-        if min(max(tap, 0), w.length - 1) == element:
-            x = abs(place - tap)
-            if w.method == LINEAR:
-                weight += 1 - x
-            elif x <= 1:
-                weight += ((_A + 2) * x - (_A + 3)) * x * x + 1
-            else:
-                weight += _A * (((x - 5) * x + 8) * x - 4)
-    return weight
-
-
-@inlined
-def _first_window_past(element: int, w: Windows, placing: Placing) -> int:
-    """The first window that ends after the element."""
-    low, high = 0, w.out_length
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if _span(middle, w, placing)[1] > element else (middle + 1, high)
-    return low
 
 
 @task_function()
@@ -135,27 +49,30 @@ def resample_tiles(
     outer, placing = task // (across * down) * t.task_outer, (as_float(step), as_float(centre))
     tensors = out + outer * t.targets * t.inner + inner, input + outer * t.sources * t.inner + inner
     sizes = min(t.task_outer, t.outer - outer), min(t.task_inner, t.inner - inner)
-    weights = pointer_like(out, address_of(entries + _MOST_ENTRIES * ENTRY_WORDS))
-    first = end = _first_window_past(start, w, placing) if is_transposed else 0
+    weights = pointer_like(out, address_of(entries + MOST_ENTRIES * ENTRY_WORDS))
+    first = end = first_window_past(start, w, placing) if is_transposed else 0
     listed, weight = 0, weights
     for target in range(start, min(start + t.task_targets, t.targets)):
         if is_transposed:
-            while first < w.out_length and _span(first, w, placing)[1] <= target:
+            while first < w.out_length and span_of(first, w, placing)[1] <= target:
                 first += 1
-            while end < w.out_length and _span(end, w, placing)[0] <= target:
+            while end < w.out_length and span_of(end, w, placing)[0] <= target:
                 end += 1
         else:
-            first, end = _span(target, w, placing)
+            first, end = span_of(target, w, placing)
         for source in range(first, max(end, first + 1), _MOST_SOURCES):
-            if listed == _MOST_ENTRIES:
+            if listed == MOST_ENTRIES:
                 _apply(tensors, sizes, entries, listed, weights, t)
                 listed, weight = 0, weights
             entry, count = entries + listed * ENTRY_WORDS, min(end - source, _MOST_SOURCES)
             entry[TARGET], entry[FIRST], entry[COUNT] = target, source, count
             entry[ADDS] = source - first
             for i in range(count):
+                if i and is_mean(w) and not is_transposed:
+                    weight[i] = weight[0]
+                    continue
                 window, element = (source + i, target) if is_transposed else (target, source + i)
-                weight[i] = _weight(window, element, w, placing)
+                weight[i] = weight_of(window, element, w, placing)
             listed, weight = listed + 1, weight + count
     _apply(tensors, sizes, entries, listed, weights, t)
 
