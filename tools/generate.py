@@ -46,7 +46,12 @@ FAMILIES = {
     "losses": "Losses",
     "reduce": "Reductions",
     "extremes": "Extremes with their indices",
-    "order": "Sorting and searching",
+    "statistics": "Statistics and norms",
+    "truth": "Counting and comparing whole tensors",
+    "scans": "Running results and differences",
+    "order": "Sorting and selecting",
+    "quantiles": "Medians and quantiles",
+    "search": "Searching sorted values",
     "elementwise": "Arithmetic and selection",
     "comparisons": "Comparisons and logic",
     "bits": "Bits",
@@ -101,6 +106,7 @@ TYPES = {
     "integers": "int | Sequence[int]",
     "number": "float",
     "numbers": "float | Sequence[float]",
+    "order": "float | str",
     "equation": "str",
     "padding": "int | str | Sequence[int]",
     "sizes": "int | Sequence[int | None]",
@@ -165,10 +171,9 @@ def signatures(op: Op, skipped: int, result: str, module: str) -> list[tuple[lis
         is_keyword = any(not each.required for each in declared[:at])
         decided = ["*", decisive, *after] if is_keyword else [decisive, *after, "*"]
         found = [([*before, *decided], several), ([*before, "*", *after], result)]
-    for names, _ in op.overloads:
-        given = [op.parameters[name] for name in names[skipped:]]
-        given = [each._replace(required=True) if each.default is None else each for each in given]
-        found.append(([*map(typed, given), "*"], result if op.several_if else several))
+        for names, _ in op.overloads:
+            given = [op.parameters[name]._replace(required=True) for name in names[skipped:]]
+            found.append(([*map(typed, given), "*"], result))
     return found
 
 

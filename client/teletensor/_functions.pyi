@@ -27,10 +27,13 @@ __all__ = [
     "addcmul",
     "addmm",
     "addmv",
+    "all",
+    "allclose",
     "alpha_dropout",
     "amax",
     "amin",
     "aminmax",
+    "any",
     "arccos",
     "arccosh",
     "arcsin",
@@ -69,6 +72,7 @@ __all__ = [
     "bmm",
     "broadcast_tensors",
     "broadcast_to",
+    "bucketize",
     "cat",
     "ceil",
     "celu",
@@ -93,8 +97,12 @@ __all__ = [
     "copysign",
     "cos",
     "cosh",
+    "count_nonzero",
     "cross",
     "cross_entropy",
+    "cummax",
+    "cummin",
+    "cumprod",
     "cumsum",
     "deg2rad",
     "detach",
@@ -102,6 +110,8 @@ __all__ = [
     "diag_embed",
     "diagflat",
     "diagonal",
+    "diff",
+    "dist",
     "div",
     "divide",
     "dot",
@@ -116,6 +126,7 @@ __all__ = [
     "embedding",
     "empty_like",
     "eq",
+    "equal",
     "erf",
     "erfc",
     "erfinv",
@@ -177,6 +188,7 @@ __all__ = [
     "isposinf",
     "kl_div",
     "kron",
+    "kthvalue",
     "l1_loss",
     "layer_norm",
     "le",
@@ -192,12 +204,14 @@ __all__ = [
     "log_softmax",
     "logaddexp",
     "logaddexp2",
+    "logcumsumexp",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
     "logit",
     "logsigmoid",
+    "logsumexp",
     "lt",
     "masked_fill",
     "masked_scatter",
@@ -209,6 +223,7 @@ __all__ = [
     "max_pool3d",
     "maximum",
     "mean",
+    "median",
     "meshgrid",
     "min",
     "minimum",
@@ -223,6 +238,10 @@ __all__ = [
     "multiply",
     "mv",
     "nan_to_num",
+    "nanmean",
+    "nanmedian",
+    "nanquantile",
+    "nansum",
     "narrow",
     "ne",
     "neg",
@@ -230,6 +249,7 @@ __all__ = [
     "nll_loss",
     "nonzero",
     "nonzero_static",
+    "norm",
     "normal",
     "not_equal",
     "numel",
@@ -242,7 +262,9 @@ __all__ = [
     "positive",
     "pow",
     "prelu",
+    "prod",
     "put",
+    "quantile",
     "rad2deg",
     "rand_like",
     "randint_like",
@@ -269,6 +291,7 @@ __all__ = [
     "scatter_add",
     "scatter_add_",
     "scatter_reduce",
+    "searchsorted",
     "select",
     "selu",
     "sgn",
@@ -292,6 +315,8 @@ __all__ = [
     "square",
     "squeeze",
     "stack",
+    "std",
+    "std_mean",
     "stft",
     "sub",
     "subtract",
@@ -309,6 +334,7 @@ __all__ = [
     "threshold",
     "tile",
     "to_dtype",
+    "topk",
     "trace",
     "transpose",
     "tril",
@@ -320,6 +346,8 @@ __all__ = [
     "unique",
     "unique_consecutive",
     "unsqueeze",
+    "var",
+    "var_mean",
     "vsplit",
     "vstack",
     "where",
@@ -327,6 +355,7 @@ __all__ = [
     "zeros_like",
 ]
 
+allclose = Tensor.allclose
 alpha_dropout = Tensor.alpha_dropout
 as_strided = Tensor.as_strided
 atleast_1d = Tensor.atleast_1d
@@ -348,6 +377,7 @@ dropout3d = Tensor.dropout3d
 dsplit = Tensor.dsplit
 einsum = Tensor.einsum
 empty_like = Tensor.empty_like
+equal = Tensor.equal
 feature_alpha_dropout = Tensor.feature_alpha_dropout
 flatten = Tensor.flatten
 full_like = Tensor.full_like
@@ -518,6 +548,15 @@ def addmv(
 ) -> Tensor:
     """As `addmm`, for `mv(mat, vec)`."""
 
+def all(
+    input: Operand,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `any`, for whether no element is zero."""
+
 def amax(
     input: Operand,
     dim: int | Sequence[int] | None = None,
@@ -544,6 +583,15 @@ def aminmax(
     device: str | None = None,
 ) -> methods.Aminmax[Tensor]:
     """The least and the greatest element over one dimension, or by default over all."""
+
+def any(
+    input: Operand,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Whether some element over `dim` is not zero. The result is bool, or uint8 for uint8."""
 
 def argmax(
     input: Operand,
@@ -706,6 +754,16 @@ def bitwise_xor(input: Operand, other: Operand, *, device: str | None = None) ->
 def bmm(input: Operand, mat2: Operand, *, device: str | None = None) -> Tensor:
     """`matmul` of two batches of as many matrices."""
 
+def bucketize(
+    input: Operand,
+    boundaries: Operand,
+    out_int32: bool = False,
+    right: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The bucket of each element among sorted `boundaries`, as `searchsorted` finds it."""
+
 def cat(tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Tensor:
     """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
 
@@ -843,6 +901,14 @@ def cos(input: Operand, *, device: str | None = None) -> Tensor:
 def cosh(input: Operand, *, device: str | None = None) -> Tensor:
     """The hyperbolic cosine of each element."""
 
+def count_nonzero(
+    input: Operand,
+    dim: int | Sequence[int] | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """How many elements over `dim` are not zero."""
+
 def cross(
     input: Operand,
     other: Operand,
@@ -865,6 +931,21 @@ def cross_entropy(
     device: str | None = None,
 ) -> Tensor:
     """`nll_loss` of the `log_softmax` over the classes."""
+
+def cummax(input: Operand, dim: int, *, device: str | None = None) -> methods.Cummax[Tensor]:
+    """For each element, the greatest of it and all before it along `dim`, and that one's index."""
+
+def cummin(input: Operand, dim: int, *, device: str | None = None) -> methods.Cummin[Tensor]:
+    """As `cummax`, for the least element."""
+
+def cumprod(
+    input: Operand,
+    dim: int,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `cumsum`, for the product."""
 
 def cumsum(
     input: Operand,
@@ -893,6 +974,20 @@ def diag_embed(
 
 def diagflat(input: Operand, offset: int = 0, *, device: str | None = None) -> Tensor:
     """The matrix that has all the elements of `input` on one diagonal."""
+
+def diff(
+    input: Operand,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Operand | None = None,
+    append: Operand | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Each element less the one before it along `dim`, taken `n` times. Bools give `!=`."""
+
+def dist(input: Operand, other: Operand, p: float = 2, *, device: str | None = None) -> Tensor:
+    """The `norm` of `input - other`."""
 
 def div(
     input: Operand,
@@ -1186,6 +1281,16 @@ def kl_div(
 def kron(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """The Kronecker product: a block of `other` for each element of `input`."""
 
+def kthvalue(
+    input: Operand,
+    k: int,
+    dim: int = -1,
+    keepdim: bool = False,
+    *,
+    device: str | None = None,
+) -> methods.Kthvalue[Tensor]:
+    """The element that `sort` puts in place `k` along `dim`, counted from 1, and its index."""
+
 def l1_loss(
     input: Operand,
     target: Operand,
@@ -1259,6 +1364,9 @@ def logaddexp(input: Operand, other: Operand, *, device: str | None = None) -> T
 def logaddexp2(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """`log2(exp2(input) + exp2(other))`, for floats, without overflow."""
 
+def logcumsumexp(input: Operand, dim: int, *, device: str | None = None) -> Tensor:
+    """`log(cumsum(exp(input)))` along `dim`, without its overflow."""
+
 def logical_and(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """Whether neither `input` nor `other` is zero."""
 
@@ -1276,6 +1384,15 @@ def logit(input: Operand, eps: float | None = None, *, device: str | None = None
 
 def logsigmoid(input: Operand, *, device: str | None = None) -> Tensor:
     """`log(sigmoid(input))`, without overflow."""
+
+def logsumexp(
+    input: Operand,
+    dim: int | Sequence[int],
+    keepdim: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`log(sum(exp(input)))` over `dim`, without its overflow. Integers give float32."""
 
 def lt(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """Whether `input` is less than `other`."""
@@ -1427,6 +1544,19 @@ def mean(
     """The mean over `dim`, as for `sum`. Integers need a float `dtype`."""
 
 @overload
+def median(
+    input: Operand,
+    dim: int,
+    keepdim: bool = False,
+    *,
+    device: str | None = None,
+) -> methods.Median[Tensor]:
+    """The middle element, or the lesser of two; with `dim`, those along it and their indices."""
+@overload
+def median(input: Operand, *, keepdim: bool = False, device: str | None = None) -> Tensor:
+    """The middle element, or the lesser of two; with `dim`, those along it and their indices."""
+
+@overload
 def min(
     input: Operand,
     dim: int,
@@ -1499,6 +1629,50 @@ def nan_to_num(
 ) -> Tensor:
     """Replace NaN and the infinities; those by default with the dtype's greatest and least."""
 
+def nanmean(
+    input: Operand,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `mean`, of the elements that are not NaN."""
+
+@overload
+def nanmedian(
+    input: Operand,
+    dim: int,
+    keepdim: bool = False,
+    *,
+    device: str | None = None,
+) -> methods.Nanmedian[Tensor]:
+    """As `median`, of the elements that are not NaN."""
+@overload
+def nanmedian(input: Operand, *, keepdim: bool = False, device: str | None = None) -> Tensor:
+    """As `median`, of the elements that are not NaN."""
+
+def nanquantile(
+    input: Operand,
+    q: Operand,
+    dim: int | None = None,
+    keepdim: bool = False,
+    interpolation: str = "linear",
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `quantile`, of the elements that are not NaN."""
+
+def nansum(
+    input: Operand,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """As `sum`, with zero for each NaN."""
+
 def ne(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """Whether `input` differs from `other`, as NaN always does."""
 
@@ -1526,6 +1700,17 @@ def nonzero_static(
     device: str | None = None,
 ) -> Tensor:
     """The first `size` rows of `nonzero`, with rows of `fill_value` for any that are missing."""
+
+def norm(
+    input: Operand,
+    p: float | str = "fro",
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`sum(abs(input) ** p) ** (1 / p)` over `dim`, after a cast to `dtype`."""
 
 def normal(
     mean: Operand = 0.0,
@@ -1579,6 +1764,16 @@ def pow(input: Operand, exponent: Operand, *, device: str | None = None) -> Tens
 def prelu(input: Operand, weight: Operand, *, device: str | None = None) -> Tensor:
     """`leaky_relu` whose slope is `weight`: one for all, or one for each channel of dimension 1."""
 
+def prod(
+    input: Operand,
+    dim: int | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The product over one dimension, or by default over all. Dtypes are as for `sum`."""
+
 def put(
     input: Operand,
     index: Operand,
@@ -1588,6 +1783,17 @@ def put(
     device: str | None = None,
 ) -> Tensor:
     """`input`, with the elements of `source` written or added to those that `take` would read."""
+
+def quantile(
+    input: Operand,
+    q: Operand,
+    dim: int | None = None,
+    keepdim: bool = False,
+    interpolation: str = "linear",
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The value that a share `q` of the elements along `dim` lie below. Any NaN gives NaN."""
 
 def rad2deg(input: Operand, *, device: str | None = None) -> Tensor:
     """Radians as degrees."""
@@ -1739,6 +1945,18 @@ def scatter_reduce(
 ) -> Tensor:
     """As `scatter`, but all the elements that reach one place are reduced."""
 
+def searchsorted(
+    sorted_sequence: Operand,
+    input: Operand,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Operand | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """For each element of `input`, how many in the last dimension of `sorted_sequence` are less."""
+
 def selu(input: Operand, inplace: bool = False, *, device: str | None = None) -> Tensor:
     """About `1.0507 * elu(input, 1.6733)`, which keeps a mean of 0 and a variance of 1."""
 
@@ -1827,6 +2045,28 @@ def square(input: Operand, *, device: str | None = None) -> Tensor:
 def stack(tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Tensor:
     """Tensors of one shape, side by side along a new dimension `dim`. Dtypes promote."""
 
+def std(
+    input: Operand,
+    dim: int | Sequence[int] | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    correction: float | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The square root of `var`."""
+
+def std_mean(
+    input: Operand,
+    dim: int | Sequence[int] | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    correction: float | None = None,
+    *,
+    device: str | None = None,
+) -> methods.StdMean[Tensor]:
+    """`std` and `mean`."""
+
 def stft(
     input: Operand,
     n_fft: int,
@@ -1894,6 +2134,17 @@ def tile(input: Operand, dims: int | Sequence[int], *, device: str | None = None
 def to_dtype(input: Operand, dtype: DTypeLike, *, device: str | None = None) -> Tensor:
     """The logical elements of `input` in another dtype."""
 
+def topk(
+    input: Operand,
+    k: int,
+    dim: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    device: str | None = None,
+) -> methods.Topk[Tensor]:
+    """The `k` largest elements along `dim`, or else the smallest, and their indices."""
+
 def trace(input: Operand, *, device: str | None = None) -> Tensor:
     """The sum of a matrix's diagonal."""
 
@@ -1928,6 +2179,28 @@ def unique_consecutive(
     device: str | None = None,
 ) -> Any:
     """As `unique`, but nothing is sorted, so only equal neighbours become one."""
+
+def var(
+    input: Operand,
+    dim: int | Sequence[int] | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    correction: float | None = None,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The variance over `dim`: the squared distances from the mean, over `count - correction`."""
+
+def var_mean(
+    input: Operand,
+    dim: int | Sequence[int] | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    correction: float | None = None,
+    *,
+    device: str | None = None,
+) -> methods.VarMean[Tensor]:
+    """`var` and `mean`."""
 
 def vstack(tensors: Sequence[Operand], *, device: str | None = None) -> Tensor:
     """`cat` along the first dimension. A vector is a row."""
@@ -2106,6 +2379,30 @@ class Ops(HasClientState[Driver]):
         """As `addmm`, for `mv(mat, vec)`."""
 
     @blocking_or_async
+    def all(
+        self,
+        input: Operand,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `any`, for whether no element is zero."""
+
+    @blocking_or_async
+    def allclose(
+        self,
+        input: Operand,
+        other: Operand,
+        rtol: float = 1e-05,
+        atol: float = 1e-08,
+        equal_nan: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Whether `isclose` holds for all elements. A `Tensor`'s method gives a bool."""
+
+    @blocking_or_async
     def alpha_dropout(
         self,
         input: Operand,
@@ -2149,6 +2446,17 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[methods.Aminmax[Array]]:
         """The least and the greatest element over one dimension, or by default over all."""
+
+    @blocking_or_async
+    def any(
+        self,
+        input: Operand,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Whether some element over `dim` is not zero. The result is bool, or uint8 for uint8."""
 
     @blocking_or_async
     def arange(
@@ -2437,6 +2745,18 @@ class Ops(HasClientState[Driver]):
         """`matmul` of two batches of as many matrices."""
 
     @blocking_or_async
+    def bucketize(
+        self,
+        input: Operand,
+        boundaries: Operand,
+        out_int32: bool = False,
+        right: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The bucket of each element among sorted `boundaries`, as `searchsorted` finds it."""
+
+    @blocking_or_async
     def cat(
         self,
         tensors: Sequence[Operand],
@@ -2601,6 +2921,16 @@ class Ops(HasClientState[Driver]):
         """The hyperbolic cosine of each element."""
 
     @blocking_or_async
+    def count_nonzero(
+        self,
+        input: Operand,
+        dim: int | Sequence[int] | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """How many elements over `dim` are not zero."""
+
+    @blocking_or_async
     def cross(
         self,
         input: Operand,
@@ -2626,6 +2956,38 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`nll_loss` of the `log_softmax` over the classes."""
+
+    @blocking_or_async
+    def cummax(
+        self,
+        input: Operand,
+        dim: int,
+        *,
+        device: str | None = None,
+    ) -> Task[methods.Cummax[Array]]:
+        """For each element, the greatest of it and all before it along `dim`, and that one's
+        index."""
+
+    @blocking_or_async
+    def cummin(
+        self,
+        input: Operand,
+        dim: int,
+        *,
+        device: str | None = None,
+    ) -> Task[methods.Cummin[Array]]:
+        """As `cummax`, for the least element."""
+
+    @blocking_or_async
+    def cumprod(
+        self,
+        input: Operand,
+        dim: int,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `cumsum`, for the product."""
 
     @blocking_or_async
     def cumsum(
@@ -2668,6 +3030,30 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """The matrix that has all the elements of `input` on one diagonal."""
+
+    @blocking_or_async
+    def diff(
+        self,
+        input: Operand,
+        n: int = 1,
+        dim: int = -1,
+        prepend: Operand | None = None,
+        append: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Each element less the one before it along `dim`, taken `n` times. Bools give `!=`."""
+
+    @blocking_or_async
+    def dist(
+        self,
+        input: Operand,
+        other: Operand,
+        p: float = 2,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The `norm` of `input - other`."""
 
     @blocking_or_async
     def div(
@@ -2764,6 +3150,10 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def eq(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """Whether `input` equals `other`."""
+
+    @blocking_or_async
+    def equal(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
+        """Whether both have the same shape and equal elements. A `Tensor`'s method gives a bool."""
 
     @blocking_or_async
     def erf(self, input: Operand, *, device: str | None = None) -> Task[Array]:
@@ -3254,6 +3644,18 @@ class Ops(HasClientState[Driver]):
         """The Kronecker product: a block of `other` for each element of `input`."""
 
     @blocking_or_async
+    def kthvalue(
+        self,
+        input: Operand,
+        k: int,
+        dim: int = -1,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[methods.Kthvalue[Array]]:
+        """The element that `sort` puts in place `k` along `dim`, counted from 1, and its index."""
+
+    @blocking_or_async
     def l1_loss(
         self,
         input: Operand,
@@ -3375,6 +3777,10 @@ class Ops(HasClientState[Driver]):
         """`log2(exp2(input) + exp2(other))`, for floats, without overflow."""
 
     @blocking_or_async
+    def logcumsumexp(self, input: Operand, dim: int, *, device: str | None = None) -> Task[Array]:
+        """`log(cumsum(exp(input)))` along `dim`, without its overflow."""
+
+    @blocking_or_async
     def logical_and(
         self,
         input: Operand,
@@ -3434,6 +3840,17 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """`base` to the power of each element of `linspace(start, end, steps)`."""
+
+    @blocking_or_async
+    def logsumexp(
+        self,
+        input: Operand,
+        dim: int | Sequence[int],
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`log(sum(exp(input)))` over `dim`, without its overflow. Integers give float32."""
 
     @blocking_or_async
     def lt(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
@@ -3510,6 +3927,11 @@ class Ops(HasClientState[Driver]):
         """The mean over `dim`, as for `sum`. Integers need a float `dtype`."""
 
     @blocking_or_async
+    def median(self, /, *args: Any, device: str | None = None, **kwargs: Any) -> Task[Any]:
+        """The middle element, or the lesser of two; with `dim`, those along it and their
+        indices."""
+
+    @blocking_or_async
     def min(self, /, *args: Any, device: str | None = None, **kwargs: Any) -> Task[Any]:
         """As `max`, for the least element."""
 
@@ -3576,6 +3998,47 @@ class Ops(HasClientState[Driver]):
         """Replace NaN and the infinities; those by default with the dtype's greatest and least."""
 
     @blocking_or_async
+    def nanmean(
+        self,
+        input: Operand,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `mean`, of the elements that are not NaN."""
+
+    @blocking_or_async
+    def nanmedian(self, /, *args: Any, device: str | None = None, **kwargs: Any) -> Task[Any]:
+        """As `median`, of the elements that are not NaN."""
+
+    @blocking_or_async
+    def nanquantile(
+        self,
+        input: Operand,
+        q: Operand,
+        dim: int | None = None,
+        keepdim: bool = False,
+        interpolation: str = "linear",
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `quantile`, of the elements that are not NaN."""
+
+    @blocking_or_async
+    def nansum(
+        self,
+        input: Operand,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """As `sum`, with zero for each NaN."""
+
+    @blocking_or_async
     def ne(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """Whether `input` differs from `other`, as NaN always does."""
 
@@ -3619,6 +4082,19 @@ class Ops(HasClientState[Driver]):
     ) -> Task[Array]:
         """The first `size` rows of `nonzero`, with rows of `fill_value` for any that are
         missing."""
+
+    @blocking_or_async
+    def norm(
+        self,
+        input: Operand,
+        p: float | str = "fro",
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`sum(abs(input) ** p) ** (1 / p)` over `dim`, after a cast to `dtype`."""
 
     @blocking_or_async
     def normal(
@@ -3691,6 +4167,18 @@ class Ops(HasClientState[Driver]):
         1."""
 
     @blocking_or_async
+    def prod(
+        self,
+        input: Operand,
+        dim: int | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The product over one dimension, or by default over all. Dtypes are as for `sum`."""
+
+    @blocking_or_async
     def put(
         self,
         input: Operand,
@@ -3702,6 +4190,19 @@ class Ops(HasClientState[Driver]):
     ) -> Task[Array]:
         """`input`, with the elements of `source` written or added to those that `take` would
         read."""
+
+    @blocking_or_async
+    def quantile(
+        self,
+        input: Operand,
+        q: Operand,
+        dim: int | None = None,
+        keepdim: bool = False,
+        interpolation: str = "linear",
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The value that a share `q` of the elements along `dim` lie below. Any NaN gives NaN."""
 
     @blocking_or_async
     def rad2deg(self, input: Operand, *, device: str | None = None) -> Task[Array]:
@@ -3954,6 +4455,21 @@ class Ops(HasClientState[Driver]):
         """As `scatter`, but all the elements that reach one place are reduced."""
 
     @blocking_or_async
+    def searchsorted(
+        self,
+        sorted_sequence: Operand,
+        input: Operand,
+        out_int32: bool = False,
+        right: bool = False,
+        side: str | None = None,
+        sorter: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """For each element of `input`, how many in the last dimension of `sorted_sequence` are
+        less."""
+
+    @blocking_or_async
     def selu(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """About `1.0507 * elu(input, 1.6733)`, which keeps a mean of 0 and a variance of 1."""
 
@@ -4078,6 +4594,32 @@ class Ops(HasClientState[Driver]):
         """Tensors of one shape, side by side along a new dimension `dim`. Dtypes promote."""
 
     @blocking_or_async
+    def std(
+        self,
+        input: Operand,
+        dim: int | Sequence[int] | None = None,
+        unbiased: bool | None = None,
+        keepdim: bool = False,
+        correction: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The square root of `var`."""
+
+    @blocking_or_async
+    def std_mean(
+        self,
+        input: Operand,
+        dim: int | Sequence[int] | None = None,
+        unbiased: bool | None = None,
+        keepdim: bool = False,
+        correction: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[methods.StdMean[Array]]:
+        """`std` and `mean`."""
+
+    @blocking_or_async
     def stft(
         self,
         input: Operand,
@@ -4179,6 +4721,19 @@ class Ops(HasClientState[Driver]):
         """The logical elements of `input` in another dtype."""
 
     @blocking_or_async
+    def topk(
+        self,
+        input: Operand,
+        k: int,
+        dim: int = -1,
+        largest: bool = True,
+        sorted: bool = True,
+        *,
+        device: str | None = None,
+    ) -> Task[methods.Topk[Array]]:
+        """The `k` largest elements along `dim`, or else the smallest, and their indices."""
+
+    @blocking_or_async
     def trace(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The sum of a matrix's diagonal."""
 
@@ -4221,6 +4776,33 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Any]:
         """As `unique`, but nothing is sorted, so only equal neighbours become one."""
+
+    @blocking_or_async
+    def var(
+        self,
+        input: Operand,
+        dim: int | Sequence[int] | None = None,
+        unbiased: bool | None = None,
+        keepdim: bool = False,
+        correction: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The variance over `dim`: the squared distances from the mean, over `count -
+        correction`."""
+
+    @blocking_or_async
+    def var_mean(
+        self,
+        input: Operand,
+        dim: int | Sequence[int] | None = None,
+        unbiased: bool | None = None,
+        keepdim: bool = False,
+        correction: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Task[methods.VarMean[Array]]:
+        """`var` and `mean`."""
 
     @blocking_or_async
     def vstack(self, tensors: Sequence[Operand], *, device: str | None = None) -> Task[Array]:

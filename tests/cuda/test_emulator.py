@@ -179,6 +179,14 @@ def is_right(engine, file):
         return np.array_equal(got, x.reshape(60, 100).T)
     if file == "thread_groups.cuh":
         return np.allclose(call(engine, "sum", input=row_major(x), dim=1), x.sum(1), atol=1e-3)
+    if file == "scan.cu":
+        return np.allclose(
+            call(engine, "cumsum", input=row_major(x), dim=1), x.cumsum(1), atol=1e-3
+        )
+    if file == "order.cu":
+        return np.array_equal(
+            call(engine, "argsort", input=row_major(x[0, :500])), x[0, :500].argsort()
+        )
     if file == "matmul.cu":
         a, b = x.reshape(60, 100), x.reshape(100, 60)
         got = call(engine, "matmul", input=row_major(a), other=row_major(b))

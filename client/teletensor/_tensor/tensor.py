@@ -19,6 +19,7 @@ from ..spec.value import DTypeLike, Operand, Value
 from .calls import read
 from .conversions import Conversions
 from .dispatch import function_for
+from .equality import Equality
 from .in_place import InPlace, with_inplace
 from .indexing import Indexing
 from .narrowing import narrow_at
@@ -34,7 +35,7 @@ Place = str | HasClientState[Any]
 _DLPACK_CPU = (1, 0)
 
 
-class Tensor(Indexing, InPlace, Random, Conversions, NumPyProtocols, PythonForms):
+class Tensor(Indexing, InPlace, Random, Conversions, NumPyProtocols, PythonForms, Equality):
     """A tensor on the server, made by a client. Ops queue, and run at the next read."""
 
     __slots__ = ("__weakref__",)

@@ -26,6 +26,18 @@ class Aminmax(NamedTuple, Generic[_Result]):
     min: _Result
     max: _Result
 
+class Cummax(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
+class Cummin(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
+class Kthvalue(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
 class Max(NamedTuple, Generic[_Result]):
     values: _Result
     indices: _Result
@@ -42,11 +54,27 @@ class MaxPool3D(NamedTuple, Generic[_Result]):
     values: _Result
     indices: _Result
 
+class Median(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
 class Min(NamedTuple, Generic[_Result]):
     values: _Result
     indices: _Result
 
+class Nanmedian(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
 class Sort(NamedTuple, Generic[_Result]):
+    values: _Result
+    indices: _Result
+
+class StdMean(NamedTuple, Generic[_Result]):
+    std: _Result
+    mean: _Result
+
+class Topk(NamedTuple, Generic[_Result]):
     values: _Result
     indices: _Result
 
@@ -59,6 +87,10 @@ class UniqueConsecutive(NamedTuple, Generic[_Result]):
     values: _Result
     inverse_indices: _Result
     counts: _Result
+
+class VarMean(NamedTuple, Generic[_Result]):
+    var: _Result
+    mean: _Result
 
 class OpMethods:
     def abs(self, *, device: str | None = None) -> Self:
@@ -194,6 +226,26 @@ class OpMethods:
     ) -> Self:
         """As `addmm`, for `mv(mat, vec)`."""
 
+    def all(
+        self,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `any`, for whether no element is zero."""
+
+    def allclose(
+        self,
+        other: Operand,
+        rtol: float = 1e-05,
+        atol: float = 1e-08,
+        equal_nan: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Whether `isclose` holds for all elements. A `Tensor`'s method gives a bool."""
+
     def alpha_dropout(
         self,
         p: float = 0.5,
@@ -230,6 +282,15 @@ class OpMethods:
         device: str | None = None,
     ) -> Aminmax[Self]:
         """The least and the greatest element over one dimension, or by default over all."""
+
+    def any(
+        self,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Whether some element over `dim` is not zero. The result is bool, or uint8 for uint8."""
 
     def argmax(
         self,
@@ -410,6 +471,16 @@ class OpMethods:
     def bmm(self, mat2: Operand, *, device: str | None = None) -> Self:
         """`matmul` of two batches of as many matrices."""
 
+    def bucketize(
+        self,
+        boundaries: Operand,
+        out_int32: bool = False,
+        right: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The bucket of each element among sorted `boundaries`, as `searchsorted` finds it."""
+
     @classmethod
     def cat(cls, tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Self:
         """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
@@ -543,6 +614,14 @@ class OpMethods:
     def cosh(self, *, device: str | None = None) -> Self:
         """The hyperbolic cosine of each element."""
 
+    def count_nonzero(
+        self,
+        dim: int | Sequence[int] | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """How many elements over `dim` are not zero."""
+
     def cross(self, other: Operand, dim: int | None = None, *, device: str | None = None) -> Self:
         """The cross product along a dimension of size 3, by default the first."""
 
@@ -559,6 +638,22 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """`nll_loss` of the `log_softmax` over the classes."""
+
+    def cummax(self, dim: int, *, device: str | None = None) -> Cummax[Self]:
+        """For each element, the greatest of it and all before it along `dim`, and that one's
+        index."""
+
+    def cummin(self, dim: int, *, device: str | None = None) -> Cummin[Self]:
+        """As `cummax`, for the least element."""
+
+    def cumprod(
+        self,
+        dim: int,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `cumsum`, for the product."""
 
     def cumsum(
         self,
@@ -588,6 +683,20 @@ class OpMethods:
 
     def diagflat(self, offset: int = 0, *, device: str | None = None) -> Self:
         """The matrix that has all the elements of `input` on one diagonal."""
+
+    def diff(
+        self,
+        n: int = 1,
+        dim: int = -1,
+        prepend: Operand | None = None,
+        append: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Each element less the one before it along `dim`, taken `n` times. Bools give `!=`."""
+
+    def dist(self, other: Operand, p: float = 2, *, device: str | None = None) -> Self:
+        """The `norm` of `input - other`."""
 
     def div(
         self,
@@ -669,6 +778,9 @@ class OpMethods:
 
     def eq(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether `input` equals `other`."""
+
+    def equal(self, other: Operand, *, device: str | None = None) -> Self:
+        """Whether both have the same shape and equal elements. A `Tensor`'s method gives a bool."""
 
     def erf(self, *, device: str | None = None) -> Self:
         """The error function of each element."""
@@ -975,6 +1087,16 @@ class OpMethods:
     def kron(self, other: Operand, *, device: str | None = None) -> Self:
         """The Kronecker product: a block of `other` for each element of `input`."""
 
+    def kthvalue(
+        self,
+        k: int,
+        dim: int = -1,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Kthvalue[Self]:
+        """The element that `sort` puts in place `k` along `dim`, counted from 1, and its index."""
+
     def l1_loss(
         self,
         target: Operand,
@@ -1048,6 +1170,9 @@ class OpMethods:
     def logaddexp2(self, other: Operand, *, device: str | None = None) -> Self:
         """`log2(exp2(input) + exp2(other))`, for floats, without overflow."""
 
+    def logcumsumexp(self, dim: int, *, device: str | None = None) -> Self:
+        """`log(cumsum(exp(input)))` along `dim`, without its overflow."""
+
     def logical_and(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether neither `input` nor `other` is zero."""
 
@@ -1065,6 +1190,15 @@ class OpMethods:
 
     def logsigmoid(self, *, device: str | None = None) -> Self:
         """`log(sigmoid(input))`, without overflow."""
+
+    def logsumexp(
+        self,
+        dim: int | Sequence[int],
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`log(sum(exp(input)))` over `dim`, without its overflow. Integers give float32."""
 
     def lt(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether `input` is less than `other`."""
@@ -1204,6 +1338,15 @@ class OpMethods:
         """The mean over `dim`, as for `sum`. Integers need a float `dtype`."""
 
     @overload
+    def median(self, dim: int, keepdim: bool = False, *, device: str | None = None) -> Median[Self]:
+        """The middle element, or the lesser of two; with `dim`, those along it and their
+        indices."""
+    @overload
+    def median(self, *, keepdim: bool = False, device: str | None = None) -> Self:
+        """The middle element, or the lesser of two; with `dim`, those along it and their
+        indices."""
+
+    @overload
     def min(
         self,
         dim: int,
@@ -1276,6 +1419,50 @@ class OpMethods:
     ) -> Self:
         """Replace NaN and the infinities; those by default with the dtype's greatest and least."""
 
+    def nanmean(
+        self,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `mean`, of the elements that are not NaN."""
+
+    @overload
+    def nanmedian(
+        self,
+        dim: int,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Nanmedian[Self]:
+        """As `median`, of the elements that are not NaN."""
+    @overload
+    def nanmedian(self, *, keepdim: bool = False, device: str | None = None) -> Self:
+        """As `median`, of the elements that are not NaN."""
+
+    def nanquantile(
+        self,
+        q: Operand,
+        dim: int | None = None,
+        keepdim: bool = False,
+        interpolation: str = "linear",
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `quantile`, of the elements that are not NaN."""
+
+    def nansum(
+        self,
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """As `sum`, with zero for each NaN."""
+
     def ne(self, other: Operand, *, device: str | None = None) -> Self:
         """Whether `input` differs from `other`, as NaN always does."""
 
@@ -1301,6 +1488,17 @@ class OpMethods:
     def nonzero_static(self, size: int, fill_value: int = -1, *, device: str | None = None) -> Self:
         """The first `size` rows of `nonzero`, with rows of `fill_value` for any that are
         missing."""
+
+    def norm(
+        self,
+        p: float | str = "fro",
+        dim: int | Sequence[int] | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`sum(abs(input) ** p) ** (1 / p)` over `dim`, after a cast to `dtype`."""
 
     def normal(
         self,
@@ -1355,6 +1553,16 @@ class OpMethods:
         """`leaky_relu` whose slope is `weight`: one for all, or one for each channel of dimension
         1."""
 
+    def prod(
+        self,
+        dim: int | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The product over one dimension, or by default over all. Dtypes are as for `sum`."""
+
     def put(
         self,
         index: Operand,
@@ -1365,6 +1573,17 @@ class OpMethods:
     ) -> Self:
         """`input`, with the elements of `source` written or added to those that `take` would
         read."""
+
+    def quantile(
+        self,
+        q: Operand,
+        dim: int | None = None,
+        keepdim: bool = False,
+        interpolation: str = "linear",
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The value that a share `q` of the elements along `dim` lie below. Any NaN gives NaN."""
 
     def rad2deg(self, *, device: str | None = None) -> Self:
         """Radians as degrees."""
@@ -1515,6 +1734,19 @@ class OpMethods:
     ) -> Self:
         """As `scatter`, but all the elements that reach one place are reduced."""
 
+    def searchsorted(
+        self,
+        input: Operand,
+        out_int32: bool = False,
+        right: bool = False,
+        side: str | None = None,
+        sorter: Operand | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """For each element of `input`, how many in the last dimension of `sorted_sequence` are
+        less."""
+
     def selu(self, inplace: bool = False, *, device: str | None = None) -> Self:
         """About `1.0507 * elu(input, 1.6733)`, which keeps a mean of 0 and a variance of 1."""
 
@@ -1605,6 +1837,28 @@ class OpMethods:
     def stack(cls, tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Self:
         """Tensors of one shape, side by side along a new dimension `dim`. Dtypes promote."""
 
+    def std(
+        self,
+        dim: int | Sequence[int] | None = None,
+        unbiased: bool | None = None,
+        keepdim: bool = False,
+        correction: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The square root of `var`."""
+
+    def std_mean(
+        self,
+        dim: int | Sequence[int] | None = None,
+        unbiased: bool | None = None,
+        keepdim: bool = False,
+        correction: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> StdMean[Self]:
+        """`std` and `mean`."""
+
     def stft(
         self,
         n_fft: int,
@@ -1670,6 +1924,17 @@ class OpMethods:
     def to_dtype(self, dtype: DTypeLike, *, device: str | None = None) -> Self:
         """The logical elements of `input` in another dtype."""
 
+    def topk(
+        self,
+        k: int,
+        dim: int = -1,
+        largest: bool = True,
+        sorted: bool = True,
+        *,
+        device: str | None = None,
+    ) -> Topk[Self]:
+        """The `k` largest elements along `dim`, or else the smallest, and their indices."""
+
     def trace(self, *, device: str | None = None) -> Self:
         """The sum of a matrix's diagonal."""
 
@@ -1705,6 +1970,29 @@ class OpMethods:
         device: str | None = None,
     ) -> Any:
         """As `unique`, but nothing is sorted, so only equal neighbours become one."""
+
+    def var(
+        self,
+        dim: int | Sequence[int] | None = None,
+        unbiased: bool | None = None,
+        keepdim: bool = False,
+        correction: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The variance over `dim`: the squared distances from the mean, over `count -
+        correction`."""
+
+    def var_mean(
+        self,
+        dim: int | Sequence[int] | None = None,
+        unbiased: bool | None = None,
+        keepdim: bool = False,
+        correction: float | None = None,
+        *,
+        device: str | None = None,
+    ) -> VarMean[Self]:
+        """`var` and `mean`."""
 
     @classmethod
     def vstack(cls, tensors: Sequence[Operand], *, device: str | None = None) -> Self:

@@ -10,8 +10,10 @@ from ..composite import composite
 from ..declare.kinds import Dim, Flag, Operand
 from ..declare.meta import Result
 from ..declare.op import op
-from ..dtypes import int64
-from ..layout import dimension
+from ..dtypes import NUMBERS, int64
+from ..errors import ArgumentError
+from ..gradients import filled
+from ..layout import Shape, dimension
 from ..value import Value
 
 _EXAMPLE = {"input": [[3.0, 1.0, 2.0], [5.0, 6.0, 4.0]]}
@@ -59,3 +61,50 @@ def sort(
 def msort(input: Value) -> Value:
     """The elements in order along the first dimension."""
     return input.sort(0).values
+
+
+def _selection(input: Operand, ranks: Ranks, keepdim: bool = True) -> Result:
+    sizes = [ranks.wanted if dim == ranks.dim else size for dim, size in enumerate(input.shape)]
+    shape = tuple(size for dim, size in enumerate(sizes) if keepdim or dim != ranks.dim)
+    work = _sorting_work(input, ranks.dim)
+    return Result(input.dtype, shape, ranks, least_work=work, others=((int64, shape),))
+
+
+def _check_k(input: Operand, dim: int, k: int, least: int) -> None:
+    size = (input.shape or (1,))[dim]
+    if not least <= k <= size:
+        raise ArgumentError(f"k must be from {least} to {size}, the size of dim {dim}; got {k}")
+
+
+@op(example={**_EXAMPLE, "k": 2}, dtypes=NUMBERS, results=("values", "indices"))
+def topk(
+    input: Operand, k: Dim, dim: Dim = -1, largest: Flag = True, sorted: Flag = True
+) -> Result:
+    """The `k` largest elements along `dim`, or else the smallest, and their indices.
+
+    They are the first `k` that `sort` gives, with or without `sorted`.
+    """
+    _check_k(input, at := dimension(input.shape, dim), k, 0)
+    return _selection(input, Ranks(at, largest, 0, k if input.ndim else 1))
+
+
+@op(example={**_EXAMPLE, "k": 2}, dtypes=NUMBERS, results=("values", "indices"))
+def kthvalue(input: Operand, k: Dim, dim: Dim = -1, keepdim: Flag = False) -> Result:
+    """The element that `sort` puts in place `k` along `dim`, counted from 1, and its index."""
+    _check_k(input, at := dimension(input.shape, dim), k, 1)
+    return _selection(input, Ranks(at, False, k - 1, 1), keepdim)
+
+
+@topk.gradient("input")
+@kthvalue.gradient("input")
+def _selection_gradient(
+    grad: Value, indices: Value, shapes: dict[str, Shape], params: Ranks
+) -> Value:
+    return scattered(grad, indices, shapes["input"], params.dim)
+
+
+def scattered(grad: Value, indices: Value, shape: Shape, dim: int) -> Value:
+    """The gradient for an input of `shape`, whose elements at `indices` along `dim` were picked."""
+    if grad.ndim < len(shape):
+        grad, indices = grad.unsqueeze(dim), indices.unsqueeze(dim)
+    return filled(grad, (), 0).expand(shape).scatter_add(dim, indices, grad)

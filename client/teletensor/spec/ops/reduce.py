@@ -1,4 +1,4 @@
-"""Reducing some dimensions to one value, and running sums.
+"""Reducing some dimensions to one value.
 
 A reduction's `params` are the reduced dimensions, in order and counted from the front.
 """
@@ -9,37 +9,48 @@ from ..composite import composite
 from ..declare.kinds import Dim, Dims, DTypeName, Flag, Operand
 from ..declare.meta import Result
 from ..declare.op import op
-from ..dtypes import NAMES, NUMBERS, DType, bool_, int64, is_float
+from ..dtypes import NAMES, NUMBERS, DType, int64, is_float
 from ..errors import ArgumentError, DTypeError, ShapeError
+from ..gradients import widened
 from ..layout import Shape, dimension
 from ..value import Value
 
 _EXAMPLE = {"input": [[1.0, 5.0, 3.0], [4.0, 2.0, 6.0]], "dim": -1}
 
 
+def reduced_dims(shape: Shape, dim: Shape | int | None) -> Shape:
+    """The dimensions that `dim` names, as in `params`. None, or an empty list, names all."""
+    named = (dim,) if isinstance(dim, int) else dim or range(len(shape))
+    dims = sorted(dimension(shape, each) for each in named)
+    if len(set(dims)) < len(dims):
+        raise ArgumentError(f"dim names a dimension twice; got {list(named)}")
+    return tuple(dims[: len(shape)])
+
+
+def term_count(shape: Shape, dim: Shape | int | None) -> int:
+    """How many elements are reduced to each one."""
+    return math.prod(shape[each] for each in reduced_dims(shape, dim))
+
+
 def _reduced(
     input: Operand, dim: Shape | int | None, keepdim: bool, dtype: DType, *, needs_one: bool = False
 ) -> Result:
-    named = (dim,) if isinstance(dim, int) else dim or range(input.ndim)
-    dims = sorted(dimension(input.shape, each) for each in named)
-    if len(set(dims)) < len(dims):
-        raise ArgumentError(f"dim names a dimension twice; got {list(named)}")
-    sizes = [size for number, size in enumerate(input.shape) if number in dims]
+    dims = reduced_dims(input.shape, dim)
+    sizes = [input.shape[each] for each in dims]
     if needs_one and 0 in sizes:
         raise ShapeError(f"an empty dimension has no extreme; got {list(input.shape)}")
     kept = [
         1 if n in dims else size for n, size in enumerate(input.shape) if keepdim or n not in dims
     ]
-    reduced, depth = tuple(dims[: input.ndim]), max(math.prod(sizes), 1)
-    return Result(dtype, tuple(kept), reduced, depth)
+    return Result(dtype, tuple(kept), dims, max(math.prod(sizes), 1))
 
 
-def _with_reduced_dims(reduced: Value, shape: Shape, dims: Shape) -> Value:
+def with_reduced_dims(reduced: Value, shape: Shape, dims: Shape) -> Value:
     """The result or its gradient, as it would be with `keepdim`."""
     return reduced.reshape([1 if dim in dims else size for dim, size in enumerate(shape)])
 
 
-def _summed_dtype(input: Operand, dtype: DType | None) -> DType:
+def summed_dtype(input: Operand, dtype: DType | None) -> DType:
     if dtype is not None:
         return dtype
     return input.dtype if is_float(input.dtype) else int64
@@ -53,12 +64,12 @@ def sum(
 
     The input is first cast to `dtype`. By default that is int64 for integers and bools.
     """
-    return _reduced(input, dim, keepdim, _summed_dtype(input, dtype))
+    return _reduced(input, dim, keepdim, summed_dtype(input, dtype))
 
 
 @sum.gradient("input")
 def _sum_gradient(grad: Value, shapes: dict[str, Shape], params: Shape) -> Value:
-    return _with_reduced_dims(grad, shapes["input"], params).expand(shapes["input"])
+    return with_reduced_dims(grad, shapes["input"], params).expand(shapes["input"])
 
 
 @op(example=_EXAMPLE)
@@ -78,6 +89,23 @@ def _mean_gradient(grad: Value, shapes: dict[str, Shape], params: Shape) -> Valu
 
 
 @op(example=_EXAMPLE)
+def prod(
+    input: Operand, dim: Dim | None = None, keepdim: Flag = False, dtype: DTypeName | None = None
+) -> Result:
+    """The product over one dimension, or by default over all. Dtypes are as for `sum`."""
+    return _reduced(input, dim, keepdim, summed_dtype(input, dtype))
+
+
+@prod.gradient("input")
+def _prod_gradient(grad: Value, input: Value, dim: int | None, params: Shape) -> Value:
+    """It is the product of the other elements, which a division cannot give beside a zero."""
+    is_zero = input == 0
+    factors = is_zero.where_cond(1, widened(input))
+    others = (is_zero.sum(dim, True) == is_zero).where_cond(factors.prod(dim, True) / factors, 0)
+    return with_reduced_dims(grad, input.shape, params) * others
+
+
+@op(example=_EXAMPLE)
 def amax(input: Operand, dim: Dims | None = None, keepdim: Flag = False) -> Result:
     """The greatest element over `dim`, as for `sum`. Any NaN gives NaN."""
     return _reduced(input, dim, keepdim, input.dtype, needs_one=True)
@@ -93,8 +121,8 @@ def amin(input: Operand, dim: Dims | None = None, keepdim: Flag = False) -> Resu
 @amin.gradient("input")
 def _extreme_gradient(grad: Value, input: Value, out: Value, params: Shape) -> Value:
     """Elements that tie share the gradient equally."""
-    is_tied = input == _with_reduced_dims(out, input.shape, params)
-    return _with_reduced_dims(grad, input.shape, params) / is_tied.sum(params, True) * is_tied
+    is_tied = input == with_reduced_dims(out, input.shape, params)
+    return with_reduced_dims(grad, input.shape, params) / is_tied.sum(params, True) * is_tied
 
 
 @composite(example=_EXAMPLE, results=("min", "max"))
@@ -116,20 +144,3 @@ def argmax(input: Operand, dim: Dim | None = None, keepdim: Flag = False) -> Res
 def argmin(input: Operand, dim: Dim | None = None, keepdim: Flag = False) -> Result:
     """As `argmax`, for the least element."""
     return argmax.rule(input, dim, keepdim)
-
-
-@op(example=_EXAMPLE)
-def cumsum(input: Operand, dim: Dim, dtype: DTypeName | None = None) -> Result:
-    """For each element, the sum of it and all before it along `dim`. Dtypes are as for `sum`."""
-    if dtype == bool_:
-        raise DTypeError("dtype may not be bool")
-    return Result(_summed_dtype(input, dtype), input.shape, dimension(input.shape, dim))
-
-
-@cumsum.gradient("input")
-def _cumsum_gradient(grad: Value, params: int) -> Value:
-    """It is the running sum from the other end."""
-    if not grad.ndim:
-        return grad
-    backward = (*[slice(None)] * params, slice(None, None, -1))
-    return grad[backward].cumsum(params)[backward]

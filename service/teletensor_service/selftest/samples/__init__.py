@@ -33,9 +33,13 @@ from . import (
     reduce,
     resample,
     rounding,
+    scans,
     scatter,
+    search,
     sequences,
+    statistics,
     trigonometry,
+    truth,
 )
 from .entry import Samples
 
@@ -69,6 +73,10 @@ SAMPLES: dict[str, Samples] = {
     **order.SAMPLES,
     **random.SAMPLES,
     **reduce.SAMPLES,
+    **scans.SAMPLES,
+    **search.SAMPLES,
+    **truth.SAMPLES,
+    **statistics.SAMPLES,
     **scatter.SAMPLES,
     **sequences.SAMPLES,
 }

@@ -1,43 +1,65 @@
-"""Reducing some dimensions to one value, and running sums."""
+"""Reducing some dimensions to one value."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from teletensor.spec.dtypes import ALL, FLOATS, NAMES, NUMBERS, Array, DType, is_float, parse_dtype
 from teletensor.spec.errors import ShapeError
 
-from .compare import by_terms, same_values, widened
+from .compare import by_element, by_terms, same_values, widened
 from .draw import Draw
-from .entry import Arguments, Samples
+from .entry import PYTORCH_NUMBERS, Arguments, Samples
 from .values import among, finite, special
 
 Dims = int | list[int] | None
 
 
-def _axes(input: Array, dim: Dims) -> Any:
+def axes(input: Array, dim: Dims) -> Any:
     """`dim` as NumPy takes it. NumPy gives rank 0 no dimension to name."""
     return None if not input.ndim else tuple(dim) if isinstance(dim, list) else dim
 
 
-def _summed_dtype(input: Array, dtype: str | None) -> Any:
+def summed_dtype(input: Array, dtype: str | None) -> Any:
     """Floats stay in float64. Integers are added in `dtype`, which is int64 by default."""
     return None if is_float(input.dtype) else parse_dtype(dtype or "int64")
 
 
 def _sum(input: Array, dim: Dims = None, keepdim: bool = False, dtype: str | None = None) -> Any:
-    return input.sum(_axes(input, dim), _summed_dtype(input, dtype), keepdims=keepdim)
+    return input.sum(axes(input, dim), summed_dtype(input, dtype), keepdims=keepdim)
 
 
 def _mean(input: Array, dim: Dims = None, keepdim: bool = False, dtype: str | None = None) -> Any:
     return _sum(input, dim, keepdim) / _sum(np.ones_like(input), dim, keepdim)
 
 
+def _prod(input: Array, dim: Dims = None, keepdim: bool = False) -> Any:
+    return input.prod(axes(input, dim), summed_dtype(input, None), keepdims=keepdim)
+
+
+def factors(rng: Generator, dtype: DType, count: int) -> Array:
+    """Floats whose products are exact and stay in range, or odd integers, which never wrap to 0."""
+    if not is_float(dtype):
+        return finite(rng, dtype, count) | np.array(dtype.kind != "b", dtype)
+    numbers = rng.choice([-1.0, 1.0], count)
+    if count:
+        numbers[rng.integers(count, size=6)] = rng.choice([0.5, 2, -3, 1.5], 6)
+    return numbers.astype(dtype)
+
+
+def _draw_prod(draw: Draw) -> Arguments:
+    shape = draw.shape()
+    arguments = {"input": draw.tensor(shape, factors)}
+    along = {"dim": draw.dim(len(shape)), "keepdim": draw.chance(0.5)}
+    return arguments | along if draw.chance(0.75) else arguments
+
+
 def _extreme(function: Any, input: Array, dim: Dims = None, keepdim: bool = False) -> Any:
     try:
-        found = function(widened(input), _axes(input, dim), keepdims=keepdim)
+        found = function(widened(input), axes(input, dim), keepdims=keepdim)
     except ValueError:
         raise ShapeError("empty") from None
     return found if function in (np.argmax, np.argmin) else found.astype(input.dtype)
@@ -59,7 +81,7 @@ def _max_or_min(
 
 
 def _draw_max_or_min(draw: Draw) -> Arguments:
-    arguments = _draw_reduction(draw, one_dim=True)
+    arguments = draw_reduction(draw, one_dim=True)
     return {"input": arguments["input"]} if arguments["dim"] is None else arguments
 
 
@@ -68,17 +90,7 @@ def _draw_pair(draw: Draw) -> Arguments:
     return {"input": draw.tensor(shape), "other": draw.tensor(draw.broadcastable(shape), special)}
 
 
-def _cumsum(input: Array, dim: int, dtype: str | None = None) -> Any:
-    return input.cumsum(_axes(input, dim), _summed_dtype(input, dtype)).reshape(input.shape)
-
-
-def _draw_cumsum(draw: Draw) -> Arguments:
-    shape = draw.shape()
-    dtype = draw.maybe(NAMES[draw.dtype]) if draw.dtype in NUMBERS else None
-    return {"input": draw.tensor(shape), "dim": draw.dim(len(shape)), "dtype": dtype}
-
-
-def _draw_reduction(draw: Draw, one_dim: bool = False) -> Arguments:
+def draw_reduction(draw: Draw, one_dim: bool = False) -> Arguments:
     shape = draw.shape()
     values = draw.pick(finite, special, among(0, 1, 2) if one_dim else finite)
     dim = draw.dim(len(shape)) if one_dim else draw.dims(len(shape))
@@ -101,7 +113,7 @@ def _reduction_cases(draw: Draw, **options: Any) -> dict[str, Arguments]:
 def _adding(reference: Callable[..., Any], name: str, dtypes: Sequence[DType] = ALL) -> Samples:
     return Samples(
         reference,
-        [_draw_reduction],
+        [draw_reduction],
         by_terms,
         dtypes,
         count=16,
@@ -114,7 +126,7 @@ def _adding(reference: Callable[..., Any], name: str, dtypes: Sequence[DType] = 
 def _choosing(function: Any, dtypes: Sequence[DType] = ALL, *, one_dim: bool = False) -> Samples:
     return Samples(
         partial(_extreme, function),
-        [partial(_draw_reduction, one_dim=one_dim)],
+        [partial(draw_reduction, one_dim=one_dim)],
         same_values,
         dtypes,
         count=16,
@@ -127,7 +139,7 @@ SAMPLES = {
     "mean": _adding(_mean, "mean", FLOATS),
     "amax": _choosing(np.max),
     "amin": _choosing(np.min),
-    "aminmax": Samples(_aminmax, [partial(_draw_reduction, one_dim=True)], same_values),
+    "aminmax": Samples(_aminmax, [partial(draw_reduction, one_dim=True)], same_values),
     "max": Samples(
         partial(_max_or_min, True), [_draw_max_or_min, _draw_pair], same_values, count=3
     ),
@@ -136,5 +148,13 @@ SAMPLES = {
     ),
     "argmax": _choosing(np.argmax, NUMBERS, one_dim=True),
     "argmin": _choosing(np.argmin, NUMBERS, one_dim=True),
-    "cumsum": Samples(_cumsum, [_draw_cumsum], by_terms, count=16, shape=(2, 40, 70)),
+    "prod": Samples(
+        _prod,
+        [_draw_prod],
+        by_element,
+        count=4,
+        pytorch_dtypes=PYTORCH_NUMBERS,
+        gradient_values=among(0, -1.5, 0.5, 2, 1),
+        views=("transposed",),
+    ),
 }

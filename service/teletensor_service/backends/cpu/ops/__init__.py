@@ -16,6 +16,7 @@ from . import (  # noqa: F401
     random,
     reduce,
     resample,
+    scans,
     sequences,
 )
 from .registry import KERNELS

@@ -1,5 +1,5 @@
-// Sorting. Each element finds its own rank: first in its chunk, by counting, and then in runs of
-// twice the length at each launch, by bisection. Element is int64, the type of the keys.
+// Sorting and searching. Each element finds its own rank: first in its chunk, by counting, and then
+// in runs of twice the length at each launch, by bisection. Keys are int64 for every dtype.
 #include "types.cuh"
 
 constexpr int CHUNK = 256;
@@ -32,7 +32,8 @@ sort_chunks(int64* indices, int64* keys, const void* input, const __grid_constan
   __shared__ int64 shared_keys[CHUNK];
   const int size = int(min(plan.length, int64(CHUNK))), per_block = CHUNK / size;
   const int slot = threadIdx.x / size, place = threadIdx.x % size;
-  const int64 chunks = (plan.length + CHUNK - 1) / CHUNK, unit = int64(blockIdx.x) * per_block + slot;
+  const int64 chunks = (plan.length + CHUNK - 1) / CHUNK;
+  const int64 unit = int64(blockIdx.x) * per_block + slot;
   const int64 row = unit / chunks, chunk = unit % chunks, index = chunk * CHUNK + place;
   const bool has_element = slot < per_block && row < plan.rows && index < plan.length;
   const int64 at = (row / plan.inner * plan.length + index) * plan.inner + row % plan.inner;
@@ -77,4 +78,24 @@ merge_runs(int64* out_indices, int64* out_keys, const int64* indices, const int6
   const int64 to = row * plan.out_kept + number / 2 * plan.out_run + rank;
   out_indices[to] = indices[at];
   out_keys[to] = key;
+}
+
+// The values are [rows, per_row] and the sequences [rows, length], both of one dtype.
+struct Search {
+  int64 count, per_row, length, is_right;
+  KeyCode code;
+};
+
+extern "C" __global__ void __launch_bounds__(CHUNK)
+search(int64* out, const void* sequences, const void* values, const __grid_constant__ Search plan) {
+  const int64 at = int64(blockIdx.x) * CHUNK + threadIdx.x;
+  if (at >= plan.count) return;
+  const int64 key = plan.code.key(values, at), start = at / plan.per_row * plan.length;
+  int64 low = 0, high = plan.length;
+  while (low < high) {
+    const int64 middle = (low + high) / 2, other = plan.code.key(sequences, start + middle);
+    if (other < key || (other == key && plan.is_right)) low = middle + 1;
+    else high = middle;
+  }
+  out[at] = low;
 }

@@ -1,7 +1,8 @@
-// Sums, extremes and running sums. Element is int64, float32 or float64.
+// Sums, products and extremes. Element is int64, float32 or float64.
 //
 // A thread group reduces one row, or the slice of it that blockIdx.y picks. The result is
 // [rows, slices], and a second launch reduces that again if there are several slices.
+#include "extremes.cuh"
 #include "row_terms.cuh"
 #include "walk.cuh"
 
@@ -58,17 +59,18 @@ sum(void* out, const void* input, const __grid_constant__ Reduction plan, int64 
   if (slice.writes()) store_as(out_dtype, out, slice.index(), divided(total, divisor));
 }
 
-// The wanted extreme is the greatest once `flip` has been applied, and a second time undoes it.
-template <class T>
-__device__ inline T flipped(T value, int64 flip) {
-  if constexpr (IS_FLOAT<T>) return flip ? -value : value;
-  else return value ^ flip;
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2)
+product(void* out, const void* input, const __grid_constant__ Reduction plan, int64 out_dtype,
+        int64 input_dtype) {
+  const Slice slice(plan);
+  LongSum own = 1;
+  slice.each_batch(input_dtype, input, [&](const Terms& terms, const Batch& batch) {
+#pragma unroll
+    for (int i = 0; i < BATCH; ++i) own *= terms.has(i) ? batch.at[i] : 1;
+  });
+  own = slice.group.all_reduce(own, [](LongSum a, LongSum b) { return a * b; });
+  if (slice.writes()) store_as(out_dtype, out, slice.index(), Element(own));
 }
-
-struct Candidate {
-  Element value;
-  int64 index;
-};
 
 // NaN beats all else, and of equals the first wins. An index of -1 is no candidate.
 __device__ inline Candidate better(Candidate a, Candidate b) {
@@ -97,29 +99,4 @@ extreme(void* out, int64* indices, const void* input, const int64* origins,
   if (out) store_as(dtype, out, slice.index(), flipped(best.value, flip));
   if (origins) best.index = origins[slice.row * plan.length + best.index];
   if (indices) indices[slice.index()] = best.index;
-}
-
-// The tensors of a running sum are [outer, length, inner]. A thread takes one chunk of one column.
-struct Scan {
-  int64 threads, length, inner, chunk_terms;
-};
-
-// `totals` is [outer, chunks, inner]. If `out` is null, each chunk's total is written to it.
-// Otherwise it holds their running sums, or is null if there is one chunk. `out` may be `input`.
-extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
-scan(void* out, Element* totals, const void* input, const __grid_constant__ Scan plan,
-     int64 out_dtype, int64 input_dtype) {
-  const int64 thread = int64(blockIdx.x) * BLOCK_THREADS + threadIdx.x;
-  if (thread >= plan.threads) return;
-  const int64 chunks = (plan.length + plan.chunk_terms - 1) / plan.chunk_terms;
-  const int64 column = thread % plan.inner, chunk = thread / plan.inner % chunks;
-  const int64 begin = chunk * plan.chunk_terms, end = min(begin + plan.chunk_terms, plan.length);
-  const int64 start = thread / plan.inner / chunks * plan.length * plan.inner + column;
-  Wrapping<Element> total = out && chunk ? totals[thread - plan.inner] : Element(0);
-  for (int64 term = begin; term < end; ++term) {
-    const int64 at = start + term * plan.inner;
-    read_as(input_dtype, input, [&](auto* from) { total += Element(widened(from[at])); });
-    if (out) store_as(out_dtype, out, at, total);
-  }
-  if (!out) totals[thread] = total;
 }

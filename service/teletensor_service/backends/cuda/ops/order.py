@@ -41,4 +41,11 @@ def find_ranks(b: Builder, out: Tensor, input: Tensor, ranks: Ranks) -> None:
     b.copy(out, strided(found[0], dims, ranks.first))
 
 
-register_order(KERNELS, find_ranks)
+def search(b: Builder, out: Tensor, sequences: Tensor, values: Tensor, is_right: bool) -> None:
+    count, code = out.layout.numel(), (values.dtype.itemsize, key_code(values.dtype, False))
+    plan = struct(count, values.shape[1], sequences.shape[1], is_right, code)
+    grid = (ceil_div(count, _CHUNK),)
+    b.launch(Function(_PROGRAM, "search", _CHUNK), grid, (out, sequences, values), plan)
+
+
+register_order(KERNELS, find_ranks, search)

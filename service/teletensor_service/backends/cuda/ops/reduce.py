@@ -1,4 +1,4 @@
-"""Sums, extremes and running sums."""
+"""Sums, products and extremes."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ from teletensor.spec.layout import Layout, Shape
 from teletensor.spec.ops import reduce as ops
 
 from ...builder import Builder
-from ...dims import around, ceil_div, merged_dims
+from ...dims import ceil_div, merged_dims
 from ...launches import Tensor
 from ..dtypes import COMPUTE_DTYPES, cast_if_needed
 from ..functions import Function, programs
@@ -18,13 +18,15 @@ from ..thread_groups import BLOCK_THREADS, BLOCKS_PER_PROCESSOR, choose_groups, 
 from ..walks import walk_fields
 from .registry import KERNELS
 
-_PROGRAMS = programs(
-    "reduce.cu", ALL, lambda dtype: int64 if dtype == uint64 else COMPUTE_DTYPES[dtype]
-)
+
+def element_dtype(dtype: DType) -> DType:
+    """The kernels treat uint64 as the int64 with the same bits."""
+    return int64 if dtype == uint64 else COMPUTE_DTYPES[dtype]
+
+
+_PROGRAMS = programs("reduce.cu", ALL, element_dtype)
 # A shorter slice would not repay the second launch.
 _LEAST_SLICE_ROUNDS = 4
-# One thread of a running sum adds this many terms.
-_CHUNK_TERMS = 32
 _SIGN_BIT = -(2**63)
 
 
@@ -69,16 +71,24 @@ def _second_pass(b: Builder, partials: Tensor) -> _ReductionPass:
     return _plan_pass(b, partials.layout, (1,), needs_indices=True, can_slice=False)
 
 
-def _dtype_number(tensor: Tensor) -> int:
-    """The kernels treat uint64 as the int64 with the same bits."""
+def dtype_number(tensor: Tensor) -> int:
     return DTYPE_NUMBERS[int64 if tensor.dtype == uint64 else tensor.dtype]
+
+
+def extreme_flip(dtype: DType, *, is_least: bool) -> int:
+    """What makes the wanted extreme the greatest element.
+
+    A kernel XORs integers with it: all bits reverse their order, and the sign bit puts uint64 in
+    int64's order. It negates floats if the flip is not 0.
+    """
+    return -int(is_least) ^ (_SIGN_BIT if dtype == uint64 else 0)
 
 
 def _sum(b: Builder, out: Tensor, input: Tensor, dims: Shape, *, is_mean: bool) -> None:
     program = _PROGRAMS[out.dtype]
 
     def launch(out: Tensor, input: Tensor, each: _ReductionPass, divisor: int) -> None:
-        values = each.struct, _dtype_number(out), _dtype_number(input), divisor
+        values = each.struct, dtype_number(out), dtype_number(input), divisor
         b.launch(Function(program, "sum", BLOCK_THREADS), each.grid, (out, input), *values)
 
     input = cast_if_needed(b, input, out.dtype)
@@ -89,16 +99,26 @@ def _sum(b: Builder, out: Tensor, input: Tensor, dims: Shape, *, is_mean: bool) 
     launch(out, input, last, first.length if is_mean else 1)
 
 
+@KERNELS.register(ops.prod)
+def prod(b: Builder, out: Tensor, input: Tensor, dims: Shape) -> None:
+    program, input = _PROGRAMS[out.dtype], cast_if_needed(b, input, out.dtype)
+
+    def launch(out: Tensor, input: Tensor, each: _ReductionPass) -> None:
+        values = each.struct, dtype_number(out), dtype_number(input)
+        b.launch(Function(program, "product", BLOCK_THREADS), each.grid, (out, input), *values)
+
+    last = first = _plan_pass(b, input.layout, dims, needs_indices=False)
+    if partials := _partials(b, first, program.dtype):
+        launch(partials, input, first)
+        input, last = partials, _second_pass(b, partials)
+    launch(out, input, last)
+
+
 def _extreme(
     b: Builder, out: Tensor, input: Tensor, dims: Shape, *, is_least: bool, gives_index: bool
 ) -> None:
     function = Function(_PROGRAMS[input.dtype], "extreme", BLOCK_THREADS)
-    # The kernel XORs integers with the flip: all bits reverse their order, and the sign bit puts
-    # uint64 in int64's order. It negates floats if the flip is not 0.
-    dtype_and_flip = (
-        _dtype_number(input),
-        -int(is_least) ^ (_SIGN_BIT if input.dtype == uint64 else 0),
-    )
+    dtype_and_flip = dtype_number(input), extreme_flip(input.dtype, is_least=is_least)
     last = first = _plan_pass(b, input.layout, dims, needs_indices=gives_index)
     origins = None
     if partials := _partials(b, first, input.dtype):
@@ -109,22 +129,6 @@ def _extreme(
         input, last = partials, _second_pass(b, partials)
     values, indices = (None, out) if gives_index else (out, None)
     b.launch(function, last.grid, (values, indices, input, origins), last.struct, *dtype_and_flip)
-
-
-@KERNELS.register(ops.cumsum)
-def cumsum(b: Builder, out: Tensor, input: Tensor, dim: int) -> None:
-    """A scan in chunks: find each chunk's total, scan those, and start each chunk from them."""
-    program, input = _PROGRAMS[out.dtype], b.row_major(cast_if_needed(b, input, out.dtype))
-    outer, length, inner = around(out.shape, dim)
-    chunks = ceil_div(length, _CHUNK_TERMS)
-    scan, threads = Function(program, "scan", BLOCK_THREADS), outer * chunks * inner
-    grid, sizes = (ceil_div(threads, BLOCK_THREADS),), (threads, length, inner, _CHUNK_TERMS)
-    values, carries = (struct(*sizes), _dtype_number(out), _dtype_number(input)), None
-    if chunks > 1:
-        carries = b.temporary(program.dtype, (outer, chunks, inner))
-        b.launch(scan, grid, (None, carries, input), *values)
-        cumsum(b, carries, carries, 1)
-    b.launch(scan, grid, (out, carries, input), *values)
 
 
 KERNELS.register(ops.sum)(functools.partial(_sum, is_mean=False))

@@ -16,6 +16,7 @@ from ..registry import KERNELS
 from .chunks import CHUNK, sort_chunks
 from .keys import Ranking
 from .merges import MERGED, merge_runs
+from .search import search
 from .short_rows import LONGEST_SHORT_ROW, rank_short_rows
 
 
@@ -47,4 +48,4 @@ def find_ranks(b: Builder, out: Tensor, input: Tensor, ranks: Ranks) -> None:
     b.copy(out, strided(indices, dims, ranks.first))
 
 
-register_order(KERNELS, find_ranks)
+register_order(KERNELS, find_ranks, search)

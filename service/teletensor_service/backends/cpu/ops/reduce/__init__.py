@@ -1,3 +1,3 @@
 """Reductions. Importing each module registers its kernels."""
 
-from . import extremes, sums  # noqa: F401
+from . import extremes, products, sums  # noqa: F401

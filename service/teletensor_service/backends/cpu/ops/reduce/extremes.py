@@ -1,6 +1,7 @@
 """amax, amin, argmax and argmin. The least element is the greatest once the order is reversed."""
 
 import functools
+from typing import Any
 
 from teletensor.spec.dtypes import bool_, float32, int64, uint8
 from teletensor.spec.layout import Shape
@@ -18,7 +19,7 @@ from .passes import ReductionTiling, first_pass, load_tile, locate, tiles_of
 # The greatest of this many neighbours is found in vectors, and only the best block is searched.
 _BLOCK = 512
 # Scratch memory holds a vector, then each column's best element, and then from here on its place.
-_VECTOR_ROOM, _PLACES_START_BYTES = 64, 2**20
+_VECTOR_ROOM, _PLACES_START_BYTES = 64, 2**19
 
 
 def _extreme(
@@ -29,8 +30,8 @@ def _extreme(
         input = b.row_major(input)
     function, origins = extreme_tiles[uint8 if input.dtype == bool_ else input.dtype], None
     while True:
-        (tasks, table, tiling, parts), stored, prologue = first_pass(b, input, dims)
-        read = stored, origins, table, *prologue
+        (tasks, _, tiling, parts), sources = first_pass(b, input, dims)
+        read = origins, *sources
         if parts == 1:
             results = (None, out) if gives_index else (out, None)
             b.launch(function, tasks, (*results, *read), is_least, *tiling)
@@ -54,9 +55,10 @@ def extreme_tiles(
     scratch: Pointer,
     values: Pointer,
     indices: Words,
-    input: Pointer,
     origins: Words,
+    input: Pointer,
     table: Words,
+    copier: Words,
     is_least: int,
     t: ReductionTiling,
     prologue: Variadic,
@@ -69,26 +71,27 @@ def extreme_tiles(
     wants_index = address_of(indices) != 0
     for tile in tiles_of(task, t):
         start, at, first_term, terms, columns = locate(tile, table, t)
-        extent = start, terms, columns
-        loaded, term_step, column_step = load_tile(input, prologue, scratch, extent, t)
-        if t.is_by_columns:
-            _search_rows(best, places, loaded, term_step, terms, columns, is_least, wants_index)
-        for column in range(columns):
-            first = start + column * t.column_step
-            if t.is_by_columns:
-                value, place = best[column], places[column]
-            else:
-                run = loaded + column * column_step
-                value, place = _search_run(run, term_step, terms, is_least, wants_index, scratch)
-            if address_of(values):
-                values[at + column * t.out_step] = reversed_if(value, is_least)
-            if wants_index:
-                index = (
-                    origins[first + place * t.term_step]
-                    if address_of(origins)
-                    else first_term + place
+        first, pitch = load_tile(input, (copier, prologue), scratch, (start, terms, columns), t)
+        if not t.is_by_columns:
+            for column in range(columns):
+                run = first + column * pitch
+                best[column], places[column] = _search_run(
+                    run, terms, is_least, wants_index, scratch
                 )
-                indices[at + column * t.out_step] = index
+        elif wants_index or columns < lane_count(input):
+            _search_rows(best, places, first, pitch, terms, columns, is_least)
+        else:
+            _greatest_of_rows(best, first, pitch, terms, columns, is_least)
+        if address_of(values):
+            for column in range(columns):
+                values[at + column * t.out_step] = reversed_if(best[column], is_least)
+        if wants_index and address_of(origins):
+            for column in range(columns):
+                origin = start + column * t.column_step + places[column] * t.term_step
+                indices[at + column * t.out_step] = origins[origin]
+        elif wants_index:
+            for column in range(columns):
+                indices[at + column * t.out_step] = first_term + places[column]
 
 
 @inlined
@@ -106,29 +109,44 @@ def _search_rows(
     rows: int,
     columns: int,
     is_least: int,
-    wants_index: bool,
 ) -> None:
     for i in range(columns):
         best[i], places[i] = reversed_if(first[i], is_least), 0
     for number in range(1, rows):
         row = first + number * step
-        if wants_index:
-            for i in range(columns):
-                value = reversed_if(row[i], is_least)
-                wins = _beats(value, best[i])
-                best[i], places[i] = (value, number) if wins else (best[i], places[i])
-        else:
-            for i in range(columns):
-                best[i] = greater_of(best[i], reversed_if(row[i], is_least))
+        for i in range(columns):
+            value = reversed_if(row[i], is_least)
+            wins = _beats(value, best[i])
+            best[i], places[i] = (value, number) if wins else (best[i], places[i])
+
+
+@inlined
+def _greatest_of_rows(
+    best: Pointer, first: Pointer, step: int, rows: int, columns: int, is_least: int
+) -> None:
+    """The columns fill a vector. The last vector and the last rows may repeat earlier ones."""
+    lanes = lane_count(first)
+    for number in range(0, rows, 4):
+        a, b = first + number * step, first + min(number + 1, rows - 1) * step
+        c, d = first + min(number + 2, rows - 1) * step, first + min(number + 3, rows - 1) * step
+        for column in range(0, columns, lanes):
+            i = min(column, columns - lanes)
+            found = greater_of(_of_two(a + i, b + i, is_least), _of_two(c + i, d + i, is_least))
+            store(best + i, greater_of(load(best + i), found) if number else found)
+
+
+@inlined
+def _of_two(a: Pointer, b: Pointer, is_least: int) -> Any:
+    return greater_of(reversed_if(load(a), is_least), reversed_if(load(b), is_least))
 
 
 @native
 def _search_run(
-    run: Pointer, step: int, count: int, is_least: int, wants_index: bool, scratch: Pointer
+    run: Pointer, count: int, is_least: int, wants_index: bool, scratch: Pointer
 ) -> tuple[float, int]:
     """The greatest element, and its place if that is wanted."""
     best, start = reversed_if(run[0], is_least), 0
-    if step == 1 and count >= 2 * lane_count(run):
+    if count >= 2 * lane_count(run):
         size = _BLOCK if wants_index else count
         for block in range(0, count, size):
             # The last block overlaps the one before it, where it can find nothing greater.
@@ -142,7 +160,7 @@ def _search_run(
             start += 1
         return best, start
     for i in range(1, count):
-        value = reversed_if(run[i * step], is_least)
+        value = reversed_if(run[i], is_least)
         if _beats(value, best):
             best, start = value, i
     return best, start

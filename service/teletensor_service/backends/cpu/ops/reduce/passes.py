@@ -7,6 +7,9 @@ whole result after another, and a second pass reduces those.
 
 The tiles depend only on the layout, so a result has the same bits with any number of threads.
 
+Vectors run along the terms if those are many, and else along the columns. A tile that is not
+contiguous in that direction is *staged*: copied into scratch memory, where it is.
+
 With a prologue the input does not exist. Each tile of it is computed into scratch memory.
 """
 
@@ -24,7 +27,8 @@ from ....fusion import Fusion
 from ....launches import Tensor
 from ...iterator import FUNCTION, NO_FUSION, compute_span, fusion_arguments, map_elements
 from ...native.compiler import inlined
-from ...native.pointers import Pointer, Words, address_of, item_size, pointer_like
+from ...native.pointers import Pointer, Words, address_of, lanes_of, pointer_like
+from ..staged_blocks import STAGED_ELEMENTS, copy_block, stage, staged_pitch
 
 # The columns of one dimension in the table. Its first rows count tiles of columns, and slices.
 SIZE, INPUT_STEP, OUT_STEP, TABLE_COLUMNS = range(4)
@@ -33,8 +37,10 @@ _TASK_ELEMENTS = 2**16
 _MOST_SLICED_TILES = 64
 # Vectors run along the columns if there are at least so many, and the most fit the fastest cache.
 _LEAST_VECTOR_COLUMNS, _MOST_VECTOR_COLUMNS = 8, 2048
-# A computed tile lies this far into scratch memory, after all that the kernels keep there.
-_COMPUTED_START_BYTES = 2 * 2**20
+# Vectors run along the terms if there are at least so many, and they fill two vectors.
+_LEAST_VECTOR_TERMS = 32
+# A staged and a computed tile lie this far into scratch memory, after all that the kernels keep.
+_STAGED_START_BYTES, _COMPUTED_START_BYTES = 2**20, 2 * 2**20
 # Computing shorter runs would cost more in calls than the trip through memory that it saves.
 _LEAST_COMPUTED_RUN = 32
 
@@ -49,6 +55,7 @@ class ReductionTiling(NamedTuple):
     tile_columns: int
     # Whether vectors run along the columns, and not along the terms.
     is_by_columns: int
+    is_staged: int
     rank: int
     tiles: int
     tiles_per_task: int
@@ -62,15 +69,16 @@ class Pass(NamedTuple):
     parts: int
 
 
-def first_pass(b: Builder, input: Tensor, dims: Shape) -> tuple[Pass, Tensor | None, Any]:
-    """The pass, its input, and its variadic arguments. With a prologue it has no input."""
-    fusion = input.storage
+def first_pass(b: Builder, input: Tensor, dims: Shape) -> tuple[Pass, tuple[Any, ...]]:
+    """The pass, and the last pointers of its launch: the input, the table, and what loads tiles."""
+    fusion, least_run = input.storage, max(_LEAST_VECTOR_TERMS, 2 * lanes_of(input.dtype))
     if type(fusion) is Fusion:
-        planned = plan_pass(input.layout, dims, is_computed=True)
+        planned = _plan_pass(input.layout, dims, least_run, is_computed=True)
         if _computed_run(planned.tiling) >= _LEAST_COMPUTED_RUN:
-            return planned, None, fusion_arguments(b, fusion, None)
+            return planned, (None, planned.table, copy_block, *fusion_arguments(b, fusion, None))
         map_elements(b, input := b.temporary(input.dtype, input.shape), fusion)
-    return plan_pass(input.layout, dims), input, NO_FUSION
+    planned = _plan_pass(input.layout, dims, least_run, is_computed=False)
+    return planned, (input, planned.table, copy_block, *NO_FUSION)
 
 
 def _computed_run(t: ReductionTiling) -> int:
@@ -82,7 +90,7 @@ def _computed_run(t: ReductionTiling) -> int:
     return 0
 
 
-def plan_pass(input: Layout, dims: Shape, *, is_computed: bool = False) -> Pass:
+def _plan_pass(input: Layout, dims: Shape, least_run: int, *, is_computed: bool) -> Pass:
     """The pass over the longest of `dims`, once those that continue one another are merged."""
     if 0 in input.shape:
         input = Layout(input.shape, (0,) * len(input.shape))
@@ -96,18 +104,25 @@ def plan_pass(input: Layout, dims: Shape, *, is_computed: bool = False) -> Pass:
     strides = (*(step for _, step in later), *(input.strides[dim] for dim in kept))
     others = merged_dims(shape, Layout.row_major(shape).strides, strides)
     # A broadcast dimension reads nothing new, so it is the last choice for the columns.
-    columns, out_step, column_step = chosen = min(others, key=lambda dim: abs(dim[2]) or math.inf)
+    has_few_terms = terms < least_run
+    wide = [dim for dim in others if has_few_terms and dim[0] >= _LEAST_VECTOR_COLUMNS]
+    columns, out_step, column_step = chosen = min(
+        wide or others, key=lambda d: abs(d[2]) or math.inf
+    )
     others.remove(chosen)
 
-    is_by_columns = column_step == 1 and columns >= _LEAST_VECTOR_COLUMNS
-    most = _MOST_VECTOR_COLUMNS if is_by_columns else _TASK_ELEMENTS // max(terms, 1)
+    is_by_columns = has_few_terms or (column_step == 1 and columns >= _LEAST_VECTOR_COLUMNS)
+    is_staged = (column_step if is_by_columns else term_step) != 1
+    most = _MOST_VECTOR_COLUMNS if is_by_columns else _TASK_ELEMENTS // terms
+    if is_by_columns and is_staged:
+        most = STAGED_ELEMENTS // max(terms, 2)
     # Columns that lie between each other's terms share their cache lines, and so their tile.
     is_interleaved = 0 < abs(column_step) < abs(term_step)
     across = ceil_div(columns, max(most, _LEAST_VECTOR_COLUMNS if is_interleaved else 1))
     tile_columns, results = ceil_div(columns, across), math.prod(shape)
     unsliced = across * (results // columns)
     wanted = min(terms * tile_columns // _TASK_ELEMENTS, _MOST_SLICED_TILES // unsliced)
-    if is_computed:
+    if is_computed or is_staged:
         wanted = ceil_div(terms * tile_columns, _TASK_ELEMENTS)
     slice_terms = max(ceil_div(terms, max(wanted, 1)), 1)
     slices = max(ceil_div(terms, slice_terms), 1)
@@ -120,7 +135,7 @@ def plan_pass(input: Layout, dims: Shape, *, is_computed: bool = False) -> Pass:
     tiles, per_task = unsliced * slices, max(_TASK_ELEMENTS // (slice_terms * tile_columns), 1)
     tiling = ReductionTiling(
         *(terms, term_step, slice_terms, columns, column_step, out_step, tile_columns),
-        *(is_by_columns, len(table), tiles, per_task),
+        *(is_by_columns, is_staged, len(table), tiles, per_task),
     )
     parts = slices * math.prod(size for size, _ in later)
     return Pass(ceil_div(tiles, per_task), np.array(table, int64), tiling, parts)
@@ -150,16 +165,36 @@ def locate(tile: int, table: Words, t: ReductionTiling) -> tuple[int, int, int, 
 @inlined
 def load_tile(
     input: Pointer,
-    prologue: Words,
+    loaders: tuple[Words, Words],
     scratch: Pointer,
     tile: tuple[int, int, int],
     t: ReductionTiling,
-) -> tuple[Pointer, int, int]:
-    """(its first element, its term step, its column step). `tile` is (offset, terms, columns)."""
+) -> tuple[Pointer, int]:
+    """Its first element, and the step between its rows, along which the vectors run.
+
+    `loaders` is (`copy_block`, the prologue), and `tile` is (offset, terms, columns).
+    """
     start, terms, columns = tile
-    if not prologue[FUNCTION]:
-        return input + start, t.term_step, t.column_step
-    first = address_of(scratch) + _COMPUTED_START_BYTES
+    copier, prologue = loaders
+    first, steps = input + start, (t.term_step, t.column_step)
+    if prologue[FUNCTION]:
+        first = pointer_like(input, address_of(scratch) + _COMPUTED_START_BYTES)
+        steps = _compute_tile(first, prologue, tile, t)
+    shape = (terms, columns) if t.is_by_columns else (columns, terms)
+    steps = steps if t.is_by_columns else (steps[1], steps[0])
+    if not t.is_staged:
+        return first, steps[0]
+    staged = pointer_like(input, address_of(scratch) + _STAGED_START_BYTES)
+    stage(copier, staged, (staged_pitch(shape[1]), 1), first, steps, shape)
+    return staged, staged_pitch(shape[1])
+
+
+@inlined
+def _compute_tile(
+    target: Pointer, prologue: Words, tile: tuple[int, int, int], t: ReductionTiling
+) -> tuple[int, int]:
+    """Returns its term step and its column step."""
+    start, terms, columns = tile
     if t.term_step == 1:
         runs, run, pitch, steps = columns, terms, t.column_step, (1, terms)
     else:
@@ -167,5 +202,5 @@ def load_tile(
     if pitch == run:
         runs, run = 1, runs * run
     for number in range(runs):
-        compute_span(prologue, first + number * run * item_size(input), start + number * pitch, run)
-    return pointer_like(input, first), steps[0], steps[1]
+        compute_span(prologue, address_of(target + number * run), start + number * pitch, run)
+    return steps
