@@ -11,11 +11,11 @@ from ._http.connection import Request
 from ._lazy.state import ClientState, HasClientState, RemoteStorage, reference_to
 from ._lazy.tasks import Task
 from ._tensor.calls import bind, enqueue, read, scalar_to_wire
-from ._tensor.dispatch import count_size, described
+from ._tensor.dispatch import bind_unsized, described, queue_count
 from ._tensor.seeding import seeded
 from ._tensor.tensor import Tensor
 from .spec.codec import Message
-from .spec.counting import COUNTERS, SizeNeededError
+from .spec.counting import SizeNeededError
 from .spec.dtypes import Array
 from .spec.errors import ArgumentError, LayoutError
 from .spec.layout import Layout, View
@@ -56,12 +56,10 @@ def _start_unsized(
     state: ClientState, op: Op, given: dict[str, Any], device: object, argument: str
 ) -> Task[Any]:
     """A call that leaves out a size. The server counts it, unless the call needs the session."""
-    counting = bind(COUNTERS[op], given)
-    if _needs_session(state, counting):
-        counted = read(state, [count_size(op, given)._view])
+    call = bind_unsized(op, given, argument)
+    if _needs_session(state, call):
+        counted = read(state, [queue_count(call, given)._view])
         return _start_counted(state, op, given, device, argument, counted)
-    # The results' names do not depend on the size.
-    call = Call(op, counting.arguments, bind(op, given | {argument: 1}).meta)
     return _deliver(call, _call_directly(call, device), None)
 
 

@@ -171,7 +171,16 @@ def test_the_in_place_methods(client):
     assert x.tril_().triu_().tolist() == [[8, 0], [0, 6]]
 
 
-def test_the_padding_row_of_an_embedding_gets_no_gradient(client):
+def test_an_embeddings_options_shape_its_gradient(client):
     table = client.ones(3, 1).requires_grad_()
     tt.embedding([0, 2, 2, 0], table, padding_idx=-1).sum().backward()
     assert table.grad.tolist() == [[2], [0], [0]]
+    table.grad = None
+    tt.embedding([0, 2, 2, 2], table, scale_grad_by_freq=True).sum().backward()
+    assert table.grad.tolist() == [[1], [0], [1]]
+
+
+def test_a_scattered_product_has_a_gradient_at_zero(client):
+    src = client.tensor([0.0, 3.0, 0.0, 0.0, 5.0]).requires_grad_()
+    client.full([2], 2.0).scatter_reduce(0, [0, 0, 1, 1, 1], src, "prod").sum().backward()
+    assert src.grad.tolist() == [6, 0, 0, 0, 0]

@@ -60,3 +60,48 @@ def test_index_add_names_a_bad_index_even_with_nothing_to_add(run):
     for rows in ([[1.0], [2.0]], [[], []]):
         with pytest.raises(tt.IndexOutOfRangeError, match=re.escape("index -1 at position [1]")):
             run("index_add", input=rows, dim=0, index=[0, -1], source=rows)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dim"), [((2**19 + 9,), 0), ((2**18 + 9, 3), 0), ((600, 1030), 0), ((3, 2, 2**16), 1)]
+)
+def test_scatters_and_gathers_of_many_tasks_and_launches(run, scaled, shape, dim):
+    rng, shape = np.random.default_rng(0), [scaled(n) if n > 100 else n for n in shape]
+    source, index = rng.integers(99, size=shape), rng.integers(shape[dim], size=shape)
+    places, sums = list(np.indices(shape, sparse=True)), source.copy()
+    places[dim] = index
+    np.add.at(sums, tuple(places), source)
+    arguments = {"input": row_major(source), "dim": dim, "index": row_major(index)}
+    assert_same_bits(run("scatter_add", **arguments, src=row_major(source)), sums)
+    assert_same_bits(run("gather", **arguments), source[tuple(places)])
+
+
+@pytest.mark.parametrize("width", range(1, 10))
+def test_short_rows(run, width):
+    table, index = np.arange(40 * width, dtype=np.float32).reshape(40, -1), np.arange(39, 0, -2)
+    got = run("index_select", input=row_major(table), dim=0, index=row_major(index))
+    assert_same_bits(got, table[index])
+
+
+def test_masks_of_many_tasks(run, scaled):
+    rng = np.random.default_rng(0)
+    mask = rng.random((3, scaled(2**14) + 5, 3)) < np.array([0.5, 0.001, 0])[:, None, None]
+    places, source = np.argwhere(mask), np.arange(1, mask.sum() + 1)
+    assert_same_bits(run("nonzero", input=row_major(mask), size=len(places)), places)
+    filled, arguments = np.zeros(mask.shape, np.int64), {"input": [0], "mask": row_major(mask)}
+    filled[mask] = source
+    assert_same_bits(run("masked_scatter", **arguments, source=row_major(source)), filled)
+    with pytest.raises(tt.IndexOutOfRangeError, match=f"index {len(source)} at"):
+        run("masked_scatter", **arguments, source=row_major(source[1:]))
+
+
+def test_a_huge_unsigned_index_does_not_count_from_the_end(run):
+    with pytest.raises(tt.IndexOutOfRangeError, match=f"index {2**64 - 1} at"):
+        run("index", input=[1, 2], indices=[row_major(np.uint64([2**64 - 1]))])
+
+
+def test_a_scattered_nan_is_the_greatest_and_the_least(run):
+    arguments = {"input": [np.nan, 1, 1], "dim": 0, "index": [0, 1, 1], "src": [2, np.nan, 2]}
+    for reduce in ("amax", "amin"):
+        got = run("scatter_reduce", **arguments, reduce=reduce)
+        np.testing.assert_array_equal(got, [np.nan, np.nan, 1])

@@ -8,13 +8,14 @@ from .._autograd.mode import is_enabled, no_grad
 from .._autograd.recording import edges_of, is_write_recorded, record, record_write
 from .._autograd.tape import Tracked, may_have_gradients
 from .._tracing import active
-from ..spec.counting import COUNTERS, SizeNeededError
+from ..spec.counting import SizeNeededError, count_of, reading_counts
 from ..spec.dtypes import DType
 from ..spec.layout import View
 from ..spec.numbers import natural_dtype
 from ..spec.ops import Call, Op
 from ..spec.ops.copy import copy_, to_dtype
 from ..spec.placement import device_mismatch
+from ..spec.value import Value
 from .calls import bind, enqueue, from_python
 from .seeding import seeded
 from .storing import values_as
@@ -45,14 +46,16 @@ def function_for(op: Op, tensor_class: type[Tracked]) -> Callable[..., Any]:
         return _write(op, op.by_name(args, kwargs), device)
 
     def function(*args: Any, device: object = None, **kwargs: Any) -> Any:
-        given = op.by_name(args, kwargs)
+        given, is_unsized = op.by_name(args, kwargs), False
         try:
             call = op.bind(given, from_python, natural_dtype)
         except SizeNeededError as error:
             if not _can_wait(op, given):
                 raise
-            given[error.argument] = int(count_size(op, given))
-            call = bind(op, given)
+            call, is_unsized = bind_unsized(op, given, error.argument), True
+        if is_unsized:
+            with reading_counts():
+                return op.returned(call.meta, _run_parts(call, given, device))
         if op.is_random:
             call = seeded(call, given, device)
         if is_cast and device is None and _has_dtype(given["input"], call.meta.result.dtype):
@@ -71,7 +74,7 @@ def function_for(op: Op, tensor_class: type[Tracked]) -> Callable[..., Any]:
 def _run_parts(call: Call, given: dict[str, Any], device: object) -> list[Tracked]:
     """Run a composite's function on the caller's tensors, so that the tape sees each part."""
     op, tensors = call.op, call.op.operands_by_name(given)
-    like = tensors[next(iter(edges_of(op, given)))]
+    like = _first_tensor(tensors)
     if (
         device is not None
         and (named := like._view.storage.client_state.find_device(device)) != like.device
@@ -104,13 +107,24 @@ def _can_wait(op: Op, given: dict[str, Any]) -> bool:
     return bool(tensors) and tensors[0]._view.storage.client_state.can_block and not active.get()
 
 
+def bind_unsized(op: Op, given: dict[str, Any], argument: str) -> Call:
+    """A call that leaves out the size `argument`. Its `meta` has the results' names, not shapes."""
+    call = bind(op, given | {argument: 1})
+    del call.arguments[argument]
+    return call
+
+
 @no_grad()
-def count_size(op: Op, given: dict[str, Any]) -> Any:
-    """Queue the steps that count the size which a call leaves out. An operand is a Tensor."""
-    call, tensors = bind(COUNTERS[op], given), op.operands_by_name(given)
-    like = next(each for each in tensors.values() if isinstance(each, Tracked))
-    (size,) = call.op.decomposed(_with_tensors(call, tensors, like)).values()
-    return size
+def queue_count(call: Call, given: dict[str, Any]) -> Value:
+    """The size that a call leaves out. One of its operands is a Tensor."""
+    tensors = call.op.operands_by_name(given)
+    return count_of(call.op, _with_tensors(call, tensors, _first_tensor(tensors)))
+
+
+def _first_tensor(operands: dict[str, Any]) -> Tracked:
+    """One that is no weight, if there is any, since a weight is at home on every device."""
+    tensors = [each for each in operands.values() if isinstance(each, Tracked)]
+    return min(tensors, key=lambda each: each._view.storage.record is None)
 
 
 def _write(op: Op, given: dict[str, Any], device: object) -> Any:

@@ -1,68 +1,60 @@
-"""Ops whose result's shape depends on the data, such as `nonzero`.
+"""Composites whose result's shape depends on the data, such as `nonzero`.
 
 Each takes the size as an optional argument. With it the op is like any other, and can be a step of
-a batch or of a graph. Without it the rule raises `SizeNeededError`. Whoever can wait for a value,
-as a blocking client and the routes for one op can, then runs the op's counter and calls again.
+a batch or of a graph. Without it the op raises `SizeNeededError`, which says how to count the size.
+A blocking client then runs the op's parts, and reads the count on the way. The routes for one op
+run the parts up to the count as a job of their own, and call again.
 """
 
-import functools
-import inspect
-from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Annotated, Any
 
-from .composite import rule_of_composite
 from .declare.kinds import Kind, count_schema, parse_count
 from .declare.op import Op
 from .errors import ArgumentError
 from .value import Value
 
-Count = TypeVar("Count", bound=Callable[..., Value])
-
 Size = Annotated[int, Kind("integer", lambda value: parse_count(value, 0), count_schema(0))]
 
-# For each such op, a composite of the same arguments that gives the size. No request can name it.
-COUNTERS: dict[Op, Op] = {}
+_can_read = ContextVar("can_read", default=False)
 
 
 class SizeNeededError(ArgumentError):
-    """`argument` is the name under which the op takes its size."""
+    # The name under which the op takes its size.
+    argument: str
+    count: Callable[[], Value]
 
-    argument = "size"
 
-
-def needed(size: int | None, argument: str = "size") -> int:
-    """The size, if it was given. A rule asks for it after its other checks."""
+def size_or_count(size: int | None, count: Callable[[], Any], argument: str = "size") -> int:
+    """The size that was given, or else what `count()` holds. Call it after the op's checks."""
     if size is not None:
         return size
+    if _can_read.get():
+        return int(count())
     error = SizeNeededError(
         f"the result's shape depends on the data, so give {argument}. It cannot be counted for you "
         "in a compiled function, in a batch, or on an async client outside client.ops"
     )
-    error.argument = argument
+    error.argument, error.count = argument, count
     raise error
 
 
-def counts_for(*ops: Op) -> Callable[[Count], Count]:
-    """Declare how to count these ops' size: a function of some of their arguments, by name.
-
-    It is written as a composite is, and gives one integer.
-    """
-
-    def declare(function: Count) -> Count:
-        COUNTERS.update({op: _counter(op, function) for op in ops})
-        return function
-
-    return declare
+@contextlib.contextmanager
+def reading_counts() -> Iterator[None]:
+    """For running a composite's function on tensors whose values can be read."""
+    token = _can_read.set(True)
+    try:
+        yield
+    finally:
+        _can_read.reset(token)
 
 
-def _counter(op: Op, function: Callable[..., Value]) -> Op:
-    needs = [op.parameters[name] for name in inspect.signature(function).parameters]
-
-    @functools.wraps(op.rule)
-    def count(**arguments: Any) -> Value:
-        return function(*(arguments.get(each.name, each.default) for each in needs))
-
-    count.__name__ = f"{op.name}'s count"
-    counter: Op = Op(rule_of_composite(count, lambda: counter), op.example, op.dtypes, op.aliases)
-    counter.decomposition = count
-    return counter
+def count_of(op: Op, arguments: dict[str, Any]) -> Value:
+    """The size that a call has left out. Its tensor arguments are `Value`s."""
+    try:
+        op.decomposed(arguments)
+    except SizeNeededError as error:
+        return error.count()
+    raise AssertionError(f"{op.name} needs no size")

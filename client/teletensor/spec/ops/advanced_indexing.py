@@ -12,6 +12,7 @@ from ..dtypes import INTEGERS, NAMES, bool_, int64
 from ..errors import ArgumentError, DTypeError, IndexOutOfRangeError, ShapeError
 from ..gradients import repeated
 from ..layout import Shape, View, broadcast_shapes, check_shape, dimension
+from ..numbers import number_as
 from ..value import Value
 from .indexing import WORK_PER_INDEX, in_place
 from .masks import Fill
@@ -142,6 +143,9 @@ def index_fill(input: Value, dim: Dim, index: Index, value: Fill) -> Value:
     if index.ndim > 1:
         raise ShapeError(f"index must be a vector; got {list(index.shape)}")
     at = dimension(input.shape, dim)
+    if input.ndim and not isinstance(value, Value):
+        filling = repeated(input, number_as(value, input.dtype).item(), input.dtype)
+        return input.index_put([index], filling, False, [at])
     # Through a mask, a repeated index counts once in the gradient for `value`.
     shape = tuple(size if number == at else 1 for number, size in enumerate(input.shape))
     mask = repeated(input, False, bool_, shape or (1,))
@@ -168,15 +172,22 @@ def put(input: Value, index: Index, source: Value, accumulate: Flag = False) -> 
 
 @composite(example={"input": [[1, 2], [3, 4]], "indices": [[1, 0]], "dim": 1})
 def take_along_dim(input: Value, indices: Index, dim: Dim | None = None) -> Value:
-    """As `gather`, but the other dimensions broadcast. With no `dim`, both are flattened."""
+    """As `gather`, but the other dimensions broadcast, and an index may count from the end.
+
+    With no `dim`, both are flattened.
+    """
     if dim is None:
-        return input.flatten().gather(0, indices.flatten())
+        return input.take(indices.flatten())
     if input.ndim != indices.ndim:
         raise ShapeError(f"indices {list(indices.shape)} needs the rank of {list(input.shape)}")
     at = dimension(input.shape, dim)
     ones = [(*each.shape[:at], 1, *each.shape[at + 1 :]) for each in (input, indices)]
     common = broadcast_shapes(input=ones[0], indices=ones[1])
     shape = (*common[:at], -1, *common[at + 1 :])[: input.ndim]
+    if indices.dtype.kind == "i":
+        size = input.shape[at] if input.ndim else 1
+        wide = indices.to_dtype(int64)
+        indices = ((wide < 0) & (wide >= -size)).where_cond(wide + size, wide)
     return input.expand(shape).gather(at, indices.expand(shape))
 
 

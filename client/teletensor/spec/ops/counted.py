@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ..composite import composite
-from ..counting import Size, counts_for, needed
+from ..counting import Size, size_or_count
 from ..declare.kinds import INDICES, Dim, Kind, Operand, count_schema, parse_count
 from ..declare.meta import Result
 from ..declare.op import op
@@ -34,24 +34,24 @@ def nonzero_static(input: Operand, size: Size, fill_value: Dim = -1) -> Result:
     return Result(int64, (size, input.ndim), fill_value)
 
 
+def _nonzero(input: Value, size: int | None, fill_value: int = -1) -> Value:
+    mask = input.to_dtype(bool_)
+    return mask.nonzero_static(size_or_count(size, mask.sum), fill_value)
+
+
 @composite(example=_EXAMPLE)
 def nonzero(input: Value, size: Size | None = None) -> Value:
     """A row of coordinates for each element that is not zero, in row-major order.
 
     With `size` it is `nonzero_static`. The method also takes `as_tuple`, and gives the columns.
     """
-    return input.nonzero_static(needed(size))
+    return _nonzero(input, size)
 
 
 @composite(example=_EXAMPLE)
 def argwhere(input: Value, size: Size | None = None) -> Value:
     """The same as `nonzero`."""
-    return input.nonzero_static(needed(size))
-
-
-@counts_for(nonzero, argwhere)
-def _count_nonzero(input: Value) -> Value:
-    return input.to_dtype(bool_).sum()
+    return _nonzero(input, size)
 
 
 @composite(example={"input": [1, 2, 3], "mask": [True, False, True], "size": 2})
@@ -62,13 +62,8 @@ def masked_select(input: Value, mask: Mask, size: Size | None = None) -> Value:
     """
     check_mask(mask)
     shape = broadcast_shapes(input=input.shape, mask=mask.shape)
-    places = mask.expand(shape).flatten().nonzero_static(needed(size), 0)
+    places = _nonzero(mask.expand(shape).flatten(), size, 0)
     return input.expand(shape).flatten().index_select(0, places[:, 0])
-
-
-@counts_for(masked_select)
-def _count_selected(input: Value, mask: Value) -> Value:
-    return mask.expand(broadcast_shapes(input=input.shape, mask=mask.shape)).sum()
 
 
 @composite(example={"input": [2, 0], "num_classes": 3})
@@ -82,14 +77,16 @@ def one_hot(input: Integers, num_classes: Dim = -1) -> Value:
         raise ArgumentError(
             f"num_classes must be at least 1, or -1 if input is not empty; got {num_classes}"
         )
-    classes = needed(None if num_classes == -1 else num_classes, "num_classes")
+    given = None if num_classes == -1 else num_classes
+    classes = size_or_count(given, lambda: _count_classes(input, 0), "num_classes")
     return repeated(input, 0, int64, (*input.shape, classes)).scatter(-1, input.unsqueeze(-1), 1)
 
 
-@counts_for(one_hot)
-def _count_classes(input: Value) -> Value:
-    """It is at least 1, so that a negative class is refused as the bad index that it is."""
-    return (input.amax().to_dtype(int64) + 1).clamp(1)
+def _count_classes(input: Value, least: int) -> Value:
+    """Where there is a class it is at least 1, so that a negative one is refused as an index."""
+    if not input.numel():
+        return repeated(input, least, int64)
+    return (input.amax().to_dtype(int64) + 1).clamp(max(least, 1))
 
 
 @composite(example={"input": [1, 3, 1], "size": 4})
@@ -109,14 +106,8 @@ def bincount(
         terms = repeated(input, 1, int64, input.shape)
     else:
         terms = weights if weights.dtype == float32 else weights.to_dtype(float64)
-    return repeated(input, 0, terms.dtype, (needed(size),)).index_add(0, input, terms)
-
-
-@counts_for(bincount)
-def _count_bins(input: Value, minlength: int) -> Value:
-    if not input.numel():
-        return repeated(input, minlength, int64)
-    return _count_classes(input).clamp(minlength)
+    bins = size_or_count(size, lambda: _count_classes(input, minlength))
+    return repeated(input, 0, terms.dtype, (bins,)).index_add(0, input, terms)
 
 
 @composite(example={"input": [7, 8], "repeats": [1, 2], "output_size": 3})
@@ -154,22 +145,17 @@ def _repeated_indices(repeats: Value, size: int, output_size: int | None) -> Val
     _check_integers("repeats", repeats)
     if repeats.shape not in ((), (1,), (size,)):
         raise ShapeError(f"repeats must hold 1 number or {size}; got {list(repeats.shape)}")
-    total = needed(output_size, "output_size")
+    counts = repeats.to_dtype(int64).expand(size)
+    total = size_or_count(output_size, lambda: _count_repeats(counts), "output_size")
     if total < 0:
         raise ArgumentError(f"neither repeats nor output_size may be negative; got {total}")
-    counts = repeats.to_dtype(int64).expand(size)
     ends = (counts < 0).where_cond(counts, counts.cumsum(0))
     return repeated(repeats, 0, int64, (total + 1,)).scatter_add(0, ends, 1)[:total].cumsum(0)
 
 
-@counts_for(repeat_interleave)
-def _count_repeats(input: Value, repeats: Value | None, dim: int | None) -> Value:
+def _count_repeats(counts: Value) -> Value:
     """A negative repeat stands in for the sum, so that the op refuses it by its value."""
-    if repeats is None:
-        repeats, dim = input, None
-    size = input.numel() if dim is None or not input.ndim else input.shape[dim]
-    counts = repeats.to_dtype(int64).expand(size)
-    if not size:
+    if not counts.numel():
         return counts.sum()
     least = counts.amin()
     return least.where(least < 0, counts.sum())

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..declare.kinds import Dim, Indices, Operand, Scalar, check_same_dtype
+from ..declare.kinds import Dim, Element, Flag, Indices, Operand, check_same_dtype
 from ..declare.meta import Result
 from ..declare.op import op
-from ..dtypes import INTEGERS, NAMES, NUMBERS, accumulated_dtype, is_float
+from ..dtypes import INTEGERS, NAMES, accumulated_dtype, is_float
 from ..errors import ArgumentError, DTypeError, IndexOutOfRangeError, ShapeError
 from ..gradients import repeated, unchanged
 from ..layout import Shape, dimension
@@ -21,12 +21,19 @@ WORK_PER_INDEX = 8
     example={"ids": [2, 0], "table": [[0.0, 0.5], [1.0, 1.5], [2.0, 2.5]]},
     aliases={"input": "ids", "weight": "table"},
 )
-def embedding(ids: Indices, table: Operand, padding_idx: Dim | None = None) -> Result:
+def embedding(
+    ids: Indices,
+    table: Operand,
+    padding_idx: Dim | None = None,
+    scale_grad_by_freq: Flag = False,
+    sparse: Flag = False,
+) -> Result:
     """Look up one row of `table` for each id, giving `ids.shape + [hidden]`.
 
     `table` is `[vocab, hidden]`. Ids have any integer dtype and any rank, and lie in `[0, vocab)`.
     Any other, even a negative one, is an error that names the id and its position. The row
-    `padding_idx`, which may count from the end, gets no gradient.
+    `padding_idx`, which may count from the end, gets no gradient. With `scale_grad_by_freq`, a
+    row's gradient is divided by the number of its ids. It is dense, with or without `sparse`.
     """
     if ids.dtype not in INTEGERS:
         raise DTypeError(f"ids must be integers; got {NAMES[ids.dtype]}")
@@ -41,10 +48,16 @@ def embedding(ids: Indices, table: Operand, padding_idx: Dim | None = None) -> R
 
 @embedding.gradient("table")
 def _embedding_gradient(
-    grad: Value, ids: Value, padding_idx: int | None, shapes: dict[str, Shape]
+    grad: Value,
+    ids: Value,
+    padding_idx: int | None,
+    scale_grad_by_freq: bool,
+    shapes: dict[str, Shape],
 ) -> Value:
     rows = grad.reshape(ids.numel(), shapes["table"][1])
     total = repeated(grad, 0, grad.dtype, shapes["table"]).index_add(0, ids.flatten(), rows)
+    if scale_grad_by_freq:
+        total = total / ids.flatten().bincount(size=len(total)).clamp(1)[:, None]
     if padding_idx is not None:
         total[padding_idx].copy_(0)
     return total
@@ -74,7 +87,10 @@ def gather(input: Operand, dim: Dim, index: Indices) -> Result:
     """
     check_integers(index)
     at, sizes, wanted = dimension(input.shape, dim), input.shape or (1,), index.shape or (1,)
-    if len(wanted) != len(sizes) or any(wanted[d] > n for d, n in enumerate(sizes) if d != at):
+    # As in PyTorch, an empty index goes with any input.
+    if 0 not in wanted and (
+        len(wanted) != len(sizes) or any(wanted[d] > n for d, n in enumerate(sizes) if d != at)
+    ):
         raise ShapeError(
             f"index {list(index.shape)} must fit input {list(input.shape)} but for dimension {at}"
         )
@@ -95,9 +111,9 @@ class Addition(NamedTuple):
 _ADD_EXAMPLE = {"input": [0, 0], "dim": 0, "index": [1, 0, 1], "source": [1, 2, 4]}
 
 
-@op(example=_ADD_EXAMPLE, dtypes=NUMBERS)
+@op(example=_ADD_EXAMPLE)
 def index_add(
-    input: Operand, dim: Dim, index: Indices, source: Operand, alpha: Scalar = 1
+    input: Operand, dim: Dim, index: Indices, source: Operand, alpha: Element = 1
 ) -> Result:
     """`input`, with `alpha` times each slice of `source` added along `dim` at `index`.
 
@@ -123,9 +139,9 @@ def _index_add_source(
     return grad.index_select(dim, index).reshape(shapes["source"]) * alpha
 
 
-@op(example=_ADD_EXAMPLE, dtypes=NUMBERS)
+@op(example=_ADD_EXAMPLE)
 def index_add_(
-    input: Operand, dim: Dim, index: Indices, source: Operand, alpha: Scalar = 1
+    input: Operand, dim: Dim, index: Indices, source: Operand, alpha: Element = 1
 ) -> Result:
     """`index_add`, written through the layout of `input`."""
     return in_place(index_add.rule(input, dim, index, source, alpha), accumulates=True)

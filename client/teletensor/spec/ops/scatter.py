@@ -48,9 +48,7 @@ def _scattered(
 ) -> Result:
     params = Scattering(dimension(input.shape, dim), reduce, include_self)
     count, numbers = index.layout.numel(), None
-    # As in PyTorch, an empty index goes with any shapes.
-    if count:
-        gather.rule(input, dim, index)
+    gather.rule(input, dim, index)
     if isinstance(src, View):
         check_same_dtype(input=input, src=src)
         sizes, wanted = src.shape or (1,), index.shape or (1,)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ..composite import composite
-from ..counting import Size, counts_for, needed
+from ..counting import Size, size_or_count
 from ..declare.kinds import Dim, Flag
 from ..dtypes import bool_, int64
 from ..errors import ShapeError
@@ -73,10 +73,10 @@ def _row_keys(rows: Value) -> Value:
 
 
 def _results(
-    groups: _Groups, size: int, inverse_shape: tuple[int, ...] | None, return_counts: bool
+    groups: _Groups, size: int | None, inverse_shape: tuple[int, ...] | None, return_counts: bool
 ) -> dict[str, Value]:
     slices, dim, is_first, order = groups
-    count = len(is_first)
+    count, size = len(is_first), size_or_count(size, is_first.sum)
     starts = is_first.nonzero_static(size + 1, count)[:, 0]
     results = {"values": slices.index_select(dim, starts[:size].clamp(max=max(count - 1, 0)))}
     if inverse_shape is not None:
@@ -104,12 +104,7 @@ def unique(
     occurs. With `size` they are cut to that many, or padded with the last, whose count is then 0.
     """
     groups, shape = _sorted_groups(input, dim), input.shape if dim is None else (-1,)
-    return _results(groups, needed(size), shape if return_inverse else None, return_counts)
-
-
-@counts_for(unique)
-def _count_unique(input: Value, dim: int | None) -> Value:
-    return _sorted_groups(input, dim).is_first.sum()
+    return _results(groups, size, shape if return_inverse else None, return_counts)
 
 
 @composite(example=_EXAMPLE | {"size": 3}, results=_RESULTS, several_if=_SEVERAL_IF)
@@ -122,9 +117,4 @@ def unique_consecutive(
 ) -> dict[str, Value]:
     """As `unique`, but nothing is sorted, so only equal neighbours become one."""
     groups, shape = _consecutive_groups(input, dim), input.shape if dim is None else (-1,)
-    return _results(groups, needed(size), shape if return_inverse else None, return_counts)
-
-
-@counts_for(unique_consecutive)
-def _count_consecutive(input: Value, dim: int | None) -> Value:
-    return _consecutive_groups(input, dim).is_first.sum()
+    return _results(groups, size, shape if return_inverse else None, return_counts)

@@ -11,7 +11,7 @@ from teletensor.spec.ops.advanced_indexing import Indexed
 from ..builder import Builder, Kernels, reshaped
 from ..launches import Tensor
 from ..selections import Reduction, Selection, error_slot
-from .indexing import Indexing, in_shape, working_copy
+from .indexing import Indexing, in_shape, readable, working_copy
 
 
 def register_advanced_indexing(kernels: Kernels, device: Indexing) -> None:
@@ -22,7 +22,7 @@ def register_advanced_indexing(kernels: Kernels, device: Indexing) -> None:
 
 def _index(device: Indexing, b: Builder, out: Tensor, input: Tensor, *rest: Any) -> None:
     *indices, indexed = rest
-    if found := _select(device, b, input, indices, indexed):
+    if found := _select(device, b, readable(b, input, out), indices, indexed):
         device.gather(b, out, *found)
 
 

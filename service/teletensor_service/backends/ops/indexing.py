@@ -17,6 +17,8 @@ from ..builder import Builder, Kernels, element, reshaped
 from ..launches import ErrorSlot, Tensor
 from ..selections import Reduction, Selection, select_elements, select_slices
 
+# A table with fewer elements stays in the cache, in whatever order it is read.
+_LEAST_COPIED = 2**14
 _REDUCTIONS = {
     None: Reduction.ASSIGN,
     "sum": Reduction.SUM,
@@ -56,6 +58,7 @@ def _embedding(
 ) -> None:
     if 0 not in ids.shape:
         refuse = functools.partial(ops.bad_id, vocab=table.shape[0])
+        table = readable(b, table, out)
         device.gather(b, out, table, select_slices(table, 0, ids, refuse))
 
 
@@ -63,6 +66,7 @@ def _index_select(
     device: Indexing, b: Builder, out: Tensor, input: Tensor, index: Tensor, dim: int
 ) -> None:
     if 0 not in index.shape:
+        input = readable(b, input, out)
         device.gather(b, out, input, select_slices(input, dim, index))
 
 
@@ -70,6 +74,7 @@ def _gather(
     device: Indexing, b: Builder, out: Tensor, input: Tensor, index: Tensor, dim: int
 ) -> None:
     if 0 not in index.shape:
+        input = readable(b, input, out)
         device.gather(b, out, input, select_elements(input, dim, index))
 
 
@@ -149,6 +154,13 @@ def _identity(reduction: Reduction, dtype: DType) -> float:
 
 def _repeated(value: float, dtype: DType, shape: Shape) -> Tensor:
     return View(dtype, Layout((), ()).broadcast_to(shape), np.full(1, value, dtype))
+
+
+def readable(b: Builder, table: Tensor, out: Tensor) -> Tensor:
+    """A transposed table of which much is read, as a row-major copy, which is made in tiles."""
+    steps = [abs(step) for size, step in zip(*table.layout[:2], strict=True) if size > 1]
+    is_much_read = _LEAST_COPIED <= table.layout.numel() <= 2 * out.layout.numel()
+    return b.copied(table) if is_much_read and 0 < min(steps) < steps[-1] else table
 
 
 def working_copy(b: Builder, out: Tensor, input: Tensor, reduction: Reduction) -> Tensor:

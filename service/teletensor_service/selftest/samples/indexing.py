@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from teletensor.spec.dtypes import ALL, INTEGERS, NAMES, NUMBERS, Array, DType, int16, int32, int64
+from teletensor.spec.dtypes import ALL, INTEGERS, NAMES, Array, DType, int16, int32, int64
 from teletensor.spec.errors import IndexOutOfRangeError
 
 from .compare import same_bits, same_values
 from .draw import Draw
-from .entry import PYTORCH_NUMBERS, Arguments, Samples
+from .entry import Arguments, Samples
 from .values import below, special
 
 
@@ -34,7 +34,7 @@ def _gather(input: Array, dim: int, index: Array) -> Array:
 
 def _index_add(input: Array, dim: int, index: Array, source: Array, alpha: int = 1) -> Array:
     total, places = input.copy(), checked(index, input.shape[dim])
-    np.add.at(total.swapaxes(0, dim), places, alpha * source.swapaxes(0, dim))
+    np.add.at(total.swapaxes(0, dim), places, (alpha * source.swapaxes(0, dim)).astype(total.dtype))
     return total
 
 
@@ -75,7 +75,7 @@ def _draw_index_add(draw: Draw) -> Arguments:
         # With so few places to go, indices repeat.
         "index": draw.indices([source[dim]], min(shape[dim], 5)),
         "source": draw.tensor(source),
-        "alpha": draw.pick(1, 3),
+        "alpha": True if draw.dtype.kind == "b" else draw.pick(1, 3),
     }
 
 
@@ -184,10 +184,8 @@ SAMPLES = {
         name: Samples(
             _index_add,
             [_draw_index_add],
-            dtypes=NUMBERS,
             count=count,
             pytorch=with_long_index("index_add"),
-            pytorch_dtypes=PYTORCH_NUMBERS,
             cases=_index_add_cases,
         )
         for name, count in (("index_add", 13), ("index_add_", 2))

@@ -95,6 +95,12 @@ def write_offsets(
 def _report_first_outside(errors: Words, index: Words, start: int, least: int, end: int) -> None:
     while least <= index[start] < end:
         start += 1
+    report(errors, start, index[start])
+
+
+@inlined
+def report(errors: Words, place: int, value: int) -> None:
+    """Tell an `ErrorSlot` of a bad value."""
     for word in range(ERROR_WORDS):
-        part = index[start] >> ERROR_VALUE_BITS * word & 2**ERROR_VALUE_BITS - 1
-        fetch_unsigned_min(errors + word, start << ERROR_VALUE_BITS | part)
+        part = value >> ERROR_VALUE_BITS * word & 2**ERROR_VALUE_BITS - 1
+        fetch_unsigned_min(errors + word, place << ERROR_VALUE_BITS | part)
