@@ -1017,6 +1017,8 @@ def embedding(
     ids: Operand,
     table: Operand,
     padding_idx: int | None = None,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
     *,
     device: str | None = None,
 ) -> Tensor:
@@ -2107,7 +2109,7 @@ def take_along_dim(
     *,
     device: str | None = None,
 ) -> Tensor:
-    """As `gather`, but the other dimensions broadcast. With no `dim`, both are flattened."""
+    """As `gather`, but the other dimensions broadcast, and an index may count from the end."""
 
 def tan(input: Operand, *, device: str | None = None) -> Tensor:
     """The tangent of each element, in radians."""
@@ -3142,6 +3144,8 @@ class Ops(HasClientState[Driver]):
         ids: Operand,
         table: Operand,
         padding_idx: int | None = None,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
         *,
         device: str | None = None,
     ) -> Task[Array]:
@@ -4675,7 +4679,7 @@ class Ops(HasClientState[Driver]):
         *,
         device: str | None = None,
     ) -> Task[Array]:
-        """As `gather`, but the other dimensions broadcast. With no `dim`, both are flattened."""
+        """As `gather`, but the other dimensions broadcast, and an index may count from the end."""
 
     @blocking_or_async
     def tan(self, input: Operand, *, device: str | None = None) -> Task[Array]:

@@ -109,7 +109,7 @@ class Indexing(Tracked):
 
     def index_fill_(self, dim: int, index: Operand, value: Operand) -> Self:
         """`index_fill`, written through this tensor's layout."""
-        if isinstance(value, Value) or not self.ndim or np.ndim(index) > 1:
+        if isinstance(value, Value) or not self.ndim or getattr(index, "ndim", 1) > 1:
             return self.copy_(self.index_fill(dim, index, value))
         return self.index_put_([index], as_array(values_as(value, self.dtype)), False, [dim])
 

@@ -21,7 +21,7 @@ class Advanced(NamedTuple):
     """An array or a tensor in a key. A mask covers as many dimensions as it has, from `dim` on."""
 
     dim: int
-    index: Array | Value
+    item: Array | Value
 
 
 def split_key(layout: Layout, key: Any) -> tuple[Layout, list[Advanced]]:

@@ -771,6 +771,8 @@ class OpMethods:
         self,
         table: Operand,
         padding_idx: int | None = None,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
         *,
         device: str | None = None,
     ) -> Self:
@@ -1900,7 +1902,7 @@ class OpMethods:
         *,
         device: str | None = None,
     ) -> Self:
-        """As `gather`, but the other dimensions broadcast. With no `dim`, both are flattened."""
+        """As `gather`, but the other dimensions broadcast, and an index may count from the end."""
 
     def tan(self, *, device: str | None = None) -> Self:
         """The tangent of each element, in radians."""

@@ -28,14 +28,14 @@ class Reduction(enum.IntEnum):
 
 
 class Selection(NamedTuple):
-    """Place p of `shape` names the table's element `p . table_strides + index[p] * step`."""
+    """Place p of `shape` names the table's element `p . table_strides + indices[p] * step`."""
 
     shape: Shape
     # They are 0 in the dimensions along which only the index moves through the table.
     table_strides: Shape
-    # It is not empty. Its dimensions are those of `shape` from `index_dim` on, and it is broadcast
-    # along the others.
-    index: Tensor
+    # They are not empty. Their dimensions are those of `shape` from `index_dim` on, and they are
+    # broadcast along the others.
+    indices: Tensor
     index_dim: int
     # An index must lie in [0, size).
     size: int

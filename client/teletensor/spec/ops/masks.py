@@ -37,14 +37,16 @@ def masked_fill(input: Value, mask: Mask, value: Fill) -> Value:
 
 
 def _is_above(input: Value, diagonal: int) -> Value:
-    """A mask of the elements above a diagonal. It is a view of one flag for each diagonal."""
+    """A mask of the elements above a diagonal, from one flag for each diagonal."""
     if input.ndim < 2:
         raise ShapeError(f"input needs two dimensions; got shape {list(input.shape)}")
     rows, columns = input.shape[-2:] if input.numel() else (1, 1)
     below = min(max(rows + diagonal, 0), rows + columns - 1)
     counts = {False: below, True: rows + columns - 1 - below}
     flags = input.cat([repeated(input, flag, bool_, (count,)) for flag, count in counts.items()])
-    return flags.as_strided((rows, columns), (-1, 1), rows - 1)
+    mask = flags.as_strided((rows, columns), (-1, 1), rows - 1)
+    # Laid out, it lets one loop run over each whole matrix of a batch.
+    return mask.contiguous() if input.numel() > rows * columns else mask
 
 
 @composite(example=_MATRIX)

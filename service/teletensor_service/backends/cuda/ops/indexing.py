@@ -29,7 +29,7 @@ _THREADS = 256
 def gather(b: Builder, out: Tensor, table: Tensor, selection: Selection) -> None:
     dims = _dims(selection, Layout.row_major(selection.shape).strides)
     walk = walk_along(dims, _lanes(dims, out, table, selection))
-    pointers = out, table, selection.index, selection.errors
+    pointers = out, table, selection.indices, selection.errors
     launch_walk(b, _LOOKUPS[out.dtype], "gather", walk, pointers, _lookup(selection))
 
 
@@ -37,7 +37,7 @@ def scatter(
     b: Builder, table: Tensor, source: Tensor, selection: Selection, reduction: Reduction
 ) -> None:
     dims, lookup = _dims(selection, source.layout.strides), _lookup(selection)
-    pointers = table, source, selection.index, selection.errors
+    pointers = table, source, selection.indices, selection.errors
     if reduction is Reduction.ASSIGN:
         walk = walk_along(dims, _lanes(dims, source, table, selection))
         launch_walk(b, _LOOKUPS[table.dtype], "scatter", walk, pointers, lookup)
@@ -57,7 +57,7 @@ def offsets(b: Builder, index: Tensor, size: int, step: int, errors: ErrorSlot) 
 
 def _dims(selection: Selection, dense: Shape) -> list[Shape]:
     """A walk's views: the dense tensor, the table, the index, and the index's positions."""
-    shape, index = selection.shape, selection.index
+    shape, index = selection.shape, selection.indices
     in_index = index.layout.strides, Layout.row_major(index.shape).strides
     if selection.has_elements:
         views = dense, selection.table_strides, *map(selection.broadcast, in_index)
@@ -81,7 +81,7 @@ def _lanes(dims: list[Shape], dense: Tensor, table: Tensor, selection: Selection
 
 
 def _lookup(selection: Selection) -> Array:
-    index_dtype = DTYPE_NUMBERS[selection.index.dtype]
+    index_dtype = DTYPE_NUMBERS[selection.indices.dtype]
     return struct(index_dtype, selection.size, selection.step, selection.has_elements)
 
 

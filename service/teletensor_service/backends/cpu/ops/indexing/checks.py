@@ -22,7 +22,7 @@ _INDICES_PER_TASK = 2**15
 
 def checked_index(b: Builder, selection: Selection) -> Tensor:
     """The selection's index as int64, known to be in range."""
-    index, errors = selection.index, selection.errors
+    index, errors = selection.indices, selection.errors
     if errors is None:
         return index
     shape = index.shape

@@ -50,7 +50,7 @@ def gather(b: Builder, out: Tensor, table: Tensor, selection: Selection) -> None
     dims, runs = tabulate(order, along, length, per_task, selection.step)
     bits = BITS[out.dtype.itemsize]
     streaming = out.layout.numel() * bits.itemsize >= STREAM_FROM_BYTES
-    tasks = ceil_div(runs.count, per_task)
+    tasks = ceil_div(runs.total, per_task)
     b.launch(gather_runs[bits], tasks, (out, table, index, dims), *runs, width, streaming)
 
 
@@ -68,7 +68,7 @@ def gather_runs(
 ) -> None:
     out_step, table_step, index_step = runs.dense_step, runs.table_step, runs.index_step
     run, step = task * runs.per_task, runs.indexed_step
-    end = min(run + runs.per_task, runs.count)
+    end = min(run + runs.per_task, runs.total)
     next_out, next_table, next_index = dims[DENSE_STEP], dims[TABLE_STEP], dims[INDEX_STEP]
     while run < end:
         in_out, in_table, in_index, start, left = locate(dims, runs.rank, run)

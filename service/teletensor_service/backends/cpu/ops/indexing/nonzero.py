@@ -33,7 +33,7 @@ def nonzero_static(b: Builder, out: Tensor, input: Tensor, fill_value: int) -> N
         return
     mask, counts = _counted(b, b.cast(input, bool_))
     pointers = out, mask, counts, np.array(input.shape, int64)
-    b.launch(write_places[int64], *counts.shape, pointers, mask.layout.numel(), *out.shape)
+    b.launch(write_places[int64], counts.shape[0], pointers, mask.layout.numel(), *out.shape)
 
 
 @KERNELS.register(masks.masked_scatter)
@@ -46,14 +46,14 @@ def masked_scatter(
     errors = ErrorSlot(lambda place, _: bad_index(available + 1, [place], 0, available + 1))
     function = fill_places[BITS[out.dtype.itemsize]]
     pointers = out, mask, counts, b.row_major(source), errors
-    b.launch(function, *counts.shape, pointers, out.layout.numel(), available)
+    b.launch(function, counts.shape[0], pointers, out.layout.numel(), available)
 
 
 def _counted(b: Builder, mask: Tensor) -> tuple[Tensor, Tensor]:
     """The mask in row-major order, and the number of true elements in each task's part of it."""
     mask, count = b.row_major(mask), mask.layout.numel()
     counts = b.temporary(int64, (ceil_div(count, _ELEMENTS_PER_TASK),))
-    b.launch(count_true[int64], *counts.shape, (counts, mask), count)
+    b.launch(count_true[int64], counts.shape[0], (counts, mask), count)
     return mask, counts
 
 

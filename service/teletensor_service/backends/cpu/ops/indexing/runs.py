@@ -40,7 +40,7 @@ class Runs(NamedTuple):
     """A launch's values. Its table of `rank` dimensions leads to the start of each run."""
 
     rank: int
-    count: int
+    total: int
     per_task: int
     # A run has `length` elements, or fewer at the end of its dimension, which has `whole`.
     length: int

@@ -67,7 +67,7 @@ def scatter(
         per_task = elements_in(in_turn) * ceil_div(ELEMENTS_PER_TASK, width * part.size)
         dims, runs = tabulate(in_turn + others, along, length, per_task, selection.step)
         skipped = _from(source, first * part.dense_step), _from(index, first * part.index_step)
-        pointers, tasks = (table, *skipped, dims), ceil_div(runs.count, per_task)
+        pointers, tasks = (table, *skipped, dims), ceil_div(runs.total, per_task)
         if reduction is Reduction.ASSIGN:
             b.launch(assign_runs[BITS[table.dtype.itemsize]], tasks, pointers, *runs)
         else:
@@ -91,7 +91,7 @@ def assign_runs(
 ) -> None:
     source_step, table_step, index_step = runs.dense_step, runs.table_step, runs.index_step
     run, step = task * runs.per_task, runs.indexed_step
-    end = min(run + runs.per_task, runs.count)
+    end = min(run + runs.per_task, runs.total)
     next_source, next_table, next_index = dims[DENSE_STEP], dims[TABLE_STEP], dims[INDEX_STEP]
     while run < end:
         in_source, in_table, in_index, start, left = locate(dims, runs.rank, run)
@@ -126,7 +126,7 @@ def reduce_runs(
 ) -> None:
     source_step, table_step, index_step = runs.dense_step, runs.table_step, runs.index_step
     run, step = task * runs.per_task, runs.indexed_step
-    end = min(run + runs.per_task, runs.count)
+    end = min(run + runs.per_task, runs.total)
     next_source, next_table, next_index = dims[DENSE_STEP], dims[TABLE_STEP], dims[INDEX_STEP]
     while run < end:
         in_source, in_table, in_index, start, left = locate(dims, runs.rank, run)
