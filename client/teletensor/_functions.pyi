@@ -182,6 +182,7 @@ __all__ = [
     "is_tensor",
     "isclose",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "isneginf",
@@ -1255,6 +1256,16 @@ def isclose(
 
 def isfinite(input: Operand, *, device: str | None = None) -> Tensor:
     """Whether each element is neither infinite nor NaN."""
+
+def isin(
+    elements: Operand,
+    test_elements: Operand,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """Whether each of `elements` is among `test_elements`, or with `invert`, whether it is not."""
 
 def isinf(input: Operand, *, device: str | None = None) -> Tensor:
     """Whether each element is infinite."""
@@ -3599,6 +3610,19 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def isfinite(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """Whether each element is neither infinite nor NaN."""
+
+    @blocking_or_async
+    def isin(
+        self,
+        elements: Operand,
+        test_elements: Operand,
+        assume_unique: bool = False,
+        invert: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """Whether each of `elements` is among `test_elements`, or with `invert`, whether it is
+        not."""
 
     @blocking_or_async
     def isinf(self, input: Operand, *, device: str | None = None) -> Task[Array]:

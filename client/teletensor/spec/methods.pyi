@@ -1062,6 +1062,17 @@ class OpMethods:
     def isfinite(self, *, device: str | None = None) -> Self:
         """Whether each element is neither infinite nor NaN."""
 
+    def isin(
+        self,
+        test_elements: Operand,
+        assume_unique: bool = False,
+        invert: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """Whether each of `elements` is among `test_elements`, or with `invert`, whether it is
+        not."""
+
     def isinf(self, *, device: str | None = None) -> Self:
         """Whether each element is infinite."""
 

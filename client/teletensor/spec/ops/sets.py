@@ -1,17 +1,24 @@
 """Distinct elements, and membership."""
 
+import functools
 import math
-from typing import NamedTuple
+import operator
+from typing import Annotated, NamedTuple
 
 from ..composite import composite
 from ..counting import Size, size_or_count
-from ..declare.kinds import Dim, Flag
-from ..dtypes import bool_, int64
-from ..errors import ShapeError
+from ..declare.kinds import ELEMENT_OR_TENSOR, Dim, Flag
+from ..dtypes import bool_, int64, result_type
+from ..errors import ArgumentError, ShapeError
 from ..gradients import repeated
 from ..layout import dimension
+from ..numbers import Number
 from ..value import Value
 
+Elements = Annotated[Value | Number, ELEMENT_OR_TENSOR]
+
+# Comparing with so many elements in turn is quicker than searching among them.
+_MOST_COMPARED = 16
 _EXAMPLE = {"input": [3, 3, 1, 3], "return_inverse": True, "return_counts": True}
 _RESULTS = "values", "inverse_indices", "counts"
 _SEVERAL_IF = "return_inverse", "return_counts"
@@ -47,7 +54,7 @@ def _consecutive_groups(input: Value, dim: int | None) -> _Groups:
         flat = input.flatten()
         return _Groups(flat, dimension(flat.shape, dim or 0), _starts(flat))
     at = dimension(input.shape, dim)
-    return _Groups(input, at, _starts(_rows(input, at)).sum(1) > 0)
+    return _Groups(input, at, _starts(_rows(input, at)).any(1))
 
 
 def _sorted_groups(input: Value, dim: int | None) -> _Groups:
@@ -118,3 +125,32 @@ def unique_consecutive(
     """As `unique`, but nothing is sorted, so only equal neighbours become one."""
     groups, shape = _consecutive_groups(input, dim), input.shape if dim is None else (-1,)
     return _results(groups, size, shape if return_inverse else None, return_counts)
+
+
+@composite(example={"elements": [1, 2, 3], "test_elements": [3, 1]})
+def isin(
+    elements: Elements, test_elements: Elements, assume_unique: Flag = False, invert: Flag = False
+) -> Value:
+    """Whether each of `elements` is among `test_elements`, or with `invert`, whether it is not.
+
+    Either may be a number. `assume_unique` changes nothing.
+    """
+    if not isinstance(test_elements, Value):
+        if not isinstance(elements, Value):
+            raise ArgumentError("one of 'elements' and 'test_elements' must be a tensor")
+        found = elements == test_elements
+    elif not isinstance(elements, Value):
+        found = (test_elements == elements).any()
+    else:
+        dtype = result_type([(each.dtype, each.ndim) for each in (elements, test_elements)], [])
+        found = _is_among(elements.to_dtype(dtype), test_elements.to_dtype(dtype).flatten())
+    return ~found if invert else found
+
+
+def _is_among(elements: Value, vector: Value) -> Value:
+    if not vector.numel():
+        return repeated(elements, False, bool_, elements.shape)
+    if len(vector) <= _MOST_COMPARED:
+        return functools.reduce(operator.or_, (elements == each for each in vector))
+    ordered = vector.sort().values
+    return ordered.take(ordered[:-1].searchsorted(elements)) == elements

@@ -10,7 +10,7 @@ from teletensor.spec.dtypes import Array, DType, bool_, float32, float64, int64
 
 from .compare import same_values
 from .draw import Draw
-from .entry import Arguments, Samples
+from .entry import PYTORCH_NUMBERS, Arguments, Samples
 from .values import among, special
 
 
@@ -120,6 +120,18 @@ def _draw_distinct(draw: Draw, has_dim: bool = False) -> Arguments:
     }
 
 
+def _draw_isin(draw: Draw, tested: int) -> Arguments:
+    return {
+        "elements": draw.tensor(draw.shape(most=300), among(*range(40))),
+        "test_elements": draw.tensor((2, tested), among(*range(1, 39))),
+        "invert": draw.chance(0.5),
+    }
+
+
+def _isin(elements: Array, test_elements: Array, invert: bool) -> Any:
+    return (elements[..., None] == test_elements.ravel()).any(-1) != invert
+
+
 def _torch_nonzero(torch: Any, input: Any, size: int, fill_value: int = -1) -> Any:
     found = input.nonzero()[:size]
     return torch.cat([found, found.new_full((size - len(found), input.ndim), fill_value)])
@@ -182,6 +194,12 @@ SAMPLES = {
         [_draw_repeat_interleave, lambda draw: _draw_repeat_interleave(draw, is_tensor=True)],
         same_values,
         count=2,
+    ),
+    "isin": Samples(
+        _isin,
+        [lambda draw: _draw_isin(draw, 1), lambda draw: _draw_isin(draw, 10)],
+        count=1,
+        pytorch_dtypes=PYTORCH_NUMBERS,
     ),
     "unique": _distinct_samples("unique", is_sorted=True),
     "unique_consecutive": _distinct_samples("unique_consecutive", is_sorted=False),
