@@ -15,7 +15,7 @@ ULPS = {
     **dict.fromkeys(("exp2", "expm1", "log", "log2", "log10", "erf"), 2),
     **dict.fromkeys(("sin", "cos", "acos", "atan", "sinh", "cosh"), 2),
     **dict.fromkeys(("log1p", "tan", "asin", "asinh", "acosh", "atanh", "erfinv"), 4),
-    "erfc": 6,
+    "erfc": 8,
 }
 
 

@@ -103,7 +103,8 @@ class InPlace(Tracked, InPlaceMethods):
 
     def fill_(self, value: Operand) -> Self:
         """Set every element to a number, or to a tensor of rank 0."""
-        if shape := value.shape if isinstance(value, Value) else np.shape(value):
+        given: Any = value
+        if shape := given.shape if isinstance(given, Value) else np.shape(given):
             raise ShapeError(f"fill_: value must have rank 0; got {list(shape)}. Use copy_")
         return self.copy_(value)
 

@@ -104,6 +104,7 @@ def real_function(
     function: Callable[..., Any],
     dtypes: Sequence[DType] = ALL,
     options: Sequence[Arguments] = (),
+    tried_dtypes: Sequence[DType] = (int16, float16, float32, float64),
     **fields: Any,
 ) -> Samples:
     """The entry of a function of one real number. It is also called with each set of `options`."""
@@ -112,7 +113,8 @@ def real_function(
         [draw_one, *(partial(draw_one, **each) for each in options)],
         by_element,
         dtypes,
-        **{"tried_dtypes": (int16, float16, float32, float64)} | fields,
+        tried_dtypes=tried_dtypes,
+        **fields,
     )
 
 
