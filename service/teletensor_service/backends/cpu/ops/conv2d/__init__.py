@@ -12,7 +12,7 @@ from ....widening import in_wide_dtype
 from ...native.pointers import lanes_of
 from ..conv import conv1d
 from ..registry import KERNELS
-from . import dense, depthwise, planes
+from . import dense, depthwise, planes, winograd
 
 # With more output channels in a group, a weight's gradient is faster by the dense algorithm.
 _MOST_DOTTED_CHANNELS = 3
@@ -37,6 +37,8 @@ def conv2d(
         depthwise.convolve(b, out, input, weight, bias, g, rows, epilogue)
     elif g.out_channels <= lanes_of(out.dtype) and (band := planes.band_of(g, out.dtype)):
         planes.convolve(b, out, input, weight, bias, g, band, epilogue)
+    elif out.dtype == float32 and winograd.pays(g):
+        winograd.convolve(b, out, input, weight, bias, g, epilogue)
     else:
         dense.convolve(b, out, input, weight, bias, g, epilogue)
 

@@ -8,7 +8,8 @@ and lie along the vectors, so the image's size and the stride do not matter.
 
 import math
 
-from teletensor.spec.layout import Layout, View
+from teletensor.spec.dtypes import float32
+from teletensor.spec.layout import Layout, Shape, View
 from teletensor.spec.ops.conv2d import Conv2dGeometry
 
 from ....builder import Builder, reshaped, strided, zero
@@ -40,6 +41,9 @@ _MOST_TASK_PANELS, _LEAST_TASK_ROWS = 4, 96
 _LEAST_TASK_PRODUCTS, _MOST_TASK_PRODUCTS = 2**20, 2**26
 _TASKS_PER_THREAD = 4
 
+# The padded input, the right factor, and then its packed copy, the bias and the marks, if any.
+Tensors = tuple[Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None]
+
 
 def convolve(
     b: Builder,
@@ -50,15 +54,27 @@ def convolve(
     g: Conv2dGeometry,
     epilogue: Fusion | None,
 ) -> None:
-    input = _padded(b, input, g)
-    positions, taps, group_step = _walks(input, g)
+    width = PANEL_VECTORS * lanes_of(out.dtype)
+    size = g.groups * ceil_div(g.out_channels, width) * width * g.terms
+    packed = b.packed(weight, size, _pack_weight, g.groups)
+    convolve_padded(b, out, (_padded(b, input, g), weight, packed, bias, None), g, epilogue)
+
+
+def convolve_padded(
+    b: Builder, out: Tensor, tensors: Tensors, g: Conv2dGeometry, epilogue: Fusion | None
+) -> None:
+    padded, weight, _, bias, _ = tensors
+    positions, taps, group_step = _walks(padded, g)
     bias_step = bias.layout.strides[0] if bias else 0
     p = Product(g.groups, g.positions, g.terms, g.out_channels, group_step, bias_step)
     plane, steps = g.height.out_length * g.width.out_length, Steps(*weight.layout.strides)
-    width = PANEL_VECTORS * lanes_of(out.dtype)
-    size = p.groups * ceil_div(p.columns, width) * width * p.terms
-    packed = b.packed(weight, size, _pack_weight, p.groups)
-    _multiply(b, out, (input, weight, packed, bias), p, positions, taps, steps, plane, epilogue)
+    _multiply(b, out, tensors, p, positions, taps, steps, plane, epilogue)
+
+
+def cell_size(g: Conv2dGeometry, threads: int) -> int:
+    """The positions that one mark stands for, in float32."""
+    p = Product(g.groups, g.positions, g.terms, g.out_channels, 0, 0)
+    return _tiling(p, g.positions // g.batch, PANEL_VECTORS * lanes_of(float32), threads).rows
 
 
 def weight_gradient(
@@ -69,29 +85,44 @@ def weight_gradient(
     p = Product(g.groups, g.terms, g.positions, g.out_channels, group_step, 0)
     sample, channel, down, across = (0, *grad.layout.strides)[-4:]
     steps = Steps(channel, sample, down, across)
-    _multiply(b, out, (input, grad, None, None), p, taps, positions, steps, p.rows, None)
+    _multiply(b, out, (input, grad, None, None, None), p, taps, positions, steps, p.rows, None)
+
+
+def _read_part(input: Tensor, g: Conv2dGeometry) -> Tensor:
+    """The part of the input that the windows cover, as `[batch, channels, height, width]`."""
+    sample, channel, *steps = (0, *input.layout.strides)[-4:]
+    dims, skipped = [(g.batch, sample), (g.groups * g.in_channels, channel)], 0
+    for axis, step in zip(g.axes, steps, strict=True):
+        first, end = max(-axis.left, 0), min(axis.length, axis.reach - axis.left)
+        dims.append((max(end - first, 0), step))
+        skipped += first * step
+    return strided(input, dims, skipped)
+
+
+def _with_zeros(b: Builder, read: Tensor, g: Conv2dGeometry, strides: Shape) -> Tensor:
+    """A copy with its padding, in which a sample takes `strides[0]` elements."""
+    storage = b.copy(b.temporary(read.dtype, (g.batch, strides[0])), zero(read.dtype)).storage
+    start = max(g.height.left, 0) * strides[2] + max(g.width.left, 0) * strides[3]
+    b.copy(View(read.dtype, Layout(read.shape, strides, start), storage), read)
+    shape = *read.shape[:2], g.height.reach, g.width.reach
+    return View(read.dtype, Layout(shape, strides), storage)
 
 
 def _padded(b: Builder, input: Tensor, g: Conv2dGeometry) -> Tensor:
     """All that the windows read, as `[batch, channels, height, width]`."""
-    sample, channel, down, across = (0, *input.layout.strides)[-4:]
-    lead, reaches = (g.batch, g.groups * g.in_channels), [each.reach for each in g.axes]
-    # The part of the input that is read: its start there, its start in the padding, and its size.
-    firsts, befores = [max(-e.left, 0) for e in g.axes], [max(e.left, 0) for e in g.axes]
-    sizes = [
-        max(min(axis.length - first, axis.reach - before), 0)
-        for axis, first, before in zip(g.axes, firsts, befores, strict=True)
-    ]
-    dims = zip((*lead, *sizes), (sample, channel, down, across), strict=True)
-    read = strided(input, [*dims], firsts[0] * down + firsts[1] * across)
-    if sizes == reaches:
+    read, height, width = _read_part(input, g), g.height.reach, g.width.reach
+    if read.shape[2:] == (height, width):
         return read
-    pitch = pitch_for(math.prod(reaches), input.dtype.itemsize)
-    storage = b.copy(b.temporary(input.dtype, (*lead, pitch)), zero(input.dtype)).storage
-    strides = lead[1] * pitch, pitch, reaches[1], 1
-    inside = Layout(read.shape, strides, befores[0] * reaches[1] + befores[1])
-    b.copy(View(input.dtype, inside, storage), read)
-    return View(input.dtype, Layout((*lead, *reaches), strides), storage)
+    plane = pitch_for(height * width, input.dtype.itemsize)
+    return _with_zeros(b, read, g, (read.shape[1] * plane, plane, width, 1))
+
+
+def padded_channels_last(b: Builder, input: Tensor, g: Conv2dGeometry) -> Tensor:
+    """As `_padded`, with each position's channels side by side, and zeros up to a whole vector."""
+    read, lanes = _read_part(input, g), lanes_of(input.dtype)
+    position = ceil_div(read.shape[1], lanes) * lanes
+    row = pitch_for(g.width.reach * position, input.dtype.itemsize)
+    return _with_zeros(b, read, g, (g.height.reach * row, 1, row, position))
 
 
 def _walks(padded: Tensor, g: Conv2dGeometry) -> tuple[Walk, Walk, int]:
@@ -117,7 +148,7 @@ def _pack_weight(b: Builder, packed: Tensor, weight: Tensor, groups: int) -> Non
 def _multiply(
     b: Builder,
     out: Tensor,
-    factors: tuple[Tensor | None, ...],
+    tensors: Tensors,
     p: Product,
     rows: Walk,
     terms: Walk,
@@ -131,7 +162,7 @@ def _multiply(
     slices = ceil_div(p.terms, t.slice_terms)
     sums = out if slices == 1 else b.temporary(out.dtype, (slices, outputs))
     tasks = slices * p.groups * ceil_div(p.rows, t.rows) * ceil_div(p.columns, t.columns)
-    pointers = sums, *factors, *fusion_arguments(b, epilogue if slices == 1 else None, out)
+    pointers = sums, *tensors, *fusion_arguments(b, epilogue if slices == 1 else None, out)
     function = multiply_implicitly[wrapping_dtype(out.dtype)]
     b.launch(function, tasks, pointers, *p, *rows, *terms, *steps, *t)
     if slices > 1:
@@ -140,13 +171,13 @@ def _multiply(
             map_elements(b, out, epilogue)
 
 
-def _evened(count: int, most: int) -> int:
+def evened(count: int, most: int) -> int:
     """The size of the fewest, most equal parts that have at most `most`."""
     return ceil_div(count, ceil_div(count, most))
 
 
 def _tiling(p: Product, run: int, width: int, threads: int) -> Tiling:
-    slice_terms = _evened(p.terms, _MOST_UNSLICED_TERMS)
+    slice_terms = evened(p.terms, _MOST_UNSLICED_TERMS)
     if slice_terms < p.terms and p.groups * p.rows * p.columns <= _FEW_OUTPUTS:
         slice_terms = min(slice_terms, max(ceil_div(p.terms, _SLICES), _LEAST_SLICE_TERMS))
     products = p.groups * p.rows * p.terms * p.columns
@@ -154,8 +185,8 @@ def _tiling(p: Product, run: int, width: int, threads: int) -> Tiling:
     most_sums = min(max(share, _LEAST_TASK_PRODUCTS), _MOST_TASK_PRODUCTS) // slice_terms
     # Each further tile of rows packs the columns again, so the columns are split first.
     most_rows = min(max(most_sums // width, _LEAST_TASK_ROWS), MOST_TASK_ROWS)
-    rows = _evened(p.rows // run, most_rows // run) * run if run <= most_rows else 0
-    rows = rows or _evened(p.rows, most_rows)
+    rows = evened(p.rows // run, most_rows // run) * run if run <= most_rows else 0
+    rows = rows or evened(p.rows, most_rows)
     most_panels = min(max(most_sums // (rows * width), 1), _MOST_TASK_PANELS)
-    columns = _evened(ceil_div(p.columns, width), most_panels) * width
-    return Tiling(rows, columns, slice_terms, _evened(slice_terms, MOST_PASS_TERMS), run)
+    columns = evened(ceil_div(p.columns, width), most_panels) * width
+    return Tiling(rows, columns, slice_terms, evened(slice_terms, MOST_PASS_TERMS), run)

@@ -16,6 +16,7 @@ from ...native.compiler import inlined, native
 from ...native.pointers import Pointer, Words, address_of, lane_count, pointer_like
 from ...native.tasks import Variadic, task_function
 from ...native.vectors import Emitter
+from ..conv.lines import Marks
 from ..conv.registers import BLOCK_ROWS
 from ..interleaved import transpose
 
@@ -116,7 +117,7 @@ def _multiply_block(
 
 
 @native
-def _multiply_panel(
+def multiply_panel(
     out: Pointer,
     added: tuple[Pointer, int],
     left: Pointer,
@@ -142,7 +143,7 @@ def _multiply_panel(
 
 
 @native
-def _fill_offsets(offsets: Words, first: int, count: int, walk: Walk) -> None:
+def fill_offsets(offsets: Words, first: int, count: int, walk: Walk) -> None:
     across, down = first % walk.width, first // walk.width % walk.height
     outer = first // (walk.width * walk.height) * walk.outer_step
     for i in range(count):
@@ -155,7 +156,7 @@ def _fill_offsets(offsets: Words, first: int, count: int, walk: Walk) -> None:
 
 
 @native
-def _pack_panel(
+def pack_panel(
     panel: Pointer, right: Pointer, offsets: Words, terms: int, columns: int, column_step: int
 ) -> None:
     width, term = PANEL_VECTORS * lane_count(panel), 0
@@ -188,10 +189,10 @@ def pack_columns(
     panel_width, parts = PANEL_VECTORS * lane_count(packed), -(-terms // task_terms)
     panel, first, panels = task // parts, task % parts * task_terms, -(-columns // panel_width)
     column, count = panel % panels * panel_width, min(task_terms, terms - first)
-    _fill_offsets(scratch, first, count, Walk(height, width, steps.outer, steps.down, steps.across))
+    fill_offsets(scratch, first, count, Walk(height, width, steps.outer, steps.down, steps.across))
     source = right + (panel // panels * columns + column) * steps.column
     target = packed + (panel * terms + first) * panel_width
-    _pack_panel(target, source, scratch, count, min(panel_width, columns - column), steps.column)
+    pack_panel(target, source, scratch, count, min(panel_width, columns - column), steps.column)
 
 
 @task_function()
@@ -203,6 +204,7 @@ def multiply_implicitly(
     right: Pointer,
     packed: Pointer,
     bias: Pointer,
+    marks: Marks,
     p: Product,
     row_walk: Walk,
     term_walk: Walk,
@@ -210,9 +212,14 @@ def multiply_implicitly(
     t: Tiling,
     epilogue: Variadic,
 ) -> None:
-    """`packed` and `bias` may be null. `out` holds a whole result for each slice of the terms."""
+    """`out` holds a whole result for each slice of the terms.
+
+    `packed`, `bias` and `marks` may be null. With marks, it skips each tile of rows that has none.
+    """
     across, down = -(-p.columns // t.columns), -(-p.rows // t.rows)
     column, row = task % across * t.columns, task // across % down * t.rows
+    if address_of(marks) and not marks[row // t.rows]:
+        return
     group, part = task // (across * down) % p.groups, task // (across * down * p.groups)
     rows, columns = min(t.rows, p.rows - row), min(t.columns, p.columns - column)
     width, channel = PANEL_VECTORS * lane_count(out), group * p.columns + column
@@ -222,7 +229,7 @@ def multiply_implicitly(
     own_panel = biases + t.columns
     stage = own_panel + MOST_PASS_TERMS * width
 
-    _fill_offsets(row_offsets, row, rows, row_walk)
+    fill_offsets(row_offsets, row, rows, row_walk)
     for i in range(rows, rows + BLOCK_ROWS):
         row_offsets[i] = row_offsets[rows - 1]
     for i in range(t.columns):
@@ -235,8 +242,8 @@ def multiply_implicitly(
     left, result = input + group * p.group_step, out + part * p.groups * p.rows * p.columns
     for term in range(first, end, t.pass_terms):
         terms = min(t.pass_terms, end - term)
-        _fill_offsets(term_offsets, term, terms, term_walk)
-        _fill_offsets(right_offsets, term, 0 if address_of(packed) else terms, right_walk)
+        fill_offsets(term_offsets, term, terms, term_walk)
+        fill_offsets(right_offsets, term, 0 if address_of(packed) else terms, right_walk)
         for i in range(0, columns, width):
             count, panel = min(width, columns - i), own_panel
             if address_of(packed):
@@ -244,25 +251,26 @@ def multiply_implicitly(
                 panel = packed + (before * p.terms + term * width)
             else:
                 source = right + (channel + i) * steps.column
-                _pack_panel(panel, source, right_offsets, terms, count, steps.column)
+                pack_panel(panel, source, right_offsets, terms, count, steps.column)
             # With one pass, each panel's sums are done before the next panel's begin.
             sums = stage + (i * (rows + BLOCK_ROWS) if end - first > t.pass_terms else 0)
             added = (sums, width) if term > first else (biases + i, 0)
-            _multiply_panel(sums, added, left, (row_offsets, rows), (term_offsets, terms), panel)
+            multiply_panel(sums, added, left, (row_offsets, rows), (term_offsets, terms), panel)
             if term + terms == end:
-                _unstage(result, sums, (row, rows, channel + i, count), p, t.run, epilogue)
+                tile = row, rows, channel + i, count
+                unstage(result, sums, tile, p.groups * p.columns, t.run, epilogue)
 
 
 @inlined
-def _unstage(
-    out: Pointer, sums: Pointer, tile: tuple[int, ...], p: Product, run: int, epilogue: Words
+def unstage(
+    out: Pointer, sums: Pointer, tile: tuple[int, ...], all_channels: int, run: int, epilogue: Words
 ) -> None:
     """Move a panel's sums to the result. `tile` is (first row, rows, first channel, channels)."""
     (first, rows, channel, channels), width, done = tile, PANEL_VECTORS * lane_count(out), 0
     while done < rows:
         outer, place = (first + done) // run, (first + done) % run
         count = min(run - place, rows - done)
-        target = out + ((outer * p.groups * p.columns + channel) * run + place)
+        target = out + ((outer * all_channels + channel) * run + place)
         transpose(target, run, sums + done * width, width, count, channels)
         for i in range(1 if count == run else channels):
             apply_epilogue(epilogue, target + i * run, count * channels if count == run else count)

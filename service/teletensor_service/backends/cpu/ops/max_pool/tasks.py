@@ -119,9 +119,11 @@ def pool_along_rows(
     w: Axis,
 ) -> None:
     first_row, end_row, first_column, end_column = _tile_of(task, t, w)
-    bests, winners = scratch, scratch + _RUN
+    # Each holds a run of bests and then their winners. They take turns, since LLVM would make an
+    # update in place into masked stores, which are slow on some processors.
+    bests, other = scratch, scratch + 2 * _RUN
     # Taps are numbered from 1, and 0 stands for none.
-    offsets = pointer_like(indices, address_of(winners + _RUN))
+    offsets = pointer_like(indices, address_of(scratch + 4 * _RUN))
     for i in range(h.taps):
         for j in range(w.taps):
             offsets[1 + i * w.taps + j] = i * h.dilation * w.length + j * w.dilation
@@ -132,17 +134,18 @@ def pool_along_rows(
             left, count = column * w.stride - w.left, min(end_column - column, _RUN)
             for i in range(0, count, lane_count(out)):
                 store(bests + i, filled(out, _lowest(out)))
-                store(winners + i, filled(out, 0))
+                store(bests + (_RUN + i), filled(out, 0))
             for i in range(h.taps):
                 y = top + i * h.dilation
                 for j in range(w.taps if 0 <= y < h.length else 0):
                     tap = 1 + i * w.taps + j if address_of(indices) else 0
                     line, start = image + y * w.length, left + j * w.dilation
-                    _meet_tap(bests, winners, count, line, start, tap, w)
+                    _meet_tap(other, bests, count, line, start, tap, w)
+                    bests, other = other, bests
             at = row * w.out_length + column
             copy_run(out + at, bests, count)
             for i in range(count if address_of(indices) else 0):
-                tap = np.int32(winners[i])
+                tap = np.int32(bests[_RUN + i])
                 index = top * w.length + left + i * w.stride + offsets[tap]
                 if tap == 0:
                     # No element was above the padding, so the first of them wins.
@@ -152,7 +155,7 @@ def pool_along_rows(
 
 @inlined
 def _meet_tap(
-    bests: Pointer, winners: Pointer, count: int, line: Pointer, start: int, tap: int, w: Axis
+    to: Pointer, bests: Pointer, count: int, line: Pointer, start: int, tap: int, w: Axis
 ) -> None:
     """Compare `count` windows' bests with what a tap reads. A tap of 0 is not noted."""
     lowest, number, i = filled(bests, _lowest(bests)), filled(bests, tap), 0
@@ -162,24 +165,24 @@ def _meet_tap(
         if tap or i >= inside or start + i * w.stride < 0:
             best = load(bests + i)
             values = load_padded(line, start + i * w.stride, w.stride, w.length, lowest)
-            store(bests + i, _if_wins(values, best, values, best))
-            store(winners + i, _if_wins(values, best, number, load(winners + i)))
+            store(to + i, _if_wins(values, best, values, best))
+            store(to + (_RUN + i), _if_wins(values, best, number, load(bests + (_RUN + i))))
             i += lane_count(bests)
         # Each constant stride gets a loop with no branch in it.
         elif w.stride == 1:
-            i = _meet_inside(bests, line + start, i, inside, 1)
+            i = _meet_inside(to, bests, line + start, i, inside, 1)
         elif w.stride == 2:
-            i = _meet_inside(bests, line + start, i, inside, 2)
+            i = _meet_inside(to, bests, line + start, i, inside, 2)
         else:
-            i = _meet_inside(bests, line + start, i, inside, max(w.stride, 3))
+            i = _meet_inside(to, bests, line + start, i, inside, max(w.stride, 3))
 
 
 @inlined
-def _meet_inside(bests: Pointer, line: Pointer, i: int, end: int, stride: int) -> int:
+def _meet_inside(to: Pointer, bests: Pointer, line: Pointer, i: int, end: int, stride: int) -> int:
     """Returns the window at which it stops."""
     while i < end:
         best, values = load(bests + i), load_every(line + i * stride, stride)
-        store(bests + i, _if_wins(values, best, values, best))
+        store(to + i, _if_wins(values, best, values, best))
         i += lane_count(bests)
     return i
 
