@@ -76,15 +76,16 @@ def _multiply_block(
 ) -> Any:
     """out[r] = added[r] + the sum over t of left[rows[r] + terms[t]] * panel[t].
 
-    `height`, the number of rows, is a constant. `terms` is (offsets, their count), and `added` is
-    (its start, the step to its next row).
+    `height`, the number of rows, is a constant. `terms` is (offsets, their count, a panel to fetch
+    a part of meanwhile), and `added` is (its start, the step to its next row).
     """
     if not isinstance(height, types.IntegerLiteral):
         return None
     block_rows, vectors = range(height.literal_value), range(PANEL_VECTORS)
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        emit, (offsets, count) = Emitter(builder, panel), cgutils.unpack_tuple(builder, args[3])
+        emit = Emitter(builder, panel)
+        offsets, count, ahead = cgutils.unpack_tuple(builder, args[3])
         width, zero = _INDEX(PANEL_VECTORS * emit.lanes), emit.load(args[4]).type(None)
         starts = [builder.load(builder.gep(args[2], [_INDEX(r)])) for r in block_rows]
         lefts = [builder.gep(args[1], [each]) for each in starts]
@@ -101,6 +102,7 @@ def _multiply_block(
 
         unrolled = builder.sub(count, builder.urem(count, _INDEX(_UNROLL)))
         with cgutils.for_range_slice(builder, _INDEX(0), unrolled, _INDEX(_UNROLL)) as (term, _):
+            emit.prefetch(builder.gep(ahead, [builder.mul(term, width)]), 0)
             for further in range(_UNROLL):
                 add_term(builder.add(term, _INDEX(further)))
         with cgutils.for_range(builder, count, start=unrolled) as rest:
@@ -112,7 +114,7 @@ def _multiply_block(
                 total = emit.add(builder.load(cells[v]), emit.load(row, v))
                 emit.store(total, args[6], r * PANEL_VECTORS + v)
 
-    terms, added = types.Tuple([rows, types.int64]), types.Tuple([panel, types.int64])
+    terms, added = types.Tuple([rows, types.int64, panel]), types.Tuple([panel, types.int64])
     return types.none(height, left, rows, terms, panel, added, out), generate
 
 
@@ -123,23 +125,27 @@ def multiply_panel(
     left: Pointer,
     rows: tuple[Words, int],
     terms: tuple[Words, int],
-    panel: Pointer,
+    panels: tuple[Pointer, Pointer],
 ) -> None:
-    """Blocks come in three heights, so that almost any number of rows wastes none."""
-    (offsets, count), width, row = rows, PANEL_VECTORS * lane_count(out), 0
+    """`panels` is this one, and the next, of which each block fetches a part into the cache.
+
+    Blocks come in three heights, so that almost any number of rows wastes none.
+    """
+    (offsets, count), (panel, following), width = rows, panels, PANEL_VECTORS * lane_count(out)
+    row = blocks = 0
     while row < count:
-        rest, start = count - row, (added[0] + row * added[1], added[1])
+        rest, start, to = count - row, (added[0] + row * added[1], added[1]), out + row * width
+        walked = terms[0], terms[1], following + blocks * width if blocks < _UNROLL else panel
         if rest % BLOCK_ROWS == 0 or rest > 3 * BLOCK_ROWS:
-            _multiply_block(BLOCK_ROWS, left, offsets + row, terms, panel, start, out + row * width)
+            _multiply_block(BLOCK_ROWS, left, offsets + row, walked, panel, start, to)
             row += BLOCK_ROWS
         elif rest % BLOCK_ROWS == _LOWER_BLOCK:
-            to = out + row * width
-            _multiply_block(_LOWER_BLOCK, left, offsets + row, terms, panel, start, to)
+            _multiply_block(_LOWER_BLOCK, left, offsets + row, walked, panel, start, to)
             row += _LOWER_BLOCK
         else:
-            to = out + row * width
-            _multiply_block(_LOWEST_BLOCK, left, offsets + row, terms, panel, start, to)
+            _multiply_block(_LOWEST_BLOCK, left, offsets + row, walked, panel, start, to)
             row += _LOWEST_BLOCK
+        blocks += 1
 
 
 @native
@@ -165,10 +171,13 @@ def pack_panel(
         for i in range(terms * width):
             panel[i] = 0
     while term < terms:
-        run, to, source = 1, panel + term * width, right + offsets[term]
-        while term + run < terms and offsets[term + run] == offsets[term] + run:
+        # A run of terms lies side by side: backward, if they are a transpose's reversed taps.
+        run, step = 1, -1 if offsets[min(term + 1, terms - 1)] < offsets[term] else 1
+        while term + run < terms and offsets[term + run] == offsets[term] + run * step:
             run += 1
-        transpose(to, width, source, column_step, columns, run)
+        lowest = term if step > 0 else term + run - 1
+        source = right + offsets[lowest]
+        transpose(panel + lowest * width, step * width, source, column_step, columns, run)
         term += run
 
 
@@ -255,7 +264,8 @@ def multiply_implicitly(
             # With one pass, each panel's sums are done before the next panel's begin.
             sums = stage + (i * (rows + BLOCK_ROWS) if end - first > t.pass_terms else 0)
             added = (sums, width) if term > first else (biases + i, 0)
-            multiply_panel(sums, added, left, (row_offsets, rows), (term_offsets, terms), panel)
+            panels = panel, panel + (p.terms * width if address_of(packed) else 0)
+            multiply_panel(sums, added, left, (row_offsets, rows), (term_offsets, terms), panels)
             if term + terms == end:
                 tile = row, rows, channel + i, count
                 unstage(result, sums, tile, p.groups * p.columns, t.run, epilogue)

@@ -72,9 +72,15 @@ class Shares(NamedTuple):
 
 
 @inlined
+def _point_size(channels: int, width: int) -> int:
+    """An odd number of rows spreads the points over the cache's sets."""
+    return (channels | 1) * width
+
+
+@inlined
 def panel_size(channels: int, width: int) -> int:
     """A panel's weights are `[point, channel, width]`, and then each column's sum of squares."""
-    return (POINTS * channels + 1) * width
+    return POINTS * _point_size(channels, width) + width
 
 
 @task_function()
@@ -95,7 +101,8 @@ def prepare_panel(
     width, most_terms = PANEL_VECTORS * lanes, _WEIGHT_PASS_CHANNELS * taps
     panel = pointer_like(weight, address_of(offsets + most_terms))
     spare, target = panel + most_terms * width, prepared + task * panel_size(in_channels, width)
-    squares, walk = target + POINTS * in_channels * width, Walk(TAPS, TAPS, *steps[1:])
+    point_size = _point_size(in_channels, width)
+    squares, walk = target + POINTS * point_size, Walk(TAPS, TAPS, *steps[1:])
     source, columns = weight + task * width * steps.column, min(width, out_channels - task * width)
     zero_run(squares, width)
     for first in range(0, in_channels, _WEIGHT_PASS_CHANNELS):
@@ -106,7 +113,7 @@ def prepare_panel(
             for i in range(0, width, lanes):
                 weights = (panel + (channel * taps * width + i), TAPS * width, width)
                 to = target + ((first + channel) * width + i)
-                added = transform_weights(to, in_channels * width, weights, spare)
+                added = transform_weights(to, point_size, weights, spare)
                 store(squares + i, load(squares + i) + added)
 
 
@@ -146,7 +153,7 @@ def convolve_tiles(
     zero_run(zeros, 2 * width)
     zero_run(output_squares, tiles * TILE * TILE * lanes)
     _transform_inputs(inputs, input_squares, padded, area, spare, n, s)
-    weight_squares = filled(out, 0)
+    weight_squares, point_size = filled(out, 0), _point_size(n.in_channels, width)
     for panel in range(split * panels // s.splits, (split + 1) * panels // s.splits):
         weights = packed if address_of(packed) else prepared
         weights = weights + panel * panel_size(n.in_channels, width)
@@ -157,10 +164,10 @@ def convolve_tiles(
                 inputs + point * s.point_step,
                 (tile_offsets, tiles),
                 (channel_offsets, n.in_channels),
-                weights + point * n.in_channels * width,
+                (weights + point * point_size, weights + (point + 1) * point_size),
             )
         for i in range(0, width, lanes):
-            weight_squares = weight_squares + load(weights + (POINTS * n.in_channels * width + i))
+            weight_squares = weight_squares + load(weights + (POINTS * point_size + i))
         channel, channels = panel * width, min(width, n.out_channels - panel * width)
         copy_run(biases, bias + channel, channels if address_of(bias) else 0)
         _transform_outputs(stage, output_squares, (products, product_step), biases, area, spare, n)
