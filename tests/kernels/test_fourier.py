@@ -13,7 +13,18 @@ FLOAT32 = np.dtype("float32")
 
 
 @pytest.mark.parametrize(
-    ("rows", "length"), [(3, 1), (3, 2), (19, 400), (9, 1024), (2, 3**5), (2, 509), (1, 51_200)]
+    ("rows", "length"),
+    [
+        (3, 1),
+        (3, 2),
+        (19, 400),
+        (9, 1024),
+        (2, 3**5),
+        (2, 509),
+        (2, 51_200),
+        (1, 3**10),
+        (1, 2 * 3001),
+    ],
 )
 def test_each_kind_of_length(run, rows, length):
     x = np.random.default_rng(length).standard_normal((rows, length), FLOAT32)

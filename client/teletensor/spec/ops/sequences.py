@@ -10,13 +10,13 @@ from ..declare.meta import Result
 from ..declare.op import op
 from ..dtypes import INTEGERS, DType, bool_, float32, float64, int64, is_float
 from ..errors import ArgumentError, DTypeError, shown
-from ..layout import MAX_COUNT, Layout, View
+from ..layout import MAX_COUNT
 from ..numbers import Number, NumberList
 from ..value import Value
 from .random import float_dtype
 
-# Kaiser's series has about this many terms more than `beta`, and each is a tensor's column.
-_EXTRA_TERMS, _MOST_BETA = 20, 10_000
+# Up to this `beta`, float64 holds the terms of Kaiser's series, and so many of them are enough.
+_MOST_BETA, _MOST_TERMS = 700, 500
 
 
 def _ramp(dtype: DType, count: int, rising: int, *numbers: Number) -> Result:
@@ -90,11 +90,12 @@ def eye(n: Size, m: Size | None = None, dtype: DTypeName | None = None) -> Resul
     return Result(float32 if dtype is None else dtype, (n, n if m is None else m))
 
 
-def _positions(length: int, periodic: bool) -> Value:
+def _positions(length: int, periodic: bool, dtype: DType | None) -> Value:
     """From -1 to 1 across a window. A periodic one stops a step short, and a lone point is at 0."""
+    wide = float64 if dtype == float64 else float32
     if length < 2:
-        return created("linspace", start=0, end=0, steps=length, dtype=float64)
-    return created("linspace", start=-1, end=1, steps=length + periodic, dtype=float64)[:length]
+        return created("linspace", start=0, end=0, steps=length, dtype=wide)
+    return created("linspace", start=-1, end=1, steps=length + periodic, dtype=wide)[:length]
 
 
 _WINDOW = {"window_length": 4}
@@ -109,7 +110,7 @@ def hann_window(
     A `periodic` window, as `stft` wants, is the symmetric one that is one element longer, without
     its last. Windows are float32 by default.
     """
-    wave = (_positions(window_length, periodic) * math.pi).cos()
+    wave = (_positions(window_length, periodic, dtype) * math.pi).cos()
     return (wave * 0.5 + 0.5).to_dtype(float_dtype(dtype))
 
 
@@ -124,7 +125,7 @@ def hamming_window(
     """`alpha` less `beta` times one period of a cosine. The other arguments are `hann_window`'s."""
     if window_length == 1:
         alpha, beta = 1, 0
-    wave = (_positions(window_length, periodic) * math.pi).cos()
+    wave = (_positions(window_length, periodic, dtype) * math.pi).cos()
     return (wave * beta + alpha).to_dtype(float_dtype(dtype))
 
 
@@ -133,7 +134,7 @@ def blackman_window(
     window_length: Size, periodic: Flag = True, dtype: DTypeName | None = None
 ) -> Value:
     """Blackman's sum of two cosines and a constant. The arguments are `hann_window`'s."""
-    angles = _positions(window_length, periodic) * math.pi
+    angles = _positions(window_length, periodic, dtype) * math.pi
     return (0.42 + 0.5 * angles.cos() + 0.08 * (2 * angles).cos()).to_dtype(float_dtype(dtype))
 
 
@@ -142,7 +143,7 @@ def bartlett_window(
     window_length: Size, periodic: Flag = True, dtype: DTypeName | None = None
 ) -> Value:
     """A triangle that runs from 0 to 1 and back. The arguments are `hann_window`'s."""
-    return (1 - _positions(window_length, periodic).abs()).to_dtype(float_dtype(dtype))
+    return (1 - _positions(window_length, periodic, dtype).abs()).to_dtype(float_dtype(dtype))
 
 
 @composite(example=_WINDOW)
@@ -159,10 +160,12 @@ def kaiser_window(
     if not abs(beta) <= _MOST_BETA:
         raise ArgumentError(f"beta must be from -{_MOST_BETA} to {_MOST_BETA}; got {shown(beta)}")
     # I0's power series makes it a polynomial in 1 - x * x, whose coefficients add up to 1.
-    terms = int(abs(beta)) + _EXTRA_TERMS
-    with np.errstate(divide="ignore"):
-        logs = np.append(0, 2 * np.log(abs(beta) / 2 / np.arange(1, terms)).cumsum())
-    x = _positions(window_length, periodic)[:, None]
-    coefficients = x._new(View(float64, Layout.row_major((terms,)), logs)).softmax(0)
-    powers = (1 - x * x) ** created("arange", start=terms, dtype=float64)
-    return (powers @ coefficients).to_dtype(float_dtype(dtype))
+    ratios = (beta / 2 / np.arange(1, _MOST_TERMS)) ** 2
+    terms = np.append(1, ratios.cumprod())
+    coefficients = terms / terms.sum()
+    needed = np.flatnonzero(coefficients > (1e-18 if dtype == float64 else 1e-9))[-1] + 1
+    x = _positions(window_length, periodic, float64)
+    inside, total = 1 - x * x, x * 0
+    for each in coefficients[:needed][::-1]:
+        total = total * inside + float(each)
+    return total.to_dtype(float_dtype(dtype))

@@ -38,6 +38,19 @@ def roots_of_unity(steps: Array, length: int, dtype: DType) -> Array:
     return np.asarray(roots.view(np.float64), dtype)
 
 
+def root_factors(length: int, dtype: DType) -> tuple[Tensor, int]:
+    """A short table that gives each root of unity as a product, and its `bits`. See `Pass`."""
+    bits = length.bit_length() // 2
+    steps = np.concatenate([np.arange(2**bits), np.arange(0, length, 2**bits)])
+    return constant(roots_of_unity(steps, length, dtype)), bits
+
+
+def rows_last(b: Builder, input: Tensor, out: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """The input, row-major with `dim` last, and the view of the result that matches it."""
+    source = View(input.dtype, views.transpose(input.layout, dim, -1), input.storage)
+    return b.row_major(source), View(out.dtype, views.transpose(out.layout, dim, -2), out.storage)
+
+
 def transform_by_passes(
     b: Builder,
     out: Tensor,
@@ -47,11 +60,8 @@ def transform_by_passes(
 ) -> None:
     """`launch(b, target, source, roots, pass)` gets row-major tensors of float32 or float64."""
     dim, length = transform
-    source = b.row_major(View(input.dtype, views.transpose(input.layout, dim, -1), input.storage))
-    result = View(out.dtype, views.transpose(out.layout, dim, -2), out.storage)
-    rows, bits = source.layout.numel() // length, length.bit_length() // 2
-    steps = np.concatenate([np.arange(2**bits), np.arange(0, length, 2**bits)])
-    roots, done = constant(roots_of_unity(steps, length, out.dtype)), 1
+    (source, result), (roots, bits) = rows_last(b, input, out, dim), root_factors(length, out.dtype)
+    rows, done = source.layout.numel() // length, 1
     for radix in radices_of(length):
         is_last = done * radix == length
         outputs = out.shape[dim] if is_last else length

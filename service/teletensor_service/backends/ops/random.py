@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from teletensor.spec.dtypes import HALVES, DType, float32, float64, int64
 from teletensor.spec.errors import ArgumentError, Error
-from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import random as ops
+from teletensor.spec.ops.order import Ranks, topk
 
 from ..builder import Builder, Kernels
 from ..launches import ErrorSlot, Tensor
@@ -41,9 +41,8 @@ class Draws(NamedTuple):
     integers: Callable[[Builder, Tensor, Tensor, Tensor], None]
     # (out, seed, shuffle), in int64.
     permutation: Callable[[Builder, Tensor, Tensor, Shuffle], None]
-    # (totals, least, positives, sampling, errors): report the first bad row of weights. It gets
-    # their running totals and each row's least in float64, and may get a count of those above 0.
-    check_weights: Callable[[Builder, Tensor, Tensor, Tensor | None, ops.Sampling, ErrorSlot], None]
+    # (weights, sampling, errors): their running totals in float64. It reports the first bad row.
+    checked_totals: Callable[[Builder, Tensor, ops.Sampling, ErrorSlot], Tensor]
     # (out, totals, uniform, sampling): the first running total past each share of a row's sum.
     search_totals: Callable[[Builder, Tensor, Tensor, Tensor, ops.Sampling], None]
 
@@ -79,22 +78,19 @@ def _through(b: Builder, out: Tensor, dtype: DType, fill: Callable[[Tensor], Non
 def _multinomial(
     draws: Draws, b: Builder, out: Tensor, input: Tensor, seed: Tensor, sampling: ops.Sampling
 ) -> None:
-    weights = b.copied(input, float64)
-    totals, least = b.call("cumsum", input=weights, dim=-1), b.call("amin", input=weights, dim=-1)
+    weights = b.row_major(b.cast(input, float32) if input.dtype in HALVES else input)
     errors = ErrorSlot(functools.partial(_bad_weights, sampling))
+    totals = draws.checked_totals(b, weights, sampling, errors)
+    drawn = input.shape if sampling.is_distinct else out.shape
+    uniform = b.call("rand", size=[*drawn], dtype="float64", seed=seed)
     if not sampling.is_distinct:
-        draws.check_weights(b, totals, least, None, sampling, errors)
-        uniform = b.call("rand", size=[*out.shape], dtype="float64", seed=seed)
         draws.search_totals(b, out, totals, uniform, sampling)
         return
-    positives = b.call("sum", input=b.call("gt", input=weights, other=0), dim=-1)
-    draws.check_weights(b, totals, least, positives, sampling, errors)
     # Each category waits for an exponential time, at the rate of its weight. The order in which
     # they arrive is that of drawing one after another. A key is -1 over that time.
-    uniform = b.call("rand", size=[*input.shape], dtype="float64", seed=seed)
     keys = b.call("div", input=weights, other=b.call("log", input=uniform))
-    order = b.call("argsort", input=keys)
-    b.copy(out, View(int64, Layout(out.shape, order.layout.strides), order.storage))
+    ranks = Ranks(input.ndim - 1, False, 0, sampling.samples)
+    b.run_kernel(topk, (b.temporary(float64, out.shape), out), (keys,), ranks)
 
 
 def _bad_weights(sampling: ops.Sampling, row: int, fault: int) -> Error:

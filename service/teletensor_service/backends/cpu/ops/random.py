@@ -25,7 +25,7 @@ Doubles = Annotated[Pointer, float64]
 
 # It is a multiple of four, so that each task starts with a counter's first word.
 _PER_TASK = 2**14
-_SEARCHES_PER_TASK = 2**11
+_SEARCHES_PER_TASK = 2**10
 _SHUFFLE_ROUNDS = 12
 _LOW, _HALF = np.uint64(2**32 - 1), np.uint64(32)
 
@@ -118,24 +118,29 @@ def _move_cells(
 
 
 @task_function()
-def check_rows(
+def add_up_rows(
     task: int,
     scratch: Pointer,
     totals: Doubles,
-    least: Doubles,
-    positives: Words,
+    weights: Pointer,
     errors: Words,
+    per_task: int,
     sampling: Sampling,
 ) -> None:
-    for row in range(task * _PER_TASK, min((task + 1) * _PER_TASK, sampling.rows)):
-        total = totals[(row + 1) * sampling.categories - 1]
-        if least[row] < 0:
+    for row in range(task * per_task, min((task + 1) * per_task, sampling.rows)):
+        source, target = weights + row * sampling.categories, totals + row * sampling.categories
+        total, negatives, positives = 0.0, 0, 0
+        for i in range(sampling.categories):
+            weight = source[i]
+            target[i] = total = total + weight
+            negatives, positives = negatives + (weight < 0), positives + (weight > 0)
+        if negatives:
             fault = NEGATIVE
         elif not total < np.inf:
             fault = NOT_FINITE
-        elif total == 0:
+        elif not positives:
             fault = ALL_ZERO
-        elif sampling.is_distinct and positives[row] < sampling.samples:
+        elif sampling.is_distinct and positives < sampling.samples:
             fault = TOO_FEW
         else:
             continue
@@ -146,24 +151,26 @@ def check_rows(
 
 @task_function()
 def search_rows(
-    task: int, scratch: Pointer, out: Words, totals: Doubles, uniform: Doubles, sampling: Sampling
+    task: int, shares: Doubles, out: Words, totals: Doubles, uniform: Doubles, sampling: Sampling
 ) -> None:
-    first = task * _SEARCHES_PER_TASK
-    for i in range(first, min(first + _SEARCHES_PER_TASK, sampling.rows * sampling.samples)):
-        row, left, found = (
-            totals + i // sampling.samples * sampling.categories,
-            sampling.categories,
-            0,
-        )
-        total = row[left - 1]
+    """All the task's searches halve their ranges together, so that none waits for its last load."""
+    first, left = task * _SEARCHES_PER_TASK, sampling.categories
+    count = min(_SEARCHES_PER_TASK, sampling.rows * sampling.samples - first)
+    found, starts = out + first, pointer_to("int64", address_of(shares + count))
+    start, sample = first // sampling.samples * left, first % sampling.samples
+    for i in range(count):
+        total = totals[start + left - 1]
         # A subnormal product may round up to the total, which no running total is past.
-        share = uniform[i] * total
-        share = share if share < total else 0.0
-        while left > 1:
-            half = left >> 1
-            found += half * (row[found + half - 1] <= share)
-            left -= half
-        out[i] = found
+        share = uniform[first + i] * total
+        shares[i], starts[i], found[i] = share if share < total else 0.0, start, 0
+        start, sample = (start + left, 0) if sample + 1 == sampling.samples else (start, sample + 1)
+    while left > 1:
+        half = left >> 1
+        for i in range(count):
+            # The difference's sign bit takes the place of a branch, which could not be predicted.
+            gap = shares[i] - totals[starts[i] + found[i] + half - 1]
+            found[i] += half & ~(np.float64(gap).view(np.int64) >> 63)
+        left -= half
 
 
 def uniform(b: Builder, out: Tensor, seed: Tensor, bits: int) -> None:
@@ -180,16 +187,11 @@ def permutation(b: Builder, out: Tensor, seed: Tensor, shuffle: Shuffle) -> None
     b.launch(draw_permutation[int64], ceil_div(shuffle.length, _PER_TASK), (out, seed), *shuffle)
 
 
-def check_weights(
-    b: Builder,
-    totals: Tensor,
-    least: Tensor,
-    positives: Tensor | None,
-    sampling: Sampling,
-    errors: ErrorSlot,
-) -> None:
-    tasks = ceil_div(sampling.rows, _PER_TASK)
-    b.launch(check_rows[float64], tasks, (totals, least, positives, errors), *sampling)
+def checked_totals(b: Builder, weights: Tensor, sampling: Sampling, errors: ErrorSlot) -> Tensor:
+    totals, per_task = b.temporary(float64, weights.shape), ceil_div(_PER_TASK, sampling.categories)
+    tasks, pointers = ceil_div(sampling.rows, per_task), (totals, weights, errors)
+    b.launch(add_up_rows[weights.dtype], tasks, pointers, per_task, *sampling)
+    return totals
 
 
 def search_totals(
@@ -199,4 +201,4 @@ def search_totals(
     b.launch(search_rows[float64], tasks, (out, totals, shares), *sampling)
 
 
-register_random(KERNELS, Draws(uniform, integers, permutation, check_weights, search_totals))
+register_random(KERNELS, Draws(uniform, integers, permutation, checked_totals, search_totals))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
-from teletensor.spec.dtypes import float64, int64
+from teletensor.spec.dtypes import float64, int64, is_float
 
 from ...builder import Builder
 from ...dims import ceil_div
@@ -15,7 +15,7 @@ from ..native.pointers import Pointer
 from ..native.tasks import task_function
 from .registry import KERNELS
 
-Numbers = Annotated[Pointer, lambda dtype: int64 if dtype == int64 else float64]
+Numbers = Annotated[Pointer, lambda dtype: float64 if is_float(dtype) else int64]
 
 _PER_TASK = 2**16
 

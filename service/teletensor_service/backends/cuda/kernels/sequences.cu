@@ -13,6 +13,11 @@ __device__ inline void fill_ramp(Out* out, const Wide* numbers, int64 count, int
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
+ramp_int32(uint32* out, const uint64* numbers, const int64 count, const int64 rising) {
+  fill_ramp(out, numbers, count, rising);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
 ramp_int64(uint64* out, const uint64* numbers, const int64 count, const int64 rising) {
   fill_ramp(out, numbers, count, rising);
 }

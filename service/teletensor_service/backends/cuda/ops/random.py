@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from teletensor.spec.dtypes import NAMES, uint64
+from teletensor.spec.dtypes import NAMES, float64, uint64
 from teletensor.spec.ops.random import Sampling
 
 from ...builder import Builder
@@ -40,15 +40,13 @@ def permutation(b: Builder, out: Tensor, seed: Tensor, shuffle: Shuffle) -> None
     _launch(b, "permutation", shuffle.length, (out, seed), struct(shuffle))
 
 
-def check_weights(
-    b: Builder,
-    totals: Tensor,
-    least: Tensor,
-    positives: Tensor | None,
-    sampling: Sampling,
-    errors: ErrorSlot,
-) -> None:
+def checked_totals(b: Builder, weights: Tensor, sampling: Sampling, errors: ErrorSlot) -> Tensor:
+    totals, positives = b.call("cumsum", input=weights, dim=-1, dtype="float64"), None
+    least = b.cast(b.call("amin", input=weights, dim=-1), float64)
+    if sampling.is_distinct:
+        positives = b.call("sum", input=b.call("gt", input=weights, other=0), dim=-1)
     _launch(b, "check_rows", sampling.rows, (totals, least, positives, errors), struct(sampling))
+    return totals
 
 
 def search_totals(
@@ -57,4 +55,4 @@ def search_totals(
     _launch(b, "search_rows", out.layout.numel(), (out, totals, shares), struct(sampling))
 
 
-register_random(KERNELS, Draws(uniform, integers, permutation, check_weights, search_totals))
+register_random(KERNELS, Draws(uniform, integers, permutation, checked_totals, search_totals))

@@ -28,7 +28,7 @@ from ...native.target import VECTOR_BYTES
 from ...native.tasks import task_function
 from ...native.threads import SCRATCH_BYTES
 from ...native.vectors import store, store_zeros
-from ..butterflies import load_point, store_point, tables_for, transform, turned
+from ..fourier.butterflies import load_point, store_point, tables_for, transform, turned
 from .lines import Marks, Steps
 
 Singles = Annotated[Pointer, float32]

@@ -11,11 +11,11 @@ import numpy as np
 from teletensor.spec.dtypes import Array, DType, int64
 from teletensor.spec.ops.fourier import radices_of
 
-from ...ops.fourier import roots_of_unity
-from ..native.arithmetic import filled
-from ..native.compiler import inlined, native
-from ..native.pointers import Pointer, Words, lane_count
-from ..native.vectors import load, splat, store
+from ....ops.fourier import roots_of_unity
+from ...native.arithmetic import filled
+from ...native.compiler import inlined, native
+from ...native.pointers import Pointer, Words, lane_count
+from ...native.vectors import load, splat, store
 
 
 class Tables(NamedTuple):
