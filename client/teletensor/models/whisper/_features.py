@@ -22,7 +22,7 @@ _DECADE = math.log(10)
 class LogMel:
     def __init__(self, client: tt.Client, bands: int) -> None:
         self._client = client
-        self._fourier = client.tensor(_fourier_kernel(), tt.float32)
+        self._hann = client.hann_window(_FRAME)
         self._filters = client.tensor(_mel_filters(bands), tt.float32)
 
     def __call__(self, samples: Samples) -> tt.Tensor:
@@ -32,17 +32,10 @@ class LogMel:
     @tt.compile
     def _spectrogram(self, signal: tt.Tensor) -> tt.Tensor:
         centred = signal.pad((_FRAME // 2, _FRAME // 2 - _HOP), mode="reflect")
-        # A short-time Fourier transform is a strided convolution with sinusoids.
-        spectrum = centred.conv1d(self._fourier, stride=_HOP)
-        real, imaginary = (spectrum * spectrum).view(2, -1, WINDOW // _HOP)
+        parts = centred[0].stft(_FRAME, _HOP, window=self._hann, center=False, return_complex=False)
+        real, imaginary = (parts * parts).unbind(-1)
         level = (self._filters @ (real + imaginary)).clamp(min=1e-10).log()
         return level.maximum(level.amax() - _DYNAMIC_RANGE * _DECADE) / (4 * _DECADE) + 1
-
-
-def _fourier_kernel() -> NDArray[np.float64]:
-    """[2 * frequencies, 1, frame]: cosines and then sines, under a periodic Hann window."""
-    waves = np.fft.rfft(np.diag(np.hanning(_FRAME + 1)[:-1]), axis=0)
-    return np.concatenate([waves.real, waves.imag])[:, None]
 
 
 def _mel_filters(bands: int) -> NDArray[np.float64]:
