@@ -92,7 +92,7 @@ def eye(n: Size, m: Size | None = None, dtype: DTypeName | None = None) -> Resul
 
 def _positions(length: int, periodic: bool, dtype: DType | None) -> Value:
     """From -1 to 1 across a window. A periodic one stops a step short, and a lone point is at 0."""
-    wide = float64 if dtype == float64 else float32
+    wide = float64 if float_dtype(dtype) == float64 else float32
     if length < 2:
         return created("linspace", start=0, end=0, steps=length, dtype=wide)
     return created("linspace", start=-1, end=1, steps=length + periodic, dtype=wide)[:length]
@@ -163,7 +163,7 @@ def kaiser_window(
     ratios = (beta / 2 / np.arange(1, _MOST_TERMS)) ** 2
     terms = np.append(1, ratios.cumprod())
     coefficients = terms / terms.sum()
-    needed = np.flatnonzero(coefficients > (1e-18 if dtype == float64 else 1e-9))[-1] + 1
+    needed = np.flatnonzero(coefficients > (1e-18 if float_dtype(dtype) == float64 else 1e-9))[-1] + 1
     x = _positions(window_length, periodic, float64)
     inside, total = 1 - x * x, x * 0
     for each in coefficients[:needed][::-1]:
