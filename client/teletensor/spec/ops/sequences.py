@@ -163,7 +163,9 @@ def kaiser_window(
     ratios = (beta / 2 / np.arange(1, _MOST_TERMS)) ** 2
     terms = np.append(1, ratios.cumprod())
     coefficients = terms / terms.sum()
-    needed = np.flatnonzero(coefficients > (1e-18 if float_dtype(dtype) == float64 else 1e-9))[-1] + 1
+    needed = (
+        np.flatnonzero(coefficients > (1e-18 if float_dtype(dtype) == float64 else 1e-9))[-1] + 1
+    )
     x = _positions(window_length, periodic, float64)
     inside, total = 1 - x * x, x * 0
     for each in coefficients[:needed][::-1]:
