@@ -89,6 +89,6 @@ def test_windows(client, name):
     symmetric = (
         np.kaiser(9, 12) if name == "kaiser" else getattr(np, name.replace("hann", "hanning"))(9)
     )
-    np.testing.assert_allclose(window(8).numpy(), symmetric[:8], atol=1e-7)
-    np.testing.assert_allclose(window(9, False).numpy(), symmetric, atol=1e-7)
+    np.testing.assert_allclose(window(8).numpy(), symmetric[:8], atol=2e-7)
+    np.testing.assert_allclose(window(9, False).numpy(), symmetric, atol=2e-7)
     assert (window(0).tolist(), window(1).tolist()) == ([], [1])

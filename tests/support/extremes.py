@@ -220,10 +220,17 @@ class Extremes:
             "key": self.tensor([*lead, keys, width]),
             "value": self.tensor([*lead, keys, value_width]),
             "attn_mask": mask,
-            "dropout_p": None,
+            "dropout_p": self.rng.choice((None, None, 0.5)),
             "is_causal": mask is None and self.chance(0.5),
             "enable_gqa": shares_heads,
         }
+
+    def _multinomial(self) -> Json:
+        """Weights of zero, as the other tensors hold, are refused."""
+        shape = self.sizes(self.rng.choice((1, 2)))
+        ones = {"dtype": self.dtype, "shape": shape, "strides": [0] * len(shape), "data": [1]}
+        weights = ones if self.chance(0.8) else self.tensor(shape)
+        return {"input": weights, "num_samples": self.amount(1)}
 
     def _embedding(self) -> Json:
         *ids, hidden = self.shape(1)

@@ -134,8 +134,9 @@ def blackman_window(
     window_length: Size, periodic: Flag = True, dtype: DTypeName | None = None
 ) -> Value:
     """Blackman's sum of two cosines and a constant. The arguments are `hann_window`'s."""
-    angles = _positions(window_length, periodic, dtype) * math.pi
-    return (0.42 + 0.5 * angles.cos() + 0.08 * (2 * angles).cos()).to_dtype(float_dtype(dtype))
+    wave = (_positions(window_length, periodic, dtype) * math.pi).cos()
+    # This is 0.42 + 0.5 cos(a) + 0.08 cos(2a), in factors that keep its ends and its peak exact.
+    return ((wave + 1) * (0.5 + 0.16 * (wave - 1))).to_dtype(float_dtype(dtype))
 
 
 @composite(example=_WINDOW)

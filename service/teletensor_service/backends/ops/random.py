@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from teletensor.spec.dtypes import HALVES, DType, float32, int64
+from teletensor.spec.dtypes import HALVES, DType, float32, float64, int64
 from teletensor.spec.errors import ArgumentError, Error
-from teletensor.spec.layout import View
 from teletensor.spec.ops import random as ops
+from teletensor.spec.ops.order import Ranks, topk
 
 from ..builder import Builder, Kernels
 from ..launches import ErrorSlot, Tensor
@@ -89,14 +89,8 @@ def _multinomial(
     # Each category waits for an exponential time, at the rate of its weight. The order in which
     # they arrive is that of drawing one after another. A key is -1 over that time.
     keys = b.call("div", input=weights, other=b.call("log", input=uniform))
-    b.copy(
-        out,
-        View(
-            int64,
-            (order := b.call("argsort", input=keys)).layout._replace(shape=out.shape),
-            order.storage,
-        ),
-    )
+    ranks = Ranks(input.ndim - 1, False, 0, sampling.samples)
+    b.run_kernel(topk, (b.temporary(float64, out.shape), out), (keys,), ranks)
 
 
 def _bad_weights(sampling: ops.Sampling, row: int, fault: int) -> Error:
