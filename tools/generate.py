@@ -34,6 +34,7 @@ FAMILIES = {
     "max_pool": "Max pooling",
     "avg_pool": "Average pooling",
     "resample": "Resampling",
+    "patches": "Patches and channels",
     "fourier": "Fourier transforms",
     "matmul": "Matrix products",
     "products": "Other products",

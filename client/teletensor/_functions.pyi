@@ -76,6 +76,7 @@ __all__ = [
     "cat",
     "ceil",
     "celu",
+    "channel_shuffle",
     "chunk",
     "clamp",
     "clamp_",
@@ -165,6 +166,7 @@ __all__ = [
     "hstack",
     "huber_loss",
     "hypot",
+    "im2col",
     "index",
     "index_add",
     "index_add_",
@@ -259,6 +261,8 @@ __all__ = [
     "outer",
     "pad",
     "permute",
+    "pixel_shuffle",
+    "pixel_unshuffle",
     "pool_dim",
     "positive",
     "pow",
@@ -780,6 +784,9 @@ def celu(
 ) -> Tensor:
     """`input` above zero, else `alpha * (exp(input / alpha) - 1)`."""
 
+def channel_shuffle(input: Operand, groups: int, *, device: str | None = None) -> Tensor:
+    """`[batch, channels, ...]`, with the first channel of each group first, and so on."""
+
 def clamp(
     input: Operand,
     min: Operand | None = None,
@@ -1148,6 +1155,17 @@ def huber_loss(
 
 def hypot(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
     """`sqrt(input ** 2 + other ** 2)`, for floats, without overflow on the way."""
+
+def im2col(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    dilation: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    stride: int | Sequence[int] = 1,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """What each window of a `conv2d` would read, as `[batch, channels * taps, windows]`."""
 
 def index(
     input: Operand,
@@ -1751,6 +1769,12 @@ def pad(
     device: str | None = None,
 ) -> Tensor:
     """Add elements before and after some dimensions, or remove them (negative amounts)."""
+
+def pixel_shuffle(input: Operand, upscale_factor: int, *, device: str | None = None) -> Tensor:
+    """`[..., c * r * r, h, w]` as `[..., c, h * r, w * r]`: r * r channels fill each square."""
+
+def pixel_unshuffle(input: Operand, downscale_factor: int, *, device: str | None = None) -> Tensor:
+    """The inverse of `pixel_shuffle`."""
 
 def pool_dim(
     input: Operand,
@@ -2788,6 +2812,16 @@ class Ops(HasClientState[Driver]):
         """`input` above zero, else `alpha * (exp(input / alpha) - 1)`."""
 
     @blocking_or_async
+    def channel_shuffle(
+        self,
+        input: Operand,
+        groups: int,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`[batch, channels, ...]`, with the first channel of each group first, and so on."""
+
+    @blocking_or_async
     def clamp(
         self,
         input: Operand,
@@ -3428,6 +3462,19 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def hypot(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
         """`sqrt(input ** 2 + other ** 2)`, for floats, without overflow on the way."""
+
+    @blocking_or_async
+    def im2col(
+        self,
+        input: Operand,
+        kernel_size: int | Sequence[int],
+        dilation: int | Sequence[int] = 1,
+        padding: int | Sequence[int] = 0,
+        stride: int | Sequence[int] = 1,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """What each window of a `conv2d` would read, as `[batch, channels * taps, windows]`."""
 
     @blocking_or_async
     def index(
@@ -4162,6 +4209,26 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """Add elements before and after some dimensions, or remove them (negative amounts)."""
+
+    @blocking_or_async
+    def pixel_shuffle(
+        self,
+        input: Operand,
+        upscale_factor: int,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`[..., c * r * r, h, w]` as `[..., c, h * r, w * r]`: r * r channels fill each square."""
+
+    @blocking_or_async
+    def pixel_unshuffle(
+        self,
+        input: Operand,
+        downscale_factor: int,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The inverse of `pixel_shuffle`."""
 
     @blocking_or_async
     def pool_dim(

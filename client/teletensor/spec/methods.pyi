@@ -491,6 +491,9 @@ class OpMethods:
     def celu(self, alpha: float = 1.0, inplace: bool = False, *, device: str | None = None) -> Self:
         """`input` above zero, else `alpha * (exp(input / alpha) - 1)`."""
 
+    def channel_shuffle(self, groups: int, *, device: str | None = None) -> Self:
+        """`[batch, channels, ...]`, with the first channel of each group first, and so on."""
+
     def clamp(
         self,
         min: Operand | None = None,
@@ -913,6 +916,17 @@ class OpMethods:
 
     def hypot(self, other: Operand, *, device: str | None = None) -> Self:
         """`sqrt(input ** 2 + other ** 2)`, for floats, without overflow on the way."""
+
+    def im2col(
+        self,
+        kernel_size: int | Sequence[int],
+        dilation: int | Sequence[int] = 1,
+        padding: int | Sequence[int] = 0,
+        stride: int | Sequence[int] = 1,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """What each window of a `conv2d` would read, as `[batch, channels * taps, windows]`."""
 
     def index(
         self,
@@ -1539,6 +1553,12 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """Add elements before and after some dimensions, or remove them (negative amounts)."""
+
+    def pixel_shuffle(self, upscale_factor: int, *, device: str | None = None) -> Self:
+        """`[..., c * r * r, h, w]` as `[..., c, h * r, w * r]`: r * r channels fill each square."""
+
+    def pixel_unshuffle(self, downscale_factor: int, *, device: str | None = None) -> Self:
+        """The inverse of `pixel_shuffle`."""
 
     def pool_dim(
         self,
