@@ -178,6 +178,8 @@ def test_an_embeddings_options_shape_its_gradient(client):
     table.grad = None
     tt.embedding([0, 2, 2, 2], table, scale_grad_by_freq=True).sum().backward()
     assert table.grad.tolist() == [[1], [0], [1]]
+    with pytest.raises(tt.ArgumentError, match="max_norm would write"):
+        tt.embedding([0], table, None, 1.0)
 
 
 def test_a_scattered_product_has_a_gradient_at_zero(client):

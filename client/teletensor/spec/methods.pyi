@@ -774,6 +774,8 @@ class OpMethods:
         self,
         table: Operand,
         padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
         scale_grad_by_freq: bool = False,
         sparse: bool = False,
         *,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..declare.kinds import Dim, Element, Flag, Indices, Operand, check_same_dtype
+from ..declare.kinds import Dim, Element, Flag, Indices, Operand, Scalar, check_same_dtype
 from ..declare.meta import Result
 from ..declare.op import op
 from ..dtypes import INTEGERS, NAMES, accumulated_dtype, is_float
@@ -25,6 +25,8 @@ def embedding(
     ids: Indices,
     table: Operand,
     padding_idx: Dim | None = None,
+    max_norm: Scalar | None = None,
+    norm_type: Scalar = 2.0,
     scale_grad_by_freq: Flag = False,
     sparse: Flag = False,
 ) -> Result:
@@ -34,7 +36,10 @@ def embedding(
     Any other, even a negative one, is an error that names the id and its position. The row
     `padding_idx`, which may count from the end, gets no gradient. With `scale_grad_by_freq`, a
     row's gradient is divided by the number of its ids. It is dense, with or without `sparse`.
+    `max_norm` is refused, so `norm_type` changes nothing.
     """
+    if max_norm is not None:
+        raise ArgumentError("max_norm would write to the table; rescale its rows yourself first")
     if ids.dtype not in INTEGERS:
         raise DTypeError(f"ids must be integers; got {NAMES[ids.dtype]}")
     if table.ndim != 2:
