@@ -82,7 +82,7 @@ soak: .venv/dev-installed ## Ten minutes of mixed load on loopback
 
 ## Develop
 
-.PHONY: lint generate bench bench-wire
+.PHONY: lint generate bench bench-ops bench-wire
 
 lint: .venv/dev-installed ## ruff, mypy and import-linter
 	.venv/bin/ruff check .
@@ -98,6 +98,9 @@ BENCH_ENV = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
 bench: .venv-peers/installed ## Time the kernels beside PyTorch and ONNX Runtime
 	$(BENCH_ENV) .venv-peers/bin/python benchmarks/run.py $(ARGS)
+
+bench-ops: .venv-peers/installed ## Time every op on awkward shapes beside PyTorch
+	cd benchmarks && $(BENCH_ENV) "$(CURDIR)/.venv-peers/bin/python" -u -m sweep $(ARGS)
 
 bench-wire: .venv-peers/wire-installed .venv-triton/installed ## Time round trips beside Triton
 	cd benchmarks && $(BENCH_ENV) "$(CURDIR)/.venv-peers/bin/python" -m wire $(ARGS)

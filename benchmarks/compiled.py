@@ -1,8 +1,11 @@
 """`tt.compile` over loopback: small ops, a fused chain, a training step, and planning."""
 
+import itertools
+import runpy
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -126,6 +129,38 @@ def against_uncompiled(engine: Engine) -> None:
     print()
     verdict("the fused chain", chain, least=2)
     verdict("the training step", step, least=1.5)
+
+
+def classifier(engine: Engine) -> None:
+    """The training step of examples/train_classifier.py, against the same modules in PyTorch."""
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "train_classifier.py"))
+    batch, nn = example["pictures"](np.random.default_rng(0), example["BATCH"]), torch.nn
+    blocks = [
+        (nn.Conv2d(a, b, 3, padding=1, bias=False), nn.BatchNorm2d(b), nn.ReLU(), nn.MaxPool2d(2))
+        for a, b in itertools.pairwise(example["CHANNELS"])
+    ]
+    head = nn.Linear(
+        example["CHANNELS"][-1] * (example["SIDE"] // 4) ** 2, example["CLASSES"], False
+    )
+    model = nn.Sequential(*itertools.chain(*blocks), nn.Flatten(), nn.Dropout(0.25), head)
+    optimizer, (x, labels) = torch.optim.Adam(model.parameters(), 3e-3), map(torch.tensor, batch)
+
+    def theirs() -> float:
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(model(x), labels)
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    with served() as server, tt.connect(server.url) as client:
+        step, resident = example["Classifier"](client).train_step, [*map(client.tensor, batch)]
+        runners = {"ours": lambda: step(*resident).item(), "theirs": theirs}
+        seconds = race(runners)
+        assert all(run() < 0.1 for run in runners.values()), "both have learnt the batch"
+    table_head("A conv classifier's training step", "Compiled ms", "PyTorch ms")
+    table_row(seconds["ours"] * 1e3, seconds["theirs"] * 1e3)
+    print()
+    verdict("against PyTorch", seconds["theirs"] / seconds["ours"], least=1)
 
 
 def planning(engine: Engine) -> None:

@@ -33,6 +33,7 @@ BENCHMARKS = {
     "training": gradients.level_memory,
     "step": compiled.decoder_step,
     "fused": compiled.against_uncompiled,
+    "classifier": compiled.classifier,
     "planning": compiled.planning,
     "import": resident.import_time,
     "whisper": whisper.against_transformers,

@@ -1,3 +1,6 @@
+import os
+import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -5,8 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from click.testing import CliRunner
+
+import teletensor as tt
+from support.relay import Relay
 
 SCRIPT = Path(__file__).parents[1] / "examples" / "filter_wav.py"
+GPT2 = "distilbert/distilgpt2"
 
 
 def filter_wav(server, *arguments):
@@ -44,3 +52,49 @@ def test_a_bad_file_gets_one_line(server, tmp_path, content):
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "in.wav" in result.stderr
     assert not (tmp_path / "out.wav").exists()
+
+
+def example(name):
+    return runpy.run_path(str(SCRIPT.with_name(name)))
+
+
+def test_the_classifier_learns_its_shapes(server):
+    command = [sys.executable, SCRIPT.with_name("train_classifier.py"), "--url", server.url]
+    printed = subprocess.check_output(command, text=True)
+    assert float(re.search(r"([\d.]+)% of new pictures", printed)[1]) > 90
+
+
+@pytest.fixture
+def gpt2():
+    from huggingface_hub import hf_hub_download
+
+    try:
+        for file in ("config.json", "tokenizer.json", "model.safetensors"):
+            hf_hub_download(GPT2, file)
+    except OSError:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {GPT2} from Hugging Face")
+    return example("sample_gpt2.py")
+
+
+def test_gpt2_samples_a_token_for_each_round_trip_and_repeats_with_a_seed(gpt2, server):
+    with Relay(server.port) as relay, tt.connect(relay.url) as client:
+        model, texts = gpt2["GPT2"](client, GPT2, 12), []
+        for seed in (1, 2, 1):
+            client.manual_seed(seed)
+            requests, received = client.stats.requests, relay.received
+            texts.append([*gpt2["generate"](client, model, [464, 3290], 50)])
+        assert client.stats.requests - requests == len(texts[-1]) == 10
+        assert relay.received - received < 10 * 1000
+    assert texts[0] == texts[2] != texts[1]
+
+
+@pytest.mark.peers
+def test_gpt2_with_one_candidate_gives_the_text_that_transformers_does(gpt2, server):
+    import transformers
+
+    prompt = "The capital of France is"
+    tokens = transformers.AutoTokenizer.from_pretrained(GPT2)
+    model = transformers.AutoModelForCausalLM.from_pretrained(GPT2)
+    (expected,) = model.generate(**tokens(prompt, return_tensors="pt"), max_new_tokens=12)
+    options = [prompt, "--tokens", "12", "--top-k", "1", "--url", server.url]
+    assert CliRunner().invoke(gpt2["main"], options).stdout == tokens.decode(expected) + "\n"

@@ -24,6 +24,8 @@ class _Methods:
         return x.permute(axes)
 
     def reduce(self, x: Tensor, operation: str, axes: Sequence[int]) -> Any:
+        if operation == "prod":
+            return functools.reduce(Tensor.prod, sorted(axes, reverse=True), x)
         return getattr(x, _REDUCTIONS.get(operation, operation))(axes)
 
     def add_axis(self, x: Tensor, new_position: int) -> Tensor:

@@ -74,6 +74,7 @@ __all__ = [
     "broadcast_to",
     "bucketize",
     "cat",
+    "cdist",
     "ceil",
     "celu",
     "channel_shuffle",
@@ -98,6 +99,7 @@ __all__ = [
     "copysign",
     "cos",
     "cosh",
+    "cosine_similarity",
     "count_nonzero",
     "cross",
     "cross_entropy",
@@ -254,12 +256,14 @@ __all__ = [
     "nonzero_static",
     "norm",
     "normal",
+    "normalize",
     "not_equal",
     "numel",
     "one_hot",
     "ones_like",
     "outer",
     "pad",
+    "pairwise_distance",
     "permute",
     "pixel_shuffle",
     "pixel_unshuffle",
@@ -772,6 +776,16 @@ def bucketize(
 def cat(tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Tensor:
     """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
 
+def cdist(
+    x1: Operand,
+    x2: Operand,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The `p`-norm distance from each row of `x1` to each row of `x2`. Batches broadcast."""
+
 def ceil(input: Operand, *, device: str | None = None) -> Tensor:
     """Each element rounded up to a whole number."""
 
@@ -908,6 +922,16 @@ def cos(input: Operand, *, device: str | None = None) -> Tensor:
 
 def cosh(input: Operand, *, device: str | None = None) -> Tensor:
     """The hyperbolic cosine of each element."""
+
+def cosine_similarity(
+    x1: Operand,
+    x2: Operand,
+    dim: int = 1,
+    eps: float = 1e-08,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The cosine of the angle between vectors along `dim`. A norm counts as at least `eps`."""
 
 def count_nonzero(
     input: Operand,
@@ -1756,6 +1780,16 @@ def normal(
 ) -> Tensor:
     """Normal numbers with this mean and standard deviation, which are numbers or tensors."""
 
+def normalize(
+    input: Operand,
+    p: float = 2.0,
+    dim: int | Sequence[int] = (1,),
+    eps: float = 1e-12,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """`input` over its `p`-norm along `dim`, or over `eps` where that is more."""
+
 def one_hot(input: Operand, num_classes: int = -1, *, device: str | None = None) -> Tensor:
     """For each class in `input`, an int64 row of `num_classes` zeros with a 1 at that class."""
 
@@ -1771,6 +1805,17 @@ def pad(
     device: str | None = None,
 ) -> Tensor:
     """Add elements before and after some dimensions, or remove them (negative amounts)."""
+
+def pairwise_distance(
+    x1: Operand,
+    x2: Operand,
+    p: float = 2.0,
+    eps: float = 1e-06,
+    keepdim: bool = False,
+    *,
+    device: str | None = None,
+) -> Tensor:
+    """The `p`-norm of `x1 - x2 + eps` along the last dimension."""
 
 def pixel_shuffle(input: Operand, upscale_factor: int, *, device: str | None = None) -> Tensor:
     """`[..., c * r * r, h, w]` as `[..., c, h * r, w * r]`: r * r channels fill each square."""
@@ -2806,6 +2851,18 @@ class Ops(HasClientState[Driver]):
         """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
 
     @blocking_or_async
+    def cdist(
+        self,
+        x1: Operand,
+        x2: Operand,
+        p: float = 2.0,
+        compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The `p`-norm distance from each row of `x1` to each row of `x2`. Batches broadcast."""
+
+    @blocking_or_async
     def ceil(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """Each element rounded up to a whole number."""
 
@@ -2968,6 +3025,18 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def cosh(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """The hyperbolic cosine of each element."""
+
+    @blocking_or_async
+    def cosine_similarity(
+        self,
+        x1: Operand,
+        x2: Operand,
+        dim: int = 1,
+        eps: float = 1e-08,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The cosine of the angle between vectors along `dim`. A norm counts as at least `eps`."""
 
     @blocking_or_async
     def count_nonzero(
@@ -4189,6 +4258,18 @@ class Ops(HasClientState[Driver]):
         """Normal numbers with this mean and standard deviation, which are numbers or tensors."""
 
     @blocking_or_async
+    def normalize(
+        self,
+        input: Operand,
+        p: float = 2.0,
+        dim: int | Sequence[int] = (1,),
+        eps: float = 1e-12,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """`input` over its `p`-norm along `dim`, or over `eps` where that is more."""
+
+    @blocking_or_async
     def one_hot(
         self,
         input: Operand,
@@ -4213,6 +4294,19 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """Add elements before and after some dimensions, or remove them (negative amounts)."""
+
+    @blocking_or_async
+    def pairwise_distance(
+        self,
+        x1: Operand,
+        x2: Operand,
+        p: float = 2.0,
+        eps: float = 1e-06,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Task[Array]:
+        """The `p`-norm of `x1 - x2 + eps` along the last dimension."""
 
     @blocking_or_async
     def pixel_shuffle(

@@ -83,3 +83,11 @@ def test_a_read_only_weight_is_refused_at_once(client):
     for params in ([weight], [weight.detach().requires_grad_(), *fresh(client.tensor)]):
         with pytest.raises(tt.ArgumentError, match="clone"):
             tt.optim.SGD(params)
+
+
+def test_clipping(client):
+    params = fresh(client.tensor, [[1.0], [1.0, 1.0]])
+    (params[0] * 3 + params[1][1] * 4).backward()
+    assert tt.nn.utils.clip_grad_norm_(params, 2.5).item() == 5
+    tt.nn.utils.clip_grad_value_(params, 1.75)
+    np.testing.assert_allclose(tt.cat([each.grad for each in params]), [1.5, 0, 1.75], 1e-6)

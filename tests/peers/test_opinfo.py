@@ -91,7 +91,9 @@ def test_at_least_250_entries_are_present_and_none_is_wrong(client):
         if (function := our_function(op.name, client)) is None:
             continue
         present += 1
-        for dtype in (each for each in (torch.float32, torch.int64) if op.supports_dtype(each, "cpu")):
+        for dtype in (
+            each for each in (torch.float32, torch.int64) if op.supports_dtype(each, "cpu")
+        ):
             torch.manual_seed(0)
             with warnings.catch_warnings(action="ignore"):
                 needs_grad = dtype.is_floating_point and op.supports_autograd

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
+import teletensor as tt
 from support.reference import DTYPES, assert_close, assert_same_bits
 from teletensor.spec.ops.conv import ConvGeometry
 
@@ -77,3 +78,10 @@ def test_same_padding(client, taps, dilation):
     x, w = torch.randn(2, 3, 9).double(), torch.randn(4, 3, taps).double()
     options = {"padding": "same", "dilation": dilation}
     assert_close(client.ops.conv1d(x, w, **options), torch.conv1d(x, w, **options).numpy())
+
+
+def test_each_function_that_is_a_layer_in_pytorch_is_one_here():
+    import torch
+
+    layers = {name for name in tt.__all__ if callable(getattr(torch.nn.functional, name, None))}
+    assert layers - {"Tensor"} | {"unfold"} == set(tt.nn.functional.__all__)

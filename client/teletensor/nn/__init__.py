@@ -1,5 +1,5 @@
 """The parts of `torch.nn` that are functions. There are no modules."""
 
-from . import functional
+from . import functional, utils
 
-__all__ = ["functional"]
+__all__ = ["functional", "utils"]

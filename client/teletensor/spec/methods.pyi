@@ -485,6 +485,16 @@ class OpMethods:
     def cat(cls, tensors: Sequence[Operand], dim: int = 0, *, device: str | None = None) -> Self:
         """The tensors, end to end along `dim`. Other sizes match; dtypes promote."""
 
+    def cdist(
+        self,
+        x2: Operand,
+        p: float = 2.0,
+        compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The `p`-norm distance from each row of `x1` to each row of `x2`. Batches broadcast."""
+
     def ceil(self, *, device: str | None = None) -> Self:
         """Each element rounded up to a whole number."""
 
@@ -616,6 +626,16 @@ class OpMethods:
 
     def cosh(self, *, device: str | None = None) -> Self:
         """The hyperbolic cosine of each element."""
+
+    def cosine_similarity(
+        self,
+        x2: Operand,
+        dim: int = 1,
+        eps: float = 1e-08,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The cosine of the angle between vectors along `dim`. A norm counts as at least `eps`."""
 
     def count_nonzero(
         self,
@@ -1540,6 +1560,16 @@ class OpMethods:
     ) -> Self:
         """Normal numbers with this mean and standard deviation, which are numbers or tensors."""
 
+    def normalize(
+        self,
+        p: float = 2.0,
+        dim: int | Sequence[int] = (1,),
+        eps: float = 1e-12,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """`input` over its `p`-norm along `dim`, or over `eps` where that is more."""
+
     def one_hot(self, num_classes: int = -1, *, device: str | None = None) -> Self:
         """For each class in `input`, an int64 row of `num_classes` zeros with a 1 at that class."""
 
@@ -1555,6 +1585,17 @@ class OpMethods:
         device: str | None = None,
     ) -> Self:
         """Add elements before and after some dimensions, or remove them (negative amounts)."""
+
+    def pairwise_distance(
+        self,
+        x2: Operand,
+        p: float = 2.0,
+        eps: float = 1e-06,
+        keepdim: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """The `p`-norm of `x1 - x2 + eps` along the last dimension."""
 
     def pixel_shuffle(self, upscale_factor: int, *, device: str | None = None) -> Self:
         """`[..., c * r * r, h, w]` as `[..., c, h * r, w * r]`: r * r channels fill each square."""

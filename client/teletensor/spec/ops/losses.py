@@ -120,7 +120,7 @@ def binary_cross_entropy(
 
 
 def _bounded_logs(x: Value) -> tuple[Value, Value]:
-    return x.log().clamp(min=_LEAST_LOG), (1 - x).log().clamp(min=_LEAST_LOG)
+    return x.log().clamp(min=_LEAST_LOG), (-x).log1p().clamp(min=_LEAST_LOG)
 
 
 def _weighted(losses: Value, weight: Value | None) -> Value:

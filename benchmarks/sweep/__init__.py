@@ -1,0 +1,1 @@
+"""Every op on awkward shapes, queued over loopback, against PyTorch in process."""
