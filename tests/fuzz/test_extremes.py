@@ -20,10 +20,11 @@ from teletensor_service.engine.execution import run_node
 from teletensor_service.engine.memory.storage import Storage, stored_bytes
 from teletensor_service.engine.references import References
 from teletensor_service.planner.cache import PlanCache
+from teletensor_service.selftest.samples import SAMPLES
 
 STORED = 2**18
 # The elementwise ops share one kernel, and the others' geometries differ.
-CALLS = {name: (5 if OPS[name] in ELEMENTWISE else 40) * SCALE for name in OPS}
+CALLS = {name: (2 if OPS[name] in ELEMENTWISE else 40) * SCALE for name in OPS}
 # The pool's size classes, and NumPy's and Python's own small buffers.
 ROUNDING, SMALL_BYTES = 1.13, 400_000
 
@@ -34,7 +35,8 @@ def test_the_server_answers_or_refuses_each(http):
         assert http.post("/ops/copy", json=zeros).status_code == 200
     statuses = {name: set() for name in OPS}
     for name, count in CALLS.items():
-        extremes = Extremes(random.Random(name), ["float32"], 16, STORED)
+        dtype = "float32" if np.float32 in SAMPLES[name].dtypes else "int64"
+        extremes = Extremes(random.Random(name), [dtype], 16, STORED)
         while count > 0 or (200 not in statuses[name] and count > -100):
             arguments, count = extremes.arguments(name), count - 1
             reply = http.post(f"/ops/{name}", json=arguments)

@@ -30,7 +30,7 @@ MOST_STAGED = 1024
 LEAST_COPIED_BYTES = 8
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=256)
 def block_table(
     shape: Shape, strides: tuple[Shape, ...], item_sizes: Shape, lanes: int, out_item_size: int
 ) -> Array:
