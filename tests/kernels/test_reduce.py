@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import teletensor as tt
-from support.generate import row_major
+from support.generate import Strided, row_major
 from support.reference import assert_close, assert_same
 
 
@@ -23,3 +23,22 @@ def test_the_input_is_cast_first(run):
 def test_a_running_sum_in_bool_is_refused_as_in_pytorch(run):
     with pytest.raises(tt.DTypeError, match="dtype may not be bool"):
         run("cumsum", input=row_major(np.array([True, False])), dim=0, dtype="bool")
+
+
+@pytest.mark.parametrize("shape", [(2**21 + 5,), (2**18 + 5, 8)])
+def test_a_long_scan_goes_on_from_its_earlier_part(run, scaled, shape):
+    shape = (scaled(scaled(shape[0])), *shape[1:])
+    x = np.random.default_rng(0).integers(-3, 4, shape).astype(np.float32).cumsum(0) % 7 - 3
+    assert_same(run("cumsum", input=row_major(x), dim=0), x.cumsum(0))
+    x[3] = 9
+    values, indices = run("cummax", input=row_major(x), dim=0)
+    assert (values[3:] == 9).all()
+    assert (indices[3:] == 3).all()
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_a_prologue_may_be_transposed(run, dim):
+    x = np.random.default_rng(0).standard_normal((40, 3, 70), np.float32)
+    transposed = Strided(x.ravel(), (70, 40, 3), (1, 210, 70), 0)
+    expected = np.linalg.norm(x.transpose(2, 0, 1).astype(np.float64), axis=dim)
+    assert_close(run("norm", input=transposed, dim=dim), expected)

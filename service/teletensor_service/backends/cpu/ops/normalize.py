@@ -9,7 +9,7 @@ from teletensor.spec.ops import normalize as ops
 from teletensor.spec.ops.normalize import Norm
 
 from ...builder import Builder
-from ...dims import ceil_div
+from ...dims import around, ceil_div
 from ...launches import Tensor
 from ..native.arithmetic import (
     exp_of_nonpositive,
@@ -24,11 +24,19 @@ from ..native.compiler import native
 from ..native.pointers import Pointer, as_float, lane_count
 from ..native.tasks import float_word, task_function
 from ..native.vectors import load, store
+from .normalize_columns import (
+    LONGEST_SHORT_ROW,
+    launch_short_rows,
+    normalize_columns,
+    softmax_columns,
+)
 from .registry import KERNELS, halves_in_float32
 
 _ELEMENTS_PER_TASK = 2**15
 # So many are summed in the row's dtype, and those sums in float64.
 _SUMMED_TOGETHER = 2048
+# Fewer short rows would not repay staging them.
+_LEAST_SHORT_ROWS = 32
 
 
 class Rows(NamedTuple):
@@ -40,6 +48,10 @@ class Rows(NamedTuple):
 def _rows(elements: int, width: int) -> tuple[int, Rows]:
     rows = Rows(elements // width, width, ceil_div(_ELEMENTS_PER_TASK, width))
     return ceil_div(rows.number, rows.per_task), rows
+
+
+def _has_short_rows(out: Tensor, width: int) -> bool:
+    return width <= LONGEST_SHORT_ROW and out.layout.numel() >= _LEAST_SHORT_ROWS * width
 
 
 @KERNELS.register(ops.softmax)
@@ -54,7 +66,10 @@ def log_softmax(b: Builder, out: Tensor, input: Tensor, dim: int) -> None:
 
 @halves_in_float32
 def _softmax(b: Builder, out: Tensor, input: Tensor, dim: int, is_log: bool) -> None:
-    input, result = b.cast(input, out.dtype), out
+    input, result, shape = b.cast(input, out.dtype), out, around(out.shape, dim)
+    if _has_short_rows(out, shape[1]):
+        launch_short_rows(b, softmax_columns[out.dtype], (out, b.row_major(input)), shape, is_log)
+        return
     if dim < out.ndim - 1:
         input, out = _moved_last(input, dim), _moved_last(out, dim)
         result = b.temporary(out.dtype, out.shape)
@@ -75,6 +90,10 @@ def layer_norm(
     b: Builder, out: Tensor, input: Tensor, weight: Tensor | None, bias: Tensor | None, norm: Norm
 ) -> None:
     pointers = out, *(each and b.row_major(each) for each in (input, weight, bias))
+    if _has_short_rows(out, norm.width):
+        shape = out.layout.numel() // norm.width, norm.width, 1
+        launch_short_rows(b, normalize_columns[out.dtype], pointers, shape, float_word(norm.eps))
+        return
     tasks, rows = _rows(out.layout.numel(), norm.width)
     has = weight is not None, bias is not None
     b.launch(normalize_rows[out.dtype], tasks, pointers, *has, float_word(norm.eps), *rows)

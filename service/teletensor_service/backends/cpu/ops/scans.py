@@ -18,7 +18,6 @@ from ...launches import Tensor
 from ..native.compiler import inlined
 from ..native.pointers import Pointer, Words
 from ..native.tasks import Specialization, TaskFunction, task_function
-from ..native.vectors import greater_of, reversed_if
 from .reduce.sums import Totals
 from .registry import KERNELS, holding_dtype
 
@@ -26,8 +25,10 @@ from .registry import KERNELS, holding_dtype
 _TILE_COLUMNS = 1024
 # Fewer columns are scanned one by one, with the total in a register.
 _LEAST_VECTOR_COLUMNS = 8
-# Extremes are found for so many rows of one column at a time, which stay cached for the next.
-_BLOCK_ROWS = 16
+# The processor overlaps the scans of several rows of this length by itself.
+_LONGEST_SHORT_ROW = 32
+# Extremes are found a column at a time, in blocks that stay cached for the next column.
+_BLOCK_ELEMENTS = 8192
 _TASK_ELEMENTS, _MOST_TILE_ELEMENTS = 2**16, 2**21
 
 
@@ -69,16 +70,28 @@ def _scan_function(combine: Callable[[float, float], float], start: float) -> Ca
 
     def scan_tiles(task: int, totals: Totals, out: Pointer, input: Pointer, s: Scan) -> None:
         (tiles, columns), inner = _tiles(task, s), s.inner
-        totals[0] = start
-        nothing = totals[0]
+        # Passing through `totals` gives these its dtype.
+        totals[0], totals[1] = start, 0
+        nothing, zero = totals[0], totals[1]
+        if inner == 1 and s.length <= _LONGEST_SHORT_ROW:
+            for tile in tiles:
+                out[tile] = total = combine(nothing, input[tile])
+                for at in range(tile + 1, tile + s.length):
+                    out[at] = total = combine(total, input[at])
+            return
         for tile in tiles:
             first, end = tile + s.begin * inner, tile + s.end * inner
             if columns < _LEAST_VECTOR_COLUMNS:
                 for at in range(first, first + columns):
                     total = combine(nothing, out[at - inner]) if s.begin else nothing
-                    while at < end:
-                        out[at] = total = combine(total, input[at])
-                        at += inner
+                    # With the terms in pairs, only every other step waits for the one before.
+                    while at + inner < end:
+                        one, two = zero + input[at], input[at + inner]
+                        out[at] = combine(total, one)
+                        out[at + inner] = total = combine(total, combine(one, two))
+                        at += 2 * inner
+                    if at < end:
+                        out[at] = combine(total, input[at])
                 continue
             for i in range(columns):
                 totals[i] = out[first - inner + i] if s.begin else nothing
@@ -144,19 +157,31 @@ def scan_extremes(
 ) -> None:
     """`values` may be `input`."""
     (tiles, columns), inner = _tiles(task, s), s.inner
+    rows = _BLOCK_ELEMENTS // columns
     for tile in tiles:
-        for block in range(s.begin, s.end, _BLOCK_ROWS):
-            for column in range(tile, tile + columns):
-                at, end = column + block * inner, min(block + _BLOCK_ROWS, s.end)
-                best = reversed_if(values[at - inner] if block else input[at], is_least)
-                place = indices[at - inner] if block else 0
-                for row in range(block, end):
-                    value = reversed_if(input[at], is_least)
-                    # Arithmetic chooses, since a branch would be mispredicted in short rows.
-                    place += (row - place) * ((value >= best) | (value != value))
-                    best = greater_of(best, value)
-                    values[at], indices[at] = reversed_if(best, is_least), place
-                    at += inner
+        for block in range(s.begin, s.end, rows):
+            span = block, min(block + rows, s.end)
+            for at in range(tile + block * inner, tile + block * inner + columns):
+                # A constant step and direction each leave the loop fewer instructions.
+                if inner == 1 and is_least:
+                    _scan_column(values + at, indices + at, input + at, 1, span, 1)
+                elif inner == 1:
+                    _scan_column(values + at, indices + at, input + at, 1, span, 0)
+                else:
+                    _scan_column(values + at, indices + at, input + at, inner, span, is_least)
+
+
+@inlined
+def _scan_column(
+    values: Pointer, indices: Words, input: Pointer, step: int, rows: tuple[int, int], is_least: int
+) -> None:
+    """The pointers are at the first of the range of `rows`."""
+    best, place = (values[-step], indices[-step]) if rows[0] else (input[0], 0)
+    for i in range(rows[1] - rows[0]):
+        value = input[i * step]
+        if (value <= best if is_least else value >= best) or value != value:
+            best, place = value, rows[0] + i
+        values[i * step], indices[i * step] = best, place
 
 
 for _op, _function in (

@@ -7,9 +7,8 @@ from ...native.pointers import Pointer, Words, address_of, lane_count, pointer_t
 from ...native.runs import copy_run
 from ...native.tasks import task_function
 from ...native.vectors import load, store
-from .keys import Ranking, greatest_key, make_keys, row_start
+from .keys import CHUNK, Ranking, greatest_key, load_chunk, row_start
 
-CHUNK = 2**16
 # Each array in scratch memory has room for a chunk, and for padding it to whole vectors.
 _PADDING = 64
 _ROOM = CHUNK + _PADDING
@@ -27,15 +26,8 @@ def sort_chunks(
     chunks = (r.length + CHUNK - 1) // CHUNK
     for unit in range(task * r.per_task, min((task + 1) * r.per_task, r.rows * chunks)):
         row, chunk = unit // chunks, unit % chunks
-        count = min(CHUNK, r.length - chunk * CHUNK)
         keys, places = scratch, pointer_to("int32", address_of(scratch + 2 * _ROOM))
-        source = input + (row_start(row, r.length, r.inner) + chunk * CHUNK * r.inner)
-        if r.inner == 1:
-            copy_run(keys, source, count)
-        else:
-            for i in range(count):
-                keys[i] = source[i * r.inner]
-        make_keys(keys, count, r)
+        count = load_chunk(keys, input, unit, r)
         wanted = min(r.wanted, count)
         count, skipped = _select(keys, places, count, r.first, wanted)
         start = _sort(keys, places, count) + r.first - skipped

@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 from ...native.arithmetic import filled
 from ...native.comparisons import vector_function
-from ...native.compiler import inlined
+from ...native.compiler import inlined, native
 from ...native.lanes import Lanes, select
 from ...native.pointers import Pointer, item_size, lane_count
+from ...native.runs import copy_run
 from ...native.vectors import load, store
+
+# The most elements of a row that one task takes.
+CHUNK = 2**16
 
 
 class Ranking(NamedTuple):
@@ -52,3 +56,19 @@ def make_keys(keys: Pointer, count: int, r: Ranking) -> None:
     infinity, flip = filled(keys, r.infinity), filled(keys, r.flip)
     for i in range(0, count, lane_count(keys)):
         store(keys + i, _keys_of((load(keys + i), infinity, flip)))
+
+
+@native
+def load_chunk(keys: Pointer, input: Pointer, unit: int, r: Ranking) -> int:
+    """The keys of chunk number `unit`, counted through all rows. Returns how many it has."""
+    chunks = (r.length + CHUNK - 1) // CHUNK
+    start = unit % chunks * CHUNK
+    source = input + (row_start(unit // chunks, r.length, r.inner) + start * r.inner)
+    count = min(CHUNK, r.length - start)
+    if r.inner == 1:
+        copy_run(keys, source, count)
+    else:
+        for i in range(count):
+            keys[i] = source[i * r.inner]
+    make_keys(keys, count, r)
+    return count

@@ -14,7 +14,7 @@ from ...native.pointers import Pointer, Words, address_of, lane_count, pointer_t
 from ...native.tasks import Variadic, task_function
 from ...native.vectors import greater_of, load, reversed_if, store
 from ..registry import KERNELS
-from .passes import ReductionTiling, first_pass, load_tile, locate, tiles_of
+from .passes import ReductionTiling, first_pass, in_memory_order, load_tile, locate, tiles_of
 
 # The greatest of this many neighbours is found in vectors, and only the best block is searched.
 _BLOCK = 512
@@ -25,9 +25,8 @@ _VECTOR_ROOM, _PLACES_START_BYTES = 64, 2**19
 def _extreme(
     b: Builder, out: Tensor, input: Tensor, dims: Shape, *, is_least: bool, gives_index: bool
 ) -> None:
-    if gives_index and len(dims) > 1:
-        # The index counts row-major, and a pass takes the terms in the order that they lie in.
-        input = b.row_major(input)
+    # An index into several dimensions counts row-major, and a pass takes terms as they lie.
+    input = b.row_major(input) if gives_index and len(dims) > 1 else in_memory_order(input)
     function, origins = extreme_tiles[uint8 if input.dtype == bool_ else input.dtype], None
     while True:
         (tasks, _, tiling, parts), sources = first_pass(b, input, dims)

@@ -19,7 +19,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from teletensor.spec.dtypes import Array, int64
-from teletensor.spec.layout import Layout, Shape
+from teletensor.spec.layout import Layout, Shape, View
+from teletensor.spec.views import permute
 
 from ....builder import Builder
 from ....dims import ceil_div, merged_dims
@@ -69,6 +70,25 @@ class Pass(NamedTuple):
     parts: int
 
 
+def in_memory_order(input: Tensor) -> Tensor:
+    """The same tensor. If it has a prologue, that now runs in the order of its largest operand."""
+    fusion = input.storage
+    if type(fusion) is not Fusion or not any(each.ndim for each in fusion.operands):
+        return input
+    layouts = [each.layout.broadcast_to(fusion.shape) for each in fusion.operands]
+    _, steps, _ = max(layouts, key=lambda each: each.span()[1] - each.span()[0])
+    if 0 in steps:
+        return input
+    order = tuple(sorted(range(input.ndim), key=lambda dim: -abs(steps[dim])))
+    operands = [
+        View(each.dtype, permute(layout, order), each.storage) if each.ndim else each
+        for each, layout in zip(fusion.operands, layouts, strict=True)
+    ]
+    ordered = Layout.row_major(tuple(fusion.shape[dim] for dim in order))
+    layout = permute(ordered, tuple(map(order.index, range(input.ndim))))
+    return View(input.dtype, layout, fusion._replace(operands=operands, shape=ordered.shape))
+
+
 def first_pass(b: Builder, input: Tensor, dims: Shape) -> tuple[Pass, tuple[Any, ...]]:
     """The pass, and the last pointers of its launch: the input, the table, and what loads tiles."""
     fusion, least_run = input.storage, max(_LEAST_VECTOR_TERMS, 2 * lanes_of(input.dtype))
@@ -76,7 +96,8 @@ def first_pass(b: Builder, input: Tensor, dims: Shape) -> tuple[Pass, tuple[Any,
         planned = _plan_pass(input.layout, dims, least_run, is_computed=True)
         if _computed_run(planned.tiling) >= _LEAST_COMPUTED_RUN:
             return planned, (None, planned.table, copy_block, *fusion_arguments(b, fusion, None))
-        map_elements(b, input := b.temporary(input.dtype, input.shape), fusion)
+        map_elements(b, stored := b.temporary(input.dtype, fusion.shape), fusion)
+        input = View(input.dtype, input.layout, stored.storage)
     planned = _plan_pass(input.layout, dims, least_run, is_computed=False)
     return planned, (input, planned.table, copy_block, *NO_FUSION)
 

@@ -10,7 +10,7 @@ from ...native.compiler import reassociated
 from ...native.pointers import Pointer, Words, address_of
 from ...native.tasks import Variadic, task_function
 from ..registry import KERNELS
-from .passes import ReductionTiling, first_pass, load_tile, locate, tiles_of
+from .passes import ReductionTiling, first_pass, in_memory_order, load_tile, locate, tiles_of
 from .sums import Totals, total_dtype
 
 
@@ -21,7 +21,7 @@ def prod(b: Builder, out: Tensor, input: Tensor, dims: Shape) -> None:
     input = b.cast(input, out.dtype)
     input = b.cast(input, float32 if is_float(out.dtype) and out.dtype != wide else wide)
     while True:
-        (tasks, _, tiling, parts), sources = first_pass(b, input, dims)
+        (tasks, _, tiling, parts), sources = first_pass(b, in_memory_order(input), dims)
         function = product_tiles[input.dtype]
         if parts == 1 and out.dtype == input.dtype:
             b.launch(function, tasks, (out, None, *sources), *tiling)

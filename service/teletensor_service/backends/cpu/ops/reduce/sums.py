@@ -14,7 +14,7 @@ from ...native.compiler import inlined, reassociated
 from ...native.pointers import Pointer, Words, address_of
 from ...native.tasks import Variadic, task_function
 from ..registry import KERNELS
-from .passes import ReductionTiling, first_pass, load_tile, locate, tiles_of
+from .passes import ReductionTiling, first_pass, in_memory_order, load_tile, locate, tiles_of
 
 # This many neighbours are added in vectors of their own dtype, before they join the total.
 _SUMMED_TOGETHER = 1024
@@ -44,7 +44,7 @@ def mean(b: Builder, out: Tensor, input: Tensor, dims: Shape) -> None:
 def _add_up(
     b: Builder, out: Tensor, input: Tensor, dims: Shape, *, is_mean: bool, count: int
 ) -> None:
-    (tasks, _, tiling, parts), sources = first_pass(b, input, dims)
+    (tasks, _, tiling, parts), sources = first_pass(b, in_memory_order(input), dims)
     function = sum_tiles[uint8 if input.dtype == bool_ else input.dtype]
 
     def launch(rounded: Tensor | None, totals: Tensor | None, *, divides: bool) -> None:
