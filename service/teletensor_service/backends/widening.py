@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from teletensor.spec.dtypes import HALVES, DType, float32, int64, is_float, uint64
+from teletensor.spec.dtypes import HALVES, DType, float32, float64, int64, is_float, uint64
 from teletensor.spec.layout import View
 
 from .builder import Builder
@@ -16,6 +16,13 @@ def wide_dtype(dtype: DType) -> DType:
     if is_float(dtype):
         return float32 if dtype in HALVES else dtype
     return dtype if dtype == uint64 else int64
+
+
+def comparing_dtype(dtype: DType) -> DType:
+    """The dtype for ops that only pick elements. Floats hold all but the widest integers."""
+    if dtype.itemsize == 8 or is_float(dtype):
+        return wide_dtype(dtype)
+    return float64 if dtype.itemsize == 4 else float32
 
 
 def wrapping_dtype(dtype: DType) -> DType:

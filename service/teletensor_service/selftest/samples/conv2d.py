@@ -156,9 +156,13 @@ def _draw_weight(draw: Draw) -> Arguments:
     return {**tensors, "weight_size": weight, **options}
 
 
-# The weight's shape and the groups, for an input of 6 channels.
-_SELF_TESTED = {"dense": ([20, 6, 3, 3], 1), "depthwise": ([6, 1, 3, 3], 6)}
-_INPUT, _OPTIONS = (2, 6, 9, 11), {"stride": [1, 2], "padding": [1, 1, 1, 1]}
+# The weight's shape and the groups, for an input of 16 channels.
+_SELF_TESTED = {
+    "dense": ([20, 16, 3, 3], 1),
+    "thin": ([2, 16, 3, 3], 1),
+    "depthwise": ([16, 1, 3, 3], 16),
+}
+_INPUT, _OPTIONS = (2, 16, 9, 11), {"stride": [1, 2], "padding": [1, 1, 1, 1]}
 
 
 def _conv_cases(draw: Draw) -> dict[str, Arguments]:
@@ -169,8 +173,13 @@ def _conv_cases(draw: Draw) -> dict[str, Arguments]:
     }
 
 
+def _large_cases(draw: Draw) -> dict[str, Arguments]:
+    """The CPU uses Winograd's algorithm for this."""
+    return {"wide": {"input": draw.tensor((2, 40, 30, 30)), "weight": draw.tensor((40, 40, 3, 3))}}
+
+
 def _transpose_cases(draw: Draw) -> dict[str, Arguments]:
-    shapes = {"input": _INPUT, "weight": (6, 4, 3, 3), "bias": (4,)}
+    shapes = {"input": _INPUT, "weight": (16, 4, 3, 3), "bias": (4,)}
     return {"strided": {name: draw.tensor(shape) for name, shape in shapes.items()} | _OPTIONS}
 
 
@@ -192,6 +201,7 @@ SAMPLES = {
         pytorch=_conv2d_in_pytorch,
         pytorch_dtypes=FLOATS,
         cases=_conv_cases,
+        large_cases=_large_cases,
     ),
     "conv_transpose2d": Samples(
         _conv_transpose2d,

@@ -8,19 +8,19 @@ from teletensor.spec.ops import max_pool as ops
 from ...builder import Builder
 from ...dims import ceil_div
 from ...launches import Tensor
-from ...widening import wide_dtype
+from ...widening import comparing_dtype
 from ..functions import Function, programs
 from ..structs import divisor, struct
 from .registry import KERNELS
 
-_PROGRAMS = programs("max_pool.cu", NUMBERS, wide_dtype, for_float32=())
+_PROGRAMS = programs("max_pool.cu", NUMBERS, comparing_dtype, for_float32=())
 _THREADS = 256
 
 
 @KERNELS.register(ops.max_pool2d, ops.adaptive_max_pool2d)
 def max_pool(b: Builder, out: Tensor, *others: Any) -> None:
     *indices, input, (height, width, is_adaptive) = others
-    dtype, outputs = wide_dtype(out.dtype), out.layout.numel()
+    dtype, outputs = comparing_dtype(out.dtype), out.layout.numel()
     wide = out if dtype == out.dtype else b.temporary(dtype, out.shape)
     pointers = wide, indices[0] if indices else None, b.row_major(b.cast(input, dtype))
     axes = [struct(divisor(each.out_length), each.length, each[2:]) for each in (height, width)]

@@ -1,8 +1,8 @@
-"""The algorithm for many groups of one channel each. Vectors lie along the channels."""
+"""float32's algorithm for many groups of one channel each. Vectors lie along the channels."""
 
 from typing import NamedTuple
 
-from teletensor.spec.dtypes import DType
+from teletensor.spec.dtypes import DType, float32
 from teletensor.spec.ops.conv2d import Conv2dGeometry
 from teletensor.spec.windows import Axis
 
@@ -10,7 +10,6 @@ from ....builder import Builder, reshaped
 from ....dims import ceil_div
 from ....fusion import Fusion
 from ....launches import Tensor
-from ....widening import wrapping_dtype
 from ...iterator import apply_epilogue, fusion_arguments
 from ...native.arithmetic import filled
 from ...native.compiler import inlined, native
@@ -56,7 +55,7 @@ def rows_in_band(g: Conv2dGeometry, dtype: DType) -> int:
     h, w = g.axes
     if (g.in_channels, g.out_channels) != (1, 1) or 2 * g.groups < bundle_size(dtype):
         return 0
-    is_usual = g.terms <= _MOST_TAPS and h.length * w.length > 0
+    is_usual = dtype == float32 and g.terms <= _MOST_TAPS and h.length * w.length > 0
     return band_rows(dtype, _pitch(w), h.out_length, h.stride, h.window) if is_usual else 0
 
 
@@ -83,7 +82,7 @@ def convolve(
     input, s, room = _laid_out(b, input, g, rows)
     tensors = out, input, b.row_major(weight), bias and b.row_major(bias)
     bands, pointers = count_bands(s, out.dtype), (*tensors, *fusion_arguments(b, epilogue, out))
-    function = convolve_bundles[wrapping_dtype(out.dtype)]
+    function = convolve_bundles[out.dtype]
     b.launch(function, ceil_div(bands, s.per_task), pointers, bands, *s, *room, *g.height, *g.width)
 
 

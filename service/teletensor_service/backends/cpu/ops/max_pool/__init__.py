@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from teletensor.spec.dtypes import is_float
 from teletensor.spec.ops import max_pool as ops
 from teletensor.spec.windows import Axis
 
 from ....builder import Builder
 from ....dims import ceil_div
 from ....launches import Tensor
-from ....widening import wide_dtype
+from ....widening import comparing_dtype
 from ..interleaved import band_rows, bundle_size, bundled, count_bands
 from ..registry import KERNELS
 from .tasks import MOST_ROW_TAPS, Tiles, pool_along_rows, pool_bundles, pool_each_window
@@ -21,7 +22,7 @@ _WIDE_ROW, _LEAST_ROW = 64, 3
 @KERNELS.register(ops.max_pool2d, ops.adaptive_max_pool2d)
 def max_pool(b: Builder, out: Tensor, *others: Any) -> None:
     *indices, input, (height, width, is_adaptive) = others
-    dtype, axes = wide_dtype(out.dtype), (each.without_unused_steps() for each in (height, width))
+    dtype, axes = comparing_dtype(out.dtype), [e.without_unused_steps() for e in (height, width)]
     wide = out if dtype == out.dtype else b.temporary(dtype, out.shape)
     _pool(b, wide, indices[0] if indices else None, b.cast(input, dtype), int(is_adaptive), *axes)
     if wide is not out:
@@ -38,11 +39,12 @@ def _pool(
     w: Axis,
 ) -> None:
     dtype, taps, all_rows = out.dtype, h.taps * w.taps, out.layout.numel() // w.out_length
-    suits_rows = not is_adaptive and taps <= MOST_ROW_TAPS and w.out_length >= _LEAST_ROW
+    is_regular = not is_adaptive and taps <= MOST_ROW_TAPS
+    suits_rows = is_float(dtype) and is_regular and w.out_length >= _LEAST_ROW
     prefers_rows = suits_rows and w.out_length >= _WIDE_ROW and input.layout.strides[-3] != 1
     # Adaptive windows may start one row further apart than their `stride`.
     stride, pitch = h.stride + is_adaptive, max(w.length, w.out_length)
-    rows = band_rows(dtype, pitch, h.out_length, stride, h.window)
+    rows = band_rows(dtype, pitch, h.out_length, stride, h.window) if is_float(dtype) else 0
     if rows and not prefers_rows and 2 * all_rows >= h.out_length * bundle_size(dtype):
         read_rows = (rows - 1) * stride + h.window
         input, s = bundled(b, input, h.out_length, rows, read_rows, joins_samples=True)

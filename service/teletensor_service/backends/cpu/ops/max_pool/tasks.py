@@ -1,6 +1,6 @@
 """Max pooling's tasks. Vectors lie along the channels or along the rows, or there are none.
 
-Where vectors note which element won, they hold its number in the input's own dtype, so that one
+Vectors hold floats. They note which element won by its number, as a float too, so that one
 comparison serves both choices. The numbers are small enough to be exact.
 """
 
@@ -49,8 +49,7 @@ def _if_wins(typing: Any, value: Any, best: Any, if_so: Any, if_not: Any) -> Any
     """For each lane, `if_so` where `value` is above `best` or is NaN."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
-        is_signed = getattr(value.loaded, "signed", True)
-        new, old, *choices = (Lanes(builder, each, is_signed=is_signed) for each in args)
+        new, old, *choices = (Lanes(builder, each) for each in args)
         return select((new > old) | new.differs(new), *choices).value
 
     return if_so(value, best, if_so, if_not), emit
