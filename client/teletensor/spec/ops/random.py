@@ -48,6 +48,8 @@ PRECISION = {float16: 11, bfloat16: 8, float32: 24, float64: 53}
 _DRAW_DEPTH, _PERMUTATION_DEPTH = 8, 16
 # Each of the steps of sorting compares and moves an element.
 _SORT_STEP_COST = 8
+# This is PyTorch's limit too. It bounds the time of the task that adds up a row.
+_MOST_CATEGORIES = 2**24
 
 
 def float_dtype(dtype: DType | None) -> DType:
@@ -195,8 +197,11 @@ def multinomial(
     of a row's are zero. Without `replacement` no index is drawn twice, and a row needs
     `num_samples` weights above zero.
     """
-    if input.ndim not in (1, 2) or not input.shape[-1]:
-        raise ShapeError(f"input must be [N] or [rows, N], with N above 0; got {list(input.shape)}")
+    if input.ndim not in (1, 2) or not 0 < input.shape[-1] <= _MOST_CATEGORIES:
+        raise ShapeError(
+            f"input must be [N] or [rows, N], with N from 1 to {_MOST_CATEGORIES}; "
+            f"got {list(input.shape)}"
+        )
     *lead, categories = input.shape
     if num_samples > categories and not replacement:
         raise ArgumentError(
