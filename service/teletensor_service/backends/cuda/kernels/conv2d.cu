@@ -72,7 +72,7 @@ constexpr int THREADS = 256;
 
 // A block takes a tile, DEPTH terms at a time through shared memory, while the next are on their
 // way into registers. `down` counts the tiles of rows, and `across` those of columns.
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Element) == 4 ? 2 : 1)
 tiled(Element* out, const Element* input, const Element* right, const Element* bias,
       const __grid_constant__ Product p, const __grid_constant__ Divisor down,
       const __grid_constant__ Divisor across) {
@@ -166,7 +166,7 @@ tiled(Element* out, const Element* input, const Element* right, const Element* b
 
 // For groups with too few output channels to share their loads, such as depthwise ones. A thread
 // computes one element of one slice, straight from the cache.
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
 direct(Element* out, const Element* input, const Element* right, const Element* bias,
        const __grid_constant__ Product p, const __grid_constant__ Divisor outputs,
        const __grid_constant__ Divisor columns) {

@@ -1,4 +1,4 @@
-"""The algorithm for groups with few output channels, as in filtering an image.
+"""float32's algorithm for groups with few output channels, as in filtering an image.
 
 Vectors lie along the image. A *band* of output rows has the input that it reads packed into scratch
 memory, with real zeros for padding. With a stride, each channel is dealt out into a *plane* for
@@ -8,7 +8,7 @@ neighbouring outputs, and the whole band is one long line for conv1d's register 
 
 from typing import NamedTuple
 
-from teletensor.spec.dtypes import DType, is_float
+from teletensor.spec.dtypes import DType, float32
 from teletensor.spec.ops.conv2d import Conv2dGeometry
 from teletensor.spec.windows import Axis
 
@@ -51,14 +51,14 @@ class Band(NamedTuple):
 
 
 def band_of(g: Conv2dGeometry, dtype: DType) -> Band | None:
-    """None for integers, or if even one output row reads too much."""
+    """None for any dtype but float32, or if even one output row reads too much."""
     h, w = g.axes
     down, across = (min(each.stride, each.window) for each in g.axes)
     halo, pitch = (h.window - 1) // h.stride, w.out_length + (w.window - 1) // w.stride
     planes = g.in_channels * down * across
     row_bytes = planes * pitch * dtype.itemsize
     most = _MOST_BAND_BYTES // row_bytes - halo
-    if most < 1 or g.terms > _MOST_TERMS or not is_float(dtype):
+    if most < 1 or g.terms > _MOST_TERMS or dtype != float32:
         return None
     count = ceil_div(h.out_length, min(max(_BAND_BYTES // row_bytes, _LEAST_BAND_ROWS), most))
     rows, lanes = ceil_div(h.out_length, count), lanes_of(dtype)

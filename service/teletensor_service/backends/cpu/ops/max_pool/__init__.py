@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from teletensor.spec.dtypes import is_float
+from teletensor.spec.dtypes import float32
 from teletensor.spec.ops import max_pool as ops
 from teletensor.spec.windows import Axis
 
@@ -39,12 +39,13 @@ def _pool(
     w: Axis,
 ) -> None:
     dtype, taps, all_rows = out.dtype, h.taps * w.taps, out.layout.numel() // w.out_length
+    # Each further dtype with vectors would take seconds to compile.
     is_regular = not is_adaptive and taps <= MOST_ROW_TAPS
-    suits_rows = is_float(dtype) and is_regular and w.out_length >= _LEAST_ROW
+    suits_rows = dtype == float32 and is_regular and w.out_length >= _LEAST_ROW
     prefers_rows = suits_rows and w.out_length >= _WIDE_ROW and input.layout.strides[-3] != 1
     # Adaptive windows may start one row further apart than their `stride`.
     stride, pitch = h.stride + is_adaptive, max(w.length, w.out_length)
-    rows = band_rows(dtype, pitch, h.out_length, stride, h.window) if is_float(dtype) else 0
+    rows = band_rows(dtype, pitch, h.out_length, stride, h.window) if dtype == float32 else 0
     if rows and not prefers_rows and 2 * all_rows >= h.out_length * bundle_size(dtype):
         read_rows = (rows - 1) * stride + h.window
         input, s = bundled(b, input, h.out_length, rows, read_rows, joins_samples=True)

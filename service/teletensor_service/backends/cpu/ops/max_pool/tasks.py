@@ -1,6 +1,6 @@
 """Max pooling's tasks. Vectors lie along the channels or along the rows, or there are none.
 
-Vectors hold floats. They note which element won by its number, as a float too, so that one
+Vectors hold float32. They note which element won by its number, as a float too, so that one
 comparison serves both choices. The numbers are small enough to be exact.
 """
 
