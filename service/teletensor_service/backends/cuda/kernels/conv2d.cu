@@ -85,9 +85,10 @@ tiled(Element* out, const Element* input, const Element* right, const Element* b
   __shared__ Quad rights[2][DEPTH][COLUMNS / 4 + 1];
 
   const uint32 thread = threadIdx.x, lane = thread % WARP, warp = thread / WARP;
-  uint64 slice = blockIdx.x;
-  const uint64 first_column = split_off(slice, across) * COLUMNS;
-  const uint64 first_row = split_off(slice, down) * ROWS, group = split_off(slice, p.groups);
+  uint32 slice = blockIdx.x;
+  const uint64 first_column = uint64(split_off(slice, across)) * COLUMNS;
+  const uint64 first_row = uint64(split_off(slice, down)) * ROWS;
+  const uint32 group = split_off(slice, p.groups);
   const uint64 begin = slice * p.slice_terms, end = min(begin + p.slice_terms, p.terms);
   const auto channel_of = [&](uint32 column) {
     return group * p.columns + min(first_column + column, p.columns - 1);
