@@ -31,7 +31,7 @@ def _averaged(
     x = input.to_dtype(float64)
     ones = filled(x, x.shape[-len(axes) :], 1)
     counts = _passes(ones, axes, False, 1) / _passes(ones, axes, count_include_pad, divisor)
-    whole_counts = (counts + (counts > 0) - 0.5).to_dtype(int64)
+    whole_counts = counts.round().to_dtype(int64)
     return _passes(x, axes, False, 1).to_dtype(int64).div(whole_counts, rounding_mode="trunc")
 
 

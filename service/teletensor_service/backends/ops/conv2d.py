@@ -2,7 +2,7 @@
 
 Along an axis, tap t of element i lands at `i * stride + t * dilation - left`. Taps that lie a
 period apart land on the same positions, and form a plain convolution of their own: a *phase*.
-Phases with equally many taps share one call, in which each has its own output channels. An axis
+Phases with equally many taps can share one call, in which each has its own output channels. An axis
 has at most two such sets, so there are at most four calls.
 """
 
@@ -22,11 +22,15 @@ from ..launches import Tensor
 from ..widening import in_wide_dtype
 from .registry import KERNELS
 
+# So many output channels in a group fill a register block without those of another phase.
+_MANY_CHANNELS = 16
+
 
 class _Phases(NamedTuple):
     """Phases along one axis that have equally many taps."""
 
-    count: int
+    # How many there are.
+    size: int
     # The plain convolution that computes each of them.
     plain: Axis
     # The first phase's last tap, which the plain convolution has first, and the step between taps.
@@ -37,10 +41,13 @@ class _Phases(NamedTuple):
     end: int
 
 
-def _phases_along(axis: Axis) -> list[_Phases]:
+def _phases_along(axis: Axis, channels: int) -> list[_Phases]:
     stride, dilation, found = axis.stride, axis.dilation, []
     period = stride // math.gcd(stride, dilation)
-    for phases in (range(axis.taps % period), range(axis.taps % period, min(period, axis.taps))):
+    count, longer = min(period, axis.taps), axis.taps % period
+    # Two phases that share a call need the union of their ranges, which is larger than either.
+    first_set = 1 if count == 2 and channels >= _MANY_CHANNELS else longer
+    for phases in (range(first_set), range(first_set, count)):
         if not phases:
             continue
         taps, hop = ceil_div(axis.taps - phases[0], period), period * dilation // stride
@@ -59,7 +66,8 @@ def _phases_along(axis: Axis) -> list[_Phases]:
 def conv_transpose2d(
     b: Builder, out: Tensor, input: Tensor, weight: Tensor, bias: Tensor | None, g: Conv2dGeometry
 ) -> None:
-    channels, phases = g.groups * g.in_channels, [_phases_along(each) for each in g.axes]
+    channels = g.groups * g.in_channels
+    phases = [_phases_along(each, g.in_channels) for each in g.axes]
     if g.height.stride == g.width.stride == 1:
         _convolve(b, out, input, weight, bias, g, phases[0][0], phases[1][0])
         return
@@ -74,7 +82,7 @@ def conv_transpose2d(
         b.copy(uncut, start or zero(out.dtype))
     planes = g.batch * channels, height * width
     for rows, columns in itertools.product(*phases):
-        dims = [planes, (rows.count, g.height.dilation * width), (columns.count, g.width.dilation)]
+        dims = [planes, (rows.size, g.height.dilation * width), (columns.size, g.width.dilation)]
         dims += [(rows.plain.out_length, g.height.stride * width)]
         dims += [(columns.plain.out_length, g.width.stride)]
         target = strided(uncut, dims, (top + rows.start) * width + left + columns.start)
@@ -98,13 +106,13 @@ def _convolve(
     columns: _Phases,
 ) -> None:
     """The weight's channels change sides, and its taps reverse."""
-    (short, long, down, across), count = weight.layout.strides, rows.count * columns.count
+    (short, long, down, across), count = weight.layout.strides, rows.size * columns.size
     plain = Conv2dGeometry(
         g.batch, g.groups, g.out_channels, g.in_channels * count, rows.plain, columns.plain
     )
     channels, taps = g.groups * plain.out_channels, (rows.plain.taps, columns.plain.taps)
     dims = [(g.groups, g.out_channels * short), (g.in_channels, long)]
-    dims += (rows.count, down), (columns.count, across), (g.out_channels, short)
+    dims += (rows.size, down), (columns.size, across), (g.out_channels, short)
     dims += (taps[0], -rows.period * down), (taps[1], -columns.period * across)
     flipped = strided(weight, dims, rows.last_tap * down + columns.last_tap * across)
     flipped = _view_or_copy(b, flipped, channels, g.out_channels, *taps)

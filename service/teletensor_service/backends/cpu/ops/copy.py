@@ -33,6 +33,8 @@ RUN, ACROSS, DOWN = 0, COLUMNS, 2 * COLUMNS
 _TILE_BYTES = 64 * 1024
 # A shorter run is copied element by element, as any other dimension.
 _LEAST_RUN = 4
+# Finding a tile with fewer elements takes longer than copying it.
+_LEAST_TILE = 32
 
 
 class Walk(NamedTuple):
@@ -69,7 +71,8 @@ def _tiling(shape: Shape, target: Shape, source: Shape, itemsize: int) -> tuple[
     run = dims.pop(0) if dims[0][1:] == (1, 1) and dims[0][0] >= _LEAST_RUN else unit
     across = dims.pop(0) if dims else unit
     # A broadcast dimension reads nothing new, so it gains nothing from lying in the tile.
-    down = min(dims, key=lambda dim: abs(dim[2]) or math.inf, default=unit)
+    compact = sorted(dims, key=lambda dim: abs(dim[2]) or math.inf) or [unit]
+    down = next((dim for dim in compact if run[0] * across[0] * dim[0] >= _LEAST_TILE), compact[0])
     if dims:
         dims.remove(down)
     room = _TILE_BYTES // itemsize

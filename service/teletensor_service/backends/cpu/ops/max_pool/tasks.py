@@ -144,9 +144,9 @@ def pool_along_rows(
             at = row * w.out_length + column
             copy_run(out + at, bests, count)
             for i in range(count if address_of(indices) else 0):
-                tap = np.int32(bests[_RUN + i])
-                index = top * w.length + left + i * w.stride + offsets[tap]
-                if tap == 0:
+                winner = int(bests[_RUN + i])
+                index = top * w.length + left + i * w.stride + offsets[winner]
+                if winner == 0:
                     # No element was above the padding, so the first of them wins.
                     index = _read_by(window, h, 0)[0] * w.length + _read_by(column + i, w, 0)[0]
                 indices[at + i] = index

@@ -28,8 +28,8 @@ def resample(b: Builder, out: Tensor, input: Tensor, r: ops.Resampling) -> None:
         task_targets = min(targets, _MOST_LINE_TARGETS, ceil_div(_LINE_TASK_PRODUCTS, depth))
         task_outer = ceil_div(_LINE_TASK_PRODUCTS, depth * task_targets)
         tasks = ceil_div(outer, task_outer) * ceil_div(targets, task_targets)
-        values = outer, task_outer, task_targets, *windows
-        b.launch(resample_lines[out.dtype], tasks, pointers, *values)
+        sizes = outer, task_outer, task_targets
+        b.launch(resample_lines[out.dtype], tasks, pointers, *sizes, *windows)
         return
     task_inner = min(inner, _MOST_TASK_INNER, max(_TASK_PRODUCTS // depth, _LEAST_TASK_INNER))
     task_targets = min(targets, MOST_ENTRIES, ceil_div(_TASK_PRODUCTS, depth * task_inner))
