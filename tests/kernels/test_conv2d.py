@@ -1,12 +1,15 @@
 """Sizes that take several tiles, bands or slices; values that Winograd must not mix; messages."""
 
+import math
+
 import numpy as np
 import pytest
 
 import teletensor as tt
 from support import reference
-from support.generate import row_major
+from support.generate import logical, row_major, view
 from support.reference import assert_close
+from teletensor_service.backends.cpu.ops.conv2d import winograd
 
 # The input, the weight and the stride, with a padding of half the weight.
 LAYERS = {
@@ -68,6 +71,23 @@ def test_a_nan_or_an_infinity_reaches_only_the_outputs_that_read_it(run, name):
     is_finite = np.isfinite(exact)
     np.testing.assert_array_equal(got[~is_finite], exact[~is_finite])
     assert_close(got[is_finite], exact[is_finite])
+
+
+@pytest.mark.only_on("cpu")
+@pytest.mark.parametrize("op", ["conv2d", "conv_transpose2d"])
+def test_winograd_agrees_on_any_view_and_padding(run, monkeypatch, replan, op):
+    replan()
+    monkeypatch.setattr(winograd, "_START_COST", -math.inf)
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        batch, c_in, c_out, height, width = rng.integers([1, 1, 16, 5, 5], [4, 40, 80, 20, 50])
+        sides = (c_out, c_in) if op == "conv2d" else (c_in, c_out)
+        shapes = {"input": (batch, c_in, height, width), "weight": (*sides, 3, 3), "bias": (c_out,)}
+        tensors = {name: view(rng, tt.float32, [*map(int, each)]) for name, each in shapes.items()}
+        wide = {name: each.astype(float) for name, each in logical(tensors).items()}
+        padding = rng.integers(4, size=4).tolist()
+        exact = reference.call(op, padding=padding, **wide)
+        assert_close(run(op, padding=padding, **tensors), exact)
 
 
 @pytest.mark.only_on("cpu")

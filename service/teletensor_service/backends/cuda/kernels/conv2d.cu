@@ -69,10 +69,12 @@ __device__ inline Element initial_sum(const Element* bias, uint64 channel, uint6
 }
 
 constexpr int THREADS = 256;
+// So many must fit a multiprocessor together, which bounds the registers of each thread.
+constexpr int TILED_BLOCKS = sizeof(Element) == 4 ? 2 : 1;
 
 // A block takes a tile, DEPTH terms at a time through shared memory, while the next are on their
 // way into registers. `down` counts the tiles of rows, and `across` those of columns.
-extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Element) == 4 ? 2 : 1)
+extern "C" __global__ void __launch_bounds__(THREADS, TILED_BLOCKS)
 tiled(Element* out, const Element* input, const Element* right, const Element* bias,
       const __grid_constant__ Product p, const __grid_constant__ Divisor down,
       const __grid_constant__ Divisor across) {
