@@ -120,7 +120,7 @@ OVERLAPPING = np.lib.stride_tricks.as_strided(np.zeros(200), (2, 2), (800, 0))
             "too_large",
             "--max-",
         ),
-        (lambda ops: ops.conv2d([1]), tt.NotFoundError, "unknown_op", "'conv1d'?"),
+        (lambda ops: ops.conv1([1]), tt.NotFoundError, "unknown_op", "'conv1d'?"),
     ],
 )
 def test_errors_have_one_class_whoever_notices(client, call, kind, code, cause):
@@ -167,5 +167,5 @@ def test_the_error_table(status, codes, kind, builtin):
 
 def test_ops_describe_themselves(client):
     assert "conv1d" in dir(client.ops)
-    assert not hasattr(client.ops, "conv2d")
+    assert not hasattr(client.ops, "conv9d")
     assert str(inspect.signature(client.ops.clamp)) == "(input, min=None, max=None, *, device=None)"

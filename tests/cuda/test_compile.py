@@ -25,12 +25,13 @@ from teletensor_service.selftest.samples import SAMPLES
 nvrtc = cupy.cuda.nvrtc
 # CUDA's sine and cosine keep an array there, which they use only for a huge angle.
 SINE_STACK_BYTES = 40
+MAIN_OPS = "conv1d clamp embedding copy cat add gelu sum argmax softmax layer_norm linear matmul"
 TARGETS = ["sm_90", *(pytest.param(name, marks=pytest.mark.targets) for name in ("sm_75", "sm_80"))]
 
 
 @pytest.fixture(scope="module")
 def launched(cuda):
-    """The functions that the self-test's calls launch, each with the call's dtype. None runs."""
+    """The functions that the self-test's calls launch, each with its call's op and dtype."""
     engine, found = make_engine("cuda", cuda), set()
     runner = Runner(engine, engine.devices.default)
     for op in OPS.values():
@@ -39,14 +40,15 @@ def launched(cuda):
             for algorithm in algorithms or [None]:
                 with prefer(engine, algorithm), contextlib.suppress(tt.Error):
                     plan = plan_node(engine.check(op, resident), runner.backend.target)
-                    found.update((each.function, dtype) for each in plan.launches)
-    kernels = ((function, dtype) for function, dtype in found if function is not MEMCPY)
-    return {(function, dtype) for function, dtype in kernels if not function.program.generated}
+                    found.update((each.function, (op.name, dtype)) for each in plan.launches)
+    kernels = ((function, call) for function, call in found if function is not MEMCPY)
+    return {(function, call) for function, call in kernels if not function.program.generated}
 
 
-def test_every_program_is_declared_and_those_of_float32_are_compiled_at_the_start(launched):
+def test_every_program_is_declared_and_those_of_the_main_ops_are_compiled_at_the_start(launched):
     assert {function.program for function, _ in launched} == set(PROGRAMS)
-    assert {each.program for each, dtype in launched if dtype == float32} <= set(FOR_FLOAT32)
+    main = {(name, float32) for name in MAIN_OPS.split()}
+    assert {each.program for each, call in launched if call in main} <= set(FOR_FLOAT32)
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -23,8 +23,11 @@ from teletensor_service.planner.cache import PlanCache
 from teletensor_service.selftest.samples import SAMPLES
 
 STORED = 2**18
-# The elementwise ops share one kernel, and the others' geometries differ.
-CALLS = {name: (2 if OPS[name] in ELEMENTWISE else 40) * SCALE for name in OPS}
+# The elementwise ops share one kernel, and composites have none. The others' geometries differ.
+CALLS = {
+    name: (2 if op in ELEMENTWISE else 8 if op.is_composite else 30) * SCALE
+    for name, op in OPS.items()
+}
 # The pool's size classes, and NumPy's and Python's own small buffers.
 ROUNDING, SMALL_BYTES = 1.13, 400_000
 

@@ -16,6 +16,8 @@ pytestmark = pytest.mark.peers
 SAMPLES_EACH = 8
 # For these only the shapes and dtypes can agree.
 RANDOM = re.compile("empty|rand|dropout|bernoulli|multinomial|^normal|uniform|exponential")
+# PyTorch does not say which of equal elements these choose, and integer samples have many.
+UNORDERED_TIES = {"topk", "kthvalue", "median", "nanmedian"}
 # Their samples come in another order than the function takes them.
 REORDERED = {"where": (1, 0, 2), "nn.functional.embedding": (1, 0)}
 
@@ -50,6 +52,8 @@ class Comparison:
             self.outcomes["refused"] += 1
             return
         self.outcomes["answered"] += 1
+        if op.name in UNORDERED_TIES and not sample.input.is_floating_point():
+            got, expected = got[:1], expected[:1]
         for a, b in zip(got, expected, strict=True):
             is_close = a.shape == b.shape and a.dtype == b.dtype
             if is_close and not RANDOM.search(op.name) and not sample.kwargs.get("dropout_p"):

@@ -15,6 +15,7 @@ from .._functions import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
     celu,
+    channel_shuffle,
     conv1d,
     conv2d,
     conv_transpose1d,
@@ -56,6 +57,8 @@ from .._functions import (
     one_hot,
     pad,
     pairwise_distance,
+    pixel_shuffle,
+    pixel_unshuffle,
     prelu,
     relu,
     relu6,
@@ -74,6 +77,7 @@ from .._functions import (
     tanhshrink,
     threshold,
 )
+from .._functions import im2col as unfold
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -90,6 +94,7 @@ __all__ = [
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "celu",
+    "channel_shuffle",
     "conv1d",
     "conv2d",
     "conv_transpose1d",
@@ -131,6 +136,8 @@ __all__ = [
     "one_hot",
     "pad",
     "pairwise_distance",
+    "pixel_shuffle",
+    "pixel_unshuffle",
     "prelu",
     "relu",
     "relu6",
@@ -148,4 +155,5 @@ __all__ = [
     "tanh",
     "tanhshrink",
     "threshold",
+    "unfold",
 ]
