@@ -48,6 +48,12 @@ def test_a_norm_of_zero_has_a_gradient_of_zero(client, p):
     assert gradient(client, lambda x: x.norm(p, 1), [[0.0, 0.0], [0.0, -1.0]]) == [[0, 0], [0, -1]]
 
 
+def test_the_norm_of_order_zero_counts(client):
+    assert client.ops.norm(ROWS, 0, 1).tolist() == [3, 2]
+    with pytest.raises(tt.ArgumentError, match="no nuclear norm"):
+        client.ops.norm(ROWS, "nuc")
+
+
 def test_a_deviation_of_zero_has_a_gradient_of_zero(client):
     assert gradient(client, lambda x: x.std(), [2.0, 2.0]) == [0, 0]
 

@@ -15,9 +15,14 @@ from .reduce import reduced_dims, term_count, with_reduced_dims
 
 _EXAMPLE = {"input": [[1.0, 5.0, 3.0], [4.0, 2.0, 6.0]], "dim": -1}
 
-Order = Annotated[
-    Number | str, Kind("order", lambda p: p if p == "fro" else parse_number(p), NUMBER.schema)
-]
+
+def _parse_order(value: object) -> Number | str:
+    if value == "nuc":
+        raise ArgumentError("there is no nuclear norm; give a number or 'fro'")
+    return "fro" if value == "fro" else parse_number(value)
+
+
+Order = Annotated[Number | str, Kind("order", _parse_order, NUMBER.schema)]
 
 
 def _moments(

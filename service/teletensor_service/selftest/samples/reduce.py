@@ -43,7 +43,7 @@ def _prod(input: Array, dim: Dims = None, keepdim: bool = False) -> Any:
 def factors(rng: Generator, dtype: DType, count: int) -> Array:
     """Floats whose products are exact and stay in range, or odd integers, which never wrap to 0."""
     if not is_float(dtype):
-        return finite(rng, dtype, count) | np.array(dtype.kind != "b", dtype)
+        return np.asarray(finite(rng, dtype, count) | np.array(dtype.kind != "b", dtype))
     numbers = rng.choice([-1.0, 1.0], count)
     if count:
         numbers[rng.integers(count, size=6)] = rng.choice([0.5, 2, -3, 1.5], 6)

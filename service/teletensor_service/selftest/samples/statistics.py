@@ -34,7 +34,7 @@ def _std_mean(**arguments: Any) -> Any:
 def _norm(input: Array, p: float = 2, dim: Dims = None, keepdim: bool = False) -> Any:
     sizes, over = np.abs(input), {"axis": axes(input, dim), "keepdims": keepdim}
     if not math.isinf(p):
-        return np.sum(sizes**p, **over) ** (1 / p) if p else np.sum(1.0 * (sizes != 0), **over)
+        return np.sum(sizes**p, **over) ** (1 / p)
     try:
         return (np.max if p > 0 else np.min)(sizes, **over)
     except ValueError:
@@ -64,7 +64,7 @@ def _draw_variance(draw: Draw) -> Arguments:
 
 
 def _draw_norm(draw: Draw) -> Arguments:
-    return _draw(draw) | {"p": draw.pick(2, 2, 1, 0, 3, 1.5, -1, math.inf, -math.inf)}
+    return _draw(draw) | {"p": draw.pick(2, 2, 1, 3, 1.5, -1, math.inf, -math.inf)}
 
 
 def _draw_dist(draw: Draw) -> Arguments:
