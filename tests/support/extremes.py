@@ -76,7 +76,7 @@ class Extremes:
         shape = first["shape"] if isinstance(first, dict) else self.shape()
         for each in parameters.values():
             if each.name not in made and (each.required or self.chance(0.5)):
-                made[each.name] = self._any(each.kind, shape, is_first=not made)
+                made[each.name] = self._arbitrary(each.kind, shape, is_first=not made)
         return {key: value for key, value in made.items() if key in parameters}
 
     def _from_samples(self, name: str) -> Json:
@@ -129,7 +129,7 @@ class Extremes:
         source = {"id": dtype} if is_stored else {"dtype": dtype, "data": [0] * room}
         return {**source, "shape": list(shape), "strides": strides, "offset": offset}
 
-    def _any(self, kind: Any, shape: Sizes, *, is_first: bool) -> Any:
+    def _arbitrary(self, kind: Any, shape: Sizes, *, is_first: bool) -> Any:
         rng = self.rng
         if kind.takes_tensor and (is_first or not kind.parse or self.chance(0.7)):
             other = rng.choice(self.dtypes) if self.chance(0.2) else None

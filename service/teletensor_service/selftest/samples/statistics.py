@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -31,8 +32,9 @@ def _std_mean(**arguments: Any) -> Any:
     return np.sqrt(variance), mean
 
 
-def _norm(input: Array, p: float = 2, dim: Dims = None, keepdim: bool = False) -> Any:
+def _norm(input: Array, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Any:
     sizes, over = np.abs(input), {"axis": axes(input, dim), "keepdims": keepdim}
+    p = float(p)
     if not math.isinf(p):
         return np.sum(sizes**p, **over) ** (1 / p)
     try:
@@ -64,7 +66,7 @@ def _draw_variance(draw: Draw) -> Arguments:
 
 
 def _draw_norm(draw: Draw) -> Arguments:
-    return _draw(draw) | {"p": draw.pick(2, 2, 1, 3, 1.5, -1, math.inf, -math.inf)}
+    return _draw(draw) | {"p": draw.pick(2, 2, 1, 3, 1.5, -1, "inf", "-inf")}
 
 
 def _draw_dist(draw: Draw) -> Arguments:
@@ -100,7 +102,10 @@ SAMPLES = {
     "std": _entry(lambda **arguments: _std_mean(**arguments)[0], _draw_variance),
     "var_mean": _entry(_moments, _draw_variance, by_element),
     "std_mean": _entry(_std_mean, _draw_variance, by_element),
-    "norm": _entry(_norm, _draw_norm),
+    "norm": replace(
+        _entry(_norm, _draw_norm),
+        pytorch=lambda torch, input, p, **options: torch.norm(input, float(p), **options),
+    ),
     "dist": _entry(lambda input, other, p: _norm(input - other, p), _draw_dist, by_element),
     "logsumexp": _entry(_logsumexp, _draw_logsumexp, by_element, ALL),
     "nansum": _entry(_nansum, partial(_draw, values=special), by_terms, ALL),

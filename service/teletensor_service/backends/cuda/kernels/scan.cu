@@ -86,7 +86,7 @@ __device__ inline T identity(int64 operation) {
 
 // `carries` is [outer, slices, inner]. If `out` is null, each slice's total is written to it.
 // Otherwise it holds their scan, or is null if there is one slice. `out` may be `input`.
-extern "C" __global__ void __launch_bounds__(SCAN_THREADS)
+extern "C" __global__ void __launch_bounds__(SCAN_THREADS, 2)
 scan(void* out, Element* carries, const void* input, const __grid_constant__ Scan plan,
      int64 operation) {
   using Total = Wrapping<Element>;
@@ -102,7 +102,7 @@ scan(void* out, Element* carries, const void* input, const __grid_constant__ Sca
 }
 
 // As `scan`, with indices beside `out` and `carries`. `origins`, if not null, has the input's.
-extern "C" __global__ void __launch_bounds__(SCAN_THREADS)
+extern "C" __global__ void __launch_bounds__(SCAN_THREADS, 2)
 scan_extremes(void* out, int64* indices, Element* carries, int64* carried_indices,
               const void* input, const int64* origins, const __grid_constant__ Scan plan,
               int64 flip) {
