@@ -75,3 +75,19 @@ def test_quantiles_of_several_shares_come_first(client):
     x, q = client.tensor([[1.0, 2.0, 5.0], [0.0, np.nan, 4.0]]), client.tensor([0.25, 1.0])
     np.testing.assert_array_equal(x.quantile(q, 1), [[1.5, np.nan], [5, np.nan]])
     assert x.nanquantile(q, 1, keepdim=True).tolist() == [[[1.5], [1]], [[5], [4]]]
+
+
+def test_nanmedian_tells_nan_from_minus_infinity(client):
+    nan, low = np.nan, -np.inf
+    rows = [[nan, 3, nan, 1, 2], [low, nan, nan, nan, nan], [nan] * 5, [4, nan, 1, nan, nan]]
+    values, indices = client.ops.nanmedian(rows, 1)
+    np.testing.assert_array_equal(values, [2, low, nan, 1])
+    assert indices.tolist() == [4, 0, 0, 2]
+
+
+def test_selections_are_differentiated_inside_a_compiled_function(client):
+    @tt.compile
+    def loss(x):
+        return x.topk(2).values.sum() + x.cummax(1).values.sum() + x.median(0).values.sum()
+
+    assert gradient(client, loss, ROWS) == [[2, 2, 2], [4, 2, 1]]

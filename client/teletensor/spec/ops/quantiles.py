@@ -48,8 +48,17 @@ def _middle_or_nan(input: Value, dim: int) -> Value:
 
 
 def _middle_number(input: Value, dim: int) -> Value:
-    rank = ((input == input).sum(dim, True) - 1).clamp(min=0) // 2
-    return input.argsort(dim).gather(dim, rank)
+    """Enough NaNs become minus infinity for the numbers' middle to be that of the whole row."""
+    if not is_float(input.dtype):
+        return _middle_or_nan(input, dim)
+    is_nan, last = input != input, (input.shape or (1,))[dim] - 1
+    lowered = last // 2 - (last - is_nan.sum(dim, True)) // 2
+    balanced = (is_nan & (is_nan.cumsum(dim) <= lowered)).where_cond(-math.inf, input)
+    middle = balanced.kthvalue(last // 2 + 1, dim, True).indices
+    # A lowered NaN is picked only if it ties with a true minus infinity, or if all are NaN.
+    return is_nan.gather(dim, middle).where_cond(
+        (input == -math.inf).max(dim, True).indices, middle
+    )
 
 
 @_declare_median
