@@ -11,7 +11,7 @@ from .operands import Operands
 Arguments = Callable[[Operands, int], tuple[Any, ...]]
 CASES: dict[str, dict[str, Arguments]] = {}
 # These ops are steps of others, and PyTorch has no function like them.
-WITHOUT_A_PEER = {"pool_dim", "resize_dim"}
+WITHOUT_A_PEER = {"conv1d_weight", "conv2d_weight", "pool_dim", "resize_dim"}
 
 
 def add(names: str, **calls: Arguments) -> None:
@@ -69,7 +69,8 @@ def _integers(m: Operands) -> Callable[..., Any]:
 # Elementwise
 
 unary("clamp clamp_ hardtanh hardtanh_ threshold", 0.2, 0.7)
-unary("copy round logit dropout alpha_dropout bernoulli")
+unary("copy round logit bernoulli")
+unary("dropout alpha_dropout", 0.5, True)
 unary("pow", 2.5)
 unary("to_dtype", "float16")
 add("pow", cube=lambda m, n: (m.normal(n), 3))
@@ -163,7 +164,7 @@ add("roll", short_rows=lambda m, n: (short(m.normal, n), 1, 1))
 add("repeat tile", short_rows=lambda m, n: (m.normal(n // 8, 2), (1, 4)))
 add("diag diagflat", vector=lambda m, n: (m.normal(int(n**0.5)),))
 add("diag_embed", short_rows=lambda m, n: (m.normal(n // 16, 4),))
-add("pixel_shuffle pixel_unshuffle", small_images=lambda m, n: (images(m, n), 2))
+add("pixel_shuffle pixel_unshuffle channel_shuffle", small_images=lambda m, n: (images(m, n), 2))
 add("im2col", small_images=lambda m, n: (images(m, n // 9), 3))
 add("full", vector=lambda m, n: ((n,), 0.5))
 add("rand randn randperm arange hann_window hamming_window", vector=lambda m, n: (n,))
