@@ -65,15 +65,18 @@ def _check(ours: Any, theirs: Any, what: str) -> None:
 
 def _race(client: tt.Client, sources: list[Operands], name: str, label: str) -> tuple[Any, ...]:
     """The number of elements, and each side's median seconds for a call."""
+    seconds = _race_at(client, sources, name, label, ELEMENTS)
+    if seconds[1] >= LEAST_SECONDS:
+        return ELEMENTS, *seconds
+    return MANY_ELEMENTS, *_race_at(client, sources, name, label, MANY_ELEMENTS)
+
+
+def _race_at(
+    client: tt.Client, sources: list[Operands], name: str, label: str, n: int
+) -> list[float]:
     case, ours = CASES[name][label], _find(name, tt.nn.functional, tt, client)
     theirs = _TORCH.get(name) or _find(name, torch.nn.functional, torch, torch.Tensor)
-    for n in (ELEMENTS, MANY_ELEMENTS):
-        their_call = _bound(theirs, case, sources[1], n)
-        if min(_seconds(their_call, 1, int) for _ in range(4)) >= LEAST_SECONDS:
-            break
-    our_call, their_call = (
-        _bound(f, case, s, n) for f, s in zip((ours, theirs), sources, strict=True)
-    )
+    our_call, their_call = _bound(ours, case, sources[0], n), _bound(theirs, case, sources[1], n)
     if not RANDOM.search(name):
         _check(our_call(), their_call(), f"{name}, {label}")
     sides: list[Any] = [(our_call, client.sync, []), (their_call, int, [])]
@@ -82,7 +85,7 @@ def _race(client: tt.Client, sources: list[Operands], name: str, label: str) -> 
             time.sleep(PAUSE_SECONDS)
             count = int(TURN_SECONDS / _seconds(call, 1, wait))
             times.append(_seconds(call, min(max(count, 2), 50), wait))
-    return n, *(statistics.median(times) for *_, times in sides)
+    return [statistics.median(times) for *_, times in sides]
 
 
 def main(names: list[str]) -> None:

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from teletensor.spec.ops import ELEMENTWISE, OPS
+from teletensor.spec.ops import ELEMENTWISE
 
 from .operands import Operands
 
 # It gives the positional arguments. A dict at their end holds the keywords.
 Arguments = Callable[[Operands, int], tuple[Any, ...]]
 CASES: dict[str, dict[str, Arguments]] = {}
-# These ops are steps of others, and PyTorch has no function like them.
-WITHOUT_A_PEER = {"conv1d_weight", "conv2d_weight", "pool_dim", "resize_dim"}
+# PyTorch has no function like the first four, and its `positive` is a view.
+WITHOUT_A_PEER = {"conv1d_weight", "conv2d_weight", "pool_dim", "resize_dim", "positive"}
 
 
 def add(names: str, **calls: Arguments) -> None:
@@ -251,7 +251,5 @@ add(
     ),
 )
 
-for _op in (each for each in ELEMENTWISE if each.name not in CASES):
+for _op in (each for each in ELEMENTWISE if each.name not in {*CASES, *WITHOUT_A_PEER}):
     (unary if len(_op.tensor_names) == 1 else binary)(_op.name)
-for _name in CASES.keys() - OPS.keys():
-    del CASES[_name]

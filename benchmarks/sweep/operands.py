@@ -1,6 +1,5 @@
 """Random operands, which are the same for both libraries."""
 
-import collections
 import math
 from collections.abc import Callable
 from typing import Any
@@ -19,10 +18,11 @@ class Operands:
     def __init__(self, tensor: Callable[[np.ndarray], Any]) -> None:
         self.tensor = tensor
         self._normal, self._uniform = tensor(_NORMAL), tensor(_UNIFORM.astype(np.float32))
-        self._taken = collections.Counter[int]()
+        self._taken = 0
 
     def reset(self) -> None:
-        self._taken.clear()
+        """The next operands start from the same place again."""
+        self._taken = 0
 
     def normal(self, *shape: int) -> Any:
         return self._part(self._normal, shape)
@@ -42,5 +42,5 @@ class Operands:
 
     def _part(self, pool: Any, shape: tuple[int, ...]) -> Any:
         """A copy, so that no two operands share memory, and any may be written."""
-        self._taken[id(pool)] += 1
-        return pool[self._taken[id(pool)] :][: math.prod(shape)].view(shape).clone()
+        self._taken += 1
+        return pool[self._taken :][: math.prod(shape)].view(shape).clone()

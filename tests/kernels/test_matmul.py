@@ -29,3 +29,11 @@ def test_a_million_terms_keep_their_accuracy(run, scaled):
     for rows in (1, 5):
         a, b = rng.random((rows, terms), np.float32), rng.random((terms, 2), np.float32)
         assert_close(run("matmul", input=row_major(a), other=row_major(b)), widened(a) @ b)
+
+
+@pytest.mark.parametrize("terms", [2**13, 2**13 + 5])
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_a_small_result_of_long_sums(run, terms, dtype):
+    left, right = np.random.default_rng(0).integers(-3, 4, (2, terms, 5)).astype(dtype)
+    got = run("matmul", input=row_major(left.T.copy()), other=row_major(right))
+    assert np.array_equal(got, left.T @ right)

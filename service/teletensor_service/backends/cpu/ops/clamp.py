@@ -22,6 +22,7 @@ from .registry import KERNELS
 SIZE, OUT, INPUT, LOW, HIGH, COLUMNS = range(6)
 # An input this large comes from main memory, and the processor stops prefetching at each page.
 _VECTORS_AHEAD = 64
+_SHORT_ROW = 8
 
 
 class Sweep(NamedTuple):
@@ -51,6 +52,9 @@ def clamp(
     high = b.cast(high, dtype) if high else element(numbers, 1)
     strides = [each.layout.broadcast_to(shape).strides for each in (result, input, low, high)]
     dims, count = merged_dims(shape, *strides), out.layout.numel()
+    if dims[0][0] < _SHORT_ROW:
+        # Finding a row would take longer than clamping it, so the longest dimension is walked.
+        dims.sort(key=lambda dim: -dim[0])
     streaming = input is not result and count * dtype.itemsize >= STREAM_FROM_BYTES
     sweep = Sweep(len(dims), count, TASK_BYTES // dtype.itemsize, streaming)
     pointers = result, input, low, high, np.array(dims, int64)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from teletensor.spec.dtypes import Array, DType, float32, float64, int64, is_float, uint32
+from teletensor.spec.dtypes import NAMES, Array, DType, float32, float64, int64, is_float, uint32
 from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import matmul as ops
 from teletensor.spec.ops.matmul import as_matrices
 
-from ...builder import Builder
+from ...builder import Builder, strided
 from ...dims import BITS, ceil_div, merged_dims
 from ...fusion import Fusion
 from ...launches import Tensor
@@ -33,6 +33,7 @@ _LEAST_PRODUCTS, _LEAST_UNPACKED_PRODUCTS = 2**20, 2**15
 # Fewer rows would not pay for packing the tile again.
 _LEAST_TASK_ROWS = 8 * BLOCK_ROWS
 _TASKS_PER_THREAD, _UNPACKED_TASKS_PER_THREAD = 6, 2
+_LEAST_SPLIT_TERMS, _SPLIT_PARTS = 2**13, 16
 # Zero in every dtype.
 _ZERO = np.zeros(8, np.uint8)
 
@@ -101,6 +102,10 @@ def _multiply(
     tasks, is_swapped, dims, product = _tiling(
         dtype, left.layout, right.layout, b.target.processors
     )
+    is_plain = bias is None and epilogue is None and left.ndim == right.ndim == 2
+    if is_plain and tasks < b.target.processors and product.terms >= _LEAST_SPLIT_TERMS:
+        _multiply_in_parts(b, out, left, right)
+        return
     if is_swapped:
         left, right = right, left
     step = bias.layout.strides[0] if bias and bias.ndim and bias.shape[0] > 1 else 0
@@ -111,6 +116,26 @@ def _multiply(
         packed = b.packed(right, product.terms * padded, _pack_right, *how, product.pass_terms)
     pointers = out, left, right, packed, bias or _ZERO, dims, *fusion_arguments(b, epilogue, out)
     b.launch(multiply_tiles[dtype], tasks, pointers, step, *product)
+
+
+def _multiply_in_parts(b: Builder, out: Tensor, left: Tensor, right: Tensor) -> None:
+    """A small result of long sums would be one task, so each sum is cut into parts."""
+    (rows, terms), columns = left.shape, right.shape[1]
+    (left_row, left_term), (right_term, right_column) = left.layout.strides, right.layout.strides
+    count, rest = divmod(terms, _SPLIT_PARTS)
+    sums = b.temporary(out.dtype, (_SPLIT_PARTS + bool(rest), rows, columns))
+    for first, parts, size in [(0, _SPLIT_PARTS, count), (_SPLIT_PARTS, 1, rest)][: 1 + bool(rest)]:
+        lefts = [(parts, count * left_term), (rows, left_row), (size, left_term)]
+        rights = [(parts, count * right_term), (size, right_term), (columns, right_column)]
+        layout = Layout.row_major((parts, rows, columns), first * rows * columns)
+        _multiply(
+            b,
+            View(sums.dtype, layout, sums.storage),
+            strided(left, lefts, first * count * left_term),
+            strided(right, rights, first * count * right_term),
+            None,
+        )
+    b.call("sum", out, input=sums, dim=0, dtype=NAMES[out.dtype])
 
 
 def _pack_right(b: Builder, packed: Tensor, right: Tensor, terms: int, *how: int) -> None:

@@ -167,12 +167,19 @@ def softmax_rows(
 def _moments(row: Pointer, count: int, about: float) -> tuple[float, float]:
     """The means of the elements' distances from `about`, and of their squares."""
     centre, first, second = filled(row, about), 0.0, 0.0
-    for start in range(0, count, _SUMMED_TOGETHER):
-        sums = squares = filled(row, 0)
-        for i in range(start, min(start + _SUMMED_TOGETHER, count), lane_count(row)):
-            distances = load_part(row + i, count - i, centre) - centre
-            sums, squares = sums + distances, squares + distances * distances
-        first, second = first + total(sums), second + total(squares)
+    lanes = lane_count(row)
+    # Two vectors at once, since each sum is one long chain of dependent steps.
+    paired = count - count % (2 * lanes)
+    for start in range(0, paired, _SUMMED_TOGETHER):
+        sums = even_squares = odd_squares = filled(row, 0)
+        for i in range(start, min(start + _SUMMED_TOGETHER, paired), 2 * lanes):
+            even, odd = load(row + i) - centre, load(row + (i + lanes)) - centre
+            sums = sums + (even + odd)
+            even_squares, odd_squares = even_squares + even * even, odd_squares + odd * odd
+        first, second = first + total(sums), second + total(even_squares + odd_squares)
+    for i in range(paired, count, lanes):
+        distances = load_part(row + i, count - i, centre) - centre
+        first, second = first + total(distances), second + total(distances * distances)
     return first / count, second / count
 
 
@@ -197,8 +204,13 @@ def normalize_rows(
         error, spread = _moments(x, width, rough)
         centre, errors = filled(x, rough), filled(x, error)
         factors = filled(x, 1 / math.sqrt(max(spread - error * error, 0.0) + as_float(eps)))
-        for i in range(0, width, lane_count(x)):
-            left = width - i
+        whole = width - width % lane_count(x)
+        for i in range(0, whole, lane_count(x)):
+            scaled = (load(x + i) - centre - errors) * factors
+            scaled = scaled * (load(weight + i) if has_weight else ones)
+            store(y + i, scaled + (load(bias + i) if has_bias else zeros))
+        if whole < width:
+            i, left = whole, width - whole
             scaled = (load_part(x + i, left, zeros) - centre - errors) * factors
             scaled = scaled * (load_part(weight + i, left, zeros) if has_weight else ones)
             store_part(
