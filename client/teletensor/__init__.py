@@ -1,5 +1,8 @@
 """The client of teletensor, a tensor service. The names in `__all__` are its whole interface."""
 
+from math import e, inf, nan, pi
+from typing import TYPE_CHECKING
+
 from . import _functions, nn, optim
 from ._autograd.mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from ._client import AsyncClient, Client
@@ -79,6 +82,7 @@ __all__ = [
     "connect",
     "connect_async",
     "double",
+    "e",
     "enable_grad",
     "finfo",
     "float",
@@ -87,6 +91,7 @@ __all__ = [
     "float64",
     "half",
     "iinfo",
+    "inf",
     "inference_mode",
     "int",
     "int8",
@@ -96,9 +101,11 @@ __all__ = [
     "is_grad_enabled",
     "local",
     "long",
+    "nan",
     "nn",
     "no_grad",
     "optim",
+    "pi",
     "set_grad_enabled",
     "short",
     "uint8",
@@ -107,3 +114,10 @@ __all__ = [
     "uint64",
 ]
 __all__ += _functions.__all__
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """PyTorch's `torch.zeros` and its kin need a server here."""
+        hint = f"; use client.{name}" if hasattr(Client, name) and name[0] != "_" else ""
+        raise AttributeError(f"module 'teletensor' has no attribute {name!r}{hint}")

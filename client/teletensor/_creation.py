@@ -154,8 +154,8 @@ class Creation(HasClientState[Driver]):
 
     def arange(
         self,
-        start: float = 0,
-        end: float | None = None,
+        start: float | Tensor = 0,
+        end: float | Tensor | None = None,
         step: float = 1,
         dtype: DTypeLike | None = None,
         device: str | None = None,
@@ -164,6 +164,7 @@ class Creation(HasClientState[Driver]):
     ) -> Tensor:
         """`start` to just before `end`; with one number, 0 to just before that. As in PyTorch."""
         numbers = {"start": start, "end": end, "step": step}
+        numbers = {name: n.item() if isinstance(n, Tensor) else n for name, n in numbers.items()}
         numbers = {name: int(n) if type(n) is bool else n for name, n in numbers.items()}
         ramp = bind(arange, {**numbers, "dtype": dtype}).meta.result
         options: Any = {"dtype": ramp.dtype, "device": device, "requires_grad": requires_grad}

@@ -17,6 +17,9 @@ class _Methods:
     def is_appropriate_type(self, tensor: object) -> bool:
         return isinstance(tensor, Tensor)
 
+    def to_numpy(self, x: Tensor) -> Any:
+        return x.numpy()
+
     def is_float_type(self, x: Tensor) -> bool:
         return x.is_floating_point()
 

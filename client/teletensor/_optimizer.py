@@ -1,6 +1,7 @@
 """What the optimizers share: parameter groups, and state that can be saved and loaded."""
 
 import collections
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
@@ -15,6 +16,8 @@ from .spec.errors import ArgumentError, ShapeError, shown
 
 Params = Iterable[Tensor] | Iterable[Mapping[str, Any]]
 State = dict[str, Cell[Tensor | None]]
+
+_STORED_NAME = re.compile(r"(.*\.|)(state|param_groups)\.(\d+)\.([^.]+)")
 
 
 class ParamGroup(MutableMapping[str, Any]):
@@ -134,6 +137,8 @@ class Optimizer:
                 cell.set(tensors.get(name))
 
     def _loaded(self, param: Tensor, state: Mapping[str, Any]) -> tuple[int, dict[str, Tensor]]:
+        if foreign := state.keys() - {"step", *self._state_names}:
+            raise ArgumentError(f"{type(self).__name__} has no state {shown(sorted(foreign))}")
         tensors, dtype = {}, self._state_dtype(param)
         for name in (each for each in self._state_names if state.get(each) is not None):
             if tuple(state[name].shape) != param.shape:
@@ -171,12 +176,17 @@ def _checked_params(given: Any) -> list[Tensor]:
 
 
 def _unflattened(flat: Mapping[str, Any]) -> dict[str, Any]:
-    """A state dict, from the dotted names under which `weights.push` has stored it."""
+    """A state dict, from the dotted names under which `weights.push` has stored it.
+
+    It may have been stored under a name of its own, beside a model.
+    """
+    found = [each for name in flat if (each := _STORED_NAME.fullmatch(str(name)))]
+    prefixes = {each[1] for each in found if each[2] == "param_groups"}
+    if len(prefixes) != 1:
+        raise ArgumentError(f"expected the state_dict of one optimizer; found {len(prefixes)}")
     parts: dict[str, dict[int, dict[str, Any]]] = {"state": {}, "param_groups": {}}
-    for name, value in flat.items():
-        part, number, key = [*str(name).split(".", 2), "", ""][:3]
-        if part not in parts or not number.isdecimal():
-            raise ArgumentError(f"{shown(name)} is no part of an optimizer's state_dict")
+    for name in (each for each in found if each[1] in prefixes):
+        (_, part, number, key), value = name.groups(), flat[name.string]
         plain = value if part == "state" else np.asarray(value).tolist()
         parts[part].setdefault(int(number), {})[key] = plain
     groups = parts["param_groups"]

@@ -129,7 +129,11 @@ def _save(state: ClientState, tensors: Mapping[str, Operand], path: str) -> Task
     for name, value in tensors.items():
         if not isinstance(name, str) or name == "__metadata__":
             raise ArgumentError(f"{shown(name)} cannot be the name of a weight")
-        views[name] = value._view if isinstance(value, Tensor) else values_as(value, None)
+        try:
+            views[name] = value._view if isinstance(value, Tensor) else values_as(value, None)
+        except Error as error:
+            error.prefix(name)
+            raise
     names = sorted(views, key=lambda name: (-views[name].dtype.itemsize, name))
     with open(path, "wb") as file:
         file.write(make_header({name: (views[name].dtype, views[name].shape) for name in names}))

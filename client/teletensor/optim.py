@@ -5,6 +5,8 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from ._optimizer import Optimizer, ParamGroup, Params
 from ._tensor.tensor import Tensor
 from ._tracing import Cell
@@ -80,6 +82,11 @@ class Adam(Optimizer):
 
     def _check_options(self, options: Mapping[str, Any]) -> None:
         _check_range(**{name: options[name] for name in ("lr", "eps", "weight_decay")})
+        if (
+            not isinstance(options["betas"], tuple | list | np.ndarray)
+            or len(options["betas"]) != 2
+        ):
+            raise ArgumentError(f"betas must be a pair; got {shown(options['betas'])}")
         _check_range(1, beta1=options["betas"][0], beta2=options["betas"][1])
 
     def _state_dtype(self, param: Tensor) -> DType:

@@ -20,7 +20,7 @@ def test_the_export_list():
     others = {"AsyncClient", "Client", "Tensor", "connect", "connect_async", "local", "__version__"}
     others |= {"compile", "nn", "optim", "finfo", "iinfo", "no_grad", "enable_grad"}
     others |= {"inference_mode", "is_grad_enabled", "set_grad_enabled"}
-    others |= {"half", "float", "double", "short", "int", "long"}
+    others |= {"half", "float", "double", "short", "int", "long", "e", "pi", "inf", "nan"}
     # An op with no tensor operand would not know its client.
     functions = {name for name, op in OPS.items() if not op.is_creation} | FUNCTION_FORMS
     functions |= ALIASES.keys()

@@ -47,7 +47,8 @@ def test_training_resumes_from_a_saved_state(client, name, options, saved_as):
     first = optimizer_for(tt, name, options, params := fresh(client.tensor))
     halfway, state = train(first, params, 3), first.state_dict()
     expected = train(first, params, 3)
-    state = copy.deepcopy(state) if saved_as == "dict" else client.weights.push("state", state)
+    saved = {"model": {"w": params[0]}, "optimizer": state, "epoch": 3}
+    state = copy.deepcopy(state) if saved_as == "dict" else client.weights.push("state", saved)
     second = optimizer_for(tt, name, {}, params := fresh(client.tensor, halfway))
     second.load_state_dict(state)
     np.testing.assert_allclose(train(second, params, 3, tt.compile), expected, 1e-12)
@@ -74,6 +75,8 @@ def test_a_state_that_does_not_fit_changes_nothing(client):
         other.load_state_dict(optimizer.state_dict())
     with pytest.raises(tt.ArgumentError, match="parameters"):
         tt.optim.Adam(params[:1]).load_state_dict(optimizer.state_dict())
+    with pytest.raises(tt.ArgumentError, match="exp_avg"):
+        tt.optim.SGD(params).load_state_dict(optimizer.state_dict())
     assert (other.lr, other.state_dict()["state"]) == (0.5, {})
 
 

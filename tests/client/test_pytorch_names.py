@@ -140,3 +140,26 @@ def test_einops_takes_tensors(client):
     ):
         got = call(client.tensor(X))
         assert (type(got), got.tolist()) == (tt.Tensor, call(X).tolist())
+
+
+def test_views_take_pytorchs_keywords(client):
+    x = client.tensor(X)
+    assert tt.permute(input=x, dims=(2, 0, 1)).reshape(shape=(4, -1)).shape == (4, 6)
+    assert x.view(size=[24]).shape == (24,)
+    assert x.unsqueeze(axis=0).squeeze(axis=0).chunk(2, axis=2)[1].shape == (2, 3, 2)
+    with pytest.raises(tt.ArgumentError, match="one argument"):
+        x.squeeze(dim=0, axis=1)
+
+
+def test_a_list_of_bools_is_a_mask_or_an_error_and_never_indices(client):
+    x = client.tensor([1, 2])
+    assert x.index_put_(([False, True],), client.tensor(0)).tolist() == [1, 0]
+    with pytest.raises(tt.DTypeError, match="mask"):
+        client.ops.index_select([1, 2], 0, [False, True])
+
+
+def test_other_everyday_spellings(client):
+    assert client.arange(client.tensor([1, 3]).max()).tolist() == [0, 1, 2]
+    assert tt.no_grad(tt.is_grad_enabled)() is tt.inference_mode(tt.is_grad_enabled)() is False
+    with pytest.raises(AttributeError, match=r"client\.randn"):
+        tt.randn(2)

@@ -66,7 +66,7 @@ def test_a_write_that_could_be_wrong_is_refused(client):
     for part, src, cause in [
         (stale, 0, "written since"),
         (returned, 0, "returned it"),
-        (x.narrow(0, start, 1), client.ones(4).requires_grad_(), "gradient"),
+        (x.detach().requires_grad_().narrow(0, start, 1), 0, "no_grad"),
     ]:
         with pytest.raises(tt.ArgumentError, match=cause):
             part.copy_(src)
@@ -81,3 +81,18 @@ def test_the_client_checks_what_it_can(client):
         x.narrow(0, client.tensor([0, 1]), 1)
     with pytest.raises(tt.IndexOutOfRangeError):
         x.narrow(0, client.tensor(0), 4)
+
+
+@each_way
+def test_a_tensor_of_rank_0_as_an_index_is_written_through_with_its_gradient(client, wrap):
+    def fill(x, w, row):
+        x[row][1] = 5
+        x[row, 2:].mul_(w)
+        x[0, row] += w * w
+
+    for make_index in (int, client.tensor):
+        x, w = client.tensor(ROWS), client.tensor(3.0).requires_grad_()
+        wrap(fill)(x, w, make_index(-1))
+        x.sum().backward()
+        assert (x[0].tolist(), x[2].tolist()) == ([0, 1, 2, 12], [8, 5, 30, 33])
+        assert w.grad.item() == 10 + 11 + 6

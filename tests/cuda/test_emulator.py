@@ -187,6 +187,11 @@ def is_right(engine, file):
         return np.array_equal(
             call(engine, "argsort", input=row_major(x[0, :500])), x[0, :500].argsort()
         )
+    if file == "conv2d.cu":
+        image, taps = x.reshape(1, 60, 10, 10), x.ravel()[: 10 * 60 * 9].reshape(10, 60, 3, 3)
+        got = call(engine, "conv2d", input=row_major(image), weight=row_major(taps))
+        windows = np.lib.stride_tricks.sliding_window_view(image, (3, 3), (2, 3))
+        return np.allclose(got, np.einsum("nchwij,ocij->nohw", windows, taps), atol=1e-3)
     if file == "matmul.cu":
         a, b = x.reshape(60, 100), x.reshape(100, 60)
         got = call(engine, "matmul", input=row_major(a), other=row_major(b))

@@ -4,7 +4,7 @@ import contextvars
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar, cast
 
 from ..spec.errors import ArgumentError
 
@@ -31,6 +31,10 @@ class _GradMode:
 
     # None leaves the mode as it is.
     _mode: bool | None
+
+    def __new__(cls, function: Any = None, /, **options: Any) -> Self:
+        """As a decorator it needs no parentheses."""
+        return cast(Self, cls()(function)) if callable(function) else super().__new__(cls)
 
     def __enter__(self) -> None:
         _outer.set((is_enabled.get(), _outer.get()))
@@ -72,8 +76,6 @@ class inference_mode(_GradMode):
     """As `no_grad`, unless `mode` is false."""
 
     def __init__(self, mode: bool = True) -> None:
-        if callable(mode):
-            raise ArgumentError("as a decorator it needs parentheses: @tt.inference_mode()")
         self._mode = False if mode else None
 
 

@@ -33,7 +33,7 @@ class Writes:
             if storage.record is None:
                 raise read_only_weight(_WRITER)
             if storage.narrowed is not None:
-                storage.narrowed.check_writable(_WRITER)
+                storage.narrowed.check_writable(_WRITER, has_gradient=False)
                 # The write reaches the source only after the whole graph has run.
                 if self._uses(storage.narrowed.base._view.storage, tensors):
                     raise ArgumentError(
@@ -43,7 +43,8 @@ class Writes:
         for target in self._with_gradient:
             if isinstance(target, int):
                 check_recorded_write(_WRITER, tensors[target])
-            if self._uses(_storage_of(target, tensors), tensors) > 1:
+            reached = _storage_of(target, tensors)
+            if self._uses(reached, tensors) > 1 or (reached and reached.narrowed):
                 raise ArgumentError(
                     f"{_WRITER} cannot pass a gradient through a write to a tensor that it also "
                     "gets by another argument or closes over; pass a clone()"

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from .._autograd.mode import is_enabled, no_grad
 from .._autograd.recording import edges_of, is_write_recorded, record, record_write
-from .._autograd.tape import Tracked, may_have_gradients
+from .._autograd.tape import Tracked, may_have_gradients, root_of
 from .._tracing import active
 from ..spec.counting import SizeNeededError, count_of, reading_counts
 from ..spec.dtypes import DType
@@ -138,10 +138,11 @@ def _write(op: Op, given: dict[str, Any], device: object) -> Any:
     if storage.narrowed is not None:
         storage.narrowed.check_writable(op.name, has_gradient)
     if has_gradient:
-        return record_write(op, given)
-    enqueue(call, device)
+        record_write(op, given)
+    else:
+        enqueue(call, device)
     if storage.narrowed is not None:
-        storage.narrowed.write_back(storage)
+        storage.narrowed.write_back(storage, root_of(target) if has_gradient else None)
     return target
 
 

@@ -1,5 +1,6 @@
 """`x[key]` and `x[key] = value`, and the methods that only wrap an indexing op."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Literal, Self, overload
 
@@ -15,6 +16,7 @@ from ..spec.layout import as_array
 from ..spec.value import Operand, Value
 from .in_place import before_writing
 from .keys import BASIC_TYPES, Advanced, split_key
+from .narrowing import writing_back
 from .storing import values_as
 
 
@@ -32,7 +34,13 @@ class Indexing(Tracked):
         mask = _lone_mask(advanced)
         if mask is not None and mask.ndim == view.ndim > 1 and view.is_contiguous():
             view, advanced = view.flatten(), [Advanced(0, mask.flatten())]
-        return view.index(*_integer_indices(advanced))
+        indices, dims = _integer_indices(advanced)
+        if not all(isinstance(each, Value) and not each.ndim for each in indices):
+            return view.index(indices, dims)
+        # In PyTorch this is a view, so writes to it must reach the tensor.
+        kept = [each.clone() for each in indices]
+        write = functools.partial(view.index_put_, kept, accumulate=False, dims=dims)
+        return writing_back(view.index(kept, dims), view, write)
 
     def __setitem__(self, key: Any, value: Operand) -> None:
         advanced: list[Advanced] = []
@@ -155,7 +163,8 @@ def _is_basic(key: Any) -> bool:
 
 
 def _is_mask(index: Any) -> bool:
-    return str(getattr(index, "dtype", "")).endswith("bool")
+    typed = np.asarray(index) if isinstance(index, list) else index
+    return str(getattr(typed, "dtype", "")).endswith("bool")
 
 
 def _trimmed(values: Any, rank: int) -> Any:

@@ -11,7 +11,7 @@ from .._lazy.state import ClientState, HasClientState
 from .._tracing import active
 from ..spec.dtypes import NAMES, Array, bfloat16, is_float
 from ..spec.errors import ArgumentError, DTypeError, ShapeError
-from ..spec.function_forms import also_function
+from ..spec.function_forms import also_function, other_keywords
 from ..spec.layout import HostView, as_array
 from ..spec.ops import OPS
 from ..spec.python_names import ALIASES, IN_PLACE_ALIASES, TAKES_INPLACE
@@ -70,6 +70,7 @@ class Tensor(Indexing, InPlace, Random, Conversions, NumPyProtocols, PythonForms
         return self._view.layout.offset
 
     @also_function
+    @other_keywords(axis="dim")
     def narrow(self, dim: int, start: "int | Tensor", length: int) -> Self:
         """With a tensor as `start`, it is a copy, and writes to that copy reach this tensor."""
         if isinstance(start, Tensor):

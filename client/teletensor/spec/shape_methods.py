@@ -8,7 +8,7 @@ from typing import Any, Self
 from . import views
 from .dtypes import is_float
 from .errors import ArgumentError, ShapeError
-from .function_forms import also_function
+from .function_forms import also_function, other_keywords
 from .layout import Layout, Shape, broadcast_shapes, check_shape
 from .viewable import Sizes, Viewable
 
@@ -43,6 +43,7 @@ class ShapeMethods(Viewable):
     # Parts
 
     @also_function
+    @other_keywords(axis="dim")
     def select(self, dim: int, index: int) -> Self:
         at = self._sized_dim("select", dim)
         layout = views.index(
@@ -51,10 +52,12 @@ class ShapeMethods(Viewable):
         return self._with_layout(layout)
 
     @also_function
+    @other_keywords(axis="dim")
     def unbind(self, dim: int = 0) -> tuple[Self, ...]:
         return tuple(self.movedim(self._sized_dim("unbind", dim), 0).__iter__())
 
     @also_function
+    @other_keywords(axis="dim", split_size_or_sections="split_size")
     def split(self, split_size: Sizes, dim: int = 0) -> tuple[Self, ...]:
         """Parts of this size, of which the last may be smaller; or of each of these sizes."""
         length = self.shape[at := self._sized_dim("split", dim)]
@@ -75,12 +78,14 @@ class ShapeMethods(Viewable):
         return self.split([*split_sizes], dim)
 
     @also_function
+    @other_keywords(axis="dim")
     def chunk(self, chunks: int, dim: int = 0) -> tuple[Self, ...]:
         """At most this many parts of one size, but for the last."""
         length, chunks = self.shape[self._sized_dim("chunk", dim)], _count("chunks", chunks)
         return self.split(-(-length // chunks) if length else [0] * chunks, dim)
 
     @also_function
+    @other_keywords(axis="dim")
     def tensor_split(self, indices_or_sections: Any, dim: int = 0) -> tuple[Self, ...]:
         """This many parts, whose sizes differ by at most 1; or parts cut at these indices."""
         length = self.shape[at := self._sized_dim("tensor_split", dim)]
@@ -178,6 +183,7 @@ class ShapeMethods(Viewable):
         return self.transpose(dim0, dim1)
 
     @also_function
+    @other_keywords(axis="dim")
     def unflatten(self, dim: int, sizes: Sequence[int]) -> Self:
         """One dimension as several, of which one size may be -1."""
         at, shape = self._sized_dim("unflatten", dim), self.shape

@@ -6,7 +6,7 @@ from typing import Any, Self, overload
 from . import views
 from .dtypes import DType
 from .errors import ShapeError
-from .function_forms import also_function
+from .function_forms import also_function, other_keywords
 from .layout import HostView, Layout, Shape, View
 from .methods import OpMethods
 
@@ -106,16 +106,19 @@ class Viewable(OpMethods):
         return self._with_layout(views.transpose(self._view.layout, dim0, dim1))
 
     @also_function
+    @other_keywords(dims="*")
     def permute(self, *dims: Sizes) -> Self:
         return self._with_layout(
             views.permute(self._view.layout, views.integers("a dimension", dims))
         )
 
+    @other_keywords(size="*")
     def view(self, *shape: Sizes) -> Self:
         """The same elements in another shape, with at most one -1. It never copies."""
         return self._with_layout(views.view(self._view.layout, views.integers("a size", shape)))
 
     @also_function
+    @other_keywords(shape="*")
     def reshape(self, *shape: Sizes) -> Self:
         """As `view`, but of a copy where the strides allow no view."""
         sizes = views.resolve_shape(self._view.layout, views.integers("a size", shape))
@@ -131,11 +134,13 @@ class Viewable(OpMethods):
         return self.reshape(views.flattened_shape(self._view.layout, start_dim, end_dim))
 
     @also_function
+    @other_keywords(axis="dim")
     def squeeze(self, dim: Sizes | None = None) -> Self:
         dims = None if dim is None else views.integers("a dimension", [dim])
         return self._with_layout(views.squeeze(self._view.layout, dims))
 
     @also_function
+    @other_keywords(axis="dim")
     def unsqueeze(self, dim: int) -> Self:
         return self._with_layout(views.unsqueeze(self._view.layout, dim))
 
@@ -143,11 +148,13 @@ class Viewable(OpMethods):
     def narrow(self, dim: int, start: int, length: int) -> Self:
         return self._with_layout(views.narrow(self._view.layout, dim, start, length))
 
+    @other_keywords(size="*")
     def expand(self, *sizes: Sizes) -> Self:
         """Repeat dimensions of size 1, and add some in front, with stride 0. -1 keeps a size."""
         return self._with_layout(views.expand(self._view.layout, views.integers("a size", sizes)))
 
     @also_function
+    @other_keywords(size="*")
     def broadcast_to(self, *shape: Sizes) -> Self:
         return self.expand(*shape)
 

@@ -338,6 +338,8 @@ class Op:
             dtype = kinds[name].list_dtype
             if dtype is None or (dtype is bool_ and float in listed.kinds):
                 dtype = float32 if float in listed.kinds and not is_float(usual) else usual
+            elif dtype is not bool_ and listed.kinds == {bool}:
+                raise DTypeError(f"{name} must be integers; got bools, which would be a mask")
             try:
                 storage = listed.to_array(dtype)
             except Error as error:
