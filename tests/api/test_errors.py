@@ -212,7 +212,7 @@ def test_a_number_beyond_float64_is_no_element_but_may_be_a_bound(http):
 
 
 def test_routing_errors_are_json_too(http):
-    assert_error(http.post("/ops/conv", json={}), 404, "unknown_op", "did you mean 'conv1d'?")
+    assert_error(http.post("/ops/conv1", json={}), 404, "unknown_op", "did you mean 'conv1d'?")
     assert_error(http.get("/nowhere"), 404, "not_found", "/nowhere")
     assert_error(http.get("/ops/clamp"), 405, "method_not_allowed", "takes POST")
     assert http.get("/ops/clamp").headers["allow"] == "POST"

@@ -118,11 +118,13 @@ def every_float32_path(ops):
     assert ops.copy_(ones(3), np.float32(2)).sum() == 6
 
 
-def test_it_is_ready_once_it_has_its_kernels_and_then_no_float32_request_compiles(server, tmp_path):
+def test_it_is_ready_once_it_has_its_kernels_and_then_the_main_ops_compile_nothing(
+    server, tmp_path
+):
     with tt.connect(server.url) as client:
         client.ops.sum(np.ones(2, np.float16))
     for_float16 = cached_kernel("sum_tiles_float16").name
-    missing = copy_kernels(tmp_path, without="add_indexed_rows_float32")
+    missing = copy_kernels(tmp_path, without="reduce_runs_float32")
     with contextlib.ExitStack() as stack:
         with turn_to_compile(missing):
             server = stack.enter_context(Server("--cache-dir", tmp_path, wait_for="Preparing"))

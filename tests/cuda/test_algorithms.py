@@ -177,7 +177,7 @@ def test_the_first_extreme_of_a_row_that_is_cut_into_slices(engine, dtype):
 @pytest.mark.parametrize("dtype", [tt.int64, tt.uint64, tt.float32, tt.float16], ids=str)
 @pytest.mark.parametrize(
     ("shape", "dim", "levels"),
-    [((32,), 0, 1), ((1024,), 0, 2), ((2, 1025, 3), 1, 3), ((2, 2500), 1, 3), ((32_769,), 0, 4)],
+    [((32,), 0, 1), ((1024,), 0, 1), ((2, 1025, 3), 1, 2), ((32_769,), 0, 2), ((1100, 9), 0, 3)],
 )
 def test_a_running_sum_carries_through_each_level_of_chunks(engine, dtype, shape, dim, levels):
     """The sums are whole numbers that float32 holds, so each is rounded only as it is stored."""

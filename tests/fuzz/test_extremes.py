@@ -1,5 +1,6 @@
 """Tiny calls of every op with extreme sizes, strides, padding and dims."""
 
+import json
 import random
 import tracemalloc
 
@@ -42,7 +43,7 @@ def test_the_server_answers_or_refuses_each(http):
         extremes = Extremes(random.Random(name), [dtype], 16, STORED)
         while count > 0 or (200 not in statuses[name] and count > -100):
             arguments, count = extremes.arguments(name), count - 1
-            reply = http.post(f"/ops/{name}", json=arguments)
+            reply = http.post(f"/ops/{name}", content=json.dumps(arguments))
             assert reply.status_code < 500, (name, arguments)
             check_reply(reply.status_code, reply.headers["content-type"], reply.content)
             statuses[name].add(reply.status_code)

@@ -145,10 +145,10 @@ def _plain_base64(text: str) -> bytes:
 
 
 def check_binding(data: bytes) -> None:
-    """The first byte picks the op."""
-    codec = JSON if data[1:2] == b"{" else MSGPACK
-    if data and (arguments := _ours(codec.decode, data[1:])):
-        _check_call(_OPS[data[0] % len(_OPS)], arguments)
+    """The first two bytes pick the op."""
+    codec = JSON if data[2:3] == b"{" else MSGPACK
+    if data and (arguments := _ours(codec.decode, data[2:])):
+        _check_call(_OPS[int.from_bytes(data[:2]) % len(_OPS)], arguments)
 
 
 def _check_call(op: Op, arguments: dict[str, Any]) -> None:
@@ -159,10 +159,10 @@ def _check_call(op: Op, arguments: dict[str, Any]) -> None:
 
 
 def check_v2(data: bytes) -> None:
-    """The first byte picks the op, and a NUL ends the JSON."""
-    text, _, binary = data[1:].partition(b"\0")
+    """The first two bytes pick the op, and a NUL ends the JSON."""
+    text, _, binary = data[2:].partition(b"\0")
     if data and (message := _ours(JSON.decode, text)):
-        op = _OPS[data[0] % len(_OPS)]
+        op = _OPS[int.from_bytes(data[:2]) % len(_OPS)]
         if request := _ours(parse_request, op, message, memoryview(binary)):
             _check_call(op, request.arguments)
 
@@ -221,7 +221,7 @@ def check_keys(data: bytes) -> None:
 
 
 def _with_op(name: str, body: bytes) -> bytes:
-    return bytes([list(OPS).index(name)]) + body
+    return list(OPS).index(name).to_bytes(2) + body
 
 
 def _json(message: object) -> bytes:

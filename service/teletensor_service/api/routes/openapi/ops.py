@@ -69,7 +69,7 @@ def _operation(op: Op) -> Json:
         "type": "object",
         "properties": {**properties, "device": DEVICE},
         "additionalProperties": False,
-        "allOf": required,
+        **({"allOf": required} if required else {}),
     }
     return {
         "operationId": op.name,

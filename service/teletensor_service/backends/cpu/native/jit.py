@@ -1,5 +1,6 @@
 """Putting machine code into this process."""
 
+import sys
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -32,6 +33,8 @@ class _Engine:
     def __init__(self, engine: Any, context: Any) -> None:
         self._engine, self._context = engine, context
 
-    def __del__(self) -> None:
-        # The engine's module belongs to the context, so the engine must go first.
-        self._engine.close()
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        # The engine's module belongs to the context, so the engine must go first. At the
+        # interpreter's end, the modules that closing needs may be gone already.
+        if not is_finalizing():
+            self._engine.close()
