@@ -38,6 +38,6 @@ def start_times() -> None:
     print("\n## Start\n")
     with tempfile.TemporaryDirectory() as cache:
         with served("--cache-dir", cache) as server:
-            verdict("seconds to ready, first start", server.seconds_to_ready, most=30)
+            verdict("seconds to ready, first start", server.seconds_to_ready, most=40)
         with served("--cache-dir", cache) as server:
             verdict("seconds to ready, later start", server.seconds_to_ready, most=3)

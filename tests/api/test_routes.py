@@ -79,10 +79,13 @@ def test_every_openapi_example_runs_and_fits_its_schemas(http):
         content = operation["requestBody"]["content"]
         example = content["application/json"]["example"]
         validate(example, content)
+        unknown = {**example, "nonsense": 1}
         with pytest.raises(jsonschema.ValidationError):
-            validate({}, content)
+            validate(unknown, content)
         for encoding in ("list", "base64"):
             reply = wire.post(http, name, example, encoding)
             assert reply.status_code == 200
             validate(reply.json(), operation["responses"]["200"]["content"])
-        validate(wire.post(http, name, {}).json(), operation["responses"]["422"]["content"])
+        refusal = wire.post(http, name, unknown)
+        assert refusal.status_code == 422
+        validate(refusal.json(), operation["responses"]["422"]["content"])
