@@ -111,7 +111,7 @@ PINS = pyproject.toml constraints.txt
 PIP_INSTALL = -m pip install --quiet --no-compile
 INSTALL = $(PIP_INSTALL) --constraint constraints.txt
 # The peers have an environment of their own, so that `make test` proves that we need none of them.
-PEERS = torch transformers onnx onnxruntime threadpoolctl ctranslate2 expecttest scipy einops
+PEERS = torch transformers onnxruntime threadpoolctl ctranslate2 expecttest scipy einops
 site_packages = $(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
 .PHONY: always

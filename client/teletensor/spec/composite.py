@@ -5,10 +5,10 @@ made as its `params`. The server lowers that graph. The client sends the composi
 unless it needs a gradient, and then runs the same function on its own tensors.
 """
 
+import contextlib
 import contextvars
 import functools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
@@ -28,11 +28,20 @@ Decomposition = Callable[..., Value | tuple[Value, ...] | dict[str, Value]]
 _nodes = contextvars.ContextVar[list[Node]]("teletensor_composite")
 
 
-@dataclass(eq=False, slots=True)
-class _TracedStorage(Placeholder):
-    # The nodes of its trace so far. It is None once the trace has ended.
-    nodes: list[Node] | None = None
-    is_input: bool = False
+class _OperandStorage(Placeholder):
+    """The storage of one of a composite's operands, which it may not write to."""
+
+    __slots__ = ()
+
+
+@contextlib.contextmanager
+def recording(nodes: list[Node]) -> Iterator[None]:
+    """Within it, each op on `Traced` values adds a node to this list."""
+    token = _nodes.set(nodes)
+    try:
+        yield
+    finally:
+        _nodes.reset(token)
 
 
 class Traced(Value):
@@ -45,7 +54,7 @@ class Traced(Value):
         return lambda *args, **kwargs: _record(OPS[op], OPS[op].by_name(args, kwargs))
 
     def _new(self, elements: HostView) -> Self:
-        copied: Self = _record(OPS["copy"], {"input": elements}, self._view.storage.nodes)
+        copied: Self = _record(OPS["copy"], {"input": elements})
         return copied
 
     def __bool__(self) -> NoReturn:
@@ -65,7 +74,7 @@ def created(op: str, **arguments: Any) -> Value:
 
     It works only in a trace, so a composite that calls it must declare its gradients.
     """
-    result: Value = _record(OPS[op], arguments, _nodes.get())
+    result: Value = _record(OPS[op], arguments)
     return result
 
 
@@ -79,29 +88,26 @@ def _as_argument(kind: Kind, value: Any) -> Any:
     return from_wire(kind, list(value) if isinstance(value, tuple) else value)
 
 
-def _record(called: Op, given: dict[str, Any], nodes: list[Node] | None = None) -> Any:
-    """Add a call to the trace of its operands. `nodes` is needed only if none is traced."""
+def _record(called: Op, given: dict[str, Any]) -> Any:
+    """Add a call to the innermost trace."""
     _, arguments, meta = called.bind(given, _as_argument)
     if "seed" in arguments and given.get("seed") is None:
         raise TypeError(f"{called.name}: a composite must take a seed itself, and pass it on")
     named = map(arguments.get, called.operand_names(arguments))
     operands: list[Any] = [each if type(each) is View else None for each in named]
     for number, each in enumerate(operands):
-        if each is not None and type(each.storage) is _TracedStorage:
-            nodes = each.storage.nodes
-        elif each is not None:
+        if each is not None and type(each.storage) is np.ndarray:
             constant = Placeholder(each.storage.size, each.storage)
             operands[number] = View(each.dtype, each.layout, constant)
-    assert nodes is not None
     if called.in_place:
         results = [arguments[called.data_names[0]]]
-        if results[0].storage.is_input:
+        if type(results[0].storage) is _OperandStorage:
             raise TypeError(f"{called.name}: a composite may not write to its operands")
     elif called.name == "to_dtype" and meta.result.dtype == operands[0].dtype:
         return given["input"]
     else:
-        results = [View(dtype, at, _TracedStorage(n, nodes=nodes)) for dtype, at, n in meta.outputs]
-    nodes.append(Node(called, meta, operands, results))
+        results = [View(dtype, at, Placeholder(n)) for dtype, at, n in meta.outputs]
+    _nodes.get().append(Node(called, meta, operands, results))
     return called.returned(meta, [Traced(each) for each in results])
 
 
@@ -121,22 +127,15 @@ def trace(
         if type(argument) is not View:
             inputs.append(None)
             return argument
-        storage = _TracedStorage(argument.layout.span()[1], nodes=nodes, is_input=True)
+        storage = _OperandStorage(argument.layout.span()[1])
         inputs.append(view := View(argument.dtype, argument.layout, storage))
         return Traced(view)
 
     parameters = [composite.parameters[name] for name in composite.tensor_names]
     tensors = {each.name: traced(arguments.get(each.name, each.default)) for each in parameters}
-    token = _nodes.set(nodes)
-    try:
+    with recording(nodes):
         given = arguments | tensors
         results = composite.decomposed(given) if function is None else {"out": function(**given)}
-    finally:
-        _nodes.reset(token)
-    # A cached graph must not be a reference cycle, which only the collector could free.
-    for view in (*inputs, *(each for node in nodes for each in node.results)):
-        if view is not None:
-            view.storage.nodes = None
     return Graph(inputs, nodes, [each._view for each in results.values()]), tuple(results)
 
 

@@ -78,7 +78,7 @@ class AuthError(Error, PermissionError):
 
 
 class NotFoundError(Error, KeyError):
-    """No such op, tensor, weight or route."""
+    """No such op, tensor, weight, model or route."""
 
     code = "not_found"
 
@@ -134,6 +134,7 @@ ERRORS: dict[str, tuple[int, type[Error]]] = {
     "unknown_tensor": (404, NotFoundError),
     "unknown_graph": (404, NotFoundError),
     "unknown_weight": (404, NotFoundError),
+    "unknown_model": (404, NotFoundError),
     "method_not_allowed": (405, ArgumentError),
     "request_timeout": (408, RequestTimeoutError),
     "bad_seq": (409, ConflictError),
@@ -142,6 +143,8 @@ ERRORS: dict[str, tuple[int, type[Error]]] = {
     "too_large": (413, TooLargeError),
     "unsupported_media_type": (415, ArgumentError),
     "invalid_argument": (422, ArgumentError),
+    "invalid_model": (422, ArgumentError),
+    "unsupported_model": (422, ArgumentError),
     "invalid_layout": (422, LayoutError),
     "shape_mismatch": (422, ShapeError),
     "dtype_mismatch": (422, DTypeError),
