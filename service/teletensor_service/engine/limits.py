@@ -35,8 +35,12 @@ class Limits:
     )
     max_sessions: int = _limit(4096, "The most open sessions of one owner.")
     max_tensors: int = _limit(2**18, "The most tensors that one owner keeps.")
-    max_weights_bytes: int = _limit(64 * 2**30, "The most that one owner's weight sets may take.")
-    max_weight_sets: int = _limit(1024, "The most weight sets of one owner.")
+    max_weights_bytes: int = _limit(
+        64 * 2**30, "The most that one owner's weight sets and models may take on disk."
+    )
+    max_weight_sets: int = _limit(1024, "The most weight sets of one owner, and the most models.")
+    max_model_nodes: int = _limit(2**16, "The most nodes in a model, and ops in one call of it.")
+    max_convert_seconds: int = _limit(300, "The time to check and convert a pushed model.")
     max_queue: int = _limit(256, "The most requests of one owner that wait or run.")
     max_connections: int = _limit(8192, "The most open connections.")
     max_send_seconds: int = _limit(60, "The time to send a request, or each further MiB of it.")
