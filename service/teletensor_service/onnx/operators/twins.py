@@ -1,0 +1,34 @@
+"""What the NumPy twins share. A twin is an operator's `on_host`, for shape arithmetic.
+
+A twin gives exactly what the device would. Where it cannot be sure to, it gives None.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from teletensor.spec.dtypes import Array
+
+from .values import MOST_HOST_ELEMENTS
+
+Twin = Callable[..., Array | None]
+
+
+def if_small(result: Any) -> Array | None:
+    """Small operands may broadcast to a large result, which the host must not keep."""
+    array = np.asarray(result)
+    return array if array.size <= MOST_HOST_ELEMENTS else None
+
+
+def twin(function: Callable[..., Any], kinds: str = "iuf") -> Twin:
+    """For a function of one or two operands of one dtype, whose `kind` is among these."""
+
+    def on_host(first: Array, *others: Array) -> Array | None:
+        dtype = first.dtype
+        if dtype.kind not in kinds or len(others) > 1 or (others and others[0].dtype != dtype):
+            return None
+        with np.errstate(all="ignore"):
+            return if_small(function(first, *others))
+
+    return on_host
