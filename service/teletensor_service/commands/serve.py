@@ -26,8 +26,9 @@ from ..engine import Engine, Limits
 from ..engine.devices import Devices
 from ..engine.limits import flag_of
 from ..engine.memory.quotas import Quotas
+from ..engine.stores.files import DataFolder, default_data_dir
 from ..engine.stores.sessions import Sessions
-from ..engine.stores.weights import WeightStore, default_data_dir
+from ..engine.stores.weights import WeightStore
 from .settings import cache_dir_setting, parse_origin, parse_seconds, parse_size, setting
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -68,7 +69,7 @@ def _limit_settings(command: Callable[..., None]) -> Callable[..., None]:
     type=click.Path(file_okay=False, path_type=Path),
     default=default_data_dir,
     show_default="~/.local/share/teletensor",
-    help="Where weight sets are kept.",
+    help="Where weight sets and models are kept.",
 )
 @setting("--api-key", multiple=True, metavar="[OWNER:]SECRET", help="A key; may be repeated.")
 @setting("--api-key-file", type=_FILE, help="A file with one key on each line.")
@@ -156,7 +157,7 @@ def _service(flags: dict[str, Any], owners: list[str]) -> Service:
         # Set for a private server.
         is_abandoned=click.get_current_context().obj,
     )
-    weights = WeightStore(data_dir, limits)
+    weights = WeightStore(DataFolder(data_dir, limits))
     return Service(Engine(devices, limits), quotas, sessions, weights, flags["stuck_seconds"])
 
 

@@ -45,10 +45,10 @@ class Limits:
     max_connections: int = _limit(8192, "The most open connections.")
     max_send_seconds: int = _limit(60, "The time to send a request, or each further MiB of it.")
 
-    def check(self, limit: str, amount: int, what: str) -> None:
+    def check(self, limit: str, amount: int, what: str, unit: str = "") -> None:
         """Raise if `amount` is past the named limit."""
         if amount > getattr(self, limit):
-            unit = _UNITS.get(limit) or limit.rpartition("_")[2]
+            unit = unit or _UNITS.get(limit) or limit.rpartition("_")[2]
             raise TooLargeError(f"{what} has {amount} {unit}, {above(limit, getattr(self, limit))}")
 
 

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from teletensor.spec.errors import Error, OutOfMemoryError, ServerError
 
-# No set's name starts with a dot.
+# No stored file's name starts with a dot.
 _PREFIX = ".upload-"
 
 
@@ -44,13 +44,13 @@ class Upload:
             folder.mkdir(parents=True, exist_ok=True)
             remove_abandoned(folder)
             while True:
-                self._path = folder / f"{_PREFIX}{secrets.token_hex(8)}"
-                self._file = self._path.open("x+b")
-                fcntl.flock(self._file, fcntl.LOCK_EX)
+                self.path = folder / f"{_PREFIX}{secrets.token_hex(8)}"
+                self.file = self.path.open("x+b")
+                fcntl.flock(self.file, fcntl.LOCK_EX)
                 # Until it was locked, another server could take it for abandoned.
-                if self._path.exists():
+                if self.path.exists():
                     break
-                self._file.close()
+                self.file.close()
 
     def write(self, chunks: Iterable[bytes]) -> None:
         with disk_errors():
@@ -58,26 +58,26 @@ class Upload:
                 self.size += len(chunk)
                 self._check_size(self.size)
                 self.sha256.update(chunk)
-                self._file.write(chunk)
+                self.file.write(chunk)
 
     def completed(self) -> BinaryIO:
         """The file, with every byte on the disk."""
-        self._file.flush()
-        os.fsync(self._file.fileno())
-        return self._file
+        self.file.flush()
+        os.fsync(self.file.fileno())
+        return self.file
 
-    def move_to(self, path: str) -> None:
-        os.replace(self._path, path)
-        folder = os.open(self._path.parent, os.O_RDONLY)
+    def rename(self, name: str) -> None:
+        os.replace(self.path, self.path.with_name(name))
+        folder = os.open(self.path.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:
             os.close(folder)
 
     def close(self) -> None:
-        """Remove the file, unless it has been moved."""
+        """Remove the file, unless it has been renamed."""
         self.is_arriving = False
-        self._path.unlink(missing_ok=True)
+        self.path.unlink(missing_ok=True)
         # Closing flushes, which fails again on a full disk.
         with contextlib.suppress(OSError):
-            self._file.close()
+            self.file.close()
