@@ -15,7 +15,7 @@ _DTYPE_NAMES = {bool_: "BOOL", bfloat16: "BF16"}
 # The format's own limit.
 _MAX_HEADER_BYTES = 100_000_000
 # Our lower limit, since parsing a header holds the GIL. It has room for about 100,000 tensors.
-_MAX_PARSED_HEADER_BYTES = 2**24
+MAX_PARSED_HEADER_BYTES = 2**24
 # Files that people mistake for weights, by their first bytes.
 _OTHER_FORMATS = {
     (b"version ",): "a Git LFS pointer, not the file that it stands for; run `git lfs pull`",
@@ -45,6 +45,13 @@ class _Fields(msgspec.Struct):
 
 def parse_header(read: Callable[[int], bytes], file_bytes: int) -> dict[str, Entry]:
     """The tensors, which cover the rest of the file exactly. `read` starts at its first byte."""
+    return parse_header_with_metadata(read, file_bytes)[0]
+
+
+def parse_header_with_metadata(
+    read: Callable[[int], bytes], file_bytes: int
+) -> tuple[dict[str, Entry], msgspec.Raw]:
+    """The tensors, and the JSON of `__metadata__`."""
     start = read(_LENGTH_BYTES)
     header_bytes = int.from_bytes(start, "little")
     data_start = _LENGTH_BYTES + header_bytes
@@ -55,14 +62,14 @@ def parse_header(read: Callable[[int], bytes], file_bytes: int) -> dict[str, Ent
         raise _invalid("it does not start with the length of a header")
     if data_start > file_bytes:
         raise _invalid(f"it is truncated, to {file_bytes} bytes, inside its header")
-    if header_bytes > _MAX_PARSED_HEADER_BYTES:
+    if header_bytes > MAX_PARSED_HEADER_BYTES:
         raise TooLargeError(
             f"the file's header has {header_bytes} bytes, above the limit of "
-            f"{_MAX_PARSED_HEADER_BYTES}; split its tensors into several sets"
+            f"{MAX_PARSED_HEADER_BYTES}; split its tensors into several sets"
         )
     try:
         header = msgspec.json.decode(read(header_bytes), type=dict[str, msgspec.Raw])
-        header.pop("__metadata__", None)
+        metadata = header.pop("__metadata__", msgspec.Raw(b"{}"))
         fields = {name: msgspec.json.decode(raw, type=_Fields) for name, raw in header.items()}
     except (ValueError, RecursionError) as error:
         raise _invalid(f"its header is corrupt: {error}") from None
@@ -75,18 +82,23 @@ def parse_header(read: Callable[[int], bytes], file_bytes: int) -> dict[str, Ent
     if covered != file_bytes:
         state = "truncated" if file_bytes < covered else "too long"
         raise _invalid(f"it is {state}: its header describes {covered} bytes, not {file_bytes}")
-    return entries
+    return entries, metadata
 
 
-def make_header(tensors: Mapping[str, tuple[DType, Shape]]) -> bytes:
+def make_header(
+    tensors: Mapping[str, tuple[DType, Shape]],
+    metadata: Mapping[str, str] | None = None,
+    alignment: int = _LENGTH_BYTES,
+) -> bytes:
     """The header, with its length in front, of a file whose tensors follow in this order."""
-    header, end = {}, 0
+    header: dict[str, object] = {"__metadata__": metadata} if metadata else {}
+    end = 0
     for name, (dtype, shape) in tensors.items():
         start, end = end, end + math.prod(shape) * dtype.itemsize
         dtype_name = _DTYPE_NAMES.get(dtype) or f"{dtype.kind.upper()}{8 * dtype.itemsize}"
         header[name] = _Fields(dtype_name, shape, (start, end))
     text = msgspec.json.encode(header)
-    text += b" " * (-len(text) % _LENGTH_BYTES)
+    text += b" " * (-(_LENGTH_BYTES + len(text)) % alignment)
     return len(text).to_bytes(_LENGTH_BYTES, "little") + text
 
 
