@@ -29,7 +29,7 @@ def elu(x: Value, *, alpha: float = 1.0) -> Value:
 
 @operator("Selu")
 def selu(
-    x: Value, *, alpha: float = 1.67326319217681885, gamma: float = 1.05070102214813232
+    x: Value, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323
 ) -> Value:
     return cast_like(widened(x).elu(alpha) * gamma, x)
 

@@ -8,7 +8,18 @@ from typing import Any, Literal
 import numpy as np
 
 from teletensor.spec.composite import Traced
-from teletensor.spec.dtypes import NAMES, Array, bool_, convert_into, float32, float64, is_float
+from teletensor.spec.dtypes import (
+    HALVES,
+    NAMES,
+    Array,
+    DType,
+    bool_,
+    convert_into,
+    float32,
+    float64,
+    int64,
+    is_float,
+)
 from teletensor.spec.errors import DTypeError
 from teletensor.spec.value import Value
 
@@ -124,20 +135,23 @@ _MOD_TWINS = twin(np.remainder, "iu"), twin(np.fmod, "iu")
 
 @operator("Mod", on_host=lambda a, b, fmod=0: _MOD_TWINS[fmod](a, b))
 def mod(a: Value, b: Value, *, fmod: Literal[0, 1] = 0) -> Value:
-    return _fmod(a, b) if fmod else _remainder(a, b)
+    if fmod:
+        return _fmod(a, b)
+    # A zero has the divisor's sign too.
+    return _remainder(a, b).copysign(b) if is_float(a.dtype) else _remainder(a, b)
 
 
 # These powers need only multiplications or a square root, which round alike everywhere.
 _EXACT_POWERS: dict[float, Twin] = {
     1: twin(np.positive),
     2: twin(np.square),
-    3: twin(lambda x: np.multiply(np.square(x), x) if x.itemsize > 2 else None),
+    3: twin(lambda x: np.multiply(np.square(x), x)),
     0.5: twin(np.sqrt, "f"),
 }
 
 
 def _pow_on_host(base: Array, exponent: Array) -> Array | None:
-    if base.itemsize <= 2:
+    if base.dtype in HALVES:
         return None
     if exponent.size == 1 and exponent.ndim <= base.ndim and exponent.item() in _EXACT_POWERS:
         return _EXACT_POWERS[exponent.item()](base)
@@ -158,11 +172,10 @@ def power(base: Value, exponent: Value) -> Value:
     if base.dtype == exponent.dtype:
         return base.pow(exponent)
     if not is_float(base.dtype) and not is_float(exponent.dtype):
-        wide = DTYPES[7]
-        return cast_like(_as(base, wide).pow(_as(exponent, wide)), base)
+        return cast_like(as_dtype(base, int64).pow(as_dtype(exponent, int64)), base)
     dtype = float32 if is_float(base.dtype) and exponent.dtype.itemsize <= 2 else float64
     dtype = float64 if base.dtype == float64 else dtype
-    return cast_like(_as(base, dtype).pow(_as(exponent, dtype)), base)
+    return cast_like(as_dtype(base, dtype).pow(as_dtype(exponent, dtype)), base)
 
 
 @operator("BitShift")
@@ -207,11 +220,11 @@ def where(condition: Value, x: Value, y: Value) -> Value:
     return condition.where_cond(*_operands(x, y))
 
 
-def _as(x: Value, dtype: np.dtype[Any]) -> Value:
+def as_dtype(x: Value, dtype: DType) -> Value:
     return x if x.dtype == dtype else x.to_dtype(dtype)
 
 
-def _as_on_host(x: Array, dtype: np.dtype[Any]) -> Array:
+def _as_on_host(x: Array, dtype: DType) -> Array:
     if x.dtype == dtype:
         return x
     converted = np.empty(x.shape, dtype)
@@ -226,9 +239,9 @@ def _as_on_host(x: Array, dtype: np.dtype[Any]) -> Array:
     lacks=lambda attributes: None if attributes.get("to") in DTYPES else "to that dtype",
 )
 def cast(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
-    return _as(x, DTYPES[to])
+    return as_dtype(x, DTYPES[to])
 
 
 @operator("CastLike", on_host=lambda x, like, **unused: _as_on_host(x, like.dtype))
 def cast_like(x: Value, like: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
-    return _as(x, like.dtype)
+    return as_dtype(x, like.dtype)

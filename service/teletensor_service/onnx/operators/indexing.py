@@ -1,12 +1,10 @@
-"""Reading and writing by index, and the operators whose result's size depends on the data."""
+"""Reading and writing by index."""
 
 import math
 from typing import Any, Literal
 
-import numpy as np
-
 from teletensor.spec.composite import created
-from teletensor.spec.dtypes import Array, bool_, int64
+from teletensor.spec.dtypes import Array, int64
 from teletensor.spec.errors import ArgumentError, ShapeError
 from teletensor.spec.value import Value
 
@@ -14,10 +12,16 @@ from .axes import along, axis_in
 from .registry import Int, operator
 from .shapes import check_rank
 from .twins import if_small
-from .values import known
+from .values import constant, known
 
-Reduction = Literal["none", "add", "mul", "max", "min"]
-_REDUCTIONS: dict[str, Any] = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
+Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
+_REDUCTIONS: dict[str, Any] = {
+    "add": "sum",
+    "mul": "prod",
+    "max": "amax",
+    "min": "amin",
+    "mean": "mean",
+}
 
 
 def _gather_on_host(data: Array, indices: Array, *, axis: int = 0) -> Array | None:
@@ -36,13 +40,20 @@ def gather(data: Value, indices: Value, *, axis: int = 0) -> Value:
     check_rank(data.ndim + indices.ndim - 1)
     if indices.numel() == 1 and (elements := known(indices)) is not None:
         return data[(*along(at, elements.item()), *[None] * indices.ndim)]
+    if _are_known_from_front(indices) and indices.ndim == 1:
+        return data.index_select(at, indices)
     return data.index([indices], [at])
+
+
+def _are_known_from_front(indices: Value) -> bool:
+    # A view that repeats elements may be too vast to search.
+    elements = known(indices) if indices.is_contiguous() else None
+    return elements is not None and bool(elements.min(initial=0) >= 0)
 
 
 def _from_front(indices: Value, size: int) -> Value:
     """An index that is out of range stays so, for the kernel to refuse."""
-    elements = known(indices) if indices.is_contiguous() else None
-    if elements is not None and elements.min(initial=0) >= 0:
+    if _are_known_from_front(indices):
         return indices
     wide = indices.to_dtype(int64)
     return ((wide < 0) & (wide >= -size)).where_cond(wide + size, wide)
@@ -102,6 +113,10 @@ def scatter_elements(
 def scatter_nd(
     data: Value, indices: Value, updates: Value, *, reduction: Reduction = "none"
 ) -> Value:
+    if indices.shape[-1:] == (0,):
+        # An index with no coordinates stands for the whole tensor.
+        zeros = constant(0, int64).expand(*indices.shape[:-1], 1)
+        return scatter_nd(data[None], zeros, updates, reduction=reduction)[0]
     coordinates = _coordinates(indices, data.ndim)
     indexed, rest = data.shape[: len(coordinates)], data.shape[len(coordinates) :]
     if updates.shape != (due := indices.shape[:-1] + rest):
@@ -163,34 +178,3 @@ def one_hot(indices: Value, depth: Int, values: Value, *, axis: int = -1) -> Val
     hot = indices.to_dtype(int64).unsqueeze(at)
     classes = _positions((*hot.shape[:at], depth, *hot.shape[at + 1 :]), at)
     return ((hot < 0).where_cond(hot + depth, hot) == classes).where_cond(values[1], values[0])
-
-
-@operator("TopK")
-def top_k(
-    x: Value, k: Int, *, axis: int = -1, largest: int = 1, sorted: int = 1
-) -> tuple[Value, Value]:
-    values, indices = x.topk(k, axis_in(axis, x.ndim), bool(largest))
-    return values, indices
-
-
-def _count_true(x: Value) -> Value:
-    return x.to_dtype(bool_).sum()
-
-
-def _non_zero_on_host(x: Array) -> Array | None:
-    return if_small(np.argwhere(x).T.astype(int64)) if x.ndim else None
-
-
-@operator("NonZero", size=_count_true)
-def non_zero(count: Int, x: Value) -> Value:
-    return x.to_dtype(bool_).nonzero_static(count).t()
-
-
-@operator("Compress", size=lambda data, condition, axis=None: _count_true(condition))
-def compress(count: Int, data: Value, condition: Value, *, axis: int | None = None) -> Value:
-    if condition.ndim != 1:
-        raise ShapeError(f"condition must be a vector; got {list(condition.shape)}")
-    places = condition.nonzero_static(count)[:, 0]
-    if axis is None:
-        return data.flatten().index_select(0, places)
-    return data.index_select(axis_in(axis, data.ndim), places)

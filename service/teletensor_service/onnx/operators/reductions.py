@@ -129,6 +129,11 @@ _declare_scan("CumSum", "cumsum", 0)
 _declare_scan("CumProd", "cumprod", 1)
 
 
+@operator("LogCumSumExp")
+def log_cum_sum_exp(x: Value, *, axis: int = 0) -> Value:
+    return x.logcumsumexp(axis_in(axis, x.ndim))
+
+
 def _hardmax(x: Value, axis: int) -> Value:
     if not x.numel():
         return x

@@ -1,6 +1,7 @@
 """What the NumPy twins share. A twin is an operator's `on_host`, for shape arithmetic.
 
 A twin gives exactly what the device would. Where it cannot be sure to, it gives None.
+The tracer turns off NumPy's warnings about overflow and division.
 """
 
 from collections.abc import Callable
@@ -28,7 +29,6 @@ def twin(function: Callable[..., Any], kinds: str = "iuf") -> Twin:
         dtype = first.dtype
         if dtype.kind not in kinds or len(others) > 1 or (others and others[0].dtype != dtype):
             return None
-        with np.errstate(all="ignore"):
-            return if_small(function(first, *others))
+        return if_small(function(first, *others))
 
     return on_host
