@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from teletensor.spec.composite import created
+from teletensor.spec.declare.op import MOST_LISTED_TENSORS
 from teletensor.spec.errors import ShapeError
 from teletensor.spec.gradients import filled, widened
 from teletensor.spec.layout import Shape
@@ -20,8 +21,6 @@ Cell = Callable[[Value, States], States]
 
 # A larger batch needs each direction's weight packed, which only a product of its own can keep.
 _MOST_JOINT_BATCH = 3
-# The most tensors that one `stack` takes.
-_MOST_STACKED = 1024
 
 
 class Layer(NamedTuple):
@@ -150,6 +149,6 @@ def _stacked(outputs: list[Value]) -> Value:
     first = outputs[0]
     if len(outputs) == 1:
         return first[None]
-    starts = range(0, len(outputs), _MOST_STACKED)
-    parts = [first.stack(outputs[start : start + _MOST_STACKED]) for start in starts]
+    starts = range(0, len(outputs), MOST_LISTED_TENSORS)
+    parts = [first.stack(outputs[start : start + MOST_LISTED_TENSORS]) for start in starts]
     return parts[0] if len(parts) == 1 else first.cat(parts)
