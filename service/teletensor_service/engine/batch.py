@@ -17,12 +17,15 @@ from .failures import Failure
 from .graphs.call import check_call, find_graph, parse_output_ids
 from .job import Job, Outputs
 from .memory.storage import Operand, Resident
-from .references import References
+from .models.step import ModelStep
+from .references import References, reference_to
+from .scheduling.context import RequestContext
+from .scheduling.flow import Flow
 from .steps import check_fields, check_steps, listed, parse_step, parse_store
 from .stores.graphs import Specialization
 from .stores.sessions import Session
 
-_FIELDS = dict.fromkeys(("steps", "fetch", "free", "seq")).keys()
+_FIELDS = dict.fromkeys(("steps", "fetch", "free", "seq", "describe")).keys()
 _STEP_FIELDS = dict.fromkeys(("op", "args", "store", "device")).keys()
 _CALL_FIELDS = dict.fromkeys(("graph", "args", "store")).keys()
 
@@ -43,7 +46,15 @@ class Batch(Job):
         unplanned: dict[Specialization, int] = {}
         check = functools.partial(_check_step, engine, session, references, unplanned)
         steps = [] if self._repeats else listed(request, "steps")
-        nodes = check_steps(engine.limits, steps, check, "batch")
+        last = steps[-1] if steps else None
+        calls_model = type(last) is dict and "model" in last
+        nodes = check_steps(engine.limits, steps[:-1] if calls_model else steps, check, "batch")
+        # It runs after the nodes, and after the fetches have been read.
+        self.model_step = (
+            _check_model(engine, references, last, len(nodes)) if calls_model else None
+        )
+        self._described = [parse_name("an id to describe", e) for e in listed(request, "describe")]
+        engine.limits.check("max_steps", len(self._described), "the batch's list 'describe'")
         # Any further node copies a tensor that is fetched, but is not row-major.
         self._step_count = len(nodes)
         self._fetch_numbers: dict[int, int] = {}
@@ -72,7 +83,7 @@ class Batch(Job):
         return bool(self.seq) or super().changes_session()
 
     def keeps_errors(self) -> bool:
-        return bool(self.seq and self._step_count)
+        return bool(self.seq and (self._step_count or self.model_step))
 
     def compute(self, deadline: Deadline) -> Iterator[int]:
         session, failures = self.session, dict[int, Failure]()
@@ -106,6 +117,26 @@ class Batch(Job):
                     self.errors.append(error)
         return outputs
 
+    def call_model(self, context: RequestContext) -> Flow[None]:
+        assert self.model_step is not None
+        session = self.session
+        if failure := (yield from self.model_step.run(context, session)):
+            self.errors.append(
+                {"step": self._step_count, "error": failure.message, "code": failure.code}
+            )
+            if self.seq is not None:
+                session.errors.append(self.errors[-1])
+                session.count_errors()
+        for id in self.frees:
+            session.free(id)
+
+    def descriptions(self) -> list[dict[str, Any] | None]:
+        """Of the tensors that `describe` names, as they are now."""
+        found = ((id, self.session.tensors.get(id)) for id in self._described)
+        return [
+            e and {**reference_to(id, e), "device": e.storage.backend.device} for id, e in found
+        ]
+
     def _change_names(self) -> None:
         """From now on only the nodes refer to a freed or replaced storage."""
         for id, view in self.stores.items():
@@ -120,8 +151,11 @@ class Batch(Job):
     ) -> list[Operand]:
         engine.limits.check("max_steps", len(fetches), "the batch's list 'fetch'")
         outputs: list[Operand] = []
+        later = [*self.model_step.ids.values()] if self.model_step else []
         for number, tensor in enumerate(fetches):
             try:
+                if type(tensor) is dict and tensor.get("id") in later:
+                    raise ArgumentError("a batch cannot fetch the results of its model's call")
                 copies, output = engine.check_fetch(tensor, references.convert)
             except Error as error:
                 error._fields = {"fetch": number}
@@ -145,6 +179,8 @@ def _check_step(
     A graph that has no plan for this call is added to `unplanned`, with its number of steps.
     """
     node: Node
+    if type(step) is dict and "model" in step:
+        raise ArgumentError("a model's call must be the last step of its batch")
     if type(step) is dict and "graph" in step:
         check_fields("step field", step, _CALL_FIELDS)
         node = call = check_call(find_graph(session.graphs, step["graph"]), references, step)
@@ -158,6 +194,14 @@ def _check_step(
     for number, id in enumerate(ids):
         references.planned[id] = node.results[number]
     return node
+
+
+def _check_model(engine: Engine, references: References, step: Any, number: int) -> ModelStep:
+    try:
+        return ModelStep(engine, references, step)
+    except Error as error:
+        error._fields = {"step": number}
+        raise
 
 
 def _parse_seq(session: Session, value: object) -> int | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from teletensor.spec.declare.meta import CallMeta
 from teletensor.spec.dtypes import DType
 from teletensor.spec.graph import Node
 
@@ -61,6 +62,12 @@ def _cached(packing: Packing, plan: CachedPlan) -> CachedPacking:
     key, sources = f"{plan.backend.device} {packing.key}", [each.slot for each in packing.sources]
     value = packing.dtype, packing.size, packing.bytes
     return CachedPacking(key, sources, *value, plan, packing.is_optional)
+
+
+def with_plan(meta: CallMeta, plan: CachedPlan) -> CallMeta:
+    """For a node that has been planned already: `PlanCache.plan` will find this plan."""
+    meta.plans[plan.backend.target, ()] = plan
+    return meta
 
 
 class PlanCache:

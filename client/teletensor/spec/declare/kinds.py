@@ -100,6 +100,7 @@ INDICES = Kind("indices", takes_tensor=True, list_dtype=int64)
 CONDITION = Kind("condition", takes_tensor=True, list_dtype=bool_)
 NUMBER = Kind("number", parse_number, _NUMBER)
 ELEMENT_OR_TENSOR = Kind("number or tensor", parse_element, _ELEMENT, takes_tensor=True)
+FLAG = Kind("flag", _parse_flag, {"type": "boolean"})
 DTYPE = Kind("dtype", parse_dtype, {"type": "string"})
 
 Operand = Annotated[View[Any], TENSOR]
@@ -123,4 +124,4 @@ Dims = Annotated[
     Shape,
     Kind("integers", _parse_dims, {"anyOf": [_INTEGER, {"type": "array", "items": _INTEGER}]}),
 ]
-Flag = Annotated[bool, Kind("flag", _parse_flag, {"type": "boolean"})]
+Flag = Annotated[bool, FLAG]

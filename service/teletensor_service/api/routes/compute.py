@@ -11,7 +11,7 @@ from ...engine.batch import Batch
 from ...engine.counting import check_counted
 from ...engine.memory.storage import flat
 from ...engine.references import names_an_id, reference_to
-from ...engine.scheduling.flow import Flow, drive
+from ...engine.scheduling.flow import Flow, Work, drive
 from ...engine.steps import parse_store
 from ...engine.stores.sessions import Session
 from ..http.decoding import decode, decoding_work
@@ -77,7 +77,15 @@ def _run_batch(exchange: Exchange, session: Session, codec: Codec, body: Buffer)
     )
     shapes = (each.shape for each in batch.outputs)
     listing = reserve_lists(exchange, shapes) if exchange.as_lists else 0
+    if batch.model_step is not None:
+        # Joining the queue may be refused, which must happen before the batch changes anything.
+        yield Work(0)
     views = yield from engine.run(batch, context, listing)
+    if batch.model_step is not None:
+        yield from batch.call_model(context)
     outputs = [view and replied_fields(exchange, view) for view in views]
     # With the tensors last, a client can place the reply so that the last of them is aligned.
-    return exchange.reply_codec.encode({"errors": batch.errors, "outputs": outputs})
+    reply: Message = {"errors": batch.errors}
+    if "describe" in request:
+        reply["described"] = batch.descriptions()
+    return exchange.reply_codec.encode(reply | {"outputs": outputs})

@@ -15,6 +15,7 @@
   the node has. It never writes in place.
 """
 
+import functools
 import inspect
 import typing
 from collections.abc import Callable, Iterator, Mapping
@@ -68,6 +69,12 @@ class Operator:
             for each in _parts(parameter.annotation)
             if typing.get_origin(each) is Annotated
         }
+
+    @functools.cached_property
+    def counter(self) -> "Operator":
+        """The operator that gives the `size`."""
+        assert self.size is not None
+        return Operator(f"{self.name}'s size", self.size)
 
     def unsupported(self, attributes: Mapping[str, Any]) -> Iterator[str]:
         """A phrase for each of a node's attributes that the function cannot take."""

@@ -1,0 +1,1 @@
+"""Calling a stored model: its inputs are checked, and its segments planned, cached and run."""

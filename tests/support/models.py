@@ -1,0 +1,65 @@
+"""Running an ONNX model in process, through the converter, the tracer and the planner."""
+
+import functools
+from types import SimpleNamespace
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+from teletensor.spec.layout import Layout, View, as_array
+from teletensor_service.backends.protocol import NEVER
+from teletensor_service.engine.execution import read_back
+from teletensor_service.engine.memory.quotas import Quotas, Reservation
+from teletensor_service.engine.models.call import ModelCall
+from teletensor_service.engine.models.loaded import LoadedModel
+from teletensor_service.engine.references import References
+from teletensor_service.onnx.convert.graph import model_from_proto
+
+# Everything runs on the calling thread, and compiles when it is linked.
+_EXECUTOR = SimpleNamespace(is_idle=lambda: True, deadline=lambda: NEVER, compile=lambda each: None)
+
+
+def make_model(nodes, inputs, outputs, constants=None, opset=18):
+    """`inputs` and `outputs` have (dtype, shape) by name, and `constants` arrays."""
+
+    def described(tensors):
+        return [
+            helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(np.dtype(d)), shape)
+            for n, (d, shape) in tensors.items()
+        ]
+
+    tensors = [numpy_helper.from_array(np.asarray(a), n) for n, a in (constants or {}).items()]
+    graph = helper.make_graph(nodes, "test", described(inputs), described(outputs), tensors)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+
+
+def load_onnx(engine, proto):
+    return LoadedModel(model_from_proto(proto), engine.limits)
+
+
+def run_onnx(engine, proto, inputs, **fields):
+    return run_loaded(engine, load_onnx(engine, proto), inputs, **fields)
+
+
+def run_loaded(engine, loaded, inputs, **fields):
+    """`fields` are those of the request, such as `seed`."""
+    quotas = _quotas(engine)
+    reservation = Reservation(quotas, quotas.accounts["default"])
+    context = SimpleNamespace(reservation=reservation, executor=_EXECUTOR, is_queued=False)
+    arrays = {name: np.asarray(each) for name, each in inputs.items()}
+    views = {n: View(a.dtype, Layout.row_major(a.shape), a.ravel()) for n, a in arrays.items()}
+    references = References.__new__(References)
+    references._limits = engine.limits
+    flow = ModelCall(engine, references, loaded, {"inputs": views, **fields}).run(context)
+    try:
+        while True:
+            next(flow)
+    except StopIteration as end:
+        return {name: as_array(read_back(view)) for name, view in end.value.items()}
+    finally:
+        reservation.release()
+
+
+@functools.cache
+def _quotas(engine):
+    return Quotas(engine.devices, engine.limits, ["default"])
