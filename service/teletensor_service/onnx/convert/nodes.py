@@ -28,7 +28,6 @@ class Scope(NamedTuple):
     # The operator whose body this is, if it is one of ONNX's own.
     within: str = ""
     depth: int = 0
-    always_runs: bool = True
 
 
 class NodeConverter:
@@ -138,9 +137,10 @@ class NodeConverter:
             attribute=node.attribute,
         )
         given = {name: values.type_of(name) for name in inputs if name}
-        inferred = types.check_and_infer(
-            renamed, schema, scope.opset, given, values.elements, scope.always_runs
-        )
+        try:
+            inferred = types.check_and_infer(renamed, schema, scope.opset, given, values.elements)
+        except types.SchemaViolation as error:
+            raise invalid(f"{describe(node)}: {error}") from None
         for name in filter(None, outputs):
             if name in inferred:
                 values.types[name] = inferred[name]
@@ -190,9 +190,7 @@ class NodeConverter:
 
     def _branch(self, graph: onnx.GraphProto, scope: Scope) -> Branch:
         names = {value.name: self._values.new_name(value.name) for value in graph.input}
-        inner = scope._replace(
-            names=scope.names.new_child(names), nodes=[], depth=scope.depth + 1, always_runs=False
-        )
+        inner = scope._replace(names=scope.names.new_child(names), nodes=[], depth=scope.depth + 1)
         outputs = self.convert_graph(graph, inner)
         return Branch(inner.nodes, tuple(outputs))
 

@@ -1,14 +1,14 @@
 """Opsets, and what ONNX defines for an operator in each: its schema and its function body."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import onnx
 import onnx.version_converter
 from onnx.defs import OpSchema
 
 from .refusals import invalid, unsupported
-from .structure import subgraphs
+from .structure import all_nodes
 
 OLDEST_OPSET = 11
 # Both name the domain of ONNX's own operators.
@@ -73,7 +73,7 @@ def _bodies_by_types(schema: OpSchema) -> list[int]:
 
 def upgraded(proto: onnx.ModelProto, opset: int) -> onnx.ModelProto | None:
     """A model of an older opset as one of `OLDEST_OPSET`, or None if ONNX cannot convert it."""
-    nodes = [node for node in _all_nodes(proto.graph) if node.domain in ONNX_DOMAINS]
+    nodes = [node for node in all_nodes(proto.graph.node) if node.domain in ONNX_DOMAINS]
     names = {node.op_type for node in nodes}
     if all(_since(name, opset) == _since(name, OLDEST_OPSET) for name in names):
         return proto
@@ -89,10 +89,3 @@ def upgraded(proto: onnx.ModelProto, opset: int) -> onnx.ModelProto | None:
 def _since(name: str, opset: int) -> int | None:
     schema = find_schema(name, opset)
     return schema.since_version if schema else None
-
-
-def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    for node in graph.node:
-        yield node
-        for subgraph in subgraphs(node):
-            yield from _all_nodes(subgraph)

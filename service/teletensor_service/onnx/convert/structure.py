@@ -26,6 +26,14 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
     return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
 
 
+def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """Also those in subgraphs."""
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from all_nodes(graph.node)
+
+
 def initializer_names(graph: onnx.GraphProto) -> list[str]:
     dense = [tensor.name for tensor in graph.initializer]
     return dense + [tensor.values.name for tensor in graph.sparse_initializer]

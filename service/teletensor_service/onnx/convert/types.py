@@ -7,7 +7,7 @@ import onnx
 from teletensor.spec.layout import MAX_RANK
 
 from ..operators.values import DTYPES
-from .refusals import Missing, describe, invalid, quoted
+from .refusals import Missing, invalid, quoted
 from .structure import check_text
 
 _OTHER_KINDS = {
@@ -18,6 +18,10 @@ _OTHER_KINDS = {
     "opaque_type": "opaque",
 }
 _MOST_CAUSE_CHARACTERS = 400
+
+
+class SchemaViolation(Exception):
+    """A node does not fit its operator's schema. The message is ONNX's."""
 
 
 def dtype_name(number: int) -> str:
@@ -81,26 +85,27 @@ def check_and_infer(
     opset: int,
     types: dict[str, onnx.TypeProto],
     elements: Mapping[str, onnx.TensorProto],
-    always_runs: bool,
 ) -> dict[str, onnx.TypeProto]:
     """Check the node against its schema, and give the types of those outputs that can be told.
 
-    `types` are its inputs'. A node in a branch may be meant for other shapes than the model
-    declares, so shapes that don't fit are an error only if it `always_runs`.
+    `types` are its inputs', and `elements` has the small constants. Shapes that don't fit are left
+    for a call to refuse: the node may lie in a branch that is not taken, and real models break
+    some of ONNX's rules for shapes.
     """
     imports = [onnx.helper.make_opsetid("", opset)]
     data = {name: elements[name] for name in types if name in elements}
     try:
         return onnx.shape_inference.infer_node_outputs(schema, node, types, data, imports)
     except onnx.checker.ValidationError as error:
-        raise invalid(f"{describe(node)}: {_cause(error)}") from None
+        raise SchemaViolation(_cause(error)) from None
     except (onnx.shape_inference.InferenceError, ValueError, LookupError, RuntimeError) as error:
-        if always_runs and all(map(is_known, types.values())):
-            raise invalid(f"{describe(node)}: {_cause(error)}") from None
+        cause = _cause(error)
     plain = {name: without_shape(type_) for name, type_ in types.items()}
-    if plain == types and not data:
-        return {}
-    return check_and_infer(node, schema, opset, plain, {}, always_runs=False)
+    if plain != types or data:
+        return check_and_infer(node, schema, opset, plain, {})
+    if all(map(is_known, types.values())):
+        raise SchemaViolation(cause)
+    return {}
 
 
 def _cause(error: Exception) -> str:
