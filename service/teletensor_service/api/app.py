@@ -15,7 +15,7 @@ from teletensor.spec.ops import OPS
 from .http.errors import handle_exception
 from .http.exchange import Exchange, route
 from .observe.metrics import MEDIA_TYPE, Metrics
-from .routes import compute, graphs, info, openapi, sessions, v2, weights
+from .routes import compute, graphs, info, model_calls, models, openapi, sessions, v2, weights
 from .service import Service
 
 
@@ -23,13 +23,23 @@ class _App(FastAPI):
     # By path, the routes that a POST reaches without the middleware and the router, which cost
     # as much as a small op. They answer their own errors.
     shortcuts: dict[str, tuple[ASGIApp, dict[str, str]]]
+    # The same for the calls of models, whose names are not known in advance.
+    model_routes: list[Route]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") == "POST" and (shortcut := self.shortcuts.get(scope["path"])):
+        if scope.get("method") == "POST" and (
+            shortcut := self.shortcuts.get(scope["path"]) or self._model_shortcut(scope["path"])
+        ):
             endpoint, scope["path_params"] = shortcut
             await endpoint(scope, receive, send)
         else:
             await super().__call__(scope, receive, send)
+
+    def _model_shortcut(self, path: str) -> tuple[ASGIApp, dict[str, str]] | None:
+        for each in self.model_routes:
+            if match := each.path_regex.match(path):
+                return each.app, match.groupdict()
+        return None
 
     def openapi(self) -> dict[str, Any]:
         return openapi.add_routes(super().openapi())
@@ -71,6 +81,16 @@ def _routes(service: Service, metrics: Metrics) -> list[Route]:
             DELETE=weights.delete_set,
         ),
         route(service, "/weights", GET=weights.list_sets),
+        route(
+            service,
+            "/models/{name:path}",
+            query_names={"PUT": models.PUSH_QUERY},
+            POST=model_calls.call_model,
+            PUT=models.put_model,
+            GET=models.describe_model,
+            DELETE=models.delete_model,
+        ),
+        route(service, "/models", GET=models.list_models),
         route(service, "/ops", GET=info.list_ops),
         route(service, "/info", GET=info.describe_server),
         route(service, "/metrics", GET=scrape),
@@ -90,12 +110,13 @@ def create_app(service: Service, metrics: Metrics) -> FastAPI:
         exception_handlers=dict.fromkeys((Error, HTTPException, Exception), handle_exception),
     )
     app.router.routes[:0] = routes = _routes(service, metrics)
-    endpoints = {each.path: each.app for each in routes}
+    by_path = {each.path: each for each in routes}
     app.shortcuts = {
-        path.format(op=name, model=name): (endpoints[path], {"op": name, "model": name})
+        path.format(op=name, model=name): (by_path[path].app, {"op": name, "model": name})
         for path in ("/run", "/ops/{op}", "/v2/models/{model}/infer")
         for name in OPS
     }
+    app.model_routes = [by_path["/models/{name:path}"], by_path["/v2/models/{model}/infer"]]
     info.add_health(app, service)
     info.add_docs(app)
     return app

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from ..engine import Engine
 from ..engine.memory.quotas import Quotas
+from ..engine.references import Stores
 from ..engine.scheduling.executor import Executor
 from ..engine.stores.sessions import Sessions
-from ..engine.stores.weights import WeightStore
 
 
 @dataclass(slots=True)
@@ -14,7 +14,7 @@ class Service:
     engine: Engine
     quotas: Quotas
     sessions: Sessions
-    weights: WeightStore
+    stores: Stores
     # How long running work may show no progress before the server counts as stuck.
     stuck_seconds: float
     executor: Executor = field(default_factory=Executor)

@@ -26,7 +26,9 @@ from ..engine import Engine, Limits
 from ..engine.devices import Devices
 from ..engine.limits import flag_of
 from ..engine.memory.quotas import Quotas
+from ..engine.references import Stores
 from ..engine.stores.files import DataFolder, default_data_dir
+from ..engine.stores.models import ModelStore
 from ..engine.stores.sessions import Sessions
 from ..engine.stores.weights import WeightStore
 from .settings import cache_dir_setting, parse_origin, parse_seconds, parse_size, setting
@@ -157,8 +159,9 @@ def _service(flags: dict[str, Any], owners: list[str]) -> Service:
         # Set for a private server.
         is_abandoned=click.get_current_context().obj,
     )
-    weights = WeightStore(DataFolder(data_dir, limits))
-    return Service(Engine(devices, limits), quotas, sessions, weights, flags["stuck_seconds"])
+    folder = DataFolder(data_dir, limits)
+    stores = Stores(WeightStore(folder), ModelStore(folder, quotas))
+    return Service(Engine(devices, limits), quotas, sessions, stores, flags["stuck_seconds"])
 
 
 def _greet(listener: socket.socket, devices: Devices, keys: Keys, scheme: str) -> None:

@@ -1,8 +1,8 @@
-"""From `{"id": ...}` and `{"weight": ...}` to the tensors that they name."""
+"""From `{"id": ...}` and `{"weight": ...}` to the tensors that they name, and to models."""
 
 import functools
 from collections.abc import Callable, Mapping, Set
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from teletensor.spec.declare.kinds import Kind
 from teletensor.spec.declare.op import from_wire
@@ -23,9 +23,12 @@ from teletensor.spec.tensors import gives_layout, parse_layout, parse_shape
 from .failures import Failure
 from .limits import Limits
 from .memory.storage import Resident, Weight
+from .models.loaded import LoadedModel
 from .scheduling.context import RequestContext
 from .scheduling.flow import Flow
 from .stores.graphs import CapturedInputs, WeightInputs
+from .stores.models import ModelStore, check_version
+from .stores.statistics import ModelStatistics
 from .stores.weights import WeightSet, WeightStore
 
 Value = TypeVar("Value")
@@ -35,8 +38,18 @@ _ID_FIELDS = ("id", *_VIEW_FIELDS)
 _WEIGHT_FIELDS = ("weight", "version", *_VIEW_FIELDS)
 
 
-class _SetNotLoaded(Exception):
-    """A check has met a weight set, which takes too long to load on the spot."""
+class Stores(NamedTuple):
+    """What is kept in the data folder."""
+
+    weights: WeightStore
+    models: ModelStore
+
+
+class _NotLoaded(Exception):
+    """A check has met a weight set or a model, which takes too long to load on the spot.
+
+    Its arguments are the method that loads it, and its name.
+    """
 
 
 def names_an_id(value: object) -> bool:
@@ -63,11 +76,13 @@ def reference_to(id: str, view: View[Any]) -> dict[str, Any]:
 
 
 class References:
-    """What one request can name. It sees each weight set in one version."""
+    """What one request can name. It sees each weight set and each model in one version."""
 
-    def __init__(self, weights: WeightStore, owner: str, limits: Limits) -> None:
-        self._weights, self._owner, self._limits = weights, owner, limits
+    def __init__(self, stores: Stores, owner: str, limits: Limits) -> None:
+        self._stores, self._owner, self._limits = stores, owner, limits
+        # A failure to load one is kept for the step that names it.
         self._sets: dict[str, WeightSet | Failure] = {}
+        self._models: dict[str, LoadedModel | Failure] = {}
         self.stored: Mapping[str, Resident] = {}
         # Results of the request's own steps, which hide what is `stored`.
         self.planned: dict[str, Resident] = {}
@@ -77,20 +92,31 @@ class References:
         self.missing = "the session has no tensor {!r}"
 
     def checked(self, context: RequestContext, check: Callable[[], Value]) -> Flow[Value]:
-        """`check()`, once the weight sets that it names are loaded."""
+        """`check()`, once the weight sets and models that it names are loaded."""
         while True:
             try:
                 return check()
-            except _SetNotLoaded as missing:
-                (name,) = missing.args
-            yield functools.partial(context.run_blocking, self._load, name)
+            except _NotLoaded as missing:
+                load, name = missing.args
+            yield functools.partial(load, context, name)
 
-    def _load(self, set_name: str) -> None:
-        """A failure is kept for the step that names the set."""
+    async def _load_set(self, context: RequestContext, name: str) -> None:
+        weights = self._stores.weights
         try:
-            self._sets[set_name] = self._weights.load(self._owner, set_name)
+            self._sets[name] = await context.run_blocking(weights.load, self._owner, name)
         except Error as error:
-            self._sets[set_name] = Failure.of(error)
+            self._sets[name] = Failure.of(error)
+
+    async def _load_model(self, context: RequestContext, name: str) -> None:
+        models = self._stores.models
+        try:
+            loaded = await models.load(self._owner, name, context.run_blocking)
+            if models.if_loaded(self._owner, name) is not loaded:
+                # The cache has no room for it, so its memory is this request's.
+                context.reservation.add("the model", loaded.own_bytes)
+            self._models[name] = loaded
+        except Error as error:
+            self._models[name] = Failure.of(error)
 
     def convert(self, kind: Kind, value: Any) -> object:
         """For `Op.bind`."""
@@ -124,9 +150,9 @@ class References:
 
     def weight_set(self, set_name: str, version: str | None) -> Mapping[str, View[Weight]]:
         if set_name not in self._sets:
-            loaded = self._weights.if_loaded(self._owner, set_name)
+            loaded = self._stores.weights.if_loaded(self._owner, set_name)
             if loaded is None:
-                raise _SetNotLoaded(set_name)
+                raise _NotLoaded(self._load_set, set_name)
             self._sets[set_name] = loaded
         found = self._sets[set_name]
         if isinstance(found, Failure):
@@ -139,6 +165,25 @@ class References:
                 "weights_changed",
             )
         return tensors
+
+    def model(self, name: object, version: object = None) -> LoadedModel:
+        """The request keeps it for as long as it runs, even if it is replaced or unloaded."""
+        name = parse_name("the name of a model", name)
+        if not isinstance(version, str | None):
+            raise ArgumentError(f"version must be a string; got {shown(version)}")
+        if name not in self._models:
+            loaded = self._stores.models.if_loaded(self._owner, name)
+            if loaded is None:
+                raise _NotLoaded(self._load_model, name)
+            self._models[name] = loaded
+        found = self._models[name]
+        if isinstance(found, Failure):
+            raise found.error()
+        check_version(name, found.model, version)
+        return found
+
+    def model_statistics(self, name: str) -> ModelStatistics:
+        return self._stores.models.statistics(self._owner, name)
 
     def weight_inputs(self, used: Set[Weight]) -> tuple[list[WeightInputs], list[View[Weight]]]:
         """The names of some of the weights that it has found, and those weights in that order."""

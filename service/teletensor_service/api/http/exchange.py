@@ -1,6 +1,6 @@
 """One request and its reply, as plain ASGI: FastAPI's request objects cost more than a small op."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from time import perf_counter
 
 from starlette.requests import ClientDisconnect
@@ -19,7 +19,7 @@ from ..service import Service
 from .bodies import BUFFERED_BYTES, BodyBuffer, Headers, read_body, send_body
 from .compression import decompress, is_compressed
 from .errors import error_response
-from .negotiation import reply_codec, request_codec, wants_lists
+from .negotiation import parse_query, reply_codec, request_codec
 
 # Where a scope holds a function that says whether its connection has closed.
 HAS_LEFT = "teletensor.has_left"
@@ -30,15 +30,18 @@ class Exchange:
     reply_type: str | None = None
     reply_headers: Headers = ()
 
-    def __init__(self, service: Service, scope: Scope, receive: Receive) -> None:
+    def __init__(
+        self, service: Service, scope: Scope, receive: Receive, query_names: Sequence[str]
+    ) -> None:
         self.service, self._scope, self._receive = service, scope, receive
         self.path: dict[str, str] = scope["path_params"]
         self.record: RequestRecord = scope[RECORD]
         self.headers, self.owner = self.record.headers, self.record.owner
         self.limits = service.engine.limits
         # Triton's clients add whatever query their users give them.
-        query = scope["query_string"]
-        self.as_lists = bool(query) and not scope["path"].startswith("/v2") and wants_lists(query)
+        has_query = scope["query_string"] and not scope["path"].startswith("/v2")
+        self.query = parse_query(scope["query_string"], query_names) if has_query else {}
+        self.as_lists = "format" in self.query
         self.reply_codec = reply_codec(
             self.headers.get(b"content-type", b""), self.headers.get(b"accept", b"")
         )
@@ -80,7 +83,7 @@ class Exchange:
         return plain.whole()
 
     def references(self) -> References:
-        return References(self.service.weights, self.owner, self.limits)
+        return References(self.service.stores, self.owner, self.limits)
 
     async def reply(self, send: Send, body: Body) -> None:
         if body.size > BUFFERED_BYTES:
@@ -97,15 +100,21 @@ Handler = Callable[[Exchange], Awaitable[Body | Message]]
 
 class _Endpoint:
     def __init__(
-        self, service: Service, path: str, handlers: dict[str, Handler], opens: bool
+        self,
+        service: Service,
+        path: str,
+        handlers: dict[str, Handler],
+        opens: bool,
+        query_names: Mapping[str, Sequence[str]],
     ) -> None:
+        self._query_names = query_names
         self._service, self._opens, self._route = service, opens, path.replace(":path", "")
         self._handlers = {"HEAD": handlers["GET"], **handlers} if "GET" in handlers else handlers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope[RECORD].route, exchange = self._route, None
+        scope[RECORD].route, exchange, method = self._route, None, scope["method"]
         try:
-            exchange, method = Exchange(self._service, scope, receive), scope["method"]
+            exchange = Exchange(self._service, scope, receive, self._query_names.get(method, ()))
             if exchange.context.session_id is not None and not (self._opens and method == "POST"):
                 exchange.context.session()
             try:
@@ -127,8 +136,16 @@ class _Endpoint:
 
 
 def route(
-    service: Service, path: str, *, post_opens_session: bool = False, **by_method: Handler
+    service: Service,
+    path: str,
+    *,
+    post_opens_session: bool = False,
+    query_names: Mapping[str, Sequence[str]] | None = None,
+    **by_method: Handler,
 ) -> Route:
-    """Every request to it renews the session that it names, which must exist."""
-    endpoint = _Endpoint(service, path, by_method, post_opens_session)
+    """Every request to it renews the session that it names, which must exist.
+
+    `query_names` has, by method, the query parameters that a handler reads.
+    """
+    endpoint = _Endpoint(service, path, by_method, post_opens_session, query_names or {})
     return Route(path, endpoint, methods=list(by_method))

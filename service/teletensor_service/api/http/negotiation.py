@@ -1,6 +1,7 @@
 """What a request's headers and query say about its encoding and its reply's."""
 
 import functools
+from collections.abc import Sequence
 from urllib.parse import parse_qsl
 
 from teletensor.spec.codec import JSON, MSGPACK, Codec
@@ -59,12 +60,13 @@ def _preferred(accept: str, usual: Codec) -> Codec:
     return max((usual, JSON, MSGPACK), key=rank)
 
 
-def wants_lists(query: bytes) -> bool:
-    """Whether the query asks for `data` as lists."""
-    chosen = None
-    for name, chosen in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
-        if name != "format":
-            raise ArgumentError(unknown("query parameter", name, ["format"]))
-        if chosen != "list":
-            raise ArgumentError(unknown("format", chosen, ["list"]))
-    return chosen is not None
+def parse_query(query: bytes, own_names: Sequence[str]) -> dict[str, str]:
+    """Beside its own parameters, every route takes `format=list`."""
+    known = ["format", *own_names]
+    given = parse_qsl(query.decode("latin-1"), keep_blank_values=True)
+    for name, value in given:
+        if name not in known:
+            raise ArgumentError(unknown("query parameter", name, known))
+        if name == "format" and value != "list":
+            raise ArgumentError(unknown("format", value, ["list"]))
+    return dict(given)

@@ -120,8 +120,9 @@ async def _tidy_up(service: Service) -> None:
     while True:
         await asyncio.sleep(min(service.sessions.lease_seconds / 4, _LONGEST_SWEEP_SECONDS))
         service.sessions.close_expired()
-        with contextlib.suppress(OSError):
-            await service.executor.run_blocking(service.weights.tidy_up)
+        for store in service.stores:
+            with contextlib.suppress(OSError):
+                await service.executor.run_blocking(store.tidy_up)
 
 
 async def _give_memory_back(service: Service) -> None:

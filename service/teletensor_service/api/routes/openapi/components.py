@@ -98,6 +98,7 @@ SESSION = {
     "description": "A session opened with `POST /session`; else the default session.",
     "schema": NAME,
 }
+BODY_ERRORS = (400, 413, 415, 507)
 _ANY_REQUESTS_STATUSES = (401, 403, 408, 410, 413, 422, 429, 503)
 
 
@@ -107,6 +108,11 @@ def request_body(schema: Json, example: Json) -> Json:
         "required": True,
         "content": {JSON.media_type: {"schema": schema, "example": example}},
     }
+
+
+def file_body(description: str) -> Json:
+    content = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+    return {"description": description, "required": True, "content": content}
 
 
 def responses(schema: Json, *statuses: int) -> Json:
@@ -129,6 +135,18 @@ def list_of(items: Json) -> Json:
     return {"type": "array", "items": items}
 
 
+def optional(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def by_name(values: Json) -> Json:
+    return {"type": "object", "additionalProperties": values}
+
+
+def in_path(name: str, example: str) -> Json:
+    return {"name": name, "in": "path", "required": True, "schema": NAME, "example": example}
+
+
 def operation(
     tag: str,
     summary: str,
@@ -139,3 +157,13 @@ def operation(
 ) -> Json:
     described = {"tags": [tag], "summary": summary, "parameters": list(parameters), **more}
     return {**described, "responses": responses(reply, *errors)}
+
+
+LAUNCH = object_of(
+    ops=list_of(TEXT),
+    label=TEXT,
+    shape=list_of(COUNT),
+    kernel=TEXT,
+    bytes=COUNT,
+    seconds={"type": "number"},
+)

@@ -1,37 +1,29 @@
-"""The routes that are not an op's."""
+"""The routes that are neither an op's nor a model's."""
 
+from . import models
 from .components import (
+    BODY_ERRORS,
     COUNT,
     DEVICE,
     FORMAT,
+    LAUNCH,
     NAME,
     SCHEMAS,
     SESSION,
     TEXT,
-    Json,
+    by_name,
     component,
+    file_body,
+    in_path,
     list_of,
     object_of,
     operation,
+    optional,
     request_body,
 )
 
-
-def _optional(**properties: Json) -> Json:
-    return {"type": "object", "properties": properties, "additionalProperties": False}
-
-
-def _by_name(values: Json) -> Json:
-    return {"type": "object", "additionalProperties": values}
-
-
-def _in_path(name: str, example: str) -> Json:
-    return {"name": name, "in": "path", "required": True, "schema": NAME, "example": example}
-
-
 _EMPTY = object_of()
-_BODY_ERRORS = (400, 413, 415, 507)
-_ID, _SET = _in_path("id", "x"), _in_path("set", "model")
+_ID, _SET = in_path("id", "x"), in_path("set", "model")
 _AFTER_SEQ = {
     "name": "X-After-Seq",
     "in": "header",
@@ -40,15 +32,16 @@ _AFTER_SEQ = {
 }
 _LEASE = {"id": {"type": ["string", "null"]}, "lease_seconds": {"type": ["number", "null"]}}
 _DESCRIBED = object_of(dtype=TEXT, shape=list_of(COUNT))
-_WEIGHT_SET = object_of(version=TEXT, tensors=_by_name(_DESCRIBED))
-_STEP = _optional(op=TEXT, args={"type": "object"}, store=NAME, device=DEVICE)
-_GRAPH_ID, _INPUTS = _in_path("id", "scale"), _by_name(component("Operand"))
-_GRAPH_CALL = {**_optional(graph=NAME, args=_INPUTS, store=list_of(NAME)), "required": ["graph"]}
+_WEIGHT_SET = object_of(version=TEXT, tensors=by_name(_DESCRIBED))
+_STEP = optional(op=TEXT, args={"type": "object"}, store=NAME, device=DEVICE)
+_GRAPH_ID, _INPUTS = in_path("id", "scale"), by_name(component("Operand"))
+_GRAPH_CALL = {**optional(graph=NAME, args=_INPUTS, store=list_of(NAME)), "required": ["graph"]}
 _BATCH = request_body(
-    _optional(
-        steps=list_of({"anyOf": [{**_STEP, "required": ["op", "args"]}, _GRAPH_CALL]}),
+    optional(
+        steps=list_of({"anyOf": [{**_STEP, "required": ["op", "args"]}, _GRAPH_CALL, models.STEP]}),
         fetch=list_of(component("Operand")),
         free=list_of(NAME),
+        describe={**list_of(NAME), "description": "Tensors to describe, once the batch has run."},
         seq={"type": "integer", "minimum": 1},
     ),
     {
@@ -64,11 +57,14 @@ _BATCH_REPLY = object_of(
     outputs=list_of({"anyOf": [component("Tensor"), {"type": "null"}]}),
     errors=list_of(component("Error")),
 )
-_GRAPH_INPUT = _optional(dtype=TEXT, shape=list_of(COUNT), strides=list_of({"type": "integer"}))
-_GRAPH_STEP = _optional(op=TEXT, args={"type": "object"}, store=NAME, label=TEXT)
+_BATCH_REPLY["properties"]["described"] = list_of(
+    {"anyOf": [object_of(id=TEXT, dtype=TEXT, shape=list_of(COUNT), device=TEXT), {"type": "null"}]}
+)
+_GRAPH_INPUT = optional(dtype=TEXT, shape=list_of(COUNT), strides=list_of({"type": "integer"}))
+_GRAPH_STEP = optional(op=TEXT, args={"type": "object"}, store=NAME, label=TEXT)
 _GRAPH = request_body(
-    _optional(
-        inputs=_by_name({**_GRAPH_INPUT, "required": ["dtype", "shape"]}),
+    optional(
+        inputs=by_name({**_GRAPH_INPUT, "required": ["dtype", "shape"]}),
         steps=list_of({**_GRAPH_STEP, "required": ["op", "args"]}),
         outputs=list_of(component("Operand")),
         device=DEVICE,
@@ -82,23 +78,10 @@ _GRAPH = request_body(
         "outputs": [{"id": "b"}],
     },
 )
-_LAUNCH = object_of(
-    ops=list_of(TEXT),
-    label=TEXT,
-    shape=list_of(COUNT),
-    kernel=TEXT,
-    bytes=COUNT,
-    seconds={"type": "number"},
-)
 _UPLOAD = request_body(
     {**SCHEMAS["Tensor"], "properties": {**SCHEMAS["Tensor"]["properties"], "device": DEVICE}},
     {"dtype": "float32", "data": [[1, 2], [3, 4]]},
 )
-_FILE = {
-    "description": "A safetensors file.",
-    "required": True,
-    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
-}
 _METRICS = operation("server", "Metrics, for Prometheus.", TEXT)
 _METRICS["responses"]["200"]["content"] = {"text/plain": {"schema": TEXT}}
 
@@ -110,7 +93,7 @@ PATHS = {
             _BATCH_REPLY,
             FORMAT,
             SESSION,
-            errors=(404, 409, *_BODY_ERRORS),
+            errors=(404, 409, *BODY_ERRORS),
             requestBody=_BATCH,
         )
     },
@@ -122,7 +105,7 @@ PATHS = {
             _ID,
             SESSION,
             _AFTER_SEQ,
-            errors=(409, *_BODY_ERRORS),
+            errors=(409, *BODY_ERRORS),
             requestBody=_UPLOAD,
         ),
         "get": operation(
@@ -140,7 +123,7 @@ PATHS = {
         "get": operation(
             "tensors",
             "List the session's tensors.",
-            object_of(tensors=_by_name(_DESCRIBED)),
+            object_of(tensors=by_name(_DESCRIBED)),
             SESSION,
         )
     },
@@ -151,7 +134,7 @@ PATHS = {
             object_of(id=TEXT, outputs=list_of(_DESCRIBED)),
             _GRAPH_ID,
             SESSION,
-            errors=(404, 409, *_BODY_ERRORS),
+            errors=(404, 409, *BODY_ERRORS),
             requestBody=_GRAPH,
         ),
         "delete": operation("graphs", "Free a graph, if it exists.", _EMPTY, _GRAPH_ID, SESSION),
@@ -160,13 +143,11 @@ PATHS = {
         "post": operation(
             "graphs",
             "Time each launch of a graph's plan. No tensor changes.",
-            object_of(
-                steps=COUNT, launches=list_of(_LAUNCH), arena_bytes=COUNT, packed_bytes=COUNT
-            ),
+            object_of(steps=COUNT, launches=list_of(LAUNCH), arena_bytes=COUNT, packed_bytes=COUNT),
             _GRAPH_ID,
             SESSION,
-            errors=(404, 409, *_BODY_ERRORS),
-            requestBody=request_body(_optional(args=_INPUTS), {"args": {"x": [-1, 0.5, 2]}}),
+            errors=(404, 409, *BODY_ERRORS),
+            requestBody=request_body(optional(args=_INPUTS), {"args": {"x": [-1, 0.5, 2]}}),
         )
     },
     "/session": {
@@ -190,15 +171,15 @@ PATHS = {
             "Store or replace a weight set.",
             _WEIGHT_SET,
             _SET,
-            errors=_BODY_ERRORS,
-            requestBody=_FILE,
+            errors=BODY_ERRORS,
+            requestBody=file_body("A safetensors file."),
         ),
         "get": operation("weights", "Describe a weight set.", _WEIGHT_SET, _SET, errors=(404,)),
         "delete": operation("weights", "Delete a weight set.", _EMPTY, _SET, errors=(404,)),
     },
     "/weights": {
         "get": operation(
-            "weights", "List the weight sets.", object_of(weights=_by_name(object_of(bytes=COUNT)))
+            "weights", "List the weight sets.", object_of(weights=by_name(object_of(bytes=COUNT)))
         )
     },
     "/ops": {
@@ -217,7 +198,7 @@ PATHS = {
                 protocol_version=COUNT,
                 default_device=TEXT,
                 devices=list_of(_EMPTY),
-                limits=_by_name(COUNT),
+                limits=by_name(COUNT),
                 use=object_of(owner=TEXT, sessions=COUNT, tensors=COUNT, queued=COUNT),
             ),
         )

@@ -1,13 +1,11 @@
-"""From an inference request to an op's arguments, as `/ops` takes them."""
+"""Reading an inference request, whichever op or model it is for."""
 
-import re
 from typing import Any, NamedTuple
 
-from teletensor.spec.codec import JSON, Message
+from teletensor.spec.codec import Message
 from teletensor.spec.errors import ArgumentError, shown, unknown
-from teletensor.spec.ops import Op
 
-from .models import DATATYPES
+from .datatypes import DATATYPES
 
 _REQUEST_FIELDS = {"id": str, "parameters": dict, "inputs": list, "outputs": list}
 # KServe's client repeats the model in the body. As on KServe's server, the URL decides.
@@ -23,13 +21,15 @@ _KIND_NAMES = {
 }
 # For a scheduler, of which there is none.
 _RESERVED = ("sequence_id", "sequence_start", "sequence_end", "priority", "timeout")
-_LONGEST_LISTED = 2048
 _LONGEST_ID = 1024
 
 
 class Inference(NamedTuple):
     id: str | None
-    arguments: Message
+    # Those that the protocol itself gives a meaning are left out.
+    parameters: Message
+    # Names, with tensors as `/ops` takes them.
+    inputs: list[tuple[str, Message]]
     # For each output that is named, in the reply's order, whether it is wanted as binary data.
     outputs: dict[str, bool]
     # Whether the outputs are wanted as binary data, if none is named.
@@ -43,40 +43,21 @@ class Inference(NamedTuple):
         return self.outputs or dict.fromkeys(names, self.is_binary)
 
 
-def parse_request(op: Op, message: Message, binary: memoryview) -> Inference:
+def parse_request(message: Message, binary: memoryview) -> Inference:
     """`binary` is what follows the JSON: the inputs that give a size, in their order."""
     request = _fields("the request", message, _REQUEST_FIELDS)
     if len(request.get("id", "")) > _LONGEST_ID:
         raise ArgumentError(f"the request's id may have at most {_LONGEST_ID} characters")
     parameters = dict(request.get("parameters", {}))
     outputs, is_binary = _named_outputs(parameters.pop("binary_data_output", False), request)
-    arguments: Message = {
-        name: _argument(op, name, value)
-        for name, value in parameters.items()
-        if name not in _RESERVED
-    }
-    listed = next((name for name in op.tensor_names if op.parameters[name].kind.is_many), None)
-    given_as_parameter = listed in arguments
+    own = {name: value for name, value in parameters.items() if name not in _RESERVED}
+    inputs = []
     for each in request.get("inputs", ()):
         name, tensor, binary = _input(each, binary)
-        if listed and not given_as_parameter and re.fullmatch(rf"{listed}(\[\d+\])?", name):
-            tensors = arguments.setdefault(listed, [])
-            if name not in (listed, f"{listed}[{len(tensors)}]"):
-                raise ArgumentError(f"expected {listed}[{len(tensors)}] next; got {shown(name)}")
-            tensors.append(tensor)
-        elif op.aliases.get(name, name) not in op.tensor_names:
-            raise ArgumentError(f"{op.name}: {_unknown_input(op, name)}")
-        elif arguments.setdefault(name, tensor) is not tensor:
-            raise ArgumentError(f"{op.name}: {name!r} is given twice")
+        inputs.append((name, tensor))
     if len(binary):
         raise _malformed(f"{len(binary)} bytes follow the last binary input")
-    return Inference(request.get("id"), arguments, outputs, is_binary)
-
-
-def _unknown_input(op: Op, name: str) -> str:
-    if name in op.parameters:
-        return f"{name!r} is no tensor; send it in the request's parameters"
-    return unknown("input", name, [*op.tensor_names, *op.aliases])
+    return Inference(request.get("id"), own, inputs, outputs, is_binary)
 
 
 def _named_outputs(usually: object, request: Message) -> tuple[dict[str, bool], bool]:
@@ -92,21 +73,6 @@ def _named_outputs(usually: object, request: Message) -> tuple[dict[str, bool], 
         )
         wanted[name] = options.get("binary_data", wanted.get(name, is_binary))
     return wanted, is_binary
-
-
-def _argument(op: Op, name: str, value: object) -> object:
-    """The protocol's parameters are numbers, bools and strings, so strings stand for the rest."""
-    parameter = op.parameters.get(op.aliases.get(name, name))
-    if parameter is None or type(value) is not str:
-        return value
-    if parameter.kind.takes_tensor and "/" in value:
-        return {"weight": value}
-    if value.startswith("[") and len(value) < _LONGEST_LISTED:
-        try:
-            return JSON.decode(b'{"list": %s}' % value.encode(errors="replace"))["list"]
-        except ArgumentError:
-            raise ArgumentError(f"{op.name}: {name}: {shown(value)} is not a JSON list") from None
-    return value
 
 
 def _input(given: object, binary: memoryview) -> tuple[str, Message, memoryview]:

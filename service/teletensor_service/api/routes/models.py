@@ -1,0 +1,82 @@
+"""`/models`, but for a call, which is in `model_calls.py`."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from teletensor.spec.codec import Message
+from teletensor.spec.dtypes import NAMES
+from teletensor.spec.errors import ArgumentError, shown
+from teletensor.spec.precision import parse_precision
+
+from ...engine.models.warm_up import warm_up
+from ...engine.scheduling.flow import drive
+from ...onnx.model import Model, ModelOptions, TensorType
+from ..http.exchange import Exchange
+from ..http.uploads import new_file, received_file
+
+PUSH_QUERY = ModelOptions._fields
+# A trial call plans the whole model, which is too long for the event loop.
+_WARM_UP_WORK = 2**30
+
+
+async def list_models(exchange: Exchange) -> Message:
+    sizes = await exchange.context.run_blocking(
+        exchange.service.stores.models.sizes, exchange.owner
+    )
+    return {"models": {name: {"bytes": size} for name, size in sizes.items()}}
+
+
+async def describe_model(exchange: Exchange) -> Message:
+    name = exchange.path["name"]
+    return _described(name, await stored_model(exchange, name))
+
+
+async def stored_model(exchange: Exchange, name: str) -> Model:
+    """The owner's model, as data. It is not loaded for this."""
+    context = exchange.context
+    context.join_queue()
+    return await exchange.service.stores.models.read(exchange.owner, name, context.run_blocking)
+
+
+async def delete_model(exchange: Exchange) -> Message:
+    models = exchange.service.stores.models
+    await exchange.context.run_blocking(models.delete, exchange.owner, exchange.path["name"])
+    return {}
+
+
+async def put_model(exchange: Exchange) -> Message:
+    """The stored version is replaced last, so any failure keeps it."""
+    models, context = exchange.service.stores.models, exchange.context
+    owner, name, options = exchange.owner, exchange.path["name"], _parse_options(exchange.query)
+    async with (
+        received_file(exchange, models, name) as source,
+        new_file(exchange, models, name) as target,
+    ):
+        loaded = await models.convert(
+            owner, name, source, target, options, context.run_blocking, context.drop_if_client_left
+        )
+        context.reservation.add("the model", loaded.own_bytes)
+        await drive(context, warm_up(exchange.service.engine, context, loaded), _WARM_UP_WORK)
+        context.drop_if_client_left()
+        # From here on, the model counts in the cache.
+        context.reservation.release()
+        await context.run_blocking(models.finish, owner, name, target, loaded)
+    return _described(name, loaded.model)
+
+
+def _parse_options(query: Mapping[str, str]) -> ModelOptions:
+    precision, rows = query.get("precision"), query.get("max_batch")
+    if rows is not None and not re.fullmatch("[1-9][0-9]{0,8}", rows):
+        raise ArgumentError(f"max_batch must be an integer from 1 to 999999999; got {shown(rows)}")
+    return ModelOptions(
+        None if precision is None else parse_precision(precision),
+        None if rows is None else int(rows),
+    )
+
+
+def _described(name: str, model: Model) -> Message:
+    def listed(tensors: Sequence[TensorType]) -> list[Message]:
+        return [{"name": t.name, "dtype": NAMES[t.dtype], "shape": t.shape} for t in tensors]
+
+    sides = {"inputs": listed(model.inputs), "outputs": listed(model.outputs)}
+    return {"name": name, "version": model.version, **sides, **model.options._asdict()}

@@ -1,0 +1,149 @@
+"""Models: the files at DATA/models/OWNER/NAME.safetensors, in the format of `onnx/stored.py`.
+
+A model is loaded on first use, and only its entry in the cache and its running calls keep it. So
+when memory is short, the least recently used are unloaded, and no call loses its model.
+"""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from teletensor.spec.errors import ArgumentError, ConflictError
+
+from ...onnx.model import Model, ModelOptions
+from ...onnx.stored import read_model
+from ..memory.cache import Entry
+from ..memory.quotas import HOST, Quotas, Reservation
+from ..models.loaded import LoadedModel
+from .conversions import Conversions
+from .files import MODELS, DataFolder, FileStore, Identity, identity_of
+from .statistics import ModelStatistics
+from .uploads import Upload, disk_errors
+
+# It runs a function, with the arguments that follow, off the event loop.
+RunBlocking = Callable[..., Awaitable[Any]]
+
+
+def check_version(name: str, model: Model, wanted: str | None) -> None:
+    if wanted not in (None, model.version):
+        raise ConflictError(
+            f"the model {name!r} has been replaced, and is now version {model.version}; "
+            "open it again",
+            "weights_changed",
+        )
+
+
+class ModelStore(FileStore[Entry[LoadedModel]]):
+    def __init__(self, folder: DataFolder, quotas: Quotas) -> None:
+        super().__init__(folder, MODELS)
+        self._quotas, self._conversions = quotas, Conversions(quotas)
+        self._loading: dict[tuple[str, Identity | None], asyncio.Future[LoadedModel]] = {}
+        # By path. There is one only for a model that exists.
+        self._statistics: dict[str, ModelStatistics] = {}
+        self.tidy_up()
+
+    def exists(self, owner: str, name: str) -> bool:
+        """It is quick, and takes any text as a name."""
+        try:
+            return os.access(self._path(owner, name), os.F_OK)
+        except ArgumentError:
+            return False
+
+    def if_loaded(self, owner: str, name: str) -> LoadedModel | None:
+        """It is quick, and counts as a use."""
+        entry = self._if_current(self._path(owner, name))
+        return entry and entry.get()
+
+    async def load(self, owner: str, name: str, run_blocking: RunBlocking) -> LoadedModel:
+        """Calls that come together wait for one loading, and take no thread while they wait."""
+        if loaded := self.if_loaded(owner, name):
+            return loaded
+        path = self._path(owner, name)
+        # A call that comes after a replacement must not get the version before it.
+        try:
+            key: tuple[str, Identity | None] = path, identity_of(path)
+        except OSError:
+            key = path, None
+        if key not in self._loading:
+            self._loading[key] = asyncio.ensure_future(run_blocking(self._load, owner, name))
+            self._loading[key].add_done_callback(lambda _: self._loading.pop(key))
+        return await asyncio.shield(self._loading[key])
+
+    async def read(self, owner: str, name: str, run_blocking: RunBlocking) -> Model:
+        """The model as data, to describe it. This loads nothing, and does not count as a use."""
+        entry = self._if_current(self._path(owner, name))
+        if loaded := entry and entry.value:
+            return loaded.model
+        model: Model
+        _, model = await run_blocking(self._read, owner, name)
+        return model
+
+    def statistics(self, owner: str, name: str) -> ModelStatistics:
+        """It is quick. They last until the model is deleted; a name without one keeps none."""
+        if not self.exists(owner, name):
+            return ModelStatistics()
+        path = self._path(owner, name)
+        return self._statistics.get(path) or self._statistics.setdefault(path, ModelStatistics())
+
+    def delete(self, owner: str, name: str) -> None:
+        super().delete(owner, name)
+        self._statistics.pop(self._path(owner, name), None)
+
+    def tidy_up(self) -> None:
+        super().tidy_up()
+        for path in list(self._statistics):
+            if not os.path.exists(path):
+                self._statistics.pop(path, None)
+
+    async def convert(
+        self,
+        owner: str,
+        name: str,
+        source: Upload,
+        target: Upload,
+        options: ModelOptions,
+        run_blocking: RunBlocking,
+        check_wanted: Callable[[], None],
+    ) -> LoadedModel:
+        """Write a pushed file to `target` in the stored format, and load it, for `finish`."""
+        others = await run_blocking(self._folder.others_bytes, MODELS, owner, name)
+        room = max(self._quotas.limits.max_weights_bytes - others, 0)
+        await self._conversions.run(owner, source, target, options, room, check_wanted)
+        loaded: LoadedModel = await run_blocking(self._load_upload, target)
+        return loaded
+
+    def finish(self, owner: str, name: str, target: Upload, loaded: LoadedModel) -> None:
+        with disk_errors():
+            identity = self._folder.place(MODELS, owner, name, target)
+        self._remember(owner, name, identity, loaded)
+
+    def _load_upload(self, target: Upload) -> LoadedModel:
+        with disk_errors():
+            return LoadedModel(read_model(target.completed()), self._quotas.limits)
+
+    def _load(self, owner: str, name: str) -> LoadedModel:
+        identity, model = self._read(owner, name)
+        loaded = LoadedModel(model, self._quotas.limits)
+        self._remember(owner, name, identity, loaded)
+        return loaded
+
+    def _read(self, owner: str, name: str) -> tuple[Identity, Model]:
+        path = self._path(owner, name)
+        with self._existing(owner, name), open(path, "rb") as file:
+            return identity_of(file.fileno()), read_model(file)
+
+    def _remember(self, owner: str, name: str, identity: Identity, loaded: LoadedModel) -> None:
+        quotas, path = self._quotas, self._path(owner, name)
+        account = quotas.accounts[owner]
+        # The earlier version makes way before any other model does.
+        self._loaded.pop(path, None)
+        with quotas.lock:
+            budgets = quotas.cache_budgets(account, HOST)
+            room_if_emptied = min(each.cache_room() + each.cached for each in budgets)
+        # The system can reclaim mapped pages, so a model that is too large goes without them.
+        for size in (loaded.own_bytes + loaded.mapped_bytes, loaded.own_bytes):
+            if size <= room_if_emptied:
+                if entry := Reservation(quotas, account).cache(loaded, size, HOST, evicts=True):
+                    self._loaded[path] = identity, entry
+                return
