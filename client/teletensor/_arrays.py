@@ -1,5 +1,6 @@
 """Users' arrays and lists, and their dtypes, as the wire has them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -120,3 +121,10 @@ def from_reply(fields: Any) -> Array:
         raise TransportError(f"the reply holds no valid tensor: {error}") from error
     array = as_array(view)
     return array if array.flags.aligned else array.copy()
+
+
+def from_replies(listed: Iterable[Any]) -> list[Array]:
+    """The arrays share the reply's memory, so a small one is copied, lest it keep that alive."""
+    arrays = [from_reply(each) for each in listed]
+    half = sum([each.nbytes for each in arrays]) // 2
+    return [each if each.nbytes >= half else each.copy() for each in arrays]

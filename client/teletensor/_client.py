@@ -10,6 +10,7 @@ from ._http.connection import Request, Stats
 from ._lazy.drivers import AsyncDriver, BlockingDriver
 from ._lazy.state import ClientState, Driver, blocking_or_async
 from ._lazy.tasks import Task
+from ._models.store import Models
 from ._tensor.calls import read
 from ._tensor.tensor import Tensor
 from ._weights import Weights
@@ -21,6 +22,7 @@ class _Client(Creation[Driver]):
     def __init__(self, state: ClientState) -> None:
         super().__init__(state)
         self.ops: Ops[Driver] = Ops(state)
+        self.models: Models[Driver] = Models(state)
         self.weights: Weights[Driver] = Weights(state)
         register_with_einops()
         self.stats: Stats = state.driver.connection.stats

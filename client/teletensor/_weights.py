@@ -1,12 +1,10 @@
-"""`client.weights`: storing a safetensors file on the server, and using its tensors."""
+"""`client.weights`: storing safetensors files on the server, and using their tensors."""
 
-import base64
 import functools
-import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -14,22 +12,19 @@ from ._http.connection import Request
 from ._lazy.session import send_with_retries
 from ._lazy.state import ClientState, Driver, HasClientState, RemoteStorage, blocking_or_async
 from ._lazy.tasks import BlockingCall, Task
+from ._push import upload
+from ._push.sources import locate
+from ._push.weight_files import aligned_order, weights_payload
 from ._tensor.calls import read
 from ._tensor.storing import values_as
 from ._tensor.tensor import Tensor
-from .spec.codec import Body, Message
+from .spec.codec import Message
 from .spec.dtypes import parse_dtype
-from .spec.errors import ArgumentError, Error, NotFoundError, ServerError, shown, unknown
+from .spec.errors import ArgumentError, Error, NotFoundError, shown, unknown
 from .spec.layout import Layout, View, as_array
 from .spec.names import parse_name
-from .spec.safetensors import make_header, parse_header
+from .spec.safetensors import make_header
 from .spec.value import Operand
-
-# Called with the stage, such as "Sending", the bytes done in it so far, and the file's size.
-Progress = Callable[[str, int, int], None]
-SENDING = "Sending"
-
-_CHUNK_BYTES = 2**20
 
 
 class WeightSet(Mapping[str, Tensor]):
@@ -71,7 +66,7 @@ class Weights(HasClientState[Driver]):
     @blocking_or_async
     def open(self, set: str) -> Task[WeightSet]:
         """The set's tensors. Once it is replaced, using them raises `ConflictError`."""
-        description = yield from send_with_retries(Request("GET", _route(set)))
+        description = yield from send_with_retries(Request("GET", route_of(set)))
         return (yield from self._weight_set(set, description))
 
     @blocking_or_async
@@ -84,23 +79,31 @@ class Weights(HasClientState[Driver]):
     ) -> Task[WeightSet]:
         """Store a safetensors file as `set`, unless the server has it already, and open it.
 
+        `path` may also be the index of a sharded model, a folder with either, or the same on
+        Hugging Face, as "hf://OWNER/REPO". Shards are merged into one set.
         In place of a path, give tensors or arrays by name: they pass through a temporary file.
         Nested dicts, as of an optimizer's `state_dict()`, get dotted names.
         While the file is being sent, `progress` is called with the bytes sent and its size.
         """
-
-        def report(stage: str, done: int, size: int) -> None:
-            if progress is not None and stage == SENDING:
-                progress(done, size)
-
+        route, report = route_of(set), upload.while_sending(progress)
         if isinstance(path, Mapping):
             with tempfile.TemporaryDirectory(prefix="teletensor-") as folder:
                 saved = os.path.join(folder, "tensors")
                 yield from _save(self._state, _flattened(path), saved)
-                description, _ = yield from push_file(self._state, set, saved, report)
+                description = yield from _push(self._state, route, saved, report)
         else:
-            description, _ = yield from push_file(self._state, set, path, report)
+            description = yield from _push(self._state, route, path, report)
         return (yield from self._weight_set(set, description))
+
+    @blocking_or_async
+    def list(self) -> Task[dict[str, dict[str, Any]]]:
+        """The stored sets by name, each with its size as "bytes"."""
+        return dict((yield from send_with_retries(Request("GET", "/weights")))["weights"])
+
+    @blocking_or_async
+    def delete(self, set: str) -> Task[None]:
+        """Remove the set from the server. Using its tensors then raises `NotFoundError`."""
+        return upload.delete(self._state, route_of(set))
 
     def _weight_set(self, name: str, description: Message) -> Task[WeightSet]:
         session = self._state.session
@@ -124,7 +127,7 @@ def _flattened(named: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _save(state: ClientState, tensors: Mapping[str, Operand], path: str) -> Task[None]:
-    """Write a safetensors file a tensor at a time, widest dtype first so that all are aligned."""
+    """Write a safetensors file a tensor at a time."""
     views: dict[str, View[Any]] = {}
     for name, value in tensors.items():
         if not isinstance(name, str) or name == "__metadata__":
@@ -134,7 +137,7 @@ def _save(state: ClientState, tensors: Mapping[str, Operand], path: str) -> Task
         except Error as error:
             error.prefix(name)
             raise
-    names = sorted(views, key=lambda name: (-views[name].dtype.itemsize, name))
+    names = aligned_order({name: view.dtype for name, view in views.items()})
     with open(path, "wb") as file:
         file.write(make_header({name: (views[name].dtype, views[name].shape) for name in names}))
         for view in map(views.__getitem__, names):
@@ -143,62 +146,13 @@ def _save(state: ClientState, tensors: Mapping[str, Operand], path: str) -> Task
             yield BlockingCall(functools.partial(file.write, array.ravel().view("uint8").data))
 
 
-def push_file(
-    state: ClientState, name: str, path: str | os.PathLike[str], progress: Progress
-) -> Task[tuple[Message, bool]]:
-    """The set's description, and whether the file had to be sent."""
-    route = _route(name)
-    with open(path, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        try:
-            parse_header(file.read, size)
-        except Error as error:
-            error.prefix(os.fspath(path))
-            raise
-        digest: bytes = yield BlockingCall(
-            lambda: _sha256(_FileChunks(file, size, "Checking", progress))
-        )
-        try:
-            description = yield from send_with_retries(Request("GET", route))
-        except (NotFoundError, ServerError):
-            # ServerError means that the stored file is damaged, which a push repairs.
-            description = {}
-        if description.get("version") == digest.hex():
-            return description, False
-        if state.session.queue.steps:
-            # Queued steps come earlier in the program, and may use the version that is replaced.
-            yield from state.session.flush()
-        headers = (
-            (b"content-type", b"application/octet-stream"),
-            (b"content-digest", b"sha-256=:%s:" % base64.b64encode(digest)),
-        )
-        body = Body(size, _FileChunks(file, size, SENDING, progress))
-        return (yield Request("PUT", route, body, headers)), True
+def _push(
+    state: ClientState, route: str, path: str | os.PathLike[str], progress: upload.Progress
+) -> Task[Message]:
+    payload = yield BlockingCall(lambda: weights_payload(locate(path)))
+    description, _ = yield from upload.push(state, route, payload, {}, progress)
+    return description
 
 
-class _FileChunks:
-    """A file's bytes in chunks. Each iteration starts at the first byte, so it can be resent."""
-
-    def __init__(self, file: BinaryIO, size: int, stage: str, progress: Progress) -> None:
-        self._file, self._size, self._stage, self._progress = file, size, stage, progress
-
-    def __iter__(self) -> Iterator[bytes]:
-        done = self._file.seek(0)
-        while done < self._size:
-            chunk = self._file.read(min(_CHUNK_BYTES, self._size - done))
-            if not chunk:
-                raise ArgumentError(f"{self._file.name} became shorter while it was read")
-            yield chunk
-            done += len(chunk)
-            self._progress(self._stage, done, self._size)
-
-
-def _sha256(chunks: _FileChunks) -> bytes:
-    digest = hashlib.sha256()
-    for chunk in chunks:
-        digest.update(chunk)
-    return digest.digest()
-
-
-def _route(name: str) -> str:
+def route_of(name: str) -> str:
     return f"/weights/{parse_name('the name of a weight set', name)}"

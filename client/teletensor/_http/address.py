@@ -57,7 +57,9 @@ def _has_address(url: httpx.URL) -> bool:
 
 
 def join(base: httpx.URL, path: str) -> httpx.URL:
-    return base.copy_with(path=base.path.rstrip("/") + path)
+    path, _, query = path.partition("?")
+    url = base.copy_with(path=base.path.rstrip("/") + path)
+    return url.copy_merge_params(query) if query else url
 
 
 def find_proxy(url: httpx.URL) -> Proxy | None:

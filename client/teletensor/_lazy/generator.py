@@ -15,10 +15,12 @@ class Generator:
 
     def __init__(self) -> None:
         self._source = random.Random()
+        self.is_seeded = False
         _generators.add(self)
 
     def restart(self, seed: int | None) -> None:
         self._source.seed(seed)
+        self.is_seeded = seed is not None
 
     def next_seed(self) -> int:
         return self._source.getrandbits(_SEED_BITS)

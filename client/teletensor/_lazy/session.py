@@ -320,6 +320,8 @@ class ClientSession:
                 batch.sent[each["step"]].fail(from_reply(None, each["code"], each["error"]))
             if failed:
                 batch.spoiled = propagate_failures(batch.steps)[1]
+            if batch.model_step is not None:
+                batch.model_step.described = reply.get("described") or ()
             batch.is_answered = True
         self._settle(lease)
         return reply

@@ -148,7 +148,7 @@ Returned = TypeVar("Returned", covariant=True)
 
 
 class HasClientState(Generic[Driver]):
-    """The base of the clients and of their `ops` and `weights`, typed by their driver."""
+    """The base of the clients and of their `ops`, `models` and `weights`, typed by their driver."""
 
     def __init__(self, state: ClientState) -> None:
         self._state = state

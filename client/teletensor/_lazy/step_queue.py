@@ -10,7 +10,7 @@ import itertools
 
 from ..spec.codec import Message
 from ..spec.errors import Error, SessionGoneError
-from .steps import Failure, Step, StorageRecord, propagate_failures
+from .steps import Failure, ModelStep, Step, StorageRecord, propagate_failures
 
 
 class SentBatch:
@@ -20,6 +20,12 @@ class SentBatch:
         self.steps = steps
         # Steps that a failure has already spoiled are not sent.
         self.sent, self.spoiled = propagate_failures(steps)
+        self.model_step = None
+        if steps and type(last := steps[-1]) is ModelStep and last.failure is None:
+            self.model_step = last
+            # It goes even with a spoiled input, since only the server knows its results' shapes.
+            if self.sent[-1:] != [last]:
+                self.sent.append(last)
         self.dead = dead
         self.freed, self.still_used = _split_by_use(dead, later)
         # A batch with a `seq` runs once, and makes the server refuse any upload sent before it.
@@ -28,7 +34,10 @@ class SentBatch:
 
     def request(self) -> Message:
         steps = [step.fields for step in self.sent]
-        return {"free": [record.id for record in self.freed], "steps": steps}
+        request: Message = {"free": [record.id for record in self.freed], "steps": steps}
+        if self.model_step is not None:
+            request["describe"] = [record.id for record in self.model_step.writes]
+        return request
 
 
 def _split_by_use(
@@ -73,6 +82,8 @@ class StepQueue:
         if sum([step.load for step in queued]) > max_load:
             loads = itertools.accumulate(step.load for step in queued)
             count = max(sum(load <= max_load for load in loads), 1)
+        if ModelStep in (kinds := [*map(type, queued)]):
+            count = min(count, kinds.index(ModelStep) + 1)
         return SentBatch(queued[:count], queued[count:], dead)
 
     def unused_ids(self) -> list[str]:

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..spec.codec import Message
@@ -111,6 +111,13 @@ class GraphStep(Step):
     graph: RemoteGraph
 
 
+class ModelStep(Step):
+    """The call of a model. It ends its batch, whose reply describes what it writes."""
+
+    # For each of `writes`, its dtype, shape and device, or None. Empty until a reply has come.
+    described: Sequence[Any] = ()
+
+
 def fail_steps_with_same_weights(refused: Step, steps: Iterable[Step]) -> None:
     """Fail the steps that use the replaced or deleted weight set that `refused` uses.
 
@@ -123,8 +130,8 @@ def fail_steps_with_same_weights(refused: Step, steps: Iterable[Step]) -> None:
 
 
 def _weight_sets(step: Step) -> set[tuple[str, str]]:
-    if type(step) is GraphStep:
-        # Its graph may use other sets than its arguments name.
+    if type(step) in (GraphStep, ModelStep):
+        # A graph may use other sets than its arguments name, and a model may itself be replaced.
         return set()
     args = step.fields["args"]
     weights = [each for each in (*args.values(), *args.get("tensors", ())) if type(each) is dict]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import from_reply, to_dtype, to_operand
+from .._arrays import from_replies, to_dtype, to_operand
 from .._lazy.session import Read
 from .._lazy.state import ClientState, RemoteStorage, RemoteView, reference_to
 from .._lazy.steps import Step, StorageRecord
@@ -89,7 +89,7 @@ def enqueue(
             inline.append(name)
             continue
         if state is not None and storage.client_state is not state:
-            raise _other_client(f"{op.name}: {name}")
+            raise other_client(f"{op.name}: {name}")
         state, args[name] = storage.client_state, reference_to(value)
         if storage.record is not None:
             if home is not None and storage.device != home:
@@ -181,12 +181,9 @@ def read(state: ClientState, views: Sequence[RemoteView]) -> Task[list[Array]]:
             "or choose with where()".format(*users_line())
         )
     if any(view.storage.client_state is not state for view in views):
-        raise _other_client("fetch: a tensor")
+        raise other_client("fetch: a tensor")
     reads = [Read(reference_to(view), view.storage.record) for view in views]
-    arrays = [from_reply(each) for each in (yield from state.session.read(reads))] if reads else []
-    # The arrays share the reply's memory, so a small one is copied, lest it keep all of that alive.
-    half = sum([each.nbytes for each in arrays]) // 2
-    return [each if each.nbytes >= half else each.copy() for each in arrays]
+    return from_replies((yield from state.session.read(reads))) if reads else []
 
 
 def _target(op: Op, arguments: dict[str, Any]) -> RemoteView:
@@ -198,7 +195,7 @@ def _target(op: Op, arguments: dict[str, Any]) -> RemoteView:
     return target
 
 
-def _other_client(what: str) -> DeviceError:
+def other_client(what: str) -> DeviceError:
     return DeviceError(
         f"{what} belongs to another client; bring it over with to_device(client)", "device_mismatch"
     )

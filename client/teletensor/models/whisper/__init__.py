@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec as _find_spec
 
-for _library in ("av", "huggingface_hub", "tokenizers"):
+for _library in ("av", "tokenizers"):
     if _find_spec(_library) is None:
         raise ModuleNotFoundError(
             f"Whisper needs {_library}. In a clone of teletensor, run `pip install '.[whisper]'`, "

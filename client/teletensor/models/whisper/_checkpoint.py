@@ -13,8 +13,9 @@ from huggingface_hub import errors
 
 import teletensor as tt
 
+from ..._push.hub import download_failure
+
 _WEIGHTS = "model.safetensors"
-_HUB_VARIABLES = re.compile("HF_(ENDPOINT|HUB_OFFLINE)|SSL_CERT_(FILE|DIR)|(HTTPS?|ALL|NO)_PROXY")
 
 
 class Checkpoint:
@@ -73,7 +74,7 @@ class Checkpoint:
             cause = "it is not a name such as openai/whisper-tiny"
         except Exception as error:
             # The hub's client lets through the errors of its HTTP library, of ssl and of the disk.
-            cause = _download_failure(error)
+            cause = download_failure(error)
         message = f"cannot find the model {self.name!r}: there is no such folder, and {cause}"
         raise tt.NotFoundError(message, "not_found")
 
@@ -88,23 +89,3 @@ def _download(repository: str, file: str) -> Path | None:
         return Path(huggingface_hub.hf_hub_download(repository, file))
     except errors.RemoteEntryNotFoundError:
         return None
-
-
-def _download_failure(error: BaseException) -> str:
-    """The cause, with the variables that shape the hub's connection, which its errors leave out."""
-    if isinstance(error, errors.LocalEntryNotFoundError):
-        error = error.__cause__ or error
-    if isinstance(error, errors.HfHubHTTPError):
-        return f"Hugging Face answers with status {error.response.status_code}"
-    # A proxy's URL may hold a password.
-    detail = re.sub(r"://\S*@", "://", str(error)) or type(error).__name__
-    cause = f"the download from Hugging Face failed: {detail}"
-    names = sorted(name for name in os.environ if _HUB_VARIABLES.fullmatch(name.upper()))
-    if names := [name for name in names if os.environ[name]]:
-        cause += f" (with {', '.join(names)} set)"
-    if "CERTIFICATE_VERIFY_FAILED" in detail and {"SSL_CERT_FILE", "SSL_CERT_DIR"} & set(names):
-        cause += (
-            "; SSL_CERT_FILE and SSL_CERT_DIR replace the CAs for every host, so give the CA of a "
-            "teletensor server as --ca-file or TELETENSOR_CA_FILE"
-        )
-    return cause
