@@ -157,12 +157,16 @@ def pad(
     amounts = [(0, 0)] * data.ndim
     for axis, before, after in zip(padded, pads, pads[len(padded) :], strict=False):
         size = data.shape[axis]
+        first, end = max(-before, 0), size - max(-after, 0)
+        if size + before + after < 0:
+            raise ShapeError(f"an axis of {size} is too short to pad by {[before, after]}")
         if before < 0 or after < 0:
-            first, end = max(-before, 0), size - max(-after, 0)
-            if end < first:
-                raise ShapeError(f"an axis of {size} is too short to pad by {[before, after]}")
-            data = data[along(axis, slice(first, end))]
-        amounts[axis] = max(before, 0), max(after, 0)
+            data = data[along(axis, slice(first, max(first, end)))]
+        # A cut that is longer than the axis takes the rest from the other end's padding.
+        is_cut_away = end < first
+        amounts[axis] = (
+            (0, size + before + after) if is_cut_away else (max(before, 0), max(after, 0))
+        )
     if not any(map(any, amounts)):
         return data
     if mode != "constant":

@@ -134,6 +134,16 @@ def log_cum_sum_exp(x: Value, *, axis: int = 0) -> Value:
     return x.logcumsumexp(axis_in(axis, x.ndim))
 
 
+def log_softmax(x: Value, axis: int) -> Value:
+    """ONNX's tests want the digits of a result near 0, which `log(1 + rest)` would round away."""
+    if not x.numel():
+        return x
+    shifted = widened(x) - x.amax(axis, True)
+    is_peak = shifted == 0
+    rest = is_peak.where_cond(0, shifted.exp()).sum(axis, True) + (is_peak.sum(axis, True) - 1)
+    return cast_like(shifted - rest.log1p(), x)
+
+
 def _hardmax(x: Value, axis: int) -> Value:
     if not x.numel():
         return x
@@ -153,5 +163,5 @@ def _declare_softmax(name: str, function: Callable[[Value, int], Value]) -> None
 
 
 _declare_softmax("Softmax", lambda x, axis: x.softmax(axis))
-_declare_softmax("LogSoftmax", lambda x, axis: x.log_softmax(axis))
+_declare_softmax("LogSoftmax", log_softmax)
 _declare_softmax("Hardmax", _hardmax)

@@ -42,7 +42,10 @@ def reshape(data: Tensor, shape: Ints, *, allowzero: int = 0) -> Tensor:
         shape = tuple([size or data.shape[axis] for axis, size in enumerate(shape)])
     if shape and min(shape) < -1:
         raise ShapeError(f"a size is at least -1; got {list(shape)}")
-    return data if shape == data.shape else data.reshape(shape)
+    try:
+        return data if shape == data.shape else data.reshape(shape)
+    except ValueError:
+        raise ShapeError(f"cannot arrange {list(data.shape)} as {list(shape)}") from None
 
 
 def flatten(data: Tensor, *, axis: int = 1) -> Tensor:
@@ -136,21 +139,20 @@ def split(
     output_count: int,
 ) -> list[Tensor]:
     length = data.shape[at := axis_in(axis, data.ndim)]
-    if num_outputs is not None and num_outputs < output_count:
+    if num_outputs not in (None, output_count):
         raise ArgumentError(f"num_outputs is {num_outputs}, but the node has {output_count}")
     if not split:
-        parts = num_outputs or output_count
-        if num_outputs is None and length % parts:
-            raise ShapeError(f"an axis of {length} does not split into {parts} equal parts")
-        size = -(-length // parts)
+        if num_outputs is None and length % output_count:
+            raise ShapeError(f"an axis of {length} does not split into {output_count} equal parts")
+        size = -(-length // output_count)
         ends = [min(size * part, length) for part in range(output_count + 1)]
-    elif len(split) < output_count or min(split) < 0 or sum(split) != length:
+    elif len(split) != output_count or min(split) < 0 or sum(split) != length:
         raise ShapeError(
             f"split must hold {output_count} sizes that add up to {length}; "
             f"got {shown(list(split))}"
         )
     else:
-        ends = [0, *itertools.accumulate(split[:output_count])]
+        ends = [0, *itertools.accumulate(split)]
     return [data[along(at, slice(*bounds))] for bounds in itertools.pairwise(ends)]
 
 
