@@ -105,7 +105,7 @@ def _joined(mask: Value | None, conditions: list[Value], keys: int) -> Value | N
         if mask.dtype != bool_:
             return functools.reduce(lambda m, seen: seen.where_cond(m, hidden), conditions, mask)
         conditions = [mask, *conditions]
-    return functools.reduce(Value.logical_and, conditions) if conditions else None
+    return functools.reduce(Value.__and__, conditions) if conditions else None
 
 
 def _in_stages(

@@ -103,7 +103,16 @@ def _means(x: Value, dim: int, axis: Axis, right: int, counts_padding: bool) -> 
     return _sums(x, dim, axis) / counts
 
 
-@operator("AveragePool")
+def _disputed_divisor(attributes: Mapping[str, Any]) -> str | None:
+    """For a dilated window that sticks out, ONNX's tests and ONNX Runtime count differently."""
+    dilations = attributes.get("dilations")
+    is_dilated = type(dilations) is tuple and any(each != 1 for each in dilations)
+    if is_dilated and attributes.get("ceil_mode") and attributes.get("count_include_pad"):
+        return "with all of dilations, ceil_mode and count_include_pad"
+    return None
+
+
+@operator("AveragePool", lacks=_disputed_divisor)
 def average_pool(
     x: Value,
     *,

@@ -22,9 +22,9 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Value:
-    if a.ndim != 2 or b.ndim != 2:
-        raise ShapeError(f"expected two matrices; got {list(a.shape)} and {list(b.shape)}")
-    input, weight = a.mT if transA else a, b if transB else b.mT
+    if b.ndim != 2:
+        raise ShapeError(f"B must be a matrix; got {list(b.shape)}")
+    input, weight = a.t() if transA else a, b if transB else b.mT
     c, columns = c if beta else None, len(weight)
     if alpha == 1 and c is None:
         return input.linear(weight)

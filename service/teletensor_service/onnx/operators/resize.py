@@ -160,11 +160,11 @@ def _coordinates(p: _Pass, placing: Transformation) -> Value:
     if placing == "tf_half_pixel_for_nn":
         return (at + 0.5) / p.scale
     if placing == "tf_crop_and_resize":
-        if p.width <= 1:
+        if p.size == 1:
             return at + (p.start + p.end) / 2 * last
-        return at * (p.end - p.start) * last / (p.width - 1) + p.start * last
+        return at * (p.end - p.start) * last / (p.size - 1) + p.start * last
     if placing == "align_corners":
-        return at * last / (p.width - 1) if p.size > 1 else at
+        return at * last / (p.size - 1) if p.size > 1 else at
     if placing == "pytorch_half_pixel" and p.size == 1:
         return at
     centres = (at + 0.5) / p.scale
@@ -207,7 +207,7 @@ def _interpolated(x: Value, p: _Pass, placing: Transformation, filter: _Filter) 
         if _is_centred(p, placing):
             is_ratio = p.scale == _rounded(p.size / p.length)
             return x.resize_dim(p.dim, p.size, filter.mode, None if is_ratio else 1 / p.scale)
-        if placing == "align_corners" and p.size == p.width:
+        if placing == "align_corners":
             return x.resize_dim(p.dim, p.size, filter.mode, align_corners=True)
     reach = math.ceil((1 if filter.mode == "linear" else 2) / narrowing)
     places = _coordinates(p, placing)

@@ -1,5 +1,7 @@
 """Fourier transforms, from `real_fft`. A last dimension holds a real number, or a complex one."""
 
+import numpy as np
+
 from teletensor.spec.errors import ArgumentError, ShapeError
 from teletensor.spec.gradients import widened
 from teletensor.spec.layout import dimension
@@ -86,4 +88,8 @@ def stft(
         if window.shape != (frame_length,):
             raise ShapeError(f"the window must be [{frame_length}]; got {list(window.shape)}")
         frames = frames * window[:, None]
-    return _transform(frames, 2, onesided).to_dtype(signal.dtype)
+    spectra = _transform(frames, 2, onesided)
+    # Exports take a phase as `atan(imaginary / real)`, and count on rounding errors to avoid 0 / 0.
+    # Our transform of a steady frame has exact zeros, so real parts get the least normal number.
+    nudge = constant([np.finfo(spectra.dtype).tiny, 0], spectra.dtype)
+    return (spectra + nudge).to_dtype(signal.dtype)
