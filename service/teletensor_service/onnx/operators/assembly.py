@@ -92,8 +92,9 @@ def arange(
             return np.array(range(first, end, step), dtype)
         return created("arange", start=first, end=end, step=step, dtype=dtype)
     if count <= MOST_HOST_ELEMENTS and dtype not in HALVES:
-        return (first + np.arange(count) * step).astype(dtype)
-    return (created("arange", start=count, dtype=float64) * step + first).to_dtype(dtype)
+        return np.asarray(first + np.arange(count) * step, dtype)
+    ramp: Value = created("arange", start=count, dtype=float64) * step + first
+    return ramp.to_dtype(dtype)
 
 
 @operator(

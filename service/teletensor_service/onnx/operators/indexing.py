@@ -81,7 +81,7 @@ def _coordinates(indices: Value, most: int) -> list[Value]:
         raise ShapeError(
             f"the last size of indices must be from 1 to {most}; got {list(indices.shape)}"
         )
-    return list(indices.unbind(-1))
+    return [indices[..., axis] for axis in range(indices.shape[-1])]
 
 
 @operator("GatherND")

@@ -43,7 +43,7 @@ def _slices(x: Value, axis: int | None) -> tuple[Value, int]:
 
 def _ranks(x: Value, axis: int) -> Value:
     """For each slice, the place of its value among the distinct ones, in ascending order."""
-    _, ranks = x.unique(return_inverse=True, dim=axis, size=0)
+    ranks: Value = x.unique(return_inverse=True, dim=axis, size=0)[1]
     return ranks
 
 

@@ -141,7 +141,7 @@ def split(
     length = data.shape[at := axis_in(axis, data.ndim)]
     if num_outputs not in (None, output_count):
         raise ArgumentError(f"num_outputs is {num_outputs}, but the node has {output_count}")
-    if not split:
+    if split is None or not len(split):
         if num_outputs is None and length % output_count:
             raise ShapeError(f"an axis of {length} does not split into {output_count} equal parts")
         size = -(-length // output_count)
