@@ -53,7 +53,7 @@ class ModelStore(FileStore[Entry[LoadedModel]]):
     def if_loaded(self, owner: str, name: str) -> LoadedModel | None:
         """It is quick, and counts as a use."""
         entry = self._if_current(self._path(owner, name))
-        return entry and entry.get()
+        return None if entry is None else entry.get()
 
     async def load(self, owner: str, name: str, run_blocking: RunBlocking) -> LoadedModel:
         """Calls that come together wait for one loading, and take no thread while they wait."""
@@ -71,9 +71,9 @@ class ModelStore(FileStore[Entry[LoadedModel]]):
         return await asyncio.shield(self._loading[key])
 
     async def read(self, owner: str, name: str, run_blocking: RunBlocking) -> Model:
-        """The model as data, to describe it. This loads nothing, and does not count as a use."""
+        """To describe the model; it may lack its nodes. This loads nothing, and is not a use."""
         entry = self._if_current(self._path(owner, name))
-        if loaded := entry and entry.value:
+        if entry is not None and (loaded := entry.value):
             return loaded.model
         model: Model
         _, model = await run_blocking(self._read, owner, name)

@@ -76,7 +76,7 @@ _CALL_REPLY["properties"]["profile"] = object_of(
 STEP = {
     **optional(model=NAME, **_CALL_FIELDS),
     "required": ["model"],
-    "description": "A model whose shapes depend on data must be the batch's last step.",
+    "description": "It must be the batch's last step, and the batch cannot fetch its results.",
 }
 PATHS = {
     "/models/{name}": {
