@@ -1,6 +1,7 @@
 import pytest
 
 import teletensor as tt
+from support.hub import serving_hub
 from support.relay import Relay
 
 
@@ -14,3 +15,9 @@ def relay(server):
 def relayed(relay):
     with tt.connect(relay.url) as client:
         yield client
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    with serving_hub(monkeypatch, tmp_path / "hub") as revisions:
+        yield revisions
