@@ -73,10 +73,11 @@ class ModelStore(FileStore[Entry[LoadedModel]]):
     async def read(self, owner: str, name: str, run_blocking: RunBlocking) -> Model:
         """To describe the model; it may lack its nodes. This loads nothing, and is not a use."""
         entry = self._if_current(self._path(owner, name))
-        if entry is not None and (loaded := entry.value):
-            return loaded.model
         model: Model
-        _, model = await run_blocking(self._read, owner, name)
+        if entry is not None and (loaded := entry.value):
+            model = loaded.model
+        else:
+            _, model = await run_blocking(self._read, owner, name)
         return model
 
     def statistics(self, owner: str, name: str) -> ModelStatistics:
