@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.subsets import is_chosen
 from teletensor.spec.ops import OPS
 
 PROGRAM = """
@@ -27,6 +28,10 @@ import teletensor_service.commands.selftest as command, copy
 command.OPS = {name: copy.copy(op) for name, op in OPS.items() if "hardtanh" in name}
 for op in command.OPS.values():
     op.dtypes = (float32,)
+"""
+ONLY_THESE = """
+import teletensor_service.commands.selftest as command
+command.OPS = {name: OPS[name] for name in %r}
 """
 LIST_UNUSED_KERNELS = """
 from emulator.gpu import Gpu
@@ -62,9 +67,11 @@ def selftest(device, change, *flags):
 
 
 def test_every_kernel_is_checked_and_timed(device):
-    result = selftest(device, LIST_UNUSED_KERNELS * (device == "emulated"))
+    # On the CPU, tests/kernels/test_samples.py has every op in every dtype.
+    ops = [op for op in OPS if device != "cpu" or is_chosen(op, "selftest", one_in=8)]
+    result = selftest(device, ONLY_THESE % ops + LIST_UNUSED_KERNELS * (device == "emulated"))
     assert result.returncode == 0, result.stdout + result.stderr
-    assert len(re.findall(r"\b([1-9]\d*) of \1 checks passed", result.stdout)) == len(OPS)
+    assert len(re.findall(r"\b([1-9]\d*) of \1 checks passed", result.stdout)) == len(ops)
     for row in ("small", "clamp", "permuted copy", "embedding", "linear", "attention", "add"):
         assert re.search(rf"^{row} +(TF32 off +)?\d+\.\d\d ", result.stdout, re.MULTILINE)
     assert ("On the GPU" in result.stdout) == (device != "cpu")

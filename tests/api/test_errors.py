@@ -9,6 +9,7 @@ import pytest
 
 from support import wire
 from support.servers import Server
+from support.subsets import usually
 from support.wire import assert_error, spread
 from teletensor.spec.ops import OPS
 
@@ -291,7 +292,7 @@ def mutate(rng, node):
 @pytest.mark.parametrize("op", OPS)
 def test_mutated_requests_never_fail_the_server(http, op):
     rng, statuses = random.Random(op), set()
-    for _ in range(300):
+    for count in range(1, 301):
         body = dict.fromkeys(OPS[op].parameters) | copy.deepcopy(OPS[op].example)
         for _ in range(rng.randint(1, 2)):
             mutate(rng, body)
@@ -303,6 +304,8 @@ def test_mutated_requests_never_fail_the_server(http, op):
         reply = http.post(f"/ops/{op}?format=list", content=bytes(content), headers=headers)
         assert reply.status_code in (200, 400, 413, 422), content
         statuses.add(reply.status_code)
+        if count >= usually(30, otherwise=300) and statuses >= {200, 400, 422}:
+            break
     assert statuses >= {200, 400, 422}
 
 

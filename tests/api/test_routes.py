@@ -4,6 +4,7 @@ import re
 import jsonschema
 import msgpack
 import pytest
+from jsonschema import Draft202012Validator as Validator
 
 from support import wire
 from support.relay import Relay
@@ -71,13 +72,17 @@ def test_every_openapi_example_runs_and_fits_its_schemas(http):
 
     def validate(value, content):
         schema = content["application/json"]["schema"]
-        jsonschema.validate(value, {**schema, "components": document["components"]})
+        Validator({**schema, "components": document["components"]}).validate(value)
 
     assert {"/ops", "/info", "/health/ready"} < document["paths"].keys()
     for name in SAMPLES:
         operation = document["paths"][f"/ops/{name}"]["post"]
         content = operation["requestBody"]["content"]
         example = content["application/json"]["example"]
+        Validator.check_schema(content["application/json"]["schema"])
+        Validator.check_schema(
+            operation["responses"]["200"]["content"]["application/json"]["schema"]
+        )
         validate(example, content)
         unknown = {**example, "nonsense": 1}
         with pytest.raises(jsonschema.ValidationError):

@@ -10,6 +10,7 @@ import pytest
 from support.engines import make_engine
 from support.extremes import Extremes
 from support.fuzzing import SCALE, check_reply
+from support.subsets import usually
 from support.wire import spread
 from teletensor.spec.buffers import POOL
 from teletensor.spec.errors import Error
@@ -38,7 +39,8 @@ def test_the_server_answers_or_refuses_each(http):
         zeros = {"input": spread(STORED, dtype=dtype) | {"data": [0]}, "store": dtype}
         assert http.post("/ops/copy", json=zeros).status_code == 200
     statuses = {name: set() for name in OPS}
-    for name, count in CALLS.items():
+    for name, most in CALLS.items():
+        count = usually(most // 3, otherwise=most)
         dtype = "float32" if np.float32 in SAMPLES[name].dtypes else "int64"
         extremes = Extremes(random.Random(name), [dtype], 16, STORED)
         while count > 0 or (200 not in statuses[name] and count > -100):

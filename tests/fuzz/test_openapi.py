@@ -7,7 +7,8 @@ from schemathesis.specs.openapi import checks
 
 from support.fuzzing import KEY, check_reply, seeded
 from support.patience import PATIENCE_SECONDS
-from teletensor.spec.ops import ELEMENTWISE
+from support.subsets import ALL_SAMPLES, is_chosen
+from teletensor.spec.ops import ELEMENTWISE, OPS
 
 DOCUMENTED = [
     checks.status_code_conformance,
@@ -16,6 +17,8 @@ DOCUMENTED = [
 ]
 # The others' schemas repeat these.
 ALIKE = {f"/ops/{op.name}" for op in ELEMENTWISE} - {"/ops/add", "/ops/gelu", "/ops/where"}
+# Every route that is not an op's is always taken.
+LEFT_OUT = ALIKE | {f"/ops/{op}" for op in OPS if not is_chosen(op, "schemathesis", one_in=8)}
 
 
 @pytest.mark.parametrize("mode", schemathesis.GenerationMode, ids=lambda mode: mode.value)
@@ -35,6 +38,11 @@ def test_every_reply_is_one_that_the_document_describes(target, http, mode):
 
     for operation in (each.ok() for each in schema.get_all_operations()):
         can_be_broken = operation.body or [*operation.iter_parameters()]
-        if operation.path not in ALIKE and (can_be_broken or mode.value == "positive"):
+        if operation.path not in LEFT_OUT and (can_be_broken or mode.value == "positive"):
             fuzz(operation)
-    assert {404, 422, 200 if mode.value == "positive" else 400} <= statuses
+    assert {404, 422} <= statuses
+    if mode.value == "positive":
+        assert 200 in statuses
+    elif ALL_SAMPLES:
+        # Few of the broken requests cannot even be parsed, so a usual run may have none.
+        assert 400 in statuses

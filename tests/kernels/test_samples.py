@@ -12,6 +12,7 @@ import teletensor as tt
 from support.draws import calls_on_views, tensors_in
 from support.generate import Strided, logical
 from support.reference import DTYPES, FLOATS, assert_same_bits
+from support.subsets import is_chosen
 from teletensor.spec.ops import OPS
 from teletensor_service.selftest.samples import SAMPLES, compare
 from teletensor_service.selftest.samples.entry import Samples, as_results, described
@@ -19,9 +20,15 @@ from teletensor_service.selftest.samples.entry import Samples, as_results, descr
 PYTORCH_REFUSALS = RuntimeError, IndexError
 
 
-def each_op_and_dtype(dtypes_of):
+def each_op_and_dtype(dtypes_of, *, whole_on):
+    """On other devices, a usual run takes each op in float32, and a fifth of the other pairs."""
+
+    def case(op, dtype):
+        is_usual = dtype == tt.float32 or is_chosen(op, dtype, whole_on, one_in=5)
+        return pytest.param(op, dtype, marks=() if is_usual else pytest.mark.only_on(*whole_on))
+
     pairs = [(op, dtype) for op, each in SAMPLES.items() for dtype in each.tried(dtypes_of(each))]
-    return pytest.mark.parametrize(("op", "dtype"), pairs, ids=str)
+    return pytest.mark.parametrize(("op", "dtype"), [case(*pair) for pair in pairs], ids=str)
 
 
 def check_call(run, op, arguments, expected):
@@ -46,7 +53,8 @@ def test_every_op_has_an_entry():
     assert SAMPLES.keys() - OPS.keys() == set()
 
 
-@each_op_and_dtype(lambda samples: samples.dtypes)
+# On the emulator, the self-test has every op in every dtype.
+@each_op_and_dtype(lambda samples: samples.dtypes, whole_on=("cpu", "cuda"))
 def test_the_reference_agrees(run, scaled, op, dtype):
     samples = SAMPLES[op]
     count = (dtype == tt.float32 and samples.float32_count) or samples.count
@@ -64,7 +72,7 @@ def test_other_dtypes_are_refused(run, scaled, op):
 # A GPU that agrees with the reference, as the CPU does, agrees with PyTorch too.
 @pytest.mark.peers
 @pytest.mark.only_on("cpu")
-@each_op_and_dtype(lambda samples: samples.pytorch_dtypes)
+@each_op_and_dtype(lambda samples: samples.pytorch_dtypes, whole_on=())
 def test_pytorch_agrees(run, pytorch, scaled, op, dtype):
     samples, theirs = SAMPLES[op], partial(pytorch.call, op)
     for number, arguments in enumerate(calls_on_views(op, dtype, scaled, samples.count)):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import teletensor as tt
+from support.subsets import is_chosen
 from teletensor.nn import functional
 
 pytestmark = pytest.mark.peers
@@ -95,6 +96,8 @@ def test_at_least_250_entries_are_present_and_none_is_wrong(client):
         if (function := our_function(op.name, client)) is None:
             continue
         present += 1
+        if not is_chosen(op.name, "opinfo", one_in=4):
+            continue
         for dtype in (
             each for each in (torch.float32, torch.int64) if op.supports_dtype(each, "cpu")
         ):
