@@ -27,6 +27,8 @@ from teletensor_service.api.access.keys import Keys
 from teletensor_service.api.http import compression
 from teletensor_service.api.routes.v2.request import parse_request
 
+from .model_files import SEED_FILES, convert_or_refuse
+
 _OPS = list(OPS.values())
 _TENSOR = {"dtype": "float32", "shape": [3], "strides": [-1], "offset": 2}
 _MOST_INFLATED_BYTES = 2**12
@@ -220,6 +222,11 @@ def check_keys(data: bytes) -> None:
         assert _ours(keys.owner_of, header) == (sent and owners.get(sent[1]))
 
 
+def check_model_file(data: bytes) -> None:
+    """A model that is not refused defines each name once, before its use, and can be stored."""
+    convert_or_refuse(data)
+
+
 def _with_op(name: str, body: bytes) -> bytes:
     return list(OPS).index(name).to_bytes(2) + body
 
@@ -252,6 +259,7 @@ CHECKS: dict[Callable[[bytes], None], list[bytes]] = {
     ],
     check_v2: [_with_op("sum", _json(_V2_BINARY) + bytes(9)), _with_op("cat", _json(_V2_LISTED))],
     check_safetensors: [_FILE, _FILE[8:_HEADER_END] + b"\0" + _FILE[_HEADER_END:]],
+    check_model_file: SEED_FILES,
     check_decompression: [gzip.compress(b"abc" * 30, mtime=0), zlib.compress(b"abc" * 30)],
     check_keys: [b"ann:first\nsecond\nBearer first", b"ann:a:b\nbob:c\nbearer  a:b "],
 }

@@ -37,7 +37,7 @@ class ConversionLimits(NamedTuple):
     most_bytes: int
     # Counted after functions are inlined, with those in branches.
     most_nodes: int
-    # The child's own memory. The upload is mapped, and does not count.
+    # What the child may allocate after its imports. The upload is mapped, and does not count.
     memory_bytes: int
     seconds: float
 

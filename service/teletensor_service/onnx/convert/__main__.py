@@ -7,6 +7,7 @@ import os
 import resource
 import signal
 import sys
+from pathlib import Path
 
 import msgspec
 
@@ -55,7 +56,9 @@ def _limit_resources(request: Request) -> None:
     sys.dont_write_bytecode = True
     limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_FSIZE: request.limits.most_bytes}
     if sys.platform == "linux":
-        limits[resource.RLIMIT_DATA] = request.limits.memory_bytes
+        # The sixth figure is the pages of data that the imports have taken.
+        pages = int(Path("/proc/self/statm").read_text().split()[5])
+        limits[resource.RLIMIT_DATA] = pages * resource.getpagesize() + request.limits.memory_bytes
     for kind, most in limits.items():
         present, _ = resource.getrlimit(kind)
         ceiling = sys.maxsize if present == resource.RLIM_INFINITY else present

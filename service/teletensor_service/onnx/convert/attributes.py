@@ -1,11 +1,12 @@
 """A node's attributes: as a function's caller sets them, and as plain values."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import onnx
 from onnx import AttributeProto, TensorProto
 
+from ..operators.values import DTYPES
 from .refusals import Missing, describe, invalid, quoted
 from .tensors import TensorReader
 from .types import check_dtype
@@ -56,9 +57,9 @@ def constant_tensor(node: onnx.NodeProto) -> TensorProto | onnx.SparseTensorProt
         raise invalid(f"{describe(node)} must have no input, one output and one attribute")
     attribute = node.attribute[0]
     if (attribute.name, attribute.type) == ("value", AttributeProto.TENSOR):
-        return attribute.t
+        return cast(TensorProto, attribute.t)
     if (attribute.name, attribute.type) == ("sparse_value", AttributeProto.SPARSE_TENSOR):
-        return attribute.sparse_tensor
+        return cast(onnx.SparseTensorProto, attribute.sparse_tensor)
     kind, dtype = _PLAIN_CONSTANTS.get(attribute.name, (None, 0))
     if attribute.type != kind:
         raise invalid(f"{describe(node)} has no value in its attribute {quoted(attribute.name)}")
@@ -83,6 +84,12 @@ def plain_attributes(
     for attribute in node.attribute:
         name = attribute.name
         match attribute.type:
+            case AttributeProto.INT if name in _DTYPE_ATTRIBUTES and attribute.i not in (
+                0,
+                *DTYPES,
+            ):
+                # The dtype is listed as missing already, so its operator need not object as well.
+                plain[name] = TensorProto.FLOAT
             case AttributeProto.INT:
                 plain[name] = attribute.i
             case AttributeProto.FLOAT:

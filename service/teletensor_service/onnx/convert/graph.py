@@ -20,18 +20,21 @@ def model_from_proto(
     *,
     read_file: ReadFile = no_files,
     most_bytes: int = 2**32,
-    most_nodes: int = 100_000,
+    most_nodes: int = 2**16,
 ) -> Model:
     """Raises `invalid_model`, `unsupported_model` or `too_large`. `proto` is not changed."""
+    # A file that is cut between two fields still parses.
+    if not proto.HasField("graph") or not proto.opset_import:
+        lacking = "opset" if proto.HasField("graph") else "graph"
+        raise invalid(f"it has no {lacking}, so it may be truncated")
     if not proto.graph.output:
-        raise invalid("its graph has no outputs" if proto.HasField("graph") else "it has no graph")
-    if not proto.opset_import:
-        raise invalid("it declares no opset, so it may be truncated")
+        raise invalid("its graph has no outputs")
     functions = {(each.domain, each.name, each.overload): each for each in proto.functions}
     structure.Survey(functions, most_nodes).count_graph(proto.graph)
-    opset = opsets.declared_opset(proto.opset_import) or opsets.OLDEST_OPSET
-    if opset < opsets.OLDEST_OPSET:
-        proto, opset = _upgraded(proto, opset), opsets.OLDEST_OPSET
+    declared = opsets.declared_opset(proto.opset_import) or opsets.OLDEST_OPSET
+    opset = max(declared, opsets.OLDEST_OPSET)
+    if declared < opset:
+        proto = _upgraded(proto, declared)
 
     missing = Missing()
     initializers = set(structure.initializer_names(proto.graph))
@@ -45,6 +48,8 @@ def model_from_proto(
     results = converter.convert_graph(proto.graph, scope)
     for value in outputs:
         types.check_type(value.type, f"the output {quoted(value.name)}", missing)
+    if declared == 10:
+        _check_old_resizes(scope.nodes, values, missing)
     if missing:
         raise missing.error()
 
@@ -72,6 +77,15 @@ def _upgraded(proto: onnx.ModelProto, opset: int) -> onnx.ModelProto:
         f"opset {opset}, from which this model cannot be converted; "
         f"export it with opset {opsets.OLDEST_OPSET} or later"
     )
+
+
+def _check_old_resizes(nodes: Sequence[OnnxNode], values: Values, missing: Missing) -> None:
+    """Where opset 10 shrinks, it rounds up to the nearest element. ONNX's converter rounds down."""
+    for node in rewrites.all_nodes(nodes):
+        if node.op_type == "Resize" and node.attributes.get("mode", "nearest") == "nearest":
+            scales = values.constants.get(node.inputs[-1])
+            if scales is None or (scales < 1).any():
+                missing.attributes.add("Resize of opset 10 with mode='nearest', if it may shrink")
 
 
 def _declare_inputs(

@@ -10,7 +10,7 @@ from onnx.defs import OpSchema
 from ..model import Branch, OnnxNode
 from ..operators import find_operator
 from . import attributes, opsets, structure, types
-from .refusals import Missing, describe, invalid, quoted
+from .refusals import Missing, SchemaViolation, describe, invalid, quoted
 from .structure import FunctionKey
 from .values import Values
 
@@ -81,7 +81,10 @@ class NodeConverter:
         schema = opsets.find_schema(node.op_type, scope.opset) if is_standard else None
         if schema is None or any(True for _ in structure.subgraphs(node)):
             return self._note_missing(node, scope)
-        return self._convert_operator(node, schema, inputs, scope)
+        try:
+            return self._convert_operator(node, schema, inputs, scope)
+        except SchemaViolation as error:
+            raise invalid(f"{describe(node)}: {error}") from None
 
     def _convert_operator(
         self, node: onnx.NodeProto, schema: OpSchema, inputs: list[str], scope: Scope
@@ -137,10 +140,7 @@ class NodeConverter:
             attribute=node.attribute,
         )
         given = {name: values.type_of(name) for name in inputs if name}
-        try:
-            inferred = types.check_and_infer(renamed, schema, scope.opset, given, values.elements)
-        except types.SchemaViolation as error:
-            raise invalid(f"{describe(node)}: {error}") from None
+        inferred = types.check_and_infer(renamed, schema, scope.opset, given, values.elements)
         for name in filter(None, outputs):
             if name in inferred:
                 values.types[name] = inferred[name]

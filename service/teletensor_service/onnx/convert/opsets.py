@@ -7,7 +7,7 @@ import onnx
 import onnx.version_converter
 from onnx.defs import OpSchema
 
-from .refusals import invalid, unsupported
+from .refusals import INFERENCE_ERRORS, SchemaViolation, invalid, unsupported
 from .structure import all_nodes
 
 OLDEST_OPSET = 11
@@ -52,8 +52,8 @@ def function_body(
         build = schema.get_context_dependent_function_with_opset_version  # type: ignore[attr-defined]
         try:
             data = build(max(versions), node.SerializeToString(), types)
-        except (onnx.checker.ValidationError, ValueError, LookupError, RuntimeError):
-            return None
+        except (onnx.checker.ValidationError, *INFERENCE_ERRORS) as error:
+            raise SchemaViolation(error) from None
     else:
         version = max(each for each in _fixed_bodies(schema) if each <= opset)
         data = schema.get_function_with_opset_version(version)  # type: ignore[attr-defined]

@@ -8,6 +8,17 @@ from teletensor.spec.errors import ArgumentError, shown
 _MOST_NAME_CHARACTERS = 120
 # ONNX has fewer operators than this, so only a list of made-up names is ever cut.
 _MOST_LISTED = 256
+_MOST_CAUSE_CHARACTERS = 400
+# What ONNX's C++ raises for a node whose inputs or attributes it cannot make sense of.
+INFERENCE_ERRORS = (onnx.shape_inference.InferenceError, ValueError, LookupError, RuntimeError)
+
+
+class SchemaViolation(Exception):
+    """A node does not fit its operator. ONNX's own message may hold any text from the model."""
+
+    def __init__(self, error: Exception) -> None:
+        text = " ".join(str(error).split())[:_MOST_CAUSE_CHARACTERS]
+        super().__init__("".join(each if each.isprintable() else "?" for each in text))
 
 
 def invalid(cause: str) -> ArgumentError:

@@ -11,18 +11,18 @@ from ..model import Branch, OnnxNode
 from .values import Values
 
 
-def _all_nodes(nodes: Iterable[OnnxNode]) -> Iterator[OnnxNode]:
+def all_nodes(nodes: Iterable[OnnxNode]) -> Iterator[OnnxNode]:
     """Also those in branches."""
     for node in nodes:
         yield node
         for branch in node.branches:
-            yield from _all_nodes(branch.nodes)
+            yield from all_nodes(branch.nodes)
 
 
 def count_reads(graph: Branch) -> Counter[str]:
     """How often each value is read, by a node or as an output."""
     reads = Counter(graph.outputs)
-    for node in _all_nodes(graph.nodes):
+    for node in all_nodes(graph.nodes):
         reads.update(node.inputs)
         reads.update(name for branch in node.branches for name in branch.outputs)
     return reads

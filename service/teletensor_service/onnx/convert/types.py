@@ -7,7 +7,7 @@ import onnx
 from teletensor.spec.layout import MAX_RANK
 
 from ..operators.values import DTYPES
-from .refusals import Missing, invalid, quoted
+from .refusals import INFERENCE_ERRORS, Missing, SchemaViolation, invalid, quoted
 from .structure import check_text
 
 _OTHER_KINDS = {
@@ -17,11 +17,6 @@ _OTHER_KINDS = {
     "sparse_tensor_type": "sparse tensor",
     "opaque_type": "opaque",
 }
-_MOST_CAUSE_CHARACTERS = 400
-
-
-class SchemaViolation(Exception):
-    """A node does not fit its operator's schema. The message is ONNX's."""
 
 
 def dtype_name(number: int) -> str:
@@ -95,20 +90,16 @@ def check_and_infer(
     imports = [onnx.helper.make_opsetid("", opset)]
     data = {name: elements[name] for name in types if name in elements}
     try:
-        return onnx.shape_inference.infer_node_outputs(schema, node, types, data, imports)
+        return onnx.shape_inference.infer_node_outputs(
+            schema, node, types, data, opset_imports=imports
+        )
     except onnx.checker.ValidationError as error:
-        raise SchemaViolation(_cause(error)) from None
-    except (onnx.shape_inference.InferenceError, ValueError, LookupError, RuntimeError) as error:
-        cause = _cause(error)
+        raise SchemaViolation(error) from None
+    except INFERENCE_ERRORS as error:
+        violation = SchemaViolation(error)
     plain = {name: without_shape(type_) for name, type_ in types.items()}
     if plain != types or data:
         return check_and_infer(node, schema, opset, plain, {})
     if all(map(is_known, types.values())):
-        raise SchemaViolation(cause)
+        raise violation
     return {}
-
-
-def _cause(error: Exception) -> str:
-    """ONNX's own message, which may hold any text from the model."""
-    text = " ".join(str(error).split())[:_MOST_CAUSE_CHARACTERS]
-    return "".join(each if each.isprintable() else "?" for each in text)

@@ -5,7 +5,7 @@ import os
 from typing import BinaryIO
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from teletensor.spec.errors import ArgumentError
 
@@ -62,8 +62,9 @@ def _parse(data: memoryview, what: str) -> onnx.ModelProto:
         raise invalid(f"{what} is {kind}")
     if len(data) > _MOST_PROTOBUF_BYTES:
         raise invalid(f"{what} is over 2 GB, which ONNX allows only with external data")
+    proto = onnx.ModelProto()
     try:
-        return onnx.ModelProto.FromString(data)  # type: ignore[arg-type]
+        proto.ParseFromString(data)
     except DecodeError as error:
         # Protobuf tells its reasons apart only in the message.
         if "alloc" in str(error):
@@ -73,6 +74,7 @@ def _parse(data: memoryview, what: str) -> onnx.ModelProto:
         is_onnx = data[:1] == _ONNX_START
         cause = "is truncated or damaged" if is_onnx else "does not start as an ONNX file does"
         raise invalid(f"{what} {cause}") from None
+    return proto
 
 
 def _check_batching(model: Model, proto: onnx.ModelProto) -> None:

@@ -38,7 +38,7 @@ class Values:
     def add_constant(self, tensor: onnx.TensorProto | onnx.SparseTensorProto, wanted: str) -> str:
         """The constant's name, which is an earlier one's if the two are small and equal."""
         is_sparse = isinstance(tensor, onnx.SparseTensorProto)
-        number = (tensor.values if is_sparse else tensor).data_type  # type: ignore[union-attr]
+        number = (tensor.values if is_sparse else tensor).data_type
         if not check_dtype(number, f"the tensor {quoted(wanted)}", self._missing):
             return self._declare(wanted, number, None)
         array = self.tensors.read(tensor, wanted)
