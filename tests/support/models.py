@@ -11,8 +11,8 @@ from teletensor_service.backends.protocol import NEVER
 from teletensor_service.engine.execution import read_back
 from teletensor_service.engine.memory.quotas import Quotas, Reservation
 from teletensor_service.engine.models.call import ModelCall
-from teletensor_service.engine.models.loaded import LoadedModel
 from teletensor_service.engine.references import References
+from teletensor_service.engine.stores.loaded_model import LoadedModel
 from teletensor_service.onnx.convert.graph import model_from_proto
 
 # Everything runs on the calling thread, and compiles when it is linked.

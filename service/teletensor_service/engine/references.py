@@ -23,10 +23,10 @@ from teletensor.spec.tensors import gives_layout, parse_layout, parse_shape
 from .failures import Failure
 from .limits import Limits
 from .memory.storage import Resident, Weight
-from .models.loaded import LoadedModel
 from .scheduling.context import RequestContext
 from .scheduling.flow import Flow
 from .stores.graphs import CapturedInputs, WeightInputs
+from .stores.loaded_model import LoadedModel
 from .stores.models import ModelStore, check_version
 from .stores.statistics import ModelStatistics
 from .stores.weights import WeightSet, WeightStore

@@ -1,7 +1,7 @@
 """Simplifying a model's instructions once, so that each new input shape has few left to trace."""
 
 from collections import ChainMap
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Hashable, Iterable, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from teletensor.spec.errors import Error, TooLargeError
 from teletensor.spec.graph import Node
 
-from .instructions import Block, Bound, If, Instruction, evaluate, unknown_inputs
+from .functions import host_inputs
+from .instructions import Block, Bound, If, Instruction, evaluate, is_on_device, signature
 
 # For an operator with its inputs and attributes, the outputs of its first instruction in scope.
 _Earlier = ChainMap[tuple[Any, ...], tuple[str, ...]]
@@ -25,7 +26,7 @@ class ConstantFolder:
         self._constants, self._nodes = constants, nodes
         # For a name, the earlier one that has the same value.
         self.aliases: dict[str, str] = {}
-        self._by_elements: dict[tuple[Any, ...], str] = {}
+        self._by_elements: dict[Hashable, str] = {}
         self._merge_equal(constants)
 
     def fold(
@@ -52,7 +53,7 @@ class ConstantFolder:
         constants = self._constants
         if not all(name in constants for name in instruction.inputs):
             return False
-        if unknown_inputs(instruction, constants):
+        if any(is_on_device(constants[name]) for name in host_inputs(instruction)):
             return False
         try:
             evaluate(instruction, constants, self._nodes)
@@ -67,25 +68,16 @@ class ConstantFolder:
     def _merge_equal(self, names: Iterable[str]) -> None:
         for name in names:
             if type(array := self._constants[name]) is np.ndarray:
-                key = array.dtype, array.shape, array.tobytes()
-                self.aliases[name] = self._by_elements.setdefault(key, name)
+                self.aliases[name] = self._by_elements.setdefault(signature(array), name)
 
     def _merge(
         self, instruction: Instruction, earlier: MutableMapping[Any, tuple[str, ...]]
     ) -> bool:
-        operator, inputs, outputs, attributes, _ = instruction
-        spelled = sorted((name, _spelled(value)) for name, value in attributes.items())
-        key = operator, inputs, *map(bool, outputs), *spelled
+        operator, inputs, outputs, *_ = instruction
+        key = operator, inputs, instruction.spelled_attributes(), *map(bool, outputs)
         first = earlier.setdefault(key, outputs)
         self.aliases.update(zip(outputs, first, strict=True))
         return first is not outputs
-
-
-def _spelled(attribute: Any) -> object:
-    """As numbers, 0.0 equals -0.0, and as text they differ."""
-    if type(attribute) is np.ndarray:
-        return attribute.dtype, attribute.shape, attribute.tobytes()
-    return repr(attribute)
 
 
 def without_dead_code(block: Block, needed: set[str]) -> Block:

@@ -1,7 +1,7 @@
 """One operator applied to named values: on the host if they are shapes, and else into a trace."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from teletensor.spec.composite import Traced
 from teletensor.spec.dtypes import Array
 from teletensor.spec.errors import ArgumentError, Error
 from teletensor.spec.graph import Node
-from teletensor.spec.layout import Shape
+from teletensor.spec.layout import Shape, View
 from teletensor.spec.value import Value
 
 from .operators import Operator
@@ -32,6 +32,11 @@ class Instruction(NamedTuple):
     # The node's operator and name, for messages and profiles.
     label: str
 
+    def spelled_attributes(self) -> Hashable:
+        """As numbers, 0.0 equals -0.0, and as text they differ."""
+        pairs = sorted(self.attributes.items())
+        return tuple([(n, signature(e) if type(e) is np.ndarray else repr(e)) for n, e in pairs])
+
 
 class If(NamedTuple):
     """Each branch ends by binding the outputs, so these names alone are bound in two places."""
@@ -45,11 +50,16 @@ class If(NamedTuple):
 Block = list[Instruction | If]
 
 
-def unknown_inputs(instruction: Instruction, values: Mapping[str, Bound]) -> list[str]:
-    """The inputs whose elements it needs, and which only the device will have."""
-    inputs = instruction.inputs
-    needed = [inputs[at] for at in instruction.operator.host_inputs if at < len(inputs)]
-    return [name for name in needed if is_on_device(values[name])]
+def signature(value: Any) -> Hashable:
+    """All that tracing can see of a bound value, or of a `View` that stands for one."""
+    if type(value) is View:
+        return value.dtype, value.layout
+    if type(value) is np.ndarray:
+        return value.dtype, value.shape, value.tobytes()
+    if value is None:
+        return None
+    elements = value._view.storage.elements
+    return value.dtype, value._view.layout, elements is None or elements.tobytes()
 
 
 def is_on_device(value: Bound) -> bool:

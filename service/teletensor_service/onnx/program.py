@@ -1,84 +1,83 @@
-"""Preparing a model for tracing: constants are folded, patterns fused, and `If` becomes jumps."""
+"""Preparing a model for tracing: constants are folded, patterns fused, and layers outlined."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from teletensor.spec.composite import Traced
-from teletensor.spec.dtypes import Array, DType
+from teletensor.spec.dtypes import Array, is_float
 from teletensor.spec.errors import ArgumentError, shown
-from teletensor.spec.graph import Graph, Placeholder, last_uses
-from teletensor.spec.layout import Layout, Shape, View
+from teletensor.spec.graph import Graph
+from teletensor.spec.layout import Layout, View
 from teletensor.spec.value import Value
 
 from .folding import ConstantFolder, without_dead_code
-from .instructions import Block, Bound, If, Instruction, is_on_device, is_small
+from .functions import FunctionCall
+from .instructions import Block, Bound, If, Instruction, is_small
 from .model import Model, OnnxNode
 from .operators import Operator, find_operator
+from .outlining import outline
 from .patterns import fuse_patterns
-from .recording import graph_of, recording_at_most, whole_storage
+from .recording import Argument, argument, graph_of, recording_at_most, whole_storage
 
 _MOST_LABEL_CHARACTERS = 120
+# A longer list of floats is a weight, such as a bias, and no part of shape arithmetic.
+_MOST_HOST_FLOATS = 8
+# With fewer instructions, planning them all takes only some milliseconds.
+_OUTLINED_FROM = 200
 
-
-class Jump(NamedTuple):
-    """Skips the next `distance` entries, unless it has an input and that is true."""
-
-    inputs: tuple[str, ...]
-    distance: int
-    label: str
+_OUTPUT = Operator("output", lambda value: value.contiguous())
 
 
 class Program(NamedTuple):
-    code: Sequence[Instruction | Jump]
-    # The position of the last entry that reads each name. Outputs are read after the end.
-    last_reads: Mapping[str, int]
-    # For each of the model's outputs, the name that has its value.
+    calls: Sequence[FunctionCall]
+    # For each of the model's outputs, the name that has its row-major value after the calls.
     outputs: Mapping[str, str]
-    constants: Mapping[str, Bound]
-    # The flat elements of the storages that lie in the model's file.
-    weights: Mapping[Placeholder, Array]
-    # It computes the other constants' storages from those.
+    # The constants that the calls pass. Each views an `Argument`, or one of the setup's outputs.
+    weights: Mapping[str, View[Any]]
+    # The flat elements of each `Argument` there and in the setup, by its name.
+    arrays: Mapping[str, Array]
+    # It computes the constants that take a kernel, once.
     setup: Graph
     # The names under which a call gives each random operator its seed.
     seeds: Sequence[str]
 
-    @property
-    def has_branches(self) -> bool:
-        return any(type(each) is Jump for each in self.code)
-
 
 def prepare(model: Model, most_nodes: int) -> Program:
-    constants: dict[str, Bound] = {"": None}
-    weights: dict[Placeholder, Array] = {}
-    for name, array in model.constants.items():
-        if is_small(array.shape):
-            constants[name] = np.array(array)
-        else:
-            constants[name] = value = placeholder(array.dtype, array.shape)
-            weights[value._view.storage] = array.reshape(-1)
+    constants = {"": None} | {name: _bound(name, each) for name, each in model.constants.items()}
     lowering = _Lowering(model)
     with recording_at_most(most_nodes) as nodes:
         folder = ConstantFolder(constants, nodes)
         block = folder.fold(lowering.block(model.nodes))
-    outputs = {each.name: folder.aliases.get(each.name, each.name) for each in model.outputs}
-    block = without_dead_code(block, {*outputs.values()})
-    block = fuse_patterns(block, constants, [*outputs.values()])
-    code = [*_flattened(without_dead_code(block, {*outputs.values()}))]
+    outputs = {each.name: lowering.new_name() for each in model.outputs}
+    for name, result in outputs.items():
+        source, label = folder.aliases.get(name, name), _label("output", name)
+        block.append(Instruction(_OUTPUT, (source,), (result,), {}, label))
+    results = [*outputs.values()]
+    block = fuse_patterns(without_dead_code(block, {*results}), constants)
+    block = without_dead_code(block, {*results})
 
-    last_reads = last_uses([*(each.inputs for each in code), outputs.values()])
-    constants = {name: value for name, value in constants.items() if name in last_reads or not name}
-    views = [value._view for value in constants.values() if isinstance(value, Value)]
-    computed = {e.storage: e for e in views if is_on_device(Traced(e)) and e.storage not in weights}
+    # A model whose inputs have fixed shapes is planned only once.
+    sizes = (size for each in model.inputs for size in each.shape or [None])
+    finds_repeats = len(block) >= _OUTLINED_FROM and any(type(size) is not int for size in sizes)
+    calls = outline(block, constants, results, finds_repeats=finds_repeats)
+    passed = {name: constants.get(name) for call in calls for name in call.inputs}
+    weights = {name: each._view for name, each in passed.items() if isinstance(each, Value)}
+    computed = {e.storage: e for e in weights.values() if type(e.storage) is not Argument}
     setup = graph_of(nodes, [*map(whole_storage, computed.values())])
-    return Program(code, last_reads, outputs, constants, weights, setup, lowering.seeds)
+    storages = [each.storage for each in (*weights.values(), *filter(None, setup.inputs))]
+    arrays = {e.name: model.constants[e.name].ravel() for e in storages if type(e) is Argument}
+    return Program(calls, outputs, weights, arrays, setup, lowering.seeds)
 
 
-def placeholder(dtype: DType, shape: Shape) -> Value:
-    """A row-major value whose elements come when the graph runs."""
-    layout = Layout.row_major(shape)
-    return Traced(View(dtype, layout, Placeholder(layout.numel())))
+def _bound(name: str, array: Array) -> Bound:
+    if is_small(array.shape) and not (is_float(array.dtype) and array.size > _MOST_HOST_FLOATS):
+        return np.array(array)
+    return argument(name, View(array.dtype, Layout.row_major(array.shape), None))
+
+
+def _label(kind: str, name: str) -> str:
+    return f"{kind} {name[-_MOST_LABEL_CHARACTERS:]!r}"
 
 
 class _Lowering:
@@ -95,8 +94,7 @@ class _Lowering:
         return [each for node in nodes for each in self._instructions(node)]
 
     def _instructions(self, node: OnnxNode) -> Iterator[Instruction | If]:
-        name = node.name or next(filter(None, node.outputs), "")
-        label = f"{node.op_type} {name[-_MOST_LABEL_CHARACTERS:]!r}"
+        label = _label(node.op_type, node.name or next(filter(None, node.outputs), ""))
         if node.branches:
             then, otherwise = (
                 self.block(each.nodes) + self._bindings(each.outputs, node.outputs, label)
@@ -107,13 +105,13 @@ class _Lowering:
         operator, inputs = self._operator(node.op_type), node.inputs
         attributes: dict[str, Any] = dict(node.attributes)
         if operator.size is not None:
-            count = self._new_name()
+            count = self.new_name()
             yield Instruction(operator.counter, inputs, (count,), node.attributes, label)
             inputs = count, *inputs
         if operator.takes_output_count:
             attributes["output_count"] = len(node.outputs)
         if operator.is_random:
-            self.seeds.append(self._new_name())
+            self.seeds.append(self.new_name())
             inputs = *inputs, self.seeds[-1]
         yield Instruction(operator, inputs, node.outputs, attributes, label)
 
@@ -127,7 +125,7 @@ class _Lowering:
             raise ArgumentError(message, "unsupported_model")
         return operator
 
-    def _new_name(self) -> str:
+    def new_name(self) -> str:
         self._made += 1
         return f"{self._prefix}{self._made}"
 
@@ -137,13 +135,3 @@ def _outputs(nodes: Sequence[OnnxNode]) -> Iterator[str]:
         yield from node.outputs
         for branch in node.branches:
             yield from _outputs(branch.nodes)
-
-
-def _flattened(block: Block) -> Iterator[Instruction | Jump]:
-    for each in block:
-        if isinstance(each, If):
-            then, otherwise = ([*_flattened(branch)] for branch in each.branches)
-            yield from (Jump(each.inputs, len(then) + 1, each.label), *then)
-            yield from (Jump((), len(otherwise), each.label), *otherwise)
-        else:
-            yield each

@@ -2,14 +2,27 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from teletensor.spec.composite import recording
+from teletensor.spec.composite import Traced, recording
 from teletensor.spec.errors import TooLargeError
 from teletensor.spec.graph import Graph, Node, Placeholder
 from teletensor.spec.layout import Layout, View
+from teletensor.spec.value import Value
+
+
+@dataclass(eq=False, slots=True)
+class Argument(Placeholder):
+    """The storage of a value that exists before the graph runs."""
+
+    name: str = ""
+
+
+def argument(name: str, like: View[Any]) -> Value:
+    return Traced(View(like.dtype, like.layout, Argument(like.layout.span()[1], name=name)))
 
 
 class _BoundedNodes(list[Node]):

@@ -1,36 +1,34 @@
-"""One call of a model. Each segment is a job, planned unless an earlier call has met it."""
+"""One call of a model. Its request is checked, and its functions are called in turn."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from teletensor.spec.declare.seeds import fresh_seed, seed_bits
-from teletensor.spec.dtypes import NAMES, Array, int64
+from teletensor.spec.declare.seeds import fresh_seed, seed_bits, seed_tensor
+from teletensor.spec.dtypes import NAMES
 from teletensor.spec.errors import ArgumentError, shown, unknown
-from teletensor.spec.graph import Graph, Node, Placeholder
-from teletensor.spec.layout import View, as_array
+from teletensor.spec.graph import Graph, Node
+from teletensor.spec.layout import Layout, View
 from teletensor.spec.names import parse_name
-from teletensor.spec.ops.copy import to_dtype
+from teletensor.spec.ops.copy import copy, to_dtype
 from teletensor.spec.placement import place
 from teletensor.spec.precision import parse_precision
 
-from ...onnx.tracing import Checkpoint, Segment, start_of, trace_segment
+from ...onnx.tracing import Segment
+from ...planner.dataflow import fills
 from ..engine import Engine
-from ..garbage import collection_paused
 from ..job import Job
-from ..memory.storage import Operand, Resident, Storage, Weight
+from ..memory.storage import Operand, Resident, Storage
 from ..references import References
 from ..scheduling.context import RequestContext
-from ..scheduling.flow import Flow, Work
+from ..scheduling.flow import Flow
 from ..steps import listed, named
+from ..stores.loaded_model import LoadedModel
+from ..stores.segments import PlannedSegment
 from ..stores.sessions import Session
 from .inputs import check_inputs
-from .loaded import LoadedModel
-from .segments import PlannedSegment
-
-# In the kernels' inner-loop steps.
-_WORK_PER_PLANNED_INSTRUCTION = 2**20
+from .interpreter import Interpreter, host_view, planning_work
 
 # Those of a request. Whoever finds the model checks its `version`.
 FIELDS = ("inputs", "outputs", "store", "device", "precision", "seed", "version")
@@ -56,8 +54,7 @@ class ModelCall:
         self._outputs = _parse_outputs(loaded.program.outputs, request, self.ids)
         if request.get("precision") is not None:
             parse_precision(request["precision"])
-        self._seed = fresh_seed() if request.get("seed") is None else request["seed"]
-        self._seed = seed_bits(self._seed)
+        self._seed = seed_bits(fresh_seed() if request.get("seed") is None else request["seed"])
         homes = {
             name: each.storage.backend.device
             for name, each in zip(loaded.inputs, self._inputs, strict=True)
@@ -72,81 +69,62 @@ class ModelCall:
         self, context: RequestContext, session: Session | None = None, new_job: NewJob = Job
     ) -> Flow[dict[str, Operand]]:
         """The row-major results. Those that `store` names are in the session by then."""
-        loaded, engine, limits = self._loaded, self._engine, self._engine.limits
-        if loaded.setup is not None:
-            yield from self._compute_constants(context, loaded.setup)
-        nodes, arguments = self._arguments()
-        key: Hashable = self._backend, self._outputs, *[each.shape for each in self._inputs]
-        storages: dict[Placeholder, Any] = {}
-        paused: Checkpoint | None = None
-        read: Sequence[Array] = ()
-        ops = cost = 0
-        while True:
-            if (segment := loaded.segments.find(key)) is None:
-                yield Work(_WORK_PER_PLANNED_INSTRUCTION * len(loaded.program.code))
-                segment = self._plan(paused and paused.resumed(read), limits.max_model_nodes - ops)
-                loaded.segments.add(key, segment, context.reservation)
-            ops, cost = ops + segment.ops, cost + segment.cost
-            limits.check("max_batch_work", cost, "the call")
-            storages.update(zip(segment.arguments, arguments, strict=False))
-            nodes += segment.nodes(storages)
-            if (paused := segment.end) is None:
-                break
-            awaited = [
-                View(e.dtype, e.layout, storages.get(e.storage, loaded.weights.get(e.storage)))
-                for e in paused.awaited.values()
-            ]
-            views = yield from engine.run(new_job(Graph((), nodes, awaited), session), context)
-            read = [as_array(each).copy() for each in views if each is not None]
-            key, nodes = (segment.key, *[each.tobytes() for each in read]), []
-        self.results = dict(zip(self._outputs, nodes[-1].results, strict=True))
-        job = new_job(Graph((), nodes, ()), session)
+        engine, loaded, program = self._engine, self._loaded, self._loaded.program
+        if loaded.weights is None:
+            yield from self._run_setup(context)
+        assert loaded.weights is not None
+        interpreter = Interpreter(
+            engine, context, self._backend, loaded.segments, lambda graph: new_job(graph, session)
+        )
+        values = loaded.weights | self._arguments(interpreter.nodes)
+        unwanted = {value for name, value in program.outputs.items() if name not in self._outputs}
+        for call in program.calls:
+            yield from interpreter.call(call, values, unwanted)
+        taken = {each.storage for each in self._inputs if type(each.storage) is Storage}
+        self.results = {
+            name: self._own_storage(values[program.outputs[name]], taken, interpreter.nodes)
+            for name in self._outputs
+        }
+        job = new_job(Graph((), interpreter.nodes, ()), session)
         job.stores = {id: self.results[name] for name, id in self.ids.items()}
+        # A storage then goes with the last node that reads it.
+        del values, interpreter
         yield from engine.run(job, context)
         return {**self.results}
 
-    def _arguments(self) -> tuple[list[Node], list[Any]]:
-        """The storage of each input and of the seeds, after the nodes that copy some of them.
-
-        A plan takes each input to be row-major from its storage's start, in the declared dtype.
-        """
-        nodes, storages = list[Node](), []
+    def _arguments(self, nodes: list[Node]) -> dict[str, Any]:
+        """The inputs and the seeds by name. Copies spare each layout a plan of its own."""
+        arguments = {}
         for view, declared in zip(self._inputs, self._loaded.model.inputs, strict=True):
-            if view.dtype != declared.dtype or view.layout.offset or not view.layout.is_row_major():
+            if view.dtype != declared.dtype or view.layout != Layout.row_major(view.shape):
                 cast = {"input": view, "dtype": NAMES[declared.dtype]}
                 nodes.append(self._engine.check(to_dtype, cast, self._backend.device))
                 view = nodes[-1].results[0]
-            storages.append(view.storage)
-        if count := len(self._loaded.program.seeds):
-            seeds = np.random.SeedSequence(self._seed).generate_state(count, np.uint64)
-            storages.append(seeds.view(int64))
-        return nodes, storages
+            arguments[declared.name] = view
+        if names := self._loaded.program.seeds:
+            seeds = np.random.SeedSequence(self._seed).generate_state(len(names), np.uint64)
+            for name, seed in zip(names, seeds.tolist(), strict=True):
+                arguments[name] = seed_tensor(seed)
+        return arguments
 
-    @collection_paused()
-    def _plan(self, start: Checkpoint | None, most_nodes: int) -> PlannedSegment:
-        """With no `start`, it is the first segment."""
-        loaded, arguments = self._loaded, list[Placeholder]()
-        if start is None:
-            shapes = [each.shape for each in self._inputs]
-            start, arguments = start_of(loaded.program, loaded.model.inputs, shapes)
-        traced = trace_segment(loaded.program, start, self._outputs, most_nodes)
-        segment = PlannedSegment(traced, loaded.weights, self._backend, self._engine.limits)
-        segment.arguments = arguments
-        return segment
+    def _own_storage(self, value: Any, taken: set[Storage], nodes: list[Node]) -> Resident:
+        """The value itself if it fills a storage that the call has made, and else a copy."""
+        view = value if type(value) is View else host_view(value)
+        if type(view.storage) is not Storage or view.storage in taken or not fills(view):
+            nodes.append(self._engine.check(copy, {"input": view}, self._backend.device))
+            view = nodes[-1].results[0]
+        taken.add(view.storage)
+        return View(view.dtype, Layout.row_major(view.shape), view.storage)
 
-    def _compute_constants(self, context: RequestContext, setup: Graph) -> Flow[None]:
-        """They are kept on the host, as weights are, so that every device can use them."""
-        loaded, engine = self._loaded, self._engine
-        yield Work(_WORK_PER_PLANNED_INSTRUCTION * len(setup.nodes))
-        segment = PlannedSegment(Segment(setup, None), loaded.weights, self._backend, engine.limits)
-        (node,) = segment.nodes({})
-        views = yield from engine.run(Job(Graph((), [node], node.results)), context)
+    def _run_setup(self, context: RequestContext) -> Flow[None]:
+        loaded, engine, nodes = self._loaded, self._engine, list[Node]()
+        yield planning_work(len(loaded.program.setup.nodes))
+        traced = Segment(loaded.program.setup, {}, 0)
+        PlannedSegment(traced, (), self._backend, engine.limits).apply({**loaded.stored}, nodes)
+        views = yield from engine.run(Job(Graph((), nodes, nodes[0].results)), context)
         # Another call may have got there first.
-        if loaded.setup is not None:
-            for output, view in zip(setup.outputs, views, strict=True):
-                assert view is not None
-                loaded.weights[output.storage] = Weight(view.storage)
-            loaded.setup = None
+        if loaded.weights is None:
+            loaded.finish_setup([each.storage for each in views if each is not None])
 
 
 def _parse_ids(store: Mapping[str, Any]) -> dict[str, str]:

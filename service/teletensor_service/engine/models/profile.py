@@ -10,10 +10,10 @@ from ..job import Job
 from ..memory.quotas import Reservation
 from ..scheduling.context import RequestContext
 from ..scheduling.flow import Flow
+from ..stores.segments import SEGMENT
 from ..stores.sessions import Session
 from ..timing import ROUNDS, TimedPlan, report
 from .call import ModelCall
-from .segments import SEGMENT
 
 
 def profile(

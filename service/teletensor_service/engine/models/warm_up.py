@@ -9,13 +9,14 @@ import numpy as np
 from teletensor.spec.errors import ArgumentError, Error
 from teletensor.spec.layout import Layout, View
 
+from ...onnx.functions import Jump
 from ...onnx.model import TensorType
 from ..engine import Engine
 from ..references import References
 from ..scheduling.context import RequestContext
 from ..scheduling.flow import Flow
+from ..stores.loaded_model import LoadedModel
 from .call import ModelCall
-from .loaded import LoadedModel
 
 # The sizes that are tried in turn for free dimensions: enough for text, images, and sound.
 _SIZES = (16, 224, 4096)
@@ -31,14 +32,17 @@ def warm_up(engine: Engine, context: RequestContext, loaded: LoadedModel) -> Flo
             yield from call.run(context)
             return
         except Error as error:
-            if error.code == "unsupported_model" and not loaded.program.has_branches:
-                raise
-            if loaded.setup is not None and error.status == 422:
+            is_in_setup = loaded.weights is None
+            if is_in_setup and error.status == 422:
                 raise ArgumentError(str(error), "invalid_model") from None
-            if loaded.setup is not None:
+            if is_in_setup or (error.code == "unsupported_model" and not _has_branches(loaded)):
                 raise
         finally:
             context.reservation.release()
+
+
+def _has_branches(loaded: LoadedModel) -> bool:
+    return any(type(each) is Jump for call in loaded.program.calls for each in call.function.code)
 
 
 class _Inline(References):

@@ -15,9 +15,9 @@ from ...onnx.model import Model, ModelOptions
 from ...onnx.stored import read_model
 from ..memory.cache import Entry
 from ..memory.quotas import HOST, Quotas, Reservation
-from ..models.loaded import LoadedModel
 from .conversions import Conversions
 from .files import MODELS, DataFolder, FileStore, Identity, identity_of
+from .loaded_model import LoadedModel
 from .statistics import ModelStatistics
 from .uploads import Upload, disk_errors
 

@@ -5,7 +5,7 @@ checks the shapes as it is traced, and computes the spelled-out form if they do 
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from ..instructions import Block, Bound, If, read_names
 from .attention import match_attention
@@ -23,9 +23,9 @@ _MATCHERS = {
 }
 
 
-def fuse_patterns(block: Block, constants: Mapping[str, Bound], outputs: Sequence[str]) -> Block:
+def fuse_patterns(block: Block, constants: Mapping[str, Bound]) -> Block:
     """It replaces each pattern's last instruction, and leaves the others as dead code."""
-    return _fused(block, Producers(constants, Counter([*read_names(block), *outputs])))
+    return _fused(block, Producers(constants, Counter(read_names(block))))
 
 
 def _fused(block: Block, producers: Producers) -> Block:

@@ -5,8 +5,8 @@ gives NaN. Some exports replace that NaN by zero, and the pattern takes that ste
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,27 +27,46 @@ _ABSORBING = -1e30
 
 
 class _Step(NamedTuple):
-    instruction: Instruction
-    # The input through which the scores enter. The others are inputs of the fused instruction.
+    """An instruction without its names, so that equal layers have equal steps."""
+
+    operator: Operator
+    attributes: Mapping[str, Any]
+    # The input through which the scores enter, and the number of the others.
     position: int
+    others: int
+
+    @classmethod
+    def of(cls, instruction: Instruction, position: int = 0) -> "_Step":
+        others = len(instruction.inputs) - 1
+        return cls(instruction.operator, instruction.attributes, position, others)
+
+    def apply(self, scores: Value, others: Sequence[Value] = ()) -> Value:
+        arguments = *others[: self.position], scores, *others[self.position :]
+        result: Value = self.operator.function(*arguments, **self.attributes)
+        return result
+
+
+# Instructions, each with the input through which the scores enter.
+_Path = list[tuple[Instruction, int]]
 
 
 def match_attention(producers: Producers, last: Instruction) -> Instruction | None:
     weights, value = last.inputs
-    after: list[Instruction] = []
+    after: list[_Step] = []
     while cast := producers.find_private(weights, "Cast"):
-        after.insert(0, cast)
+        after.insert(0, _Step.of(cast))
         weights = cast.inputs[0]
     guarded = _without_nan_guard(producers, weights)
     softmax = producers.find_private(guarded or weights, "Softmax", reads=2 if guarded else 1)
     if softmax is None:
         return None
-    for product, before in _paths(producers, softmax.inputs[0], _MOST_STEPS):
+    for product, path in _paths(producers, softmax.inputs[0], _MOST_STEPS):
         inputs = [factor for name in product.inputs for factor in _factors(producers, name)]
         inputs.append(value)
-        for instruction, position in before:
+        for instruction, position in path:
             inputs += (name for at, name in enumerate(instruction.inputs) if at != position)
-        steps = {"before": before, "softmax": softmax, "after": after}
+        before = [_Step.of(*each) for each in path]
+        steps = {"before": before, "softmax": _Step.of(softmax), "after": after}
         attributes = {**steps, "is_guarded": guarded is not None}
         return Instruction(_ATTENTION, tuple(inputs), last.outputs, attributes, softmax.label)
     return None
@@ -64,14 +83,14 @@ def _without_nan_guard(producers: Producers, name: str) -> str | None:
     return None
 
 
-def _paths(producers: Producers, name: str, most: int) -> Iterator[tuple[Instruction, list[_Step]]]:
+def _paths(producers: Producers, name: str, most: int) -> Iterator[tuple[Instruction, _Path]]:
     """Each `MatMul` that leads to the value, with the steps from there."""
     if product := producers.find_private(name, "MatMul"):
         yield product, []
     elif most and (step := producers.find_private(name, *_SCORE_INPUTS)):
         for position in _SCORE_INPUTS[step.operator.name]:
             for product, steps in _paths(producers, step.inputs[position], most - 1):
-                yield product, [*steps, _Step(step, position)]
+                yield product, [*steps, (step, position)]
 
 
 def _factors(producers: Producers, name: str) -> tuple[str, ...]:
@@ -88,16 +107,16 @@ def _attention(
     value: Value,
     *operands: Value,
     before: Sequence[_Step],
-    softmax: Instruction,
-    after: Sequence[Instruction],
+    softmax: _Step,
+    after: Sequence[_Step],
     is_guarded: bool,
 ) -> Value:
     """`key` is transposed. `operands` are the other inputs of the steps `before` the softmax."""
     remaining = iter(operands)
-    others = [[next(remaining) for _ in step.instruction.inputs[1:]] for step in before]
+    others = [[next(remaining) for _ in range(step.others)] for step in before]
     axis = softmax.attributes.get("axis", -1 if 13 in softmax.operator.opsets else 1)
-    casts = [*(step.instruction for step in before), *after]
-    dtypes = {DTYPES.get(each.attributes["to"]) for each in casts if each.operator.name == "Cast"}
+    casts = [step for step in (*before, *after) if step.operator.name == "Cast"]
+    dtypes = {DTYPES.get(each.attributes["to"]) for each in casts}
     is_one_dtype = {*dtypes, query.dtype} == {value.dtype} and is_float(value.dtype)
     if is_one_dtype and min(query.ndim, key.ndim, value.ndim) >= 2:
         (q, query_scale), (k, key_scale) = _scaled(query, query_factor), _scaled(key, key_factor)
@@ -105,14 +124,13 @@ def _attention(
         if abs(scale) < 1e30 and _suits_kernel(q, k, value, mask, axis):
             return q.scaled_dot_product_attention(k.mT, value, mask, scale=scale)
     scores = _product(query, query_factor) @ _product(key, key_factor)
-    for (instruction, position), given in zip(before, others, strict=True):
-        arguments = *given[:position], scores, *given[position:]
-        scores = instruction.operator.function(*arguments, **instruction.attributes)
-    weights: Value = softmax.operator.function(scores, **softmax.attributes)
+    for step, given in zip(before, others, strict=True):
+        scores = step.apply(scores, given)
+    weights = softmax.apply(scores)
     if is_guarded:
         weights = weights.isnan().where_cond(0, weights)
     for cast in after:
-        weights = cast.operator.function(weights, **cast.attributes)
+        weights = cast.apply(weights)
     return weights @ value
 
 
@@ -139,15 +157,15 @@ def _scale_and_mask(
 ) -> tuple[float, Value | None]:
     """The steps as `scores * scale + mask`. The scale is NaN if they are not of that form."""
     mask: Value | None = None
-    for (instruction, position), given in zip(steps, others, strict=True):
-        name, number = instruction.operator.name, _number(given[-1]) if given else None
+    for step, given in zip(steps, others, strict=True):
+        name, number = step.operator.name, _number(given[-1]) if given else None
         if name == "Add":
             mask = given[0] if mask is None else mask + given[0]
         elif name in ("Mul", "Div") and number and mask is None:
             scale = scale * number if name == "Mul" else scale / number
         elif name == "Where" and number is not None and number <= _ABSORBING:
             (condition, fill), kept = given, constant(0, dtype) if mask is None else mask
-            mask = condition.where_cond(*((kept, fill) if position == 1 else (fill, kept)))
+            mask = condition.where_cond(*((kept, fill) if step.position == 1 else (fill, kept)))
         elif name != "Cast":
             return math.nan, None
     return scale, mask

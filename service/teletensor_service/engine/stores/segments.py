@@ -1,16 +1,19 @@
 """A segment of a model with its plan, and the cache that keeps the latest ones."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Mapping, MutableMapping, Sequence
+from collections.abc import Container, Hashable
 from typing import Any
 
 from teletensor.spec.declare.meta import CallMeta, Output, Result
 from teletensor.spec.declare.op import Op
-from teletensor.spec.dtypes import uint8
-from teletensor.spec.graph import Node, Placeholder
+from teletensor.spec.dtypes import DType, uint8
+from teletensor.spec.graph import Node
 from teletensor.spec.layout import Layout, View
+from teletensor.spec.value import Value
 
 from ...backends.protocol import Backend
+from ...onnx.instructions import is_on_device
+from ...onnx.recording import Argument
 from ...onnx.tracing import Segment
 from ...planner.cache import CachedPlan, with_plan
 from ...planner.passes.inputs import InputAssumptions
@@ -18,7 +21,7 @@ from ...planner.plan import plan_graph
 from ..limits import Limits
 from ..memory.cache import Entry
 from ..memory.quotas import HOST, Reservation
-from ..memory.storage import Storage, Weight
+from ..memory.storage import Storage
 
 # Measured with tracemalloc, and rounded up.
 _BYTES_PER_LAUNCH, _BYTES_PER_TENSOR = 2048, 512
@@ -40,57 +43,48 @@ class PlannedSegment:
     """It keeps the plan, and lets the graph go."""
 
     def __init__(
-        self,
-        segment: Segment,
-        weights: Mapping[Placeholder, Weight],
-        backend: Backend,
-        limits: Limits,
+        self, segment: Segment, weights: Container[str], backend: Backend, limits: Limits
     ) -> None:
-        graph, self.end = segment
-        self.ops = len(graph.nodes)
-        # For a first segment, what stands for the storages of the call's inputs and seeds.
-        self.arguments: Sequence[Placeholder] = ()
-        # It stands for this segment in the keys of those that follow it, and keeps nothing alive.
-        self.key = object()
+        graph, values, self.end, self.awaited = segment
         for node in graph.nodes:
             _check_limits(node, limits)
-        inputs = [each for each in graph.inputs if each is not None]
-        self._operands = [View(e.dtype, e.layout, weights.get(e.storage)) for e in inputs]
-        # The operands that differ from call to call, by their positions.
-        self._given = {n: e.storage for n, e in enumerate(inputs) if e.storage not in weights}
-        self._made = [each.storage for each in graph.outputs]
-
-        outputs = tuple(_output(each, limits) for each in graph.outputs)
-        moved = sum(each.size for each in outputs)
-        work = moved + sum(node.meta.work for node in graph.nodes)
-        self.cost = moved + sum(node.meta.cost for node in graph.nodes)
+        self.ops, self.cost = len(graph.nodes), sum(node.meta.cost for node in graph.nodes)
         limits.check("max_batch_work", self.cost, "the call")
-        captured = frozenset(range(len(inputs))) - self._given.keys()
+        self._operands = [each.storage.name for each in graph.inputs if each is not None]
+        self._known = {name: each for name, each in values.items() if not is_on_device(each)}
+        # A storage goes by the name of an earlier value that views it, or by its result's number.
+        numbers = {each.storage: number for number, each in enumerate(graph.outputs)}
+        self._views: list[tuple[str, DType, Layout, Any]] = []
+        for name, value in values.items():
+            if isinstance(value, Value) and name not in self._known:
+                storage = value._view.storage
+                source = storage.name if type(storage) is Argument else numbers[storage]
+                self._views.append((name, value.dtype, value._view.layout, source))
+
+        captured = frozenset(n for n, name in enumerate(self._operands) if name in weights)
         plan = plan_graph(graph, backend.target, InputAssumptions(captured=captured))
         self.plan = CachedPlan(backend, plan)
+        outputs = tuple(
+            Output(each.dtype, each.layout, each.storage.size) for each in graph.outputs
+        )
+        work = sum(node.meta.work for node in graph.nodes)
         self._meta = with_plan(CallMeta(Result(uint8, ()), outputs, work, 0, 0, 0, {}), self.plan)
-        tensors = 1 + len(inputs) + (len(self.end.values) if self.end else 0)
+        tensors = 1 + len(graph.inputs) + len(values)
         self.bytes = _BYTES_PER_LAUNCH * len(plan.launches) + _BYTES_PER_TENSOR * tensors
 
-    def nodes(self, storages: MutableMapping[Placeholder, Any]) -> list[Node]:
-        """A node that runs it, unless it only reads. `storages` gains that node's results."""
-        if not self._made:
-            return []
-        operands, backend = self._operands.copy(), self.plan.backend
-        for number, storage in self._given.items():
-            declared = operands[number]
-            operands[number] = View(declared.dtype, declared.layout, storages[storage])
-        outputs = self._meta.outputs
+    def apply(self, values: dict[str, Any], nodes: list[Node]) -> None:
+        """Bind its names in `values`, and add the node that fills their storages, if any."""
+        backend, outputs = self.plan.backend, self._meta.outputs
         results = [View(dtype, layout, Storage(backend, size)) for dtype, layout, size in outputs]
-        storages.update(zip(self._made, [each.storage for each in results], strict=True))
-        return [Node(SEGMENT, self._meta, operands, results, backend.device)]
-
-
-def _output(view: View[Any], limits: Limits) -> Output:
-    size = view.layout.numel()
-    what = f"a result of shape {list(view.shape)}"
-    limits.check("max_tensor_bytes", size * view.dtype.itemsize, what)
-    return Output(view.dtype, Layout.row_major(view.shape), size)
+        if results:
+            operands = [*map(values.__getitem__, self._operands)]
+            nodes.append(Node(SEGMENT, self._meta, operands, results, backend.device))
+        views = {}
+        for name, dtype, layout, source in self._views:
+            viewed = results[source] if type(source) is int else values[source]
+            views[name] = View(dtype, layout, viewed.storage)
+        values.update(views)
+        values.update(self._known)
 
 
 def _check_limits(node: Node, limits: Limits) -> None:

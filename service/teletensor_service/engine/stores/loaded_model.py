@@ -1,0 +1,68 @@
+"""A model in memory: its program, its weights, and the plans that it has needed lately."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from teletensor.spec.dtypes import Array
+from teletensor.spec.errors import shown
+from teletensor.spec.layout import Layout, View
+from teletensor.spec.value import Value
+
+from ...onnx.model import Model
+from ...onnx.program import prepare
+from ...onnx.recording import Argument
+from ..garbage import collection_paused
+from ..limits import Limits
+from ..memory.storage import Weight, stored_bytes
+from .segments import SegmentCache
+
+# Measured with tracemalloc, and rounded up.
+_BYTES_PER_INSTRUCTION = 1024
+
+
+class LoadedModel:
+    def __init__(self, model: Model, limits: Limits) -> None:
+        """It takes a tenth of a second for thousands of nodes, and touches no device."""
+        with collection_paused():
+            self.program = program = prepare(model, limits.max_model_nodes)
+        # The program has all that is needed of the nodes and the constants.
+        self.model = model._replace(nodes=(), constants={})
+        self.inputs = {each.name: each for each in model.inputs}
+        # The tensors in the model's file, each as a vector.
+        self.stored = {
+            name: View(each.dtype, Layout.row_major(each.shape), Weight(each))
+            for name, each in program.arrays.items()
+        }
+        # It is None until the program's setup has run.
+        self.weights: dict[str, View[Any]] | None = None
+        if not program.setup.outputs:
+            self.finish_setup(())
+        self.segments = SegmentCache()
+
+        functions = {each.function for each in program.calls}
+        for name, value in (pair for each in functions for pair in each.constants.items()):
+            # A view may repeat a few elements over any shape, as that of `ConstantOfShape` does.
+            if isinstance(value, Value) and value.numel() > value._view.storage.size:
+                what = f"the constant {shown(name)}, of shape {list(value.shape)},"
+                limits.check("max_tensor_bytes", value.numel() * value.dtype.itemsize, what)
+        self.mapped_bytes = sum(each.nbytes for each in program.arrays.values())
+        computed = sum(map(stored_bytes, program.setup.outputs))
+        what = "with its constants folded, the model"
+        limits.check("max_weights_bytes", self.mapped_bytes + computed, what)
+        entries = sum(len(each.code) for each in functions) + len(program.weights)
+        self.own_bytes = computed + _BYTES_PER_INSTRUCTION * entries
+
+    def finish_setup(self, results: Sequence[Array]) -> None:
+        """They are kept on the host, as stored weights are, so that every device can use them."""
+        pairs = zip(self.program.setup.outputs, results, strict=True)
+        computed = {output.storage: Weight(elements) for output, elements in pairs}
+
+        def found(storage: Any) -> Weight:
+            return (
+                self.stored[storage.name].storage
+                if type(storage) is Argument
+                else computed[storage]
+            )
+
+        weights = self.program.weights.items()
+        self.weights = {name: View(e.dtype, e.layout, found(e.storage)) for name, e in weights}
