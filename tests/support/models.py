@@ -4,7 +4,7 @@ import functools
 from types import SimpleNamespace
 
 import numpy as np
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, parser
 
 from teletensor.spec.layout import Layout, View, as_array
 from teletensor_service.backends.protocol import NEVER
@@ -63,3 +63,22 @@ def run_loaded(engine, loaded, inputs, **fields):
 @functools.cache
 def _quotas(engine):
     return Quotas(engine.devices, engine.limits, ["default"])
+
+
+def parse_model(text, opset=18, **constants):
+    """A graph in ONNX's text form. `constants` are its further initializers."""
+    model = parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> {text}')
+    model.graph.initializer.extend(
+        numpy_helper.from_array(np.asarray(each), name) for name, each in constants.items()
+    )
+    return model
+
+
+def planned_segments(loaded):
+    return [entry.value for entry, _ in loaded.segments._entries.values()]
+
+
+def launched_ops(loaded):
+    """The ops in all the plans that the model has."""
+    launches = [each for segment in planned_segments(loaded) for each in segment.plan.plan.launches]
+    return {op for each in launches for op in each.origin.ops}

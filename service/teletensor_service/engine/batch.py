@@ -132,10 +132,8 @@ class Batch(Job):
 
     def descriptions(self) -> list[dict[str, Any] | None]:
         """Of the tensors that `describe` names, as they are now."""
-        found = ((id, self.session.tensors.get(id)) for id in self._described)
-        return [
-            e and {**reference_to(id, e), "device": e.storage.backend.device} for id, e in found
-        ]
+        tensors = self.session.tensors
+        return [_described(id, tensors[id]) if id in tensors else None for id in self._described]
 
     def _change_names(self) -> None:
         """From now on only the nodes refer to a freed or replaced storage."""
@@ -194,6 +192,10 @@ def _check_step(
     for number, id in enumerate(ids):
         references.planned[id] = node.results[number]
     return node
+
+
+def _described(id: str, view: Resident) -> dict[str, Any]:
+    return {**reference_to(id, view), "device": view.storage.backend.device}
 
 
 def _check_model(engine: Engine, references: References, step: Any, number: int) -> ModelStep:

@@ -13,7 +13,7 @@ from ..backends.protocol import Deadline
 from ..planner.cache import CachedPacking, CachedPlan
 from .memory.cache import Entry
 from .memory.quotas import Reservation
-from .memory.storage import Packable, Storage
+from .memory.storage import Packable, Storage, Weight
 
 # A storage keeps at most this many packings, such as one for each layer of stacked weights.
 _MOST_EACH = 1024
@@ -103,6 +103,9 @@ def _keep(
         for source in sources[1:]:
             # Under this key it is never looked for, but a write still drops it.
             _store_entry(source, (key, id(sources[0])), entry)
+        for source in sources:
+            if type(source) is Weight:
+                source.release_pages()
 
 
 def _store_entry(source: Packable, key: Any, entry: Entry[Packed] | None) -> None:

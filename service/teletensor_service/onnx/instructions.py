@@ -91,7 +91,8 @@ def _apply(instruction: Instruction, arguments: list[Any]) -> Any:
     operator, attributes = instruction.operator, instruction.attributes
     for position, convert in operator.host_inputs.items():
         if position < len(arguments) and (given := arguments[position]) is not None:
-            arguments[position] = convert(known(given) if type(given) is Traced else given)
+            elements: Any = known(given) if type(given) is Traced else given
+            arguments[position] = convert(elements)
     if operator.on_host is not None and Traced not in map(type, arguments):
         results = operator.on_host(*arguments, **attributes)
         if results is not None:

@@ -1,5 +1,6 @@
 """The storages that outlive a request: those of a session's tensors, and of weights."""
 
+import mmap
 import weakref
 from typing import Any
 
@@ -81,6 +82,16 @@ class Weight(Packable):
 
     def on(self, backend: Backend) -> Any:
         return backend.upload_constant(self.elements)
+
+    def release_pages(self) -> None:
+        """For when kernels read a packed copy. The file's pages come back if they are touched."""
+        owner: Any = self.elements
+        while isinstance(owner, np.ndarray | memoryview):
+            owner = owner.obj if isinstance(owner, memoryview) else owner.base
+        if isinstance(owner, mmap.mmap) and self.size:
+            start = self.elements.ctypes.data - np.frombuffer(owner, np.uint8).ctypes.data
+            before = start % mmap.PAGESIZE
+            owner.madvise(mmap.MADV_DONTNEED, start - before, before + self.elements.nbytes)
 
 
 Resident = View[Storage]

@@ -19,7 +19,7 @@ from ...onnx.tracing import Segment
 from ...planner.dataflow import fills
 from ..engine import Engine
 from ..job import Job
-from ..memory.storage import Operand, Resident, Storage
+from ..memory.storage import Resident, Storage
 from ..references import References
 from ..scheduling.context import RequestContext
 from ..scheduling.flow import Flow
@@ -67,7 +67,7 @@ class ModelCall:
 
     def run(
         self, context: RequestContext, session: Session | None = None, new_job: NewJob = Job
-    ) -> Flow[dict[str, Operand]]:
+    ) -> Flow[dict[str, Resident]]:
         """The row-major results. Those that `store` names are in the session by then."""
         engine, loaded, program = self._engine, self._loaded, self._loaded.program
         if loaded.weights is None:
@@ -90,11 +90,11 @@ class ModelCall:
         # A storage then goes with the last node that reads it.
         del values, interpreter
         yield from engine.run(job, context)
-        return {**self.results}
+        return self.results
 
     def _arguments(self, nodes: list[Node]) -> dict[str, Any]:
         """The inputs and the seeds by name. Copies spare each layout a plan of its own."""
-        arguments = {}
+        arguments: dict[str, Any] = {}
         for view, declared in zip(self._inputs, self._loaded.model.inputs, strict=True):
             if view.dtype != declared.dtype or view.layout != Layout.row_major(view.shape):
                 cast = {"input": view, "dtype": NAMES[declared.dtype]}
@@ -109,7 +109,7 @@ class ModelCall:
 
     def _own_storage(self, value: Any, taken: set[Storage], nodes: list[Node]) -> Resident:
         """The value itself if it fills a storage that the call has made, and else a copy."""
-        view = value if type(value) is View else host_view(value)
+        view: View[Any] = value if type(value) is View else host_view(value)
         if type(view.storage) is not Storage or view.storage in taken or not fills(view):
             nodes.append(self._engine.check(copy, {"input": view}, self._backend.device))
             view = nodes[-1].results[0]

@@ -62,7 +62,7 @@ class Interpreter:
         left_out = tuple([result for result, name in outputs if name in unwanted])
         while position < len(function.code):
             variables = map(own.get, function.variables_at(position))
-            key = function, position, self._backend, left_out, *map(signature, variables)
+            key = function, position, self._backend.device, left_out, *map(signature, variables)
             if (segment := self._cache.find(key)) is None:
                 yield planning_work(len(function.code) - position)
                 segment = self._plan(function, position, own, left_out)

@@ -109,7 +109,7 @@ def _by_winograd(
     how = g.groups, plan.lines.period, t.chunk_taps, plan.slab_groups, plan.row_slabs
     packed = b.packed(kernel, len(slabs) * slab_size, pack_for_winograd, *how)
     marks = _cleared_marks(b, g.groups * g.batch * ceil_div(g.out_length, cell_width))
-    pointers = *tensors, weights, packed, plan.offsets, marks, *epilogue
+    pointers = *tensors, weights, packed, winograd_plan.offsets(g, plan), marks, *epilogue
     for number, slab in enumerate(slabs):
         prepare(b, weights, kernel, slab, packed)
         tasks, sizes = slab.groups * slab.splits * t.tiles, (*steps, *g, *plan.lines, *t, *slab)

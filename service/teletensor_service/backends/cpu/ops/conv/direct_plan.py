@@ -120,12 +120,17 @@ def plan(g: ConvGeometry, dtype: DType, threads: int) -> DirectPlan:
         *(single_rows, sliding, width, pass_groups, pass_channels, pass_taps),
         *(positions, blocks, tiles, task_rows, task_groups),
     )
-    channel, tap = np.divmod(np.arange(pass_channels * pass_taps), pass_taps)
-    offsets = (channel * period + tap % period) * pitch + tap // period * hop
     tasks = tiles * ceil_div(g.out_channels, task_rows) * ceil_div(g.groups, task_groups)
-    return DirectPlan(
-        Lines(period, hop, pitch, spacing), tiling, tasks, offsets.astype(int32), cost
-    )
+    offsets = _offsets(pass_channels, pass_taps, period, hop, pitch)
+    return DirectPlan(Lines(period, hop, pitch, spacing), tiling, tasks, offsets, cost)
+
+
+@functools.lru_cache(maxsize=256)
+def _offsets(channels: int, taps: int, period: int, hop: int, pitch: int) -> Array:
+    """Inputs of many lengths share them."""
+    channel, tap = np.divmod(np.arange(channels * taps), taps)
+    offsets: Array = (channel * period + tap % period) * pitch + tap // period * hop
+    return offsets.astype(int32)
 
 
 def _line_sharing(g: ConvGeometry, taps: int, lanes: int, room: int) -> tuple[int, int]:

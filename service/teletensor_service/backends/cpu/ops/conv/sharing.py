@@ -4,6 +4,7 @@ More tasks let the threads end closer together, but each repeats some work: a fu
 the weights again, and a further split of the output rows packs the input again.
 """
 
+import math
 from typing import NamedTuple
 
 from ....dims import ceil_div
@@ -36,20 +37,22 @@ def most_tasks(cost: int, threads: int) -> int:
 
 def share_out(work: ConvWork, groups: int, threads: int) -> tuple[int, int]:
     """The (tiles, rows in a task) that waste the least."""
-
-    def waste(choice: tuple[int, int]) -> float:
-        tiles, task_rows = choice
-        splits = ceil_div(work.rows, task_rows)
-        repeated = tiles * (work.tile_cost + splits * _TASK_START_COST) + splits * work.split_cost
-        tasks = groups * tiles * splits
-        idle_tasks = -tasks % threads + (threads - 1) * _IDLE_PERCENT / 100
-        return repeated + work.cost * idle_tasks / tasks
-
-    wanted = ceil_div(most_tasks(groups * work.cost, threads), groups)
-    choices = []
-    for splits in range(1, max(min(work.rows // _LEAST_TASK_ROWS, wanted), 1) + 1):
-        task_rows = ceil_div(work.rows, splits * BLOCK_ROWS) * BLOCK_ROWS
+    cost, fewest_tiles, most_tiles, tile_cost, rows, split_cost = work
+    wanted = ceil_div(most_tasks(groups * cost, threads), groups)
+    usually_idle, least, best = (threads - 1) * _IDLE_PERCENT / 100, math.inf, (0, 0)
+    for parts in range(1, max(min(rows // _LEAST_TASK_ROWS, wanted), 1) + 1):
+        task_rows = ceil_div(rows, parts * BLOCK_ROWS) * BLOCK_ROWS
+        splits = ceil_div(rows, task_rows)
+        per_tile, for_splits = tile_cost + splits * _TASK_START_COST, splits * split_cost
+        # Further splits can only repeat more.
+        if min(fewest_tiles, most_tiles) * per_tile + for_splits >= least:
+            break
         for fewer in (1, 2, 4, 8):
-            tiles = max(ceil_div(wanted, fewer * splits), work.fewest_tiles)
-            choices.append((min(tiles, work.most_tiles), task_rows))
-    return min(choices, key=waste)
+            tiles = min(max(ceil_div(wanted, fewer * parts), fewest_tiles), most_tiles)
+            tasks = groups * tiles * splits
+            idle_tasks = -tasks % threads + usually_idle
+            if (waste := tiles * per_tile + for_splits + cost * idle_tasks / tasks) < least:
+                least, best = waste, (tiles, task_rows)
+            if tiles <= fewest_tiles:
+                break
+    return best

@@ -78,8 +78,6 @@ class WinogradPlan(NamedTuple):
     slab_groups: int
     # The slabs that share the rows of one group, evenly.
     row_slabs: int
-    # Where each (term, channel) reads in one point's transformed input.
-    offsets: Array
     cost: int
 
 
@@ -169,11 +167,25 @@ def _plan(g: ConvGeometry, threads: int, chunk_taps: int) -> WinogradPlan | None
         *(positions, tile_quads * OUTPUTS, tiles, task_rows, halo_quads),
         *(weight_pitch, input_pitch, product_pitch, quarter_pitch),
     )
-    term, channel = np.divmod(np.arange(terms * g.in_channels), g.in_channels)
+    return WinogradPlan(lines, tiling, slab_groups, row_slabs, cost)
+
+
+def offsets(g: ConvGeometry, plan: WinogradPlan) -> Array:
+    """Where each (term, channel) reads in one point's transformed input."""
+    t, (period, hop, *_) = plan.tiling, plan.lines
+    return _offsets(g.in_channels, period, hop, t.terms, t.chunk_taps, t.alignments, t.input_pitch)
+
+
+@functools.lru_cache(maxsize=256)
+def _offsets(
+    channels: int, period: int, hop: int, terms: int, chunk_taps: int, alignments: int, pitch: int
+) -> Array:
+    """Inputs of many lengths share them."""
+    term, channel = np.divmod(np.arange(terms * channels), channels)
     chunk, line = np.divmod(term, period)
-    row = (chunk % alignments * period + line) * g.in_channels + channel
-    offsets = row * input_pitch + chunk * chunk_taps // OUTPUTS * hop
-    return WinogradPlan(lines, tiling, slab_groups, row_slabs, offsets.astype(int32), cost)
+    row = (chunk % alignments * period + line) * channels + channel
+    places: Array = row * pitch + chunk * chunk_taps // OUTPUTS * hop
+    return places.astype(int32)
 
 
 def _tile_quads(blocks: int, hop: int) -> int:

@@ -1,0 +1,162 @@
+"""Branches, shapes that depend on data, repeated layers, and the plans that a model keeps."""
+
+import numpy as np
+import pytest
+
+from support.engines import make_engine
+from support.models import load_onnx, parse_model, planned_segments, run_loaded, run_onnx
+from teletensor.spec.errors import Error
+from teletensor_service.engine import Limits
+from teletensor_service.engine.stores import segments
+
+F = np.float32
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, F)
+
+
+def ints(*numbers):
+    return np.array(numbers, np.int64)
+
+
+def test_each_call_takes_its_own_branch_of_a_nested_if(check):
+    text = """g (float[?] x, bool flag) => (float[?] y, float[?] z) {
+        total = ReduceSum<keepdims = 0>(x)
+        is_up = Greater(total, zero)
+        doubled = Add(x, x)
+        y = If(is_up) <
+            then_branch = up () => (float[?] a) { a = Concat<axis = 0>(doubled, x) },
+            else_branch = down () => (float[?] b) {
+                b = If(flag) <
+                    then_branch = same () => (float[?] c) { c = Neg(x) },
+                    else_branch = fixed () => (float[?] d) { d = Neg(table) }
+                >
+            }
+        >
+        z = Neg(x)
+    }"""
+    x = abs(normal(40))
+    calls = [{"x": each, "flag": np.array(flag)} for each in (x, -x, -x) for flag in (True, False)]
+    check(parse_model(text, zero=F(0), table=normal(50)), *calls)
+
+
+def test_shapes_follow_the_data_when_the_input_shape_stays(check):
+    text = """g (float[?] x) => (float[?] kept, int64[?] steps, float[?] tail) {
+        tail = Slice(x, one, far)
+        mask = Greater(x, zero)
+        places = NonZero(mask)
+        flat = Reshape(places, any)
+        kept = Gather(x, flat)
+        most = ArgMax<keepdims = 0>(x)
+        steps = Range(start, most, step)
+    }"""
+    numbers = {"one": ints(1), "far": ints(99), "any": ints(-1), "start": 0, "step": 1}
+    calls = [normal(60, seed=seed) for seed in (0, 1, 2, 0)] + [-abs(normal(60))]
+    check(parse_model(text, zero=F(0), **numbers), *({"x": each} for each in calls))
+
+
+def test_an_output_may_be_an_input_a_constant_a_shape_or_another_output(check):
+    text = """g (float[?, ?] x) => (float[?, ?] x, float[50] table, int64[2] size, float[?, ?] a,
+                                    float[?, ?] b, float[?, ?] turned, float[50] folded) {
+        size = Shape(x)
+        a = Relu(x)
+        b = Relu(x)
+        turned = Transpose(a)
+        folded = Exp(table)
+    }"""
+    check(parse_model(text, table=normal(50)), {"x": normal(7, 9)}, {"x": normal(0, 9)})
+
+
+def layered(widths, scales, taps=()):
+    """Each layer has shape arithmetic, a count that depends on data, and weights of its own."""
+    lines, constants = [], {"zero": F(0), "any": ints(-1), "first": ints(0)}
+    for n, (width, scale) in enumerate(zip(widths, scales, strict=True)):
+        constants |= {f"w{n}": normal(16, width, seed=n) / 4, f"scale{n}": F(scale)}
+        constants[f"v{n}"] = normal(width, 16, seed=n) / 4
+        lines += [f"h{n} = MatMul(x{n}, w{n}) t{n}_0 = Mul(h{n}, scale{n})"]
+        lines += [f"t{n}_{k + 1} = {('Sin', 'Neg')[k % 2]}(t{n}_{k})" for k in range(20)]
+        lines += [
+            f"o{n} = MatMul(t{n}_20, v{n}) s{n} = Shape(o{n}) f{n} = Reshape(o{n}, any)",
+            f"m{n} = Greater(f{n}, zero) p{n} = NonZero(m{n}) q{n} = Reshape(p{n}, any)",
+            f"k{n} = Gather(f{n}, q{n}) c{n} = ReduceMax(k{n}) r{n} = Reshape(f{n}, s{n})",
+            f"a{n} = Sub(r{n}, c{n}) x{n + 1} = Add(a{n}, {'x0' if n == 4 else f'x{n}'})",
+        ]
+    outputs = ", ".join(f"float[?, ?] {name}" for name in (f"x{len(widths)}", *taps))
+    text = f"g (float[?, 16] x0) => ({outputs}) {{ {' '.join(lines)} }}"
+    return parse_model(text, **constants)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_layers_that_are_nearly_alike_each_keep_their_own_meaning(check, seed):
+    rng = np.random.default_rng(seed)
+    taps = [f"{kind}{rng.integers(9)}" for kind in ("h", "o")][: seed % 3]
+    model = layered(rng.choice([8, 8, 8, 9], 9), rng.choice([1, 1, 1, 0.5], 9), taps)
+    check(model, {"x0": normal(3, 16)}, {"x0": normal(4, 16)})
+
+
+def test_a_repeated_layer_is_planned_once(engine):
+    def planned_ops(depth):
+        lines = [
+            f"t{n}_0 = MatMul(t{n - 1}_30, w{n}) "
+            + " ".join(f"t{n}_{k + 1} = Sin(t{n}_{k})" for k in range(30))
+            for n in range(1, depth + 1)
+        ]
+        text = f"g (float[?, 8] t0_30) => (float[?, 8] t{depth}_30) {{ {' '.join(lines)} }}"
+        weights = {f"w{n}": normal(8, 8, seed=n) for n in range(1, depth + 1)}
+        loaded = load_onnx(engine, parse_model(text, **weights))
+        run_loaded(engine, loaded, {"t0_30": normal(2, 8)})
+        return sum(each.ops for each in planned_segments(loaded))
+
+    assert planned_ops(40) == planned_ops(10) < 3 * 31
+
+
+def test_plans_for_ever_new_lengths_take_bounded_memory(engine, monkeypatch):
+    monkeypatch.setattr(segments, "_MOST_CACHED_BYTES", 20_000)
+    loaded = load_onnx(engine, parse_model("g (float[?] x) => (float[?] y) { y = Neg(x) }"))
+    for length in [*range(1, 60), 1]:
+        x = normal(length)
+        np.testing.assert_array_equal(run_loaded(engine, loaded, {"x": x})["y"], -x)
+    assert 1 < len(planned_segments(loaded)) < 10
+
+
+def test_an_output_that_is_not_asked_for_is_not_computed(engine):
+    text = """g (int64[?] ids) => (float[?] found, int64[?] minus) {
+        found = Gather(table, ids) minus = Neg(ids)
+    }"""
+    loaded, inputs = load_onnx(engine, parse_model(text, table=normal(50))), {"ids": ints(1, 50)}
+    assert run_loaded(engine, loaded, inputs, outputs=["minus"])["minus"].tolist() == [-1, -50]
+    with pytest.raises(Error, match=r"index 50 at position \[1\].*Gather 'found'") as refusal:
+        run_loaded(engine, loaded, inputs)
+    assert refusal.value.code == "index_out_of_range"
+
+
+def test_random_nodes_differ_from_each_other_and_between_calls_unless_seeded(engine):
+    text = """g (float[40] x) => (float[40] a, float[40] b) {
+        a = RandomNormalLike(x) b = RandomNormalLike(x)
+    }"""
+    loaded, inputs = load_onnx(engine, parse_model(text)), {"x": normal(40)}
+    calls = [run_loaded(engine, loaded, inputs, seed=seed) for seed in (1, 1, 2, None, None)]
+    assert len({each.tobytes() for call in calls for each in call.values()}) == 8
+    np.testing.assert_array_equal(calls[0]["b"], calls[1]["b"])
+
+
+FILLED = "c = ConstantOfShape<value = float[1] {1}>(shape)"
+
+
+@pytest.mark.only_on("cpu")
+@pytest.mark.parametrize(
+    ("body", "limits", "named"),
+    [
+        (f"{FILLED} y = Add(x, c)", {"max_tensor_bytes": 10**5}, "max_tensor_bytes"),
+        (f"{FILLED} d = Exp(c) y = Add(x, d)", {"max_weights_bytes": 10**5}, "max_weights_bytes"),
+        ("y = MatMul(x, x)", {"max_work": 10**6}, "MatMul 'y'.*max_work"),
+        ("s = MatMul(x, x) y = MatMul(s, x)", {"max_batch_work": 2 * 10**7}, "max_batch_work"),
+        ("y = Sum(x, x, x, x, x, x, x)", {"max_model_nodes": 5}, "max_model_nodes"),
+    ],
+)
+def test_a_limit_refuses_a_model_or_its_call_by_name(body, limits, named):
+    model = parse_model(f"g (float[?, ?] x) => (float[?, ?] y) {{ {body} }}", shape=ints(200, 200))
+    with pytest.raises(Error, match=named) as refusal:
+        run_onnx(make_engine("cpu", limits=Limits(**limits)), model, {"x": normal(200, 200)})
+    assert refusal.value.code == "too_large"
