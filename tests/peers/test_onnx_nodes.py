@@ -17,6 +17,14 @@ from teletensor.spec.errors import Error
 pytestmark = pytest.mark.peers
 
 LEAST_PASSED = 1200
+# These cases expect the rounding errors of ONNX's reference, so they get a wider (rtol, atol).
+WIDENED = {
+    # Ten results are exactly 0, and are expected to be within 1e-7 of 1.9e-7.
+    "test_dft_inverse": (1e-3, 1e-6),
+    "test_dft_inverse_opset19": (1e-3, 1e-6),
+    # The reference rounds each step of a softmax to float16, and ends up two units from us.
+    "test_attention_4d_causal_fp16_expanded": (2**-9, 1e-7),
+}
 
 
 def load_cases():
@@ -53,9 +61,10 @@ def check(engine, case):
             if due.dtype.kind in "biu":
                 np.testing.assert_array_equal(got, due)
             else:
+                rtol, atol = WIDENED.get(case.name, (case.rtol, case.atol))
                 # ONNX's own runner allows bfloat16 two units in the last place.
-                rtol = max(case.rtol, 2**-6) if due.dtype == bfloat16 else case.rtol
-                np.testing.assert_allclose(got.astype(float), due.astype(float), rtol, case.atol)
+                rtol = max(rtol, 2**-6) if due.dtype == bfloat16 else rtol
+                np.testing.assert_allclose(got.astype(float), due.astype(float), rtol, atol)
 
 
 def outcome(engine, case):
@@ -77,7 +86,7 @@ def test_most_node_tests_pass_and_all_others_are_refused(capsys):
     with capsys.disabled():
         print(
             f"\nONNX's node tests: {counts['passed']} passed, {counts['refused']} refused, "
-            f"{len(wrong)} wrong"
+            f"{len(wrong)} wrong; {len(WIDENED)} have wider tolerances than their own"
         )
     assert not wrong, "\n".join(f"{name}: {each}" for name, each in wrong.items())
     assert counts["passed"] >= LEAST_PASSED

@@ -141,18 +141,19 @@ def split(
     length = data.shape[at := axis_in(axis, data.ndim)]
     if num_outputs not in (None, output_count):
         raise ArgumentError(f"num_outputs is {num_outputs}, but the node has {output_count}")
-    if split is None or not len(split):
+    sizes = split or ()
+    if not sizes:
         if num_outputs is None and length % output_count:
             raise ShapeError(f"an axis of {length} does not split into {output_count} equal parts")
         size = -(-length // output_count)
         ends = [min(size * part, length) for part in range(output_count + 1)]
-    elif len(split) != output_count or min(split) < 0 or sum(split) != length:
+    elif len(sizes) != output_count or min(sizes) < 0 or sum(sizes) != length:
         raise ShapeError(
             f"split must hold {output_count} sizes that add up to {length}; "
-            f"got {shown(list(split))}"
+            f"got {shown(list(sizes))}"
         )
     else:
-        ends = [0, *itertools.accumulate(split)]
+        ends = [0, *itertools.accumulate(sizes)]
     return [data[along(at, slice(*bounds))] for bounds in itertools.pairwise(ends)]
 
 
