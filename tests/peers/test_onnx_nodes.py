@@ -8,9 +8,9 @@ import onnx
 import pytest
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
+
 from support.engines import make_engine
 from support.models import load_onnx, run_loaded
-
 from teletensor.spec.dtypes import bfloat16
 from teletensor.spec.errors import Error
 

@@ -130,7 +130,7 @@ def expand(data: Value, shape: Ints) -> Value:
     return data.expand(_expanded_shape(data, shape))
 
 
-def split(
+def split_up(
     data: Tensor,
     split: Ints | None = None,
     *,
@@ -141,7 +141,7 @@ def split(
     length = data.shape[at := axis_in(axis, data.ndim)]
     if num_outputs not in (None, output_count):
         raise ArgumentError(f"num_outputs is {num_outputs}, but the node has {output_count}")
-    sizes = split or ()
+    sizes: tuple[int, ...] = split or ()
     if not sizes:
         if num_outputs is None and length % output_count:
             raise ShapeError(f"an axis of {length} does not split into {output_count} equal parts")
@@ -157,4 +157,4 @@ def split(
     return [data[along(at, slice(*bounds))] for bounds in itertools.pairwise(ends)]
 
 
-operator("Split", on_host=split)(split)
+operator("Split", on_host=split_up)(split_up)
