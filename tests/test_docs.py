@@ -61,6 +61,24 @@ def test_python_and_shell_examples(page, server, tmp_path):
         assert subprocess.check_output(command, shell=True, env=env, text=True) == lines[-1]
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_commands_from_hugging_face_to_curl(server, tmp_path):
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    except OSError:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs MiniLM from Hugging Face")
+    page = ROOT / "docs/use/models.md"
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    variables = {"PATH": path, "TELETENSOR_URL": server.url, "HF_HUB_OFFLINE": "1", "no_proxy": "*"}
+    command = ["sh", "-ec", "".join(blocks(page, "sh", server))]
+    printed = subprocess.check_output(command, cwd=tmp_path, env=os.environ | variables, text=True)
+    assert all(shown in printed for shown in blocks(page, "text"))
+    assert '"last_hidden_state":{"dtype":"float32","shape":[1,3,384]' in printed
+    assert "linear, gelu" in printed
+
+
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 @pages_with("js")
 def test_node_examples(page, server):

@@ -11,6 +11,7 @@ from .spec.dtypes import (
     Array,
     DType,
     bfloat16,
+    bool_,
     convert_into,
     parse_dtype,
     uint8,
@@ -19,6 +20,9 @@ from .spec.errors import ArgumentError, DTypeError, Error, TransportError, shown
 from .spec.layout import HostView, Layout, View, as_array
 from .spec.numbers import NumberList
 from .spec.tensors import FIELDS, parse_tensor
+
+# Any bytes are valid elements of these, which is not so for bool.
+_NUMBER_DTYPES = {name: dtype for dtype, name in NAMES.items() if dtype != bool_}
 
 
 def to_numpy(value: Any) -> Array:
@@ -114,6 +118,8 @@ def cast(view: HostView, dtype: DType) -> HostView:
 
 def from_reply(fields: Any) -> Array:
     """A reply's tensor object as a writable, aligned array."""
+    if (array := _from_plain_reply(fields)) is not None:
+        return array
     try:
         # A newer server may add fields.
         view = parse_tensor({name: fields.get(name) for name in FIELDS})
@@ -121,6 +127,18 @@ def from_reply(fields: Any) -> Array:
         raise TransportError(f"the reply holds no valid tensor: {error}") from error
     array = as_array(view)
     return array if array.flags.aligned else array.copy()
+
+
+def _from_plain_reply(fields: Any) -> Array | None:
+    """A short cut for the usual tensor, whose binary data is row-major. None for any other."""
+    try:
+        dtype, shape = _NUMBER_DTYPES[fields["dtype"]], tuple(fields["shape"])
+        array = np.frombuffer(fields["data"], dtype).reshape(shape)
+    except (KeyError, TypeError, ValueError):
+        return None
+    if len(fields) != 3 or array.shape != shape:
+        return None
+    return array if array.flags.behaved else array.copy()
 
 
 def from_replies(listed: Iterable[Any]) -> list[Array]:

@@ -56,6 +56,8 @@ def blocking(client: tt.Client) -> None:
     assert_type(client.ops.aminmax(x, device="cpu").min, NDArray[Any])
     assert_type(tt.compile(tt.relu)(x), tt.Tensor)
     assert_type(tt.relu(x.clip(0).exp_().addcmul_(x, x, value=2).negative_(), True), tt.Tensor)
+    assert_type(client.models.open("m")(x, mask=[1]), dict[str, Any])
+    assert_type(client.models.push("m", b"").inputs[0].name, str)
     tt.clmap(x)  # type: ignore[attr-defined]
     x.clamp(mni=0)  # type: ignore[call-arg]
     client.ops.clmap(x)  # type: ignore[attr-defined]
@@ -63,6 +65,7 @@ def blocking(client: tt.Client) -> None:
 async def awaiting(client: tt.AsyncClient) -> None:
     assert_type(await client.ops.clamp([1], 0), NDArray[Any])
     assert_type(await client.fetch(client.ones(1)), list[NDArray[Any]])
+    assert_type(await (await client.models.open("m"))([1]), dict[str, Any])
     client.sync()  # type: ignore[unused-coroutine]
 """
 

@@ -140,9 +140,10 @@ def test_shards_become_one_set_however_they_are_split(client, hub, tmp_path):
     for name, expected in TENSORS.items():
         np.testing.assert_array_equal(weights[name].numpy(), expected, strict=True)
     index = written(tmp_path / "three", sharded("c", "b", "a")) / "model.safetensors.index.json"
-    hub["me/shards", "main"] = sharded("ab", "c")
+    hub["me/shards", "main"] = hub["mirrored/shards", "main"] = sharded("ab", "c")
     hub["me/shards", "a/branch"] = {f"sub/{n}": each for n, each in sharded("abc").items()}
-    for source in (index, TENSORS, "hf://me/shards", "hf://me/shards@a%2Fbranch/sub"):
+    on_the_hub = "hf://me/shards", "hf://mirrored/shards", "hf://me/shards@a%2Fbranch/sub"
+    for source in (index, TENSORS, *on_the_hub):
         assert client.weights.push("shards", source).version == weights.version
     assert list(client.weights.push("shards", "hf://me/shards/1.safetensors")) == ["c"]
     assert list(client.weights.push("shards", written(tmp_path, {"w.safetensors": save({})}))) == []

@@ -27,7 +27,9 @@ def serving_hub(monkeypatch, cache):
             self.send_response(404 if content is None else 200)
             if content is None:
                 missing = "Entry" if key else "Revision" if known else "Repo"
-                self.send_header("X-Error-Code", f"{missing}NotFound")
+                # Some mirrors leave this header out.
+                if not repository.startswith("mirrored/"):
+                    self.send_header("X-Error-Code", f"{missing}NotFound")
             else:
                 self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')
             if key:

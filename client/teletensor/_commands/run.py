@@ -2,7 +2,7 @@
 
 import collections
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import click
 import numpy as np
@@ -16,7 +16,7 @@ from .common import connected, server_options
 from .tables import size_text, table
 
 _GLIMPSED_ELEMENTS = 6
-_SLOWEST_LAUNCHES = 5
+_SLOWEST_NODES = 5
 
 
 @click.command()
@@ -94,26 +94,28 @@ def _glimpse(array: Array) -> str:
 
 
 def _profile_tables(profile: Message) -> str:
-    """The time by op, and the slowest launches. A launch of fused ops counts as one kind."""
+    """The time by op, and the slowest nodes. Ops that are fused into one launch count together."""
     launches = profile["launches"]
     total = _seconds(launches)
-    by_op = collections.defaultdict(list)
-    for each in launches:
-        by_op[_ops_text(each)].append(each)
 
-    def cost(group: list[Message]) -> tuple[str, str]:
-        return f"{_seconds(group) * 1e3:,.3f}", f"{_seconds(group) / (total or 1):.1%}"
+    def cost(group: list[Message]) -> tuple[str, ...]:
+        seconds = _seconds(group)
+        return f"{len(group):,}", f"{seconds * 1e3:,.3f}", f"{seconds / (total or 1):.1%}"
 
-    groups = sorted(by_op.items(), key=lambda item: -_seconds(item[1]))
-    ops = [(op, f"{len(group):,}", *cost(group)) for op, group in [*groups, ("Total", launches)]]
-    slowest = [
-        (each["label"][-60:], _ops_text(each), shape_text(each["shape"]), *cost([each]))
-        for each in sorted(launches, key=lambda each: -each["seconds"])[:_SLOWEST_LAUNCHES]
-    ]
+    def rows(key: Callable[[Message], tuple[str, ...]]) -> list[tuple[str, ...]]:
+        groups = collections.defaultdict(list)
+        for each in launches:
+            groups[key(each)].append(each)
+        slowest_first = sorted(groups, key=lambda cells: -_seconds(groups[cells]))
+        return [cells + cost(groups[cells]) for cells in slowest_first]
+
+    ops = rows(lambda each: (_ops_text(each),))
+    nodes = rows(lambda each: (each["label"][:120], _ops_text(each), shape_text(each["shape"])))
     arena, packed = size_text(profile["arena_bytes"]), size_text(profile["packed_bytes"])
+    costs = "Launches", "ms", "Share"
     parts = (
-        table([("Op", "Launches", "ms", "Share"), *ops]),
-        table([("Slowest launches", "Op", "Shape", "ms", "Share"), *slowest], text_columns=3),
+        table([("Op", *costs), *ops, ("Total", *cost(launches))]),
+        table([("Slowest nodes", "Op", "Shape", *costs), *nodes[:_SLOWEST_NODES]], text_columns=3),
         f"The arena holds {arena}, and packed weights {packed}.",
     )
     return "\n\n".join(parts)

@@ -12,7 +12,7 @@ from .._models.signature import Signature, shape_text
 from .._models.store import model_options
 from .._push import hub, upload
 from .._push.onnx_files import is_model, model_payload
-from .._push.sources import Source, locate
+from .._push.sources import HubFolder, Source, locate
 from .._push.weight_files import find_weights, is_safetensors, weights_payload
 from ..spec.codec import Message
 from ..spec.dtypes import NAMES
@@ -86,7 +86,11 @@ def _holds_model(source: Source) -> bool:
         if is_safetensors(source.file):
             return False
         return source.file.suffix == ".onnx" or is_model(source.file)
-    has_model, has_weights = bool(source.folder.names(".onnx")), bool(find_weights(source))
+    has_weights = find_weights(source) is not None
+    if has_weights and isinstance(source.folder, HubFolder):
+        # Looking for a model there too would download it.
+        return False
+    has_model = bool(source.folder.names(".onnx"))
     if has_model == has_weights:
         kinds = "both an ONNX file and" if has_model else "neither an ONNX file nor"
         example = posixpath.join(source.label, "model.onnx" if has_model else "onnx/model.onnx")

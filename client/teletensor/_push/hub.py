@@ -30,23 +30,31 @@ class Repository:
 
         try:
             path = Path(huggingface_hub.hf_hub_download(self.name, file, revision=self._revision))
-        except errors.RemoteEntryNotFoundError:
-            return None
         except errors.HFValidationError:
             raise _bad_address(SCHEME + self.name) from None
         except Exception as error:
             # The hub's client lets through the errors of its HTTP library, of ssl and of the disk.
-            cached = huggingface_hub.try_to_load_from_cache(
-                self.name, file, revision=self._revision
-            )
-            if not isinstance(cached, str | None):
-                # The cache has a record that the repository lacks the file.
+            if self._lacks(file, error):
                 return None
             raise NotFoundError(f"cannot get {file} of {self.name}: {_advice(error)}") from None
         # The snapshot's folder is named after its commit. Asking for that from now on keeps a
         # branch that moves from giving files of two revisions.
         self._revision = path.parents[file.count("/")].name
         return path
+
+    def _lacks(self, file: str, error: BaseException) -> bool:
+        from huggingface_hub import errors, try_to_load_from_cache
+
+        if isinstance(error, errors.RepositoryNotFoundError | errors.RevisionNotFoundError):
+            return False
+        if isinstance(error, errors.LocalEntryNotFoundError):
+            error = error.__cause__ or error
+        if isinstance(error, errors.HfHubHTTPError) and error.response.status_code == 404:
+            # A mirror may answer so without the hub's header that says what is missing.
+            return True
+        # While the hub is out of reach, the cache may still have a record that the file is absent.
+        cached = try_to_load_from_cache(self.name, file, revision=self._revision)
+        return not isinstance(cached, str | None)
 
 
 def parse_address(address: str) -> tuple[Repository, str]:

@@ -1,0 +1,96 @@
+"""`client.models.push` of a `torch.nn.Module`. Its imports are local: `make test` lacks PyTorch."""
+
+import collections
+
+import numpy as np
+import pytest
+
+import teletensor as tt
+
+# The exporter warns of each Python branch and each write to an input that it traces.
+pytestmark = [pytest.mark.peers, pytest.mark.filterwarnings("ignore")]
+
+
+def test_a_module_is_exported_in_eval_mode_and_left_as_it_was(client):
+    import torch
+    from torch import nn
+
+    net = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 2))
+    net[3].eval()
+    before = {name: each.clone() for name, each in net.state_dict().items()}
+
+    model = client.models.push(
+        "net", net, example=(torch.randn(2, 4),), dynamic={"input": {0: "batch"}}
+    )
+    x = torch.randn(5, 4)
+    scores = model(x)["output"]
+
+    assert [each.training for each in net] == [True, True, True, False]
+    assert all(each.equal(before[name]) for name, each in net.state_dict().items())
+    assert model.inputs == [("input", tt.float32, ("batch", 4))]
+    np.testing.assert_allclose(scores, net.eval()(x).detach(), atol=1e-5)
+
+
+def test_inputs_and_outputs_get_the_names_that_forward_gives_them(client):
+    import torch
+
+    Result = collections.namedtuple("Result", "total x extra")
+
+    class Mixer(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("calls", torch.zeros(()))
+
+        def forward(self, x, unused=None, pair=None, *, flip=False):
+            self.calls += 1
+            total = x.mul_(2) + pair[0] - pair[1]
+            return Result(-total if flip else total, x + 1, {"none": None, "max": total.max()})
+
+    mixer, x = Mixer(), torch.ones(2)
+    example = {"flip": True, "pair": (torch.ones(2), np.ones(2, np.float32)), "x": x}
+    model = client.models.push("mixer", mixer, example=example)
+    assert (mixer.calls.item(), x.tolist()) == (0, [1, 1])
+    assert [each.name for each in model.inputs] == ["x", "pair_0", "pair_1"]
+    outputs = {name: each.tolist() for name, each in model([1, 2], [10, 20], [3, 3]).items()}
+    assert outputs == {"total": [-9, -21], "x_output": [3, 5], "extra_max": 21}
+
+
+def test_a_transformers_model_takes_a_dict_and_names_its_outputs(client):
+    import torch
+    from transformers import BertConfig, BertModel
+
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
+    bert = BertModel(BertConfig(vocab_size=50, num_hidden_layers=1, **sizes)).eval()
+
+    def batch(rows, length):
+        mask = torch.ones(rows, length, dtype=torch.int64)
+        mask[0, -1] = 0
+        return {"attention_mask": mask, "input_ids": torch.randint(50, (rows, length))}
+
+    dynamic = {name: {0: "batch", 1: "length"} for name in batch(2, 4)}
+    model = client.models.push("bert", bert, example=batch(2, 4), dynamic=dynamic)
+    inputs = batch(3, 7)
+    got, expected = model(**inputs), bert(**inputs)
+    assert list(got) == ["last_hidden_state", "pooler_output"]
+    for name, each in got.items():
+        np.testing.assert_allclose(each, expected[name].detach(), atol=1e-4)
+
+
+def test_a_module_that_cannot_be_exported_names_the_cause(client):
+    import torch
+
+    class Eigenvalues(torch.nn.Module):
+        def forward(self, x):
+            return torch.linalg.eigvalsh(x)
+
+    x = torch.eye(2)
+    for options, words in [
+        ({}, "needs example="),
+        ({"example": (x, x)}, "does not fit Eigenvalues.forward"),
+        ({"example": [[1.0]]}, "must hold a PyTorch tensor"),
+        ({"example": x, "dynamic": {"y": {0: "rows"}}}, "dynamic: unknown input 'y'"),
+        ({"example": x}, "cannot export this Eigenvalues: .*linalg_eig"),
+    ]:
+        with pytest.raises(tt.ArgumentError, match=words):
+            client.models.push("refused", Eigenvalues(), **options)
+    assert client.stats.requests == 0
