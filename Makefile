@@ -34,19 +34,21 @@ PYTEST = -m pytest --numprocesses 2 --dist worksteal
 # Besides the GPU's own tests, those that hold for every device.
 GPU_TESTS = tests/cuda tests/kernels tests/test_selftest.py tests/client/test_programs.py \
 	tests/api/test_errors.py tests/api/test_reported.py tests/client/test_gradients.py \
-	tests/compile/test_programs.py tests/compile/test_calls.py
+	tests/compile/test_programs.py tests/compile/test_calls.py tests/peers/test_onnx_models.py
 NVRTC_TESTS = tests/cuda/test_compile.py tests/cuda/test_emulator.py
 
 # Workers share the cores, so the idle threads of NumPy and PyTorch must not spin.
 $(SUITES) test-gpu: export OMP_WAIT_POLICY = passive
 $(SUITES) test-gpu: export OPENBLAS_NUM_THREADS = 1
+# The other targets take a fixed part of the long tests' samples.
+test-all test-gpu: export ALL_SAMPLES = 1
 
 .PHONY: $(SUITES) test-all test-gpu fuzz soak
 
 test: .venv/dev-installed ## The kernels, the server, the client and the docs; needs no PyTorch
 	.venv/bin/python $(PYTEST) $(ARGS)
 
-test-peers: .venv-peers/installed .cache/kserve/installed ## Compare with PyTorch and transformers, and run KServe's client
+test-peers: .venv-peers/installed .cache/kserve/installed ## Compare with PyTorch, transformers and ONNX Runtime, and run KServe's client
 	.venv-peers/bin/python $(PYTEST) -m peers $(ARGS)
 
 test-cuda: .venv-peers/cuda-installed ## Run the CUDA kernels on the emulator
@@ -69,7 +71,7 @@ test-install: .venv/dev-installed ## Each way to install, with and without the p
 test-deploy: .venv/deploy-installed ## The image, the manifests and HAProxy; run .ci/deploy-tools first
 	.venv/bin/python -m pytest -m deploy tests/deploy $(ARGS)
 
-test-all: lint $(SUITES) ## lint, and all the tests above
+test-all: lint $(SUITES) ## lint, and all the tests above with all their samples
 
 test-gpu: .venv-peers/cuda-installed ## The tests of test-cuda and test-nvrtc, on this machine's GPU
 	.venv-peers/bin/python $(PYTEST) -m "not targets" --device cuda $(GPU_TESTS) $(ARGS)
@@ -96,7 +98,7 @@ generate: .venv/server-installed ## Write the client's signatures and docs/use/r
 # These two variables can halve NumPy's sgemm rate, which the tables compare with.
 BENCH_ENV = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
 
-bench: .venv-peers/installed ## Time the kernels beside PyTorch and ONNX Runtime
+bench: .venv-peers/bench-installed ## Time kernels and models beside PyTorch, ONNX Runtime and OpenVINO
 	$(BENCH_ENV) .venv-peers/bin/python benchmarks/run.py $(ARGS)
 
 bench-ops: .venv-peers/installed ## Time every op on awkward shapes beside PyTorch
@@ -111,7 +113,7 @@ PINS = pyproject.toml constraints.txt
 PIP_INSTALL = -m pip install --quiet --no-compile
 INSTALL = $(PIP_INSTALL) --constraint constraints.txt
 # The peers have an environment of their own, so that `make test` proves that we need none of them.
-PEERS = torch transformers onnxruntime threadpoolctl ctranslate2 expecttest scipy einops
+PEERS = torch transformers onnxruntime onnxscript threadpoolctl ctranslate2 expecttest scipy einops
 site_packages = $(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
 .PHONY: always
@@ -155,6 +157,11 @@ site_packages = $(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("
 
 .venv-peers/cuda-installed: .venv-peers/installed
 	.venv-peers/bin/python $(INSTALL) --editable '.[cuda]'
+	touch $@
+
+# Without their dependencies, OpenVINO has no telemetry, and silero-vad is only its model's file.
+.venv-peers/bench-installed: .venv-peers/installed
+	.venv-peers/bin/python $(INSTALL) --no-deps openvino silero-vad
 	touch $@
 
 .venv-peers/wire-installed: .venv-peers/installed

@@ -1,5 +1,6 @@
 """What the benchmarks share: a fair race, our engine in process, and reporting against targets."""
 
+import math
 import re
 import statistics
 import time
@@ -48,8 +49,8 @@ def process_mib(pid: int, field: str = "VmRSS") -> float:
     return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
-def verdict(what: str, value: float, *, least: float = 0, most: float = float("inf")) -> None:
-    target = f"at least {least}" if least else f"at most {most}"
+def verdict(what: str, value: float, *, least: float = -math.inf, most: float = math.inf) -> None:
+    target = f"at least {least}" if most == math.inf else f"at most {most}"
     print(f"{what}: {value:.2f} ({target}: {'met' if least <= value <= most else 'MISSED'})")
 
 

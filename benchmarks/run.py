@@ -1,4 +1,7 @@
-"""Run the benchmarks, or those named: python benchmarks/run.py [NAME ...]"""
+"""Run the benchmarks, or those named: python benchmarks/run.py [NAME ...]
+
+A model's name, such as `piper`, stands for its row of `models`.
+"""
 
 import sys
 
@@ -15,6 +18,8 @@ import memory
 import resident
 import server
 import whisper
+from models import costs, speed
+from models.cases import CASES
 from teletensor_service.engine import Engine, Limits
 from teletensor_service.engine.devices import Devices, default_cache_dir
 
@@ -39,12 +44,15 @@ BENCHMARKS = {
     "whisper": whisper.against_transformers,
     "ctranslate2": whisper.against_ctranslate2,
     "long": whisper.ten_times_the_audio,
+    "models": lambda engine: speed.against_peers(),
+    "lengths": lambda engine: costs.new_lengths(),
+    "loading": lambda engine: costs.loading(),
 }
 
 
 def main(names: list[str]) -> None:
-    if not set(names) <= BENCHMARKS.keys():
-        sys.exit(f"choose from: {' '.join(BENCHMARKS)}")
+    if not set(names) <= BENCHMARKS.keys() | CASES.keys():
+        sys.exit(f"choose from: {' '.join([*BENCHMARKS, *CASES])}")
     engine = Engine(Devices("cpu", default_cache_dir()), Limits())
     engine.warm_up()
     cpu = engine.devices.default.describe()
@@ -57,7 +65,10 @@ def main(names: list[str]) -> None:
             blas = f"{library['internal_api']} {library['version']}"
             print(f"NumPy {np.__version__} with {blas}, kernel {library.get('architecture')}")
     for name in names or BENCHMARKS:
-        BENCHMARKS[name](engine)
+        if name in BENCHMARKS:
+            BENCHMARKS[name](engine)
+    if rows := [name for name in names if name in CASES]:
+        speed.against_peers(rows)
 
 
 if __name__ == "__main__":

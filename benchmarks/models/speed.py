@@ -1,0 +1,83 @@
+"""Models over loopback, from NumPy to NumPy, against ONNX Runtime and OpenVINO in process."""
+
+import functools
+import importlib.metadata
+import statistics
+import tempfile
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+import teletensor as tt
+from harness import ROUNDS, race, table_head, table_row, verdict
+from server import served
+from teletensor.spec.dtypes import Array
+
+from .cases import CASES, Case
+from .peers import Runner, onnx_runtime, open_vino
+
+OURS, ONNX_RUNTIME, OPENVINO = "Ours", "ONNX Runtime", "OpenVINO"
+
+
+def _error(got: Sequence[Array], expected: Sequence[Array]) -> float:
+    """The largest error by norm among the outputs. A wrong shape or a NaN makes it infinite."""
+    errors = [
+        np.linalg.norm(a - b) / np.linalg.norm(b) if a.shape == b.shape else np.inf
+        for a, b in zip(got, expected, strict=True)
+    ]
+    return float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))
+
+
+def _checked(client: tt.Client, case: Case, notes: list[str]) -> tuple[dict[str, Runner], float]:
+    """The runners that agree with ONNX Runtime at both sizes, and our error."""
+    threads = torch.get_num_threads()
+    model = client.models.push("timed", case.file())
+    runners = {
+        OURS: lambda inputs: [*model(**inputs).values()],
+        ONNX_RUNTIME: onnx_runtime(case.file(), threads),
+    }
+    expected = [(inputs, runners[ONNX_RUNTIME](inputs)) for inputs in (case.other(), case.timed())]
+
+    def error_of(run: Runner) -> float:
+        return max(_error(run(inputs), outputs) for inputs, outputs in expected)
+
+    ours = error_of(runners[OURS])
+    assert ours <= case.tolerance, f"{case.title} differs from ONNX Runtime by {ours:.1e}"
+    try:
+        theirs = error_of(run := open_vino(case.file(), threads))
+    except RuntimeError:
+        notes.append(f"OpenVINO fails on {case.title}.")
+        return runners, ours
+    # A peer that is less exact is still timed, so that the ratio never gains from its fault.
+    if theirs > case.tolerance:
+        notes.append(f"On {case.title}, OpenVINO differs from ONNX Runtime by {theirs:.1e}.")
+    return runners | {OPENVINO: run}, ours
+
+
+def against_peers(names: Sequence[str] = (), rounds: int = ROUNDS) -> None:
+    """The rows of the named cases, or of all."""
+    title = f"Models, with OpenVINO {importlib.metadata.version('openvino')}"
+    columns = OURS, ONNX_RUNTIME, OPENVINO
+    table_head(title, "Model", *(f"{each} ms" for each in columns), "Ratio", "Our error")
+    ratios, notes = [], []
+    with (
+        tempfile.TemporaryDirectory() as data,
+        served("--device", "cpu", "--data-dir", data) as server,
+        tt.connect(server.url) as client,
+    ):
+        for case in (CASES[name] for name in names or CASES):
+            runners, error = _checked(client, case, notes)
+            inputs = case.timed()
+            calls = {name: functools.partial(run, inputs) for name, run in runners.items()}
+            seconds = race(calls, rounds)
+            ratio = min(each for name, each in seconds.items() if name != OURS) / seconds[OURS]
+            if case.is_in_mean:
+                ratios.append(ratio)
+            label = case.title if case.is_in_mean else f"{case.title} (not in the mean)"
+            times = (seconds[name] * 1e3 if name in seconds else "fails" for name in columns)
+            table_row(label, *times, ratio, f"{error:.1e}")
+    print("", *notes, sep="\n")
+    if ratios:
+        mean = statistics.geometric_mean(ratios)
+        verdict(f"geometric mean of {len(ratios)} rows, over the faster peer", mean, least=0.9)
