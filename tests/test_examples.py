@@ -1,4 +1,3 @@
-import os
 import re
 import runpy
 import subprocess
@@ -11,7 +10,10 @@ import soundfile
 from click.testing import CliRunner
 
 import teletensor as tt
+from support import speech
+from support.downloads import MINILM, downloaded
 from support.relay import Relay
+from teletensor.models.whisper import Whisper
 
 SCRIPT = Path(__file__).parents[1] / "examples" / "filter_wav.py"
 GPT2 = "distilbert/distilgpt2"
@@ -66,13 +68,8 @@ def test_the_classifier_learns_its_shapes(server):
 
 @pytest.fixture
 def gpt2():
-    from huggingface_hub import hf_hub_download
-
-    try:
-        for file in ("config.json", "tokenizer.json", "model.safetensors"):
-            hf_hub_download(GPT2, file)
-    except OSError:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {GPT2} from Hugging Face")
+    for file in ("config.json", "tokenizer.json", "model.safetensors"):
+        downloaded(GPT2, file)
     return example("sample_gpt2.py")
 
 
@@ -98,3 +95,30 @@ def test_gpt2_with_one_candidate_gives_the_text_that_transformers_does(gpt2, ser
     (expected,) = model.generate(**tokens(prompt, return_tensors="pt"), max_new_tokens=12)
     options = [prompt, "--tokens", "12", "--top-k", "1", "--url", server.url]
     assert CliRunner().invoke(gpt2["main"], options).stdout == tokens.decode(expected) + "\n"
+
+
+def run_example(name, server, *arguments):
+    result = CliRunner().invoke(example(name)["main"], [*map(str, arguments), "--url", server.url])
+    assert result.exit_code == 0, (result.output, result.exception)
+    return result.stdout
+
+
+def test_the_search_finds_lines_by_meaning_and_in_any_batch(server, tmp_path):
+    downloaded(MINILM, "onnx/model.onnx")
+    query, near = "How do I get to the airport?", "Take bus 12 for your flight."
+    others = [f"Bake the bread for {minutes} minutes, then let it cool." for minutes in range(40)]
+    (notes := tmp_path / "notes.txt").write_text("\n".join([near, "", *others, query]))
+    printed = run_example("semantic_search.py", server, notes, query, "--top-k", 3).splitlines()
+    # In the file the query is padded, so its score of 1 shows that padding is left out.
+    assert (len(printed), printed[0], printed[1][7:]) == (3, f"1.000  {query}", near)
+
+
+def test_whisper_hears_the_words_that_piper_was_given(server, client, tmp_path):
+    script = example("speak.py")
+    downloaded(script["VOICES"], script["VOICE"])
+    speech.need_espeak()
+    text = "We walked along the river, until it was dark. Where is the next train station?"
+    run_example("speak.py", server, text, tmp_path / "spoken.wav")
+    heard = Whisper(client, speech.tiny_folder()).transcribe(tmp_path / "spoken.wav", language="en")
+    # The voice is a little different each time.
+    assert speech.word_errors(heard.text, re.findall(r"\w+", text.lower())) <= 2

@@ -39,10 +39,14 @@ def recordings():
     return found
 
 
-def spoken(text, voice):
-    """The text in a voice of eSpeak NG, such as "de"."""
+def need_espeak():
     if not shutil.which("espeak-ng"):
         _missing("espeak-ng")
+
+
+def spoken(text, voice):
+    """The text in a voice of eSpeak NG, such as "de"."""
+    need_espeak()
     wav = subprocess.check_output(["espeak-ng", "-v", voice, "--stdout", text])
     return resampled(*soundfile.read(io.BytesIO(wav)), RATE)
 
