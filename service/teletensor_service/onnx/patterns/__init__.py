@@ -12,6 +12,7 @@ from .attention import match_attention
 from .gelu import match_gelu
 from .layer_norm import match_layer_norm, match_norm_affine
 from .linear import match_linear
+from .log_softmax import match_log_softmax
 from .producers import Producers
 
 # By the operator of a pattern's last instruction.
@@ -20,6 +21,7 @@ _MATCHERS = {
     "Div": (match_layer_norm, match_gelu),
     "MatMul": (match_attention,),
     "Mul": (match_gelu, match_norm_affine),
+    "Sub": (match_log_softmax,),
 }
 
 

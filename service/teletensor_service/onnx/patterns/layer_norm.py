@@ -1,6 +1,5 @@
 """`(x - mean(x)) / sqrt(mean((x - mean(x)) ** 2) + eps)`, with a weight and a bias after it."""
 
-import numpy as np
 
 from teletensor.spec.layout import Shape, dimension
 from teletensor.spec.value import Value
@@ -34,29 +33,16 @@ def match_layer_norm(producers: Producers, quotient: Instruction) -> Instruction
     difference, root = producers.find(centred, "Sub"), producers.find(deviation, "Sqrt")
     if not difference or not root:
         return None
-    x, (averaged, axes) = difference.inputs[0], _mean(producers, difference.inputs[1])
+    x, mean = difference.inputs
+    averaged, axes = producers.reduced(mean, "ReduceMean")
     for variance, added in producers.operands(root.inputs[0], "Add"):
-        (square, variance_axes), eps = _mean(producers, variance), producers.number(added)
+        square, variance_axes = producers.reduced(variance, "ReduceMean")
+        eps = producers.number(added)
         is_variance = variance_axes == axes and producers.base(square, 2) == centred
         if averaged == x and is_variance and eps is not None and 0 <= eps < 1e30:
             attributes = {"axes": axes, "eps": eps}
             return Instruction(_LAYER_NORM, (x,), quotient.outputs, attributes, quotient.label)
     return None
-
-
-def _mean(producers: Producers, name: str) -> tuple[str, Shape]:
-    """The input and the axes, if a `ReduceMean` that keeps its axes makes the value."""
-    mean = producers.find(name, "ReduceMean")
-    if mean and mean.attributes.get("keepdims", 1):
-        axes = mean.attributes.get("axes")
-        if (
-            len(mean.inputs) > 1
-            and type(given := producers.constants.get(mean.inputs[1])) is np.ndarray
-        ):
-            axes = tuple(given.ravel().tolist())
-        if axes:
-            return mean.inputs[0], axes
-    return "", ()
 
 
 def match_norm_affine(producers: Producers, last: Instruction) -> Instruction | None:

@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from teletensor.spec.dtypes import is_float
+from teletensor.spec.layout import Shape
 
 from ..instructions import Bound, Instruction
 
@@ -41,6 +42,17 @@ class Producers:
         """Those of a commutative operator that makes the value, in both orders."""
         if found := self.find(name, operator):
             yield from both_orders(found)
+
+    def reduced(self, name: str, operator: str) -> tuple[str, Shape]:
+        """The input and the axes, if this reduction makes the value, and keeps those axes."""
+        found = self.find(name, operator)
+        if found and found.attributes.get("keepdims", 1):
+            axes = found.attributes.get("axes")
+            if type(given := self.constants.get((*found.inputs, "")[1])) is np.ndarray:
+                axes = tuple(given.ravel().tolist())
+            if axes:
+                return found.inputs[0], axes
+        return "", ()
 
     def number(self, name: str) -> float | None:
         """The value of a float constant of rank 0."""

@@ -13,7 +13,7 @@ from teletensor.spec.ops import Op
 from ....engine import Job
 from ....engine.counting import check_counted
 from ....engine.job import Outputs
-from ....engine.memory.storage import Operand
+from ....engine.memory.storage import Resident
 from ....engine.models.call import ModelCall
 from ....engine.scheduling.flow import Flow, drive
 from ...http.compression import ENCODINGS, compress
@@ -100,7 +100,7 @@ def _run_and_reply(
     model_name: str,
     request: Inference,
     nodes: list[Node],
-    results: Mapping[str, Operand],
+    results: Mapping[str, Resident],
 ) -> Flow[Body]:
     """Run the nodes, if there are any, and read back those results that the request wants."""
     request = request._replace(outputs=request.wanted(tuple(results)))
