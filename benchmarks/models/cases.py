@@ -115,7 +115,8 @@ CASES = {
     "gpt2": Case(
         "DistilGPT-2, 1 x 64", files.distilgpt2, lambda: tokens(1, 64), lambda: tokens(2, 11), 1e-5
     ),
-    # On random ids, rounding to int8 makes two right answers differ by a tenth.
+    # One value that rounds to another int8 changes later roundings, so two right answers can differ
+    # by a tenth. That is usual on random ids, and happens on about one real sentence in five.
     "minilm-int8": Case(
         "int8 MiniLM, a sentence",
         files.minilm_int8,

@@ -30,7 +30,7 @@ def _error(got: Sequence[Array], expected: Sequence[Array]) -> float:
 
 
 def _checked(client: tt.Client, case: Case, notes: list[str]) -> tuple[dict[str, Runner], float]:
-    """The runners that agree with ONNX Runtime at both sizes, and our error."""
+    """The runners that work, and our error at the two sizes. Disagreements go into `notes`."""
     threads = torch.get_num_threads()
     model = client.models.push("timed", case.file())
     runners = {
@@ -43,7 +43,8 @@ def _checked(client: tt.Client, case: Case, notes: list[str]) -> tuple[dict[str,
         return max(_error(run(inputs), outputs) for inputs, outputs in expected)
 
     ours = error_of(runners[OURS])
-    assert ours <= case.tolerance, f"{case.title} differs from ONNX Runtime by {ours:.1e}"
+    if ours > case.tolerance:
+        notes.append(f"MISSED: on {case.title}, our error is over {case.tolerance:.0e}.")
     try:
         theirs = error_of(run := open_vino(case.file(), threads))
     except RuntimeError:
