@@ -77,6 +77,7 @@ def test_the_commands_from_hugging_face_to_curl(server, tmp_path):
     assert all(shown in printed for shown in blocks(page, "text"))
     assert '"last_hidden_state":{"dtype":"float32","shape":[1,3,384]' in printed
     assert "linear, gelu" in printed
+    assert blocks(page, "sh")[0] in blocks(ROOT / "README.md", "sh")
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")

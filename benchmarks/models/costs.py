@@ -109,6 +109,8 @@ def loading() -> None:
                 model = client.models.open(name)
                 model(**inputs)
                 seconds[name] = time.perf_counter() - start
+                # Weights are packed in the second call.
+                model(**inputs), model(**inputs)
                 growth = process_mib(pid) - before
                 _, profile = client._state.block_on(profiled_call(model, inputs))
         arena = profile["arena_bytes"] / MIB
