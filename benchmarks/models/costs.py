@@ -71,10 +71,11 @@ def new_lengths() -> None:
             piper = client.models.push("piper", files.piper())
             sounds = _new_and_known(piper, phonemes, range(80, 121, 2))
         # MiniLM takes 512 tokens at most, so each length comes in two batch sizes.
-        *shapes, largest = itertools.product((1, 2), range(1, 501))
+        smallest, *shapes, largest = itertools.product((1, 2), range(1, 501))
+        # The largest sizes the arena, and the smallest reads the weights from the file, unpacked.
         random.Random(0).shuffle(shapes)
         with _connected(data) as (client, pid):
-            mib = _memory_over(client.models.open("minilm"), pid, [largest, *shapes])
+            mib = _memory_over(client.models.open("minilm"), pid, [largest, smallest, *shapes])
 
     columns = "Model", "New ms", "Known ms", "More ms", "More %", "Most more ms"
     table_head("A length that is new to a warm model, in medians over 20 or so lengths", *columns)
@@ -93,9 +94,13 @@ def new_lengths() -> None:
 
 
 def loading() -> None:
-    """Each model is loaded by a new server, which finds its kernels in the cache."""
-    columns = "Model", "First call s", "File MiB", "RSS growth MiB", "Arena MiB", "Times the file"
-    table_head("Loading a stored model; the last column leaves the arena out", *columns)
+    """Each model is loaded by a new server, which finds its kernels in the cache.
+
+    That first copy's memory includes its arena, and the kernels and parts of LLVM that it is the
+    first to use. A second copy under another name shows what the model itself takes.
+    """
+    columns = "First call s", "File MiB", "First copy MiB", "Arena MiB", "Second copy MiB"
+    table_head("Loading a stored model: the growth of RSS", "Model", *columns, "Times the file")
     seconds, times_the_file = {}, {}
     for name in LOADED:
         case = CASES[name]
@@ -103,6 +108,7 @@ def loading() -> None:
         with tempfile.TemporaryDirectory() as data:
             with _connected(data) as (client, _):
                 client.models.push(name, case.file())(**inputs)
+                client.models.push("second", case.file())
             with _connected(data) as (client, pid):
                 time.sleep(PAUSE_SECONDS)
                 before, start = process_mib(pid), time.perf_counter()
@@ -111,11 +117,14 @@ def loading() -> None:
                 seconds[name] = time.perf_counter() - start
                 # Weights are packed in the second call.
                 model(**inputs), model(**inputs)
-                growth = process_mib(pid) - before
+                first = process_mib(pid) - before
+                for _ in range(3):
+                    client.models.open("second")(**inputs)
+                second = process_mib(pid) - before - first
                 _, profile = client._state.block_on(profiled_call(model, inputs))
         arena = profile["arena_bytes"] / MIB
-        times_the_file[name] = (growth - arena) / file
-        table_row(case.title, seconds[name], file, growth, arena, times_the_file[name])
+        times_the_file[name] = second / file
+        table_row(case.title, seconds[name], file, first, arena, second, times_the_file[name])
     print()
     verdict("seconds for MiniLM's first call", seconds["minilm"], most=2)
     for name, ratio in times_the_file.items():

@@ -42,6 +42,7 @@ def engine(pytestconfig, device, cuda):
         return make_engine("cuda")
     engine = make_engine("cpu", threads=pytestconfig.getoption("threads"))
     engine.devices.default.allocate = lambda dtype, n: guarded_bytes(n * dtype.itemsize).view(dtype)
+    engine.devices.default.allocate_arena = guarded_bytes
     return engine
 
 

@@ -160,3 +160,17 @@ def test_a_limit_refuses_a_model_or_its_call_by_name(body, limits, named):
     with pytest.raises(Error, match=named) as refusal:
         run_onnx(make_engine("cpu", limits=Limits(**limits)), model, {"x": normal(200, 200)})
     assert refusal.value.code == "too_large"
+
+
+@pytest.mark.only_on("cpu")
+def test_packings_that_outgrow_their_weights_are_kept_only_within_an_allowance(engine):
+    lines = [f"x{n + 1} = Conv<pads = [1, 1, 1, 1]>(x{n}, w{n})" for n in range(4)]
+    text = f"g (float[1, 128, 32, 32] x0) => (float[1, 128, 32, 32] x4) {{ {' '.join(lines)} }}"
+    weights = {f"w{n}": normal(128, 128, 3, 3, seed=n) / 34 for n in range(4)}
+    loaded, inputs = load_onnx(engine, parse_model(text, **weights)), {"x0": normal(1, 128, 32, 32)}
+    first, *later = (run_loaded(engine, loaded, inputs)["x4"] for _ in range(3))
+    np.testing.assert_array_equal(later, [first, first])
+    entries = [e for each in loaded.stored.values() for e in each.storage.packed.values() if e]
+    packed = sum(4 * each.value.storage.size for each in entries)
+    # Winograd's packings of all four would take 9 MiB.
+    assert 0 < packed <= loaded.mapped_bytes + 4 * 2**20

@@ -23,15 +23,19 @@ class BufferPool:
         # By address, oldest first.
         self._idle: dict[int, Array] = {}
 
-    def take(self, size: int) -> Array:
-        """`size` bytes, aligned if pooled. They hold stale data: write each before it is read."""
+    def take(self, size: int, *, is_brief: bool = False) -> Array:
+        """`size` bytes, aligned if pooled. They hold stale data: write each before it is read.
+
+        A use that `is_brief` may get a much larger block, so that ever new sizes share a few.
+        """
         if size < POOLED_FROM_BYTES:
             return np.empty(size, np.uint8)
         # Eight size classes for each power of two let similar requests share blocks.
         step = 1 << (size.bit_length() - 4)
         capacity = -(-size // step) * step + ALIGNMENT
         for address, block in reversed(self._idle.copy().items()):
-            if block.size == capacity and self._idle.pop(address, None) is not None:
+            fits = block.size == capacity or (is_brief and block.size > capacity)
+            if fits and self._idle.pop(address, None) is not None:
                 return np.asarray(_Lease(self, block, address, size))
         block = np.empty(capacity, np.uint8)
         return np.asarray(_Lease(self, block, block.ctypes.data, size))

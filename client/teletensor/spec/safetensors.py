@@ -25,7 +25,11 @@ _OTHER_FORMATS = {
     (b"GGUF",): "a GGUF file; convert it",
     (b"\x93NUMPY",): "a NumPy array file; convert it",
     (b"\x1f\x8b\x08",): "a gzip file; unpack it",
-    (b'{"', b"{\n", b"{\r\n"): "JSON, such as the index of a sharded model; teletensor push takes one, and sends its shards as one set",
+    (
+        b'{"',
+        b"{\n",
+        b"{\r\n",
+    ): "JSON, such as the index of a sharded model; use teletensor push",
 }
 
 

@@ -75,8 +75,12 @@ def _should_pack(
         return False
     # Views that overlap, such as ever longer prefixes, would otherwise fill the whole cache.
     kept = [each.storage.size for e in source.packed.values() if (each := e and e.value)]
-    is_modest = not kept or sum(kept) + packing.size <= _MOST_GROWTH * source.size
-    return is_modest and reservation.can_cache(packing.bytes, packing.plan.backend.device)
+    size = sum(kept) + packing.size
+    if kept and size > _MOST_GROWTH * source.size:
+        return False
+    if type(source) is Weight and not source.claim_packed_size(size):
+        return False
+    return reservation.can_cache(packing.bytes, packing.plan.backend.device)
 
 
 def _make(

@@ -35,7 +35,7 @@ class CpuBackend:
         self._launcher = Launcher(self.pool)
 
     def link(self, plan: Plan) -> CpuExecutable:
-        return CpuExecutable(plan, self._launcher, self.allocate)
+        return CpuExecutable(plan, self._launcher, self.allocate_arena)
 
     def uncompiled(self, plan: Plan) -> list[Compilation]:
         missing: list[Compilation] = []
@@ -53,6 +53,9 @@ class CpuBackend:
     def allocate(self, dtype: DType, count: int) -> Array:
         size = count * dtype.itemsize
         return np.empty(count, dtype) if size < POOLED_FROM_BYTES else POOL.take(size).view(dtype)
+
+    def allocate_arena(self, size: int) -> Array:
+        return POOL.take(size, is_brief=True)
 
     def upload(self, elements: Array) -> Array:
         return elements

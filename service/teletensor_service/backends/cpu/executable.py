@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from teletensor.spec.dtypes import Array, DType, uint8, uint64
+from teletensor.spec.dtypes import Array, uint64
 from teletensor.spec.layout import View
 
 from ..launches import ARENA, ERROR_WORDS, Buffer, ErrorSlot, Plan, byte_offset
@@ -68,9 +68,7 @@ class Launcher:
 class CpuExecutable:
     __slots__ = ("_allocate", "_error_slots", "_launcher", "_plan", "_table")
 
-    def __init__(
-        self, plan: Plan, launcher: Launcher, allocate: Callable[[DType, int], Array]
-    ) -> None:
+    def __init__(self, plan: Plan, launcher: Launcher, allocate: Callable[[int], Array]) -> None:
         # The plan keeps alive the constants and the loops whose addresses the table holds.
         self._plan, self._launcher, self._allocate = plan, launcher, allocate
         # By the place of their launch.
@@ -99,7 +97,7 @@ class CpuExecutable:
         if numbers is not None:
             bases[NUMBERS_BASE] = array_address(numbers)
         if self._plan.arena_bytes:
-            arena = self._allocate(uint8, self._plan.arena_bytes)
+            arena = self._allocate(self._plan.arena_bytes)
             bases[ARENA_BASE] = array_address(arena)
         if self._error_slots:
             errors = _NO_ERROR.copy()

@@ -2,6 +2,7 @@
 
 import mmap
 import weakref
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -72,13 +73,32 @@ class Storage(Packable):
             self.data, self._loans = copied, ()
 
 
+@dataclass(slots=True)
+class PackingAllowance:
+    """The bytes by which some weights' packings may still outgrow those weights, all together."""
+
+    spare_bytes: int
+
+
 class Weight(Packable):
     """Read-only elements, in a mapped file or in a graph. A device loads them on first use."""
 
-    __slots__ = ("elements",)
+    __slots__ = ("_allowance", "_allowed_size", "elements")
 
-    def __init__(self, elements: Array) -> None:
+    def __init__(self, elements: Array, allowance: PackingAllowance | None = None) -> None:
         self.elements, self.size, self.packed = elements, elements.size, None
+        # One packed copy takes the place of the file's pages, and may have a little padding.
+        self._allowance, self._allowed_size = allowance, self.size + self.size // 16
+
+    def claim_packed_size(self, size: int) -> bool:
+        """Whether its packings may have so many elements in all. If so, they may from now on."""
+        if self._allowance is not None and size > self._allowed_size:
+            growth = (size - self._allowed_size) * self.elements.itemsize
+            if growth > self._allowance.spare_bytes:
+                return False
+            self._allowance.spare_bytes -= growth
+            self._allowed_size = size
+        return True
 
     def on(self, backend: Backend) -> Any:
         return backend.upload_constant(self.elements)

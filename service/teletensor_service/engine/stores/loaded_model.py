@@ -13,11 +13,14 @@ from ...onnx.program import prepare
 from ...onnx.recording import Argument
 from ..garbage import collection_paused
 from ..limits import Limits
-from ..memory.storage import Weight, stored_bytes
+from ..memory.storage import PackingAllowance, Weight, stored_bytes
 from .segments import SegmentCache
 
 # Measured with tracemalloc, and rounded up.
-_BYTES_PER_INSTRUCTION = 1024
+_BYTES_PER_INSTRUCTION = 1280
+# Winograd's packings are up to four times their weights. Those that do not fit in this share of the
+# file, or in these bytes, are made again at each call, which costs a few percent.
+_PACKING_GROWTH, _LEAST_GROWTH = 0.25, 4 * 2**20
 
 
 class LoadedModel:
@@ -28,9 +31,11 @@ class LoadedModel:
         # The program has all that is needed of the nodes and the constants.
         self.model = model._replace(nodes=(), constants={})
         self.inputs = {each.name: each for each in model.inputs}
+        self.mapped_bytes = sum(each.nbytes for each in program.arrays.values())
+        allowance = PackingAllowance(max(int(self.mapped_bytes * _PACKING_GROWTH), _LEAST_GROWTH))
         # The tensors in the model's file, each as a vector.
         self.stored = {
-            name: View(each.dtype, Layout.row_major(each.shape), Weight(each))
+            name: View(each.dtype, Layout.row_major(each.shape), Weight(each, allowance))
             for name, each in program.arrays.items()
         }
         # It is None until the program's setup has run.
@@ -45,7 +50,6 @@ class LoadedModel:
             if isinstance(value, Value) and value.numel() > value._view.storage.size:
                 what = f"the constant {shown(name)}, of shape {list(value.shape)},"
                 limits.check("max_tensor_bytes", value.numel() * value.dtype.itemsize, what)
-        self.mapped_bytes = sum(each.nbytes for each in program.arrays.values())
         computed = sum(map(stored_bytes, program.setup.outputs))
         what = "with its constants folded, the model"
         limits.check("max_weights_bytes", self.mapped_bytes + computed, what)

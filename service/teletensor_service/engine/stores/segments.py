@@ -61,7 +61,10 @@ class PlannedSegment:
                 source = storage.name if type(storage) is Argument else numbers[storage]
                 self._views.append((name, value.dtype, value._view.layout, source))
 
-        captured = frozenset(n for n, name in enumerate(self._operands) if name in weights)
+        # Joining sibling products copies their weights, and saves only launches, which a CPU's
+        # threads start in microseconds.
+        fixed = () if backend.is_host else weights
+        captured = frozenset(n for n, name in enumerate(self._operands) if name in fixed)
         plan = plan_graph(graph, backend.target, InputAssumptions(captured=captured))
         self.plan = CachedPlan(backend, plan)
         outputs = tuple(

@@ -1,6 +1,5 @@
 """`(x - mean(x)) / sqrt(mean((x - mean(x)) ** 2) + eps)`, with a weight and a bias after it."""
 
-
 from teletensor.spec.layout import Shape, dimension
 from teletensor.spec.value import Value
 
