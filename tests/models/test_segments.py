@@ -174,3 +174,45 @@ def test_packings_that_outgrow_their_weights_are_kept_only_within_an_allowance(e
     packed = sum(4 * each.value.storage.size for each in entries)
     # Winograd's packings of all four would take 9 MiB.
     assert 0 < packed <= loaded.mapped_bytes + 4 * 2**20
+
+
+def test_a_constant_that_fails_in_a_branch_fails_only_the_calls_that_take_it(engine):
+    text = """g (bool flag) => (float[?] y) { y = If(flag) <
+        then_branch = good () => (float[?] a) { a = Neg(table) },
+        else_branch = bad () => (float[?] b) { b = Gather(table, far) }
+    > }"""
+    loaded = load_onnx(engine, parse_model(text, table=normal(50), far=ints(1, 50)))
+    np.testing.assert_array_equal(run_loaded(engine, loaded, {"flag": True})["y"], -normal(50))
+    with pytest.raises(Error, match="index 50"):
+        run_loaded(engine, loaded, {"flag": False})
+
+
+def reshaping_chain(steps):
+    """Each step waits for a shape from the device."""
+    lines = [
+        f"s{n + 1} = Max(s0, k{n}) r{n} = Reshape(x{n}, s{n + 1}) x{n + 1} = Neg(r{n})"
+        for n in range(steps)
+    ]
+    text = f"g (float[?] x0, int64[1] s0) => (float[?] x{steps}) {{ {' '.join(lines)} }}"
+    return parse_model(text, **{f"k{n}": ints(-n) for n in range(steps)})
+
+
+@pytest.mark.only_on("cpu")
+def test_a_call_needs_only_the_memory_of_the_values_that_are_alive():
+    engine, x = make_engine("cpu", limits=Limits(max_memory_bytes=2**25)), normal(2**20)
+    result = run_onnx(engine, reshaping_chain(20), {"x0": x, "s0": ints(x.size)})
+    np.testing.assert_array_equal(result["x20"], x)
+
+
+def test_a_call_may_wait_for_only_so_many_shapes(engine):
+    with pytest.raises(Error, match="more than 1024 times"):
+        run_onnx(engine, reshaping_chain(1025), {"x0": normal(40), "s0": ints(40)})
+
+
+def test_the_values_that_a_plan_depends_on_count_toward_the_cache(engine, monkeypatch):
+    monkeypatch.setattr(segments, "_MOST_CACHED_BYTES", 2**18)
+    text = "g (float[?] x, float[?] ratio) => (float[?] y) { y = Dropout(x, ratio) }"
+    loaded = load_onnx(engine, parse_model(text))
+    for seed in range(20):
+        run_loaded(engine, loaded, {"x": normal(40), "ratio": normal(2**14, seed=seed)})
+    assert len(planned_segments(loaded)) < 6

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import numpy as np
 from onnx import helper, numpy_helper, parser
 
+from teletensor.spec.declare.op import from_wire
 from teletensor.spec.layout import Layout, View, as_array
 from teletensor_service.backends.protocol import NEVER
 from teletensor_service.engine.execution import read_back
 from teletensor_service.engine.memory.quotas import Quotas, Reservation
 from teletensor_service.engine.models.call import ModelCall
-from teletensor_service.engine.references import References
 from teletensor_service.engine.stores.loaded_model import LoadedModel
 from teletensor_service.onnx.convert.graph import model_from_proto
 
@@ -48,9 +48,7 @@ def run_loaded(engine, loaded, inputs, **fields):
     context = SimpleNamespace(reservation=reservation, executor=_EXECUTOR, is_queued=False)
     arrays = {name: np.asarray(each) for name, each in inputs.items()}
     views = {n: View(a.dtype, Layout.row_major(a.shape), a.ravel()) for n, a in arrays.items()}
-    references = References.__new__(References)
-    references._limits = engine.limits
-    flow = ModelCall(engine, references, loaded, {"inputs": views, **fields}).run(context)
+    flow = ModelCall(engine, from_wire, loaded, {"inputs": views, **fields}).run(context)
     try:
         while True:
             next(flow)

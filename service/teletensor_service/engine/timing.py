@@ -21,7 +21,7 @@ def report(plans: Sequence["TimedPlan"]) -> dict[str, Any]:
     timed = (pair for each in plans for pair in zip(each.plan.launches, each.seconds, strict=True))
     return {
         "launches": [_described(launch, seconds) for launch, seconds in timed],
-        "arena_bytes": max(each.plan.arena_bytes for each in plans),
+        "arena_bytes": max([each.plan.arena_bytes for each in plans], default=0),
         "packed_bytes": sum(each.packed_bytes for each in plans),
     }
 

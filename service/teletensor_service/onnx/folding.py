@@ -10,10 +10,10 @@ from teletensor.spec.errors import Error, TooLargeError
 from teletensor.spec.graph import Node
 
 from .functions import host_inputs
-from .instructions import Block, Bound, If, Instruction, evaluate, is_on_device, signature
+from .instructions import Block, If, Instruction, TraceValue, evaluate, is_on_device, signature
 
 # For an operator with its inputs and attributes, the outputs of its first instruction in scope.
-_Earlier = ChainMap[tuple[Any, ...], tuple[str, ...]]
+_SeenInstructions = ChainMap[tuple[Any, ...], tuple[str, ...]]
 
 
 class ConstantFolder:
@@ -22,7 +22,7 @@ class ConstantFolder:
     Results join `constants`. Those that take a kernel are recorded into `nodes`, to be run once.
     """
 
-    def __init__(self, constants: dict[str, Bound], nodes: list[Node]) -> None:
+    def __init__(self, constants: dict[str, TraceValue], nodes: list[Node]) -> None:
         self._constants, self._nodes = constants, nodes
         # For a name, the earlier one that has the same value.
         self.aliases: dict[str, str] = {}
@@ -30,10 +30,10 @@ class ConstantFolder:
         self._merge_equal(constants)
 
     def fold(
-        self, block: Block, outputs: Iterable[str] = (), outer: _Earlier | None = None
+        self, block: Block, outputs: Iterable[str] = (), outer: _SeenInstructions | None = None
     ) -> Block:
         """`outputs` are those of the `If` whose branch this is, which stay bound by it."""
-        earlier, kept = _Earlier() if outer is None else outer.new_child(), set(outputs)
+        earlier, kept = _SeenInstructions() if outer is None else outer.new_child(), set(outputs)
         left: Block = []
         for original in block:
             inputs: Any = tuple([self.aliases.get(name, name) for name in original.inputs])
@@ -45,12 +45,12 @@ class ConstantFolder:
                 left.append(each)
             elif each.operator.name == "Identity":
                 self.aliases[each.outputs[0]] = each.inputs[0]
-            elif not (self._evaluate(each) or self._merge(each, earlier)):
+            elif not (self._evaluate(each, outer is not None) or self._merge(each, earlier)):
                 left.append(each)
         return left
 
-    def _evaluate(self, instruction: Instruction) -> bool:
-        constants = self._constants
+    def _evaluate(self, instruction: Instruction, is_in_branch: bool) -> bool:
+        constants, recorded = self._constants, len(self._nodes)
         if not all(name in constants for name in instruction.inputs):
             return False
         if any(is_on_device(constants[name]) for name in host_inputs(instruction)):
@@ -61,6 +61,11 @@ class ConstantFolder:
             raise
         except Error:
             # It may be in a branch that no call takes. A call that reaches it gets the error.
+            return False
+        if is_in_branch and len(self._nodes) > recorded:
+            # A kernel can fail too, so it runs only when a call takes its branch.
+            for name in filter(None, instruction.outputs):
+                del constants[name]
             return False
         self._merge_equal(instruction.outputs)
         return True
@@ -74,7 +79,7 @@ class ConstantFolder:
         self, instruction: Instruction, earlier: MutableMapping[Any, tuple[str, ...]]
     ) -> bool:
         operator, inputs, outputs, *_ = instruction
-        key = operator, inputs, instruction.spelled_attributes(), *map(bool, outputs)
+        key = operator, inputs, instruction.attributes_key(), *map(bool, outputs)
         first = earlier.setdefault(key, outputs)
         self.aliases.update(zip(outputs, first, strict=True))
         return first is not outputs

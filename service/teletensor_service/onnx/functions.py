@@ -1,12 +1,14 @@
 """A function: a stretch of a model's instructions as a flat list, with `If` turned into jumps."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from teletensor.spec.graph import last_uses
 
-from .instructions import Block, Bound, If, Instruction, is_on_device
+from .instructions import Block, If, Instruction, TraceValue, is_on_device
 from .recording import argument
+
+_MOST_REMEMBERED_NAMES = 2**16
 
 
 class Jump(NamedTuple):
@@ -20,7 +22,7 @@ class Jump(NamedTuple):
 
 class Function:
     def __init__(
-        self, block: Block, results: Sequence[str], constants: Mapping[str, Bound]
+        self, block: Block, results: Sequence[str], constants: Mapping[str, TraceValue]
     ) -> None:
         self.code, self.results = [*_flattened(block)], results
         self.parameters = parameters_of(block, constants)
@@ -43,13 +45,15 @@ class Function:
 
     def variables_at(self, position: int) -> list[str]:
         """The names that may be bound before this position, and are read from it on."""
-        if position not in self._variables:
+        if (found := self._variables.get(position)) is None:
+            if sum(map(len, [*self._variables.values()])) > _MOST_REMEMBERED_NAMES:
+                self._variables.clear()
             bound = [*self.parameters, *(n for each in self.code[:position] for n in each.outputs)]
             read = {name for each in self.code[position:] for name in each.inputs}
-            self._variables[position] = [
+            found = self._variables[position] = [
                 name for name in dict.fromkeys(bound) if name in read and name not in self.constants
             ]
-        return self._variables[position]
+        return found
 
 
 class FunctionCall(NamedTuple):
@@ -58,10 +62,10 @@ class FunctionCall(NamedTuple):
     inputs: Sequence[str]
     outputs: Sequence[str]
     # The names that no later call reads, so that their memory can go.
-    dead: Sequence[str] = ()
+    dead: Set[str] = frozenset()
 
 
-def parameters_of(block: Block, constants: Mapping[str, Bound]) -> list[str]:
+def parameters_of(block: Block, constants: Mapping[str, TraceValue]) -> list[str]:
     """The names that the block reads and does not bind, but for the small constants."""
     code = [*_flattened(block)]
     bound = {name for each in code for name in each.outputs}

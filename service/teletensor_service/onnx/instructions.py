@@ -17,7 +17,7 @@ from .operators import Operator
 from .operators.values import MOST_HOST_ELEMENTS, constant, known
 
 # What a name stands for. An array is always small. The name "" stands for None.
-Bound = Array | Value | None
+TraceValue = Array | Value | None
 
 # What an operator's function raises when a model's attributes or shapes make no sense.
 _NONSENSE = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
@@ -32,7 +32,7 @@ class Instruction(NamedTuple):
     # The node's operator and name, for messages and profiles.
     label: str
 
-    def spelled_attributes(self) -> Hashable:
+    def attributes_key(self) -> Hashable:
         """As numbers, 0.0 equals -0.0, and as text they differ."""
         pairs = sorted(self.attributes.items())
         return tuple([(n, signature(e) if type(e) is np.ndarray else repr(e)) for n, e in pairs])
@@ -51,7 +51,7 @@ Block = list[Instruction | If]
 
 
 def signature(value: Any) -> Hashable:
-    """All that tracing can see of a bound value, or of a `View` that stands for one."""
+    """All that tracing can see of a value, or of a `View` that stands for one."""
     if type(value) is View:
         return value.dtype, value.layout
     if type(value) is np.ndarray:
@@ -62,11 +62,17 @@ def signature(value: Any) -> Hashable:
     return value.dtype, value._view.layout, elements is None or elements.tobytes()
 
 
-def is_on_device(value: Bound) -> bool:
+def host_bytes(value: Any) -> int:
+    """Those of the elements in its `signature`."""
+    elements = value._view.storage.elements if type(value) is Traced else value
+    return elements.nbytes if type(elements) is np.ndarray else 0
+
+
+def is_on_device(value: TraceValue) -> bool:
     return type(value) is Traced and value._view.storage.elements is None
 
 
-def evaluate(instruction: Instruction, values: dict[str, Bound], nodes: list[Node]) -> None:
+def evaluate(instruction: Instruction, values: dict[str, TraceValue], nodes: list[Node]) -> None:
     """Bind the instruction's outputs. `nodes` is the list that is being recorded into."""
     recorded = len(nodes)
     try:
@@ -82,7 +88,7 @@ def evaluate(instruction: Instruction, values: dict[str, Bound], nodes: list[Nod
         raise ArgumentError(f"{instruction.label}: it cannot take these inputs: {cause}") from None
     for name, result in zip(instruction.outputs, results, strict=False):
         if name:
-            values[name] = bound(result)
+            values[name] = to_host_if_small(result)
     for position in range(recorded, len(nodes)):
         nodes[position].label = instruction.label
 
@@ -105,7 +111,7 @@ def _apply(instruction: Instruction, arguments: list[Any]) -> Any:
     return operator.function(*arguments, **attributes)
 
 
-def bound(result: Any) -> Bound:
+def to_host_if_small(result: Any) -> TraceValue:
     """An array if the result is small and its elements are known, and else a value."""
     if type(result) is not Traced:
         array = np.asarray(result)

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from teletensor.spec.graph import last_uses
 
 from .functions import Function, FunctionCall, parameters_of
-from .instructions import Block, Bound, If, Instruction, is_on_device, read_names, signature
+from .instructions import Block, If, Instruction, TraceValue, is_on_device, read_names, signature
 
 # Nothing before one of these is fused with it, so a function may start here at no cost.
 _STARTS = {
@@ -19,12 +19,17 @@ _STARTS = {
 }
 # Each call of a function costs as much as planning one instruction, so a short one does not pay.
 _LEAST_INSTRUCTIONS = 24
-# These bound the search: the later places that are tried for each, and a layer's length in chunks.
-_MOST_CANDIDATES, _MOST_CHUNKS, _MOST_KINDS = 16, 1024, 64
+# These bound the search: the later places that are tried for each place, a layer's length in
+# chunks, and the different layers. A chunk runs from one of `_STARTS` to the next.
+_MOST_CANDIDATES, _MOST_CHUNKS, _MOST_LAYERS = 16, 1024, 64
 
 
 def outline(
-    block: Block, constants: Mapping[str, Bound], outputs: Sequence[str], *, finds_repeats: bool
+    block: Block,
+    constants: Mapping[str, TraceValue],
+    outputs: Sequence[str],
+    *,
+    finds_repeats: bool,
 ) -> list[FunctionCall]:
     """Calls that together do what the block does."""
     parts = _cut_at_repeats(block, constants) if finds_repeats else [block]
@@ -34,25 +39,30 @@ def outline(
         copies.setdefault(_wiring(part, constants), []).append(number)
     calls: dict[int, FunctionCall] = {}
     for numbers in copies.values():
-        # A row for each value that the part binds, with its name in each copy.
-        rows = zip(
-            *([n for each in parts[at] for n in each.outputs] for at in numbers), strict=True
-        )
-        results = [
-            row
-            for row in rows
-            if any(n and last_reads.get(n, 0) > at for n, at in zip(row, numbers, strict=True))
-        ]
+        results = _results({at: parts[at] for at in numbers}, last_reads)
         code = parts[numbers[0]] if len(numbers) == 1 else _relabelled(parts[numbers[0]])
-        function = Function(code, [row[0] for row in results], constants)
-        for column, at in enumerate(numbers):
-            inputs, bound = parameters_of(parts[at], constants), [row[column] for row in results]
-            dead = [name for name in (*inputs, *bound) if last_reads.get(name, 0) <= at]
+        function = Function(code, [names[0] for names in results], constants)
+        for copy, at in enumerate(numbers):
+            inputs, bound = parameters_of(parts[at], constants), [names[copy] for names in results]
+            dead = {name for name in (*inputs, *bound) if last_reads.get(name, 0) <= at}
             calls[at] = FunctionCall(function, inputs, bound, dead)
     return [calls[number] for number in range(len(parts))]
 
 
-def _cut_at_repeats(block: Block, constants: Mapping[str, Bound]) -> list[Block]:
+def _results(copies: Mapping[int, Block], last_reads: Mapping[str, int]) -> list[tuple[str, ...]]:
+    """For each value that a later part reads from any of the copies, its name in each copy.
+
+    Parts go by their numbers, in `last_reads` too.
+    """
+    bound = [[name for each in part for name in each.outputs] for part in copies.values()]
+    return [
+        names
+        for names in zip(*bound, strict=True)
+        if any(n and last_reads.get(n, 0) > at for n, at in zip(names, copies, strict=True))
+    ]
+
+
+def _cut_at_repeats(block: Block, constants: Mapping[str, TraceValue]) -> list[Block]:
     starts = [at for at, each in enumerate(block) if not at or _name(each) in _STARTS]
     chunks = [block[start:end] for start, end in itertools.pairwise([*starts, len(block)])]
     # With a character for each kind of chunk, searching is quick.
@@ -65,7 +75,7 @@ def _cut_at_repeats(block: Block, constants: Mapping[str, Bound]) -> list[Block]
 
 def _repeats(text: str, starts: Sequence[int]) -> Iterator[int]:
     """Where each copy of a repeated stretch starts and ends. `starts` has those of the chunks."""
-    kinds = 0
+    layers = 0
     for at in range(len(text)):
         units = (
             e for e in _units(text, at) if starts[at + len(e)] - starts[at] >= _LEAST_INSTRUCTIONS
@@ -74,7 +84,7 @@ def _repeats(text: str, starts: Sequence[int]) -> Iterator[int]:
             while (found := text.find(unit, at)) >= 0:
                 yield from (starts[found], starts[found + len(unit)])
                 text = text[:found] + "\0" * len(unit) + text[found + len(unit) :]
-            if (kinds := kinds + 1) == _MOST_KINDS:
+            if (layers := layers + 1) == _MOST_LAYERS:
                 return
 
 
@@ -94,15 +104,15 @@ def _name(each: Instruction | If) -> str:
     return "If" if isinstance(each, If) else each.operator.name
 
 
-def _kind(each: Instruction | If, constants: Mapping[str, Bound]) -> Hashable:
+def _kind(each: Instruction | If, constants: Mapping[str, TraceValue]) -> Hashable:
     """All about an instruction but which values it is connected to. No two `If`s are alike."""
     if isinstance(each, If):
         return object()
     inputs = [signature(constants[name]) if name in constants else "" for name in each.inputs]
-    return each.operator, each.spelled_attributes(), *inputs, *map(bool, each.outputs)
+    return each.operator, each.attributes_key(), *inputs, *map(bool, each.outputs)
 
 
-def _wiring(part: Block, constants: Mapping[str, Bound]) -> Hashable:
+def _wiring(part: Block, constants: Mapping[str, TraceValue]) -> Hashable:
     """It is equal for parts that compute the same from their parameters."""
     numbers: dict[str, int] = {}
     names = (name for each in part for name in (*each.inputs, *each.outputs))

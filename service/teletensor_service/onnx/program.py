@@ -1,5 +1,6 @@
 """Preparing a model for tracing: constants are folded, patterns fused, and layers outlined."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from teletensor.spec.value import Value
 
 from .folding import ConstantFolder, without_dead_code
 from .functions import FunctionCall
-from .instructions import Block, Bound, If, Instruction, is_small
+from .instructions import Block, If, Instruction, TraceValue, is_small
 from .model import Model, OnnxNode
 from .operators import Operator, find_operator
 from .outlining import outline
@@ -44,7 +45,9 @@ class Program(NamedTuple):
 
 
 def prepare(model: Model, most_nodes: int) -> Program:
-    constants = {"": None} | {name: _bound(name, each) for name, each in model.constants.items()}
+    constants = {"": None} | {
+        name: _as_trace_value(name, each) for name, each in model.constants.items()
+    }
     lowering = _Lowering(model)
     with recording_at_most(most_nodes) as nodes:
         folder = ConstantFolder(constants, nodes)
@@ -70,7 +73,7 @@ def prepare(model: Model, most_nodes: int) -> Program:
     return Program(calls, outputs, weights, arrays, setup, lowering.seeds)
 
 
-def _bound(name: str, array: Array) -> Bound:
+def _as_trace_value(name: str, array: Array) -> TraceValue:
     if is_small(array.shape) and not (is_float(array.dtype) and array.size > _MOST_HOST_FLOATS):
         return np.array(array)
     return argument(name, View(array.dtype, Layout.row_major(array.shape), None))
@@ -84,11 +87,10 @@ class _Lowering:
     """Makes instructions of nodes."""
 
     def __init__(self, model: Model) -> None:
-        self._opset, self._made = model.opset, 0
+        self._opset = model.opset
         self.seeds: list[str] = []
-        # No name in the model starts with this, so the names that it starts are new.
-        names = [*model.constants, *(each.name for each in model.inputs), *_outputs(model.nodes)]
-        self._prefix = "#" * (1 + max((len(n) - len(n.lstrip("#")) for n in names), default=0))
+        taken = {*model.constants, *(each.name for each in model.inputs), *_outputs(model.nodes)}
+        self._new_names = (name for n in itertools.count() if (name := f"#{n}") not in taken)
 
     def block(self, nodes: Sequence[OnnxNode]) -> Block:
         return [each for node in nodes for each in self._instructions(node)]
@@ -126,8 +128,7 @@ class _Lowering:
         return operator
 
     def new_name(self) -> str:
-        self._made += 1
-        return f"{self._prefix}{self._made}"
+        return next(self._new_names)
 
 
 def _outputs(nodes: Sequence[OnnxNode]) -> Iterator[str]:

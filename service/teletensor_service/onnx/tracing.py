@@ -18,7 +18,7 @@ from teletensor.spec.layout import View
 from teletensor.spec.value import Value
 
 from .functions import Function, Jump
-from .instructions import Bound, Instruction, bound, evaluate, is_on_device
+from .instructions import Instruction, TraceValue, evaluate, is_on_device, to_host_if_small
 from .operators.values import constant, known
 from .recording import argument, graph_of, recording_at_most, whole_storage
 
@@ -30,7 +30,7 @@ class Segment(NamedTuple):
     # Its inputs are the whole storages of `Argument`s, and its outputs the whole of new ones.
     graph: Graph
     # The names that it binds and that are read later. Each on the device views one of those.
-    values: Mapping[str, Bound]
+    values: Mapping[str, TraceValue]
     # The position at which the next segment starts, once it has the elements of `awaited`.
     end: int
     # Their values are row-major.
@@ -45,7 +45,9 @@ def trace_segment(
     most_nodes: int,
 ) -> Segment:
     """A variable is a known value, or a `View` of any storage. `unwanted` results are left out."""
-    given = {n: bound(argument(n, e)) if type(e) is View else e for n, e in variables.items()}
+    given = {
+        n: to_host_if_small(argument(n, e)) if type(e) is View else e for n, e in variables.items()
+    }
     values, code = {**function.constants, **given}, function.code
     position, awaited = start, list[str]()
     with recording_at_most(most_nodes) as nodes:
@@ -73,7 +75,7 @@ def trace_segment(
     return Segment(graph_of(nodes, [*map(whole_storage, kept.values())]), alive, position, awaited)
 
 
-def _skipped(jump: Jump, values: Mapping[str, Bound]) -> int:
+def _skipped(jump: Jump, values: Mapping[str, TraceValue]) -> int:
     if not jump.inputs:
         return jump.distance
     condition: Any = values[jump.inputs[0]]

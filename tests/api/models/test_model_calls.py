@@ -125,3 +125,10 @@ def test_a_refused_step_leaves_its_batch_undone(run):
     assert codes == [("unknown_model", 1), ("shape_mismatch", 1), ("invalid_argument", 1)]
     assert "cannot fetch" in run(steps=[first, model], fetch=[{"id": "p"}]).json()["error"]
     assert ok(run(describe=["x", "p"]))["described"] == [None, None]
+
+
+def test_a_model_that_launches_nothing_has_an_empty_profile(http):
+    shape = parse_model("g (float[?] x) => (int64[1] y) { y = Shape(x) }")
+    push(http, "shape", shape.SerializeToString())
+    reply = ok(call(http, "shape", inputs={"x": [1, 2]}, profile=True))
+    assert (reply["outputs"]["y"]["data"], reply["profile"]["launches"]) == ([2], [])

@@ -38,7 +38,7 @@ def _call(exchange: Exchange, codec: Codec, body: Buffer) -> Flow[Body]:
     started_at, succeeded = time.perf_counter(), False
     try:
         call = yield from references.checked(
-            context, lambda: ModelCall(engine, references, loaded, request)
+            context, lambda: ModelCall(engine, references.convert, loaded, request)
         )
         if is_profiled:
             reply["profile"] = yield from profile(call, context, session)

@@ -6,6 +6,7 @@ until its reply has left; what it leaves in a session is booked when it unlocks 
 
 import dataclasses
 import threading
+from collections.abc import Mapping
 
 from teletensor.spec.errors import Error, OutOfMemoryError, OverloadedError, TooLargeError
 
@@ -21,6 +22,7 @@ UNCOUNTED_BYTES = 2**20
 _OWN_BYTES = 512 * 2**20
 _LEAST_BYTES = 64 * 2**20
 _USABLE_SHARE = 0.75
+_NOTHING: Mapping[Budget, int] = {}
 
 
 class Account:
@@ -173,12 +175,16 @@ class Reservation:
         budgets = self._quotas.budgets(self.account, device)
         return min((self._room(budget) for budget in budgets), default=float("inf"))
 
-    def release(self) -> None:
+    def snapshot(self) -> Mapping[Budget, int]:
+        return self._held.copy()
+
+    def release(self, kept: Mapping[Budget, int] = _NOTHING) -> None:
+        """Give up all that it holds, but for what it held at the `snapshot` that is `kept`."""
         if self._held:
             with self._quotas.lock:
                 for budget, size in self._held.items():
-                    budget.held -= size
-                self._held.clear()
+                    budget.held -= size - kept.get(budget, 0)
+                self._held = {**kept}
 
     def _take(self, budget: Budget, size: int) -> None:
         budget.held += size

@@ -17,18 +17,17 @@ from teletensor.spec.precision import parse_precision
 
 from ...onnx.tracing import Segment
 from ...planner.dataflow import fills
-from ..engine import Engine
+from ..engine import Convert, Engine
 from ..job import Job
 from ..memory.storage import Resident, Storage
-from ..references import References
 from ..scheduling.context import RequestContext
 from ..scheduling.flow import Flow
 from ..steps import listed, named
 from ..stores.loaded_model import LoadedModel
-from ..stores.segments import PlannedSegment
 from ..stores.sessions import Session
 from .inputs import check_inputs
 from .interpreter import Interpreter, host_view, planning_work
+from .segment import PlannedSegment
 
 # Those of a request. Whoever finds the model checks its `version`.
 FIELDS = ("inputs", "outputs", "store", "device", "precision", "seed", "version")
@@ -37,18 +36,18 @@ NewJob = Callable[[Graph, Session | None], Job]
 
 
 class ModelCall:
-    """Making one checks the request, and changes nothing."""
+    """Making one checks the request, and changes nothing. `convert` is `Op.bind`'s."""
 
     def __init__(
         self,
         engine: Engine,
-        references: References,
+        convert: Convert,
         loaded: LoadedModel,
         request: Mapping[str, Any],
     ) -> None:
         self._engine, self._loaded, devices = engine, loaded, engine.devices
         inputs = named(request, "inputs")
-        self._inputs = check_inputs(loaded.inputs, inputs, references, engine.limits)
+        self._inputs = check_inputs(loaded.inputs, inputs, convert, engine.limits)
         # For each output to keep in the session, its id.
         self.ids = _parse_ids(named(request, "store"))
         self._outputs = _parse_outputs(loaded.program.outputs, request, self.ids)

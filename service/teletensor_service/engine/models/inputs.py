@@ -12,15 +12,15 @@ from teletensor.spec.layout import HostView, Layout, Shape, View, as_array
 from teletensor.spec.numbers import NumberList
 
 from ...onnx.model import TensorType
+from ..engine import Convert
 from ..limits import Limits
 from ..memory.storage import Operand
-from ..references import References
 
 
 def check_inputs(
     declared: Mapping[str, TensorType],
     given: Mapping[str, Any],
-    references: References,
+    convert: Convert,
     limits: Limits,
 ) -> list[Operand]:
     """The tensors in the model's order. An inline one may still have another dtype."""
@@ -32,7 +32,7 @@ def check_inputs(
     views = []
     for name, expected in declared.items():
         try:
-            views.append(view := _tensor(references, given[name], expected.dtype))
+            views.append(view := _tensor(convert, given[name], expected.dtype))
             _check_type(expected, view)
             size = view.layout.numel() * max(view.dtype.itemsize, expected.dtype.itemsize)
             limits.check("max_tensor_bytes", size, "it")
@@ -42,9 +42,9 @@ def check_inputs(
     return views
 
 
-def _tensor(references: References, value: object, dtype: DType) -> Operand:
+def _tensor(convert: Convert, value: object, dtype: DType) -> Operand:
     """A bare list or a number takes the input's dtype."""
-    found: Any = references.convert(TENSOR, value)
+    found: Any = convert(TENSOR, value)
     if type(found) in (int, float, bool):
         found = NumberList((), [found], {type(found)})
     if type(found) is NumberList:

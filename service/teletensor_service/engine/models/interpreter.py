@@ -3,27 +3,34 @@
 Each segment becomes a node. The nodes pile up, and run only when a value has to be read.
 """
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Container, Sequence, Set
 from typing import Any
 
 import numpy as np
 
+from teletensor.spec.errors import TooLargeError
 from teletensor.spec.graph import Graph, Node
 from teletensor.spec.layout import HostView, Layout, View, as_array
 
 from ...backends.protocol import Backend
 from ...onnx.functions import Function, FunctionCall
-from ...onnx.instructions import bound, signature
+from ...onnx.instructions import host_bytes, signature, to_host_if_small
 from ...onnx.tracing import trace_segment
 from ..engine import Engine
 from ..garbage import collection_paused
 from ..job import Job
+from ..memory.storage import Storage, stored_bytes
 from ..scheduling.context import RequestContext
 from ..scheduling.flow import Flow, Work
-from ..stores.segments import PlannedSegment, SegmentCache
+from ..stores.segments import SegmentCache
+from .segment import PlannedSegment
 
 # In the kernels' inner-loop steps.
 _WORK_PER_PLANNED_INSTRUCTION = 2**20
+# Looking up this many variables takes about a millisecond, after which others may have a turn.
+_MOST_UNPAUSED_VARIABLES, _VARIABLES_PER_SEGMENT = 2048, 64
+_BYTES_PER_SIGNATURE = 256
+_MOST_READS = 1024
 
 
 def planning_work(instructions: int) -> Work:
@@ -52,47 +59,82 @@ class Interpreter:
         self._cache, self._new_job = cache, new_job
         # Those that have not run yet.
         self.nodes: list[Node] = []
-        self._ops = self._cost = 0
+        self._reserved = context.reservation.snapshot()
+        self._ops = self._cost = self._reads = self._unpaused_variables = 0
 
     def call(self, call: FunctionCall, values: dict[str, Any], unwanted: Set[str]) -> Flow[None]:
         """Bind the call's outputs in `values`, but for the `unwanted` ones."""
-        function, limits, position = call.function, self._engine.limits, 0
+        function, position = call.function, 0
         own = dict(zip(function.parameters, map(values.__getitem__, call.inputs), strict=True))
         outputs = [*zip(function.results, call.outputs, strict=True)]
         left_out = tuple([result for result, name in outputs if name in unwanted])
-        while position < len(function.code):
-            variables = map(own.get, function.variables_at(position))
-            key = function, position, self._backend.device, left_out, *map(signature, variables)
-            if (segment := self._cache.find(key)) is None:
-                yield planning_work(len(function.code) - position)
-                segment = self._plan(function, position, own, left_out)
-                self._cache.add(key, segment, self._context.reservation)
-            self._ops, self._cost = self._ops + segment.ops, self._cost + segment.cost
-            if self._ops > limits.max_model_nodes or self._cost > limits.max_batch_work:
-                limits.check("max_model_nodes", self._ops, "the call")
-                limits.check("max_batch_work", self._cost, "the call")
-            segment.apply(own, self.nodes)
-            if segment.awaited:
-                yield from self._read(segment, own)
-            position = segment.end
-        values.update([(name, own.get(result)) for result, name in outputs])
         for name in call.dead:
-            del values[name]
+            values.pop(name, None)
+        while position < len(function.code):
+            segment = yield from self._segment(function, position, own, left_out)
+            segment.apply(own, self.nodes)
+            position = segment.end
+            if segment.awaited:
+                last_reads = function.last_reads
+                own = {name: each for name, each in own.items() if last_reads[name] >= position}
+                yield from self._read(segment.awaited, own)
+                self._reserve_only([*own.values(), *values.values()])
+        values.update(
+            [(name, own.get(result)) for result, name in outputs if name not in call.dead]
+        )
+
+    def _segment(
+        self, function: Function, position: int, values: dict[str, Any], left_out: tuple[str, ...]
+    ) -> Flow[PlannedSegment]:
+        names, limits = function.variables_at(position), self._engine.limits
+        self._unpaused_variables += len(names) + _VARIABLES_PER_SEGMENT
+        if self._unpaused_variables > _MOST_UNPAUSED_VARIABLES:
+            self._unpaused_variables = 0
+            yield planning_work(1)
+        variables = [*map(values.get, names)]
+        key = function, position, self._backend.device, left_out, *map(signature, variables)
+        segment: PlannedSegment | None = self._cache.find(key)
+        if segment is None:
+            yield planning_work(len(function.code) - position)
+            segment = self._plan(
+                function, position, dict(zip(names, variables, strict=True)), left_out
+            )
+            key_bytes = sum(_BYTES_PER_SIGNATURE + host_bytes(each) for each in variables)
+            self._cache.add(key, segment, segment.bytes + key_bytes, self._context.reservation)
+        self._ops, self._cost = self._ops + segment.ops, self._cost + segment.cost
+        if self._ops > limits.max_model_nodes or self._cost > limits.max_batch_work:
+            limits.check("max_model_nodes", self._ops, "the call")
+            limits.check("max_batch_work", self._cost, "the call")
+        return segment
 
     @collection_paused()
     def _plan(
-        self, function: Function, position: int, values: dict[str, Any], left_out: tuple[str, ...]
+        self, function: Function, position: int, variables: dict[str, Any], left_out: Container[str]
     ) -> PlannedSegment:
         limits = self._engine.limits
-        variables = {name: values.get(name) for name in function.variables_at(position)}
         most_nodes = limits.max_model_nodes - self._ops
         traced = trace_segment(function, position, variables, left_out, most_nodes)
         return PlannedSegment(traced, function.constants, self._backend, limits)
 
-    def _read(self, segment: PlannedSegment, values: dict[str, Any]) -> Flow[None]:
-        job = self._new_job(Graph((), self.nodes, [values[name] for name in segment.awaited]))
+    def _read(self, names: Sequence[str], values: dict[str, Any]) -> Flow[None]:
+        """Run the nodes so far, and replace these values by their elements."""
+        self._reads += 1
+        if self._reads > _MOST_READS:
+            raise TooLargeError(
+                f"a shape or a branch depends on data more than {_MOST_READS} times in the call"
+            )
+        job = self._new_job(Graph((), self.nodes, [values[name] for name in names]))
         self.nodes.clear()
         views = yield from self._engine.run(job, self._context)
-        for name, view in zip(segment.awaited, views, strict=True):
+        for name, view in zip(names, views, strict=True):
             assert view is not None
-            values[name] = bound(as_array(view).copy())
+            values[name] = to_host_if_small(as_array(view).copy())
+
+    def _reserve_only(self, alive: Sequence[Any]) -> None:
+        """The jobs so far have ended, so their arenas and their other results are free again."""
+        reservation = self._context.reservation
+        if reservation.snapshot() != self._reserved:
+            reservation.release(self._reserved)
+            views = {e.storage: e for e in alive if type(e) is View and type(e.storage) is Storage}
+            size = sum(map(stored_bytes, views.values()))
+            reservation.reserve_stored("the model's values", size, self._backend.device)

@@ -10,10 +10,10 @@ from ..job import Job
 from ..memory.quotas import Reservation
 from ..scheduling.context import RequestContext
 from ..scheduling.flow import Flow
-from ..stores.segments import SEGMENT
 from ..stores.sessions import Session
 from ..timing import ROUNDS, TimedPlan, report
 from .call import ModelCall
+from .segment import SEGMENT
 
 
 def profile(
@@ -38,8 +38,9 @@ def profile(
             self.stores = {}
             super().plan(timed_plan, reservation)
 
+    reserved = context.reservation.snapshot()
     for _ in range(ROUNDS):
         latest_round.clear()
         yield from call.run(context, session, TimedJob)
-        context.reservation.release()
+        context.reservation.release(reserved)
     return report(latest_round)

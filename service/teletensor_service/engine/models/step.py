@@ -35,7 +35,7 @@ class ModelStep:
         check_fields("step field", step, _FIELDS)
         loaded = references.model(step["model"], step.get("version"))
         self._statistics = references.model_statistics(step["model"])
-        self._call = ModelCall(engine, references, loaded, step)
+        self._call = ModelCall(engine, references.convert, loaded, step)
         self.ids = self._call.ids
 
     def run(self, context: RequestContext, session: Session) -> Flow[Failure | None]:

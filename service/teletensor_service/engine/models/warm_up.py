@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from teletensor.spec.declare.op import from_wire
 from teletensor.spec.errors import ArgumentError, Error
 from teletensor.spec.layout import Layout, View
 
 from ...onnx.functions import Jump
 from ...onnx.model import TensorType
 from ..engine import Engine
-from ..references import References
 from ..scheduling.context import RequestContext
 from ..scheduling.flow import Flow
 from ..stores.loaded_model import LoadedModel
@@ -25,9 +25,9 @@ _MOST_ELEMENTS = 2**22
 
 def warm_up(engine: Engine, context: RequestContext, loaded: LoadedModel) -> Flow[None]:
     """Its inputs are a guess, so a failure refuses the model only if no input could avoid it."""
-    references: Any = _Inline()
+    reserved = context.reservation.snapshot()
     for inputs in _trial_inputs(loaded):
-        call = ModelCall(engine, references, loaded, {"inputs": inputs})
+        call = ModelCall(engine, from_wire, loaded, {"inputs": inputs})
         try:
             yield from call.run(context)
             return
@@ -38,21 +38,11 @@ def warm_up(engine: Engine, context: RequestContext, loaded: LoadedModel) -> Flo
             if is_in_setup or (error.code == "unsupported_model" and not _has_branches(loaded)):
                 raise
         finally:
-            context.reservation.release()
+            context.reservation.release(reserved)
 
 
 def _has_branches(loaded: LoadedModel) -> bool:
     return any(type(each) is Jump for call in loaded.program.calls for each in call.function.code)
-
-
-class _Inline(References):
-    """For tensors that are given as views."""
-
-    def __init__(self) -> None:
-        pass
-
-    def convert(self, kind: object, value: Any) -> object:
-        return value
 
 
 def _trial_inputs(loaded: LoadedModel) -> Iterator[dict[str, View[Any]]]:

@@ -7,7 +7,7 @@ checks the shapes as it is traced, and computes the spelled-out form if they do 
 from collections import Counter
 from collections.abc import Mapping
 
-from ..instructions import Block, Bound, If, read_names
+from ..instructions import Block, If, TraceValue, read_names
 from .attention import match_attention
 from .gelu import match_gelu
 from .layer_norm import match_layer_norm, match_norm_affine
@@ -25,7 +25,7 @@ _MATCHERS = {
 }
 
 
-def fuse_patterns(block: Block, constants: Mapping[str, Bound]) -> Block:
+def fuse_patterns(block: Block, constants: Mapping[str, TraceValue]) -> Block:
     """It replaces each pattern's last instruction, and leaves the others as dead code."""
     return _fused(block, Producers(constants, Counter(read_names(block))))
 

@@ -53,11 +53,11 @@ _Path = list[tuple[Instruction, int]]
 def match_attention(producers: Producers, last: Instruction) -> Instruction | None:
     weights, value = last.inputs
     after: list[_Step] = []
-    while cast := producers.find_private(weights, "Cast"):
+    while cast := producers.find_single_use(weights, "Cast"):
         after.insert(0, _Step.of(cast))
         weights = cast.inputs[0]
     guarded = _without_nan_guard(producers, weights)
-    softmax = producers.find_private(guarded or weights, "Softmax", reads=2 if guarded else 1)
+    softmax = producers.find_single_use(guarded or weights, "Softmax", reads=2 if guarded else 1)
     if softmax is None:
         return None
     for product, path in _paths(producers, softmax.inputs[0], _MOST_STEPS):
@@ -74,8 +74,8 @@ def match_attention(producers: Producers, last: Instruction) -> Instruction | No
 
 def _without_nan_guard(producers: Producers, name: str) -> str | None:
     """x, if the value is `Where(IsNaN(x), 0, x)`."""
-    if where := producers.find_private(name, "Where"):
-        test = producers.find_private(where.inputs[0], "IsNaN")
+    if where := producers.find_single_use(name, "Where"):
+        test = producers.find_single_use(where.inputs[0], "IsNaN")
         fill = producers.constants.get(where.inputs[1])
         is_zero = type(fill) is np.ndarray and fill.shape in ((), (1,)) and not fill.any()
         if test and test.inputs == where.inputs[2:] and is_zero:
@@ -85,9 +85,9 @@ def _without_nan_guard(producers: Producers, name: str) -> str | None:
 
 def _paths(producers: Producers, name: str, most: int) -> Iterator[tuple[Instruction, _Path]]:
     """Each `MatMul` that leads to the value, with the steps from there."""
-    if product := producers.find_private(name, "MatMul"):
+    if product := producers.find_single_use(name, "MatMul"):
         yield product, []
-    elif most and (step := producers.find_private(name, *_SCORE_INPUTS)):
+    elif most and (step := producers.find_single_use(name, *_SCORE_INPUTS)):
         for position in _SCORE_INPUTS[step.operator.name]:
             for product, steps in _paths(producers, step.inputs[position], most - 1):
                 yield product, [*steps, (step, position)]
@@ -95,7 +95,7 @@ def _paths(producers: Producers, name: str, most: int) -> Iterator[tuple[Instruc
 
 def _factors(producers: Producers, name: str) -> tuple[str, ...]:
     """Some exports scale the query and the key, and not their product."""
-    product = producers.find_private(name, "Mul")
+    product = producers.find_single_use(name, "Mul")
     return product.inputs if product else (name, "")
 
 

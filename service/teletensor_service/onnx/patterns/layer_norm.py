@@ -48,7 +48,7 @@ def match_norm_affine(producers: Producers, last: Instruction) -> Instruction | 
     """A constant factor becomes the weight of the norm before it, and then a term its bias."""
     position = 1 if last.operator.name == "Mul" else 2
     for name, operand in both_orders(last):
-        norm = producers.find_private(name, _LAYER_NORM.name)
+        norm = producers.find_single_use(name, _LAYER_NORM.name)
         if norm and len(norm.inputs) <= position and operand in producers.constants:
             inputs = *(*norm.inputs, "")[:position], operand
             return norm._replace(inputs=inputs, outputs=last.outputs)

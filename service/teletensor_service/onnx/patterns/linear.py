@@ -16,7 +16,7 @@ _LINEAR = Operator("linear", _linear)
 
 def match_linear(producers: Producers, add: Instruction) -> Instruction | None:
     for name, bias_name in both_orders(add):
-        if product := producers.find_private(name, "MatMul"):
+        if product := producers.find_single_use(name, "MatMul"):
             weight, bias = map(producers.constants.get, (product.inputs[1], bias_name))
             if weight is None or bias is None:
                 continue

@@ -11,7 +11,7 @@ import numpy as np
 from teletensor.spec.dtypes import is_float
 from teletensor.spec.layout import Shape
 
-from ..instructions import Bound, Instruction
+from ..instructions import Instruction, TraceValue
 
 _finfo: Any = ml_dtypes.finfo
 
@@ -19,7 +19,7 @@ _finfo: Any = ml_dtypes.finfo
 class Producers:
     """The instructions so far in one block."""
 
-    def __init__(self, constants: Mapping[str, Bound], reads: Counter[str]) -> None:
+    def __init__(self, constants: Mapping[str, TraceValue], reads: Counter[str]) -> None:
         self.constants, self._reads = constants, reads
         self._by_output: dict[str, Instruction] = {}
 
@@ -34,7 +34,7 @@ class Producers:
         found = self._by_output.get(name)
         return found if found and found.operator.name in operators else None
 
-    def find_private(self, name: str, *operators: str, reads: int = 1) -> Instruction | None:
+    def find_single_use(self, name: str, *operators: str, reads: int = 1) -> Instruction | None:
         """As `find`, for a value that nothing else reads, so that fusing it repeats no work."""
         return self.find(name, *operators) if self._reads[name] == reads else None
 

@@ -83,7 +83,9 @@ def _infer_model(exchange: Exchange, model: OwnModel, body: Buffer) -> Flow[Body
     fields = model_request(request)
     call = yield from references.checked(
         context,
-        lambda: ModelCall(engine, references, references.model(model.name, model.version), fields),
+        lambda: ModelCall(
+            engine, references.convert, references.model(model.name, model.version), fields
+        ),
     )
     results = yield from call.run(context)
     return (yield from _run_and_reply(exchange, model.name, request, [], results))
