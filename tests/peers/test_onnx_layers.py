@@ -1,5 +1,6 @@
 """ONNX's layers with random attributes, against ONNX Runtime, which is imported locally."""
 
+import itertools
 import random
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import pytest
 from onnx import helper
 
 from support.engines import make_engine
-from support.models import make_model, run_onnx
+from support.models import load_onnx, make_model, parse_model, run_loaded, run_onnx
 from teletensor.spec.errors import Error
 
 pytestmark = pytest.mark.peers
@@ -342,3 +343,19 @@ GATES = np.ones((1, 4, 1), "float32")
 def test_nonsense_is_an_error_that_names_its_cause(engine, case, cause):
     with pytest.raises(Error, match=cause):
         drawn(engine, case, 0)
+
+
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil"])
+def test_nearest_resizing_breaks_ties_as_onnx_runtime_does(rounding):
+    import onnxruntime
+
+    text = f"""g (float[?] x, int64[1] size) => (float[?] y) {{
+        y = Resize<nearest_mode = "{rounding}">(x, "", "", size)
+    }}"""
+    engine, model = make_engine("cpu"), parse_model(text)
+    loaded, peer = load_onnx(engine, model), onnxruntime.InferenceSession(model.SerializeToString())
+    for length, size in itertools.product((6, 14, 20, 26), range(1, 100, 3)):
+        inputs = {"x": np.arange(length, dtype=np.float32), "size": np.array([size])}
+        assert (
+            run_loaded(engine, loaded, inputs)["y"].tolist() == peer.run(None, inputs)[0].tolist()
+        )

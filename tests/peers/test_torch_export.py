@@ -94,3 +94,13 @@ def test_a_module_that_cannot_be_exported_names_the_cause(client):
         with pytest.raises(tt.ArgumentError, match=words):
             client.models.push("refused", Eigenvalues(), **options)
     assert client.stats.requests == 0
+
+
+def test_pytorchs_own_transformer_layer_is_exported(client):
+    import torch
+
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    x = torch.randn(2, 5, 8)
+    result = client.models.push("layer", layer, example=x)(x)["output"]
+    np.testing.assert_allclose(result, layer(x).detach(), atol=1e-5)
+    assert torch.backends.mha.get_fastpath_enabled()

@@ -36,7 +36,7 @@ def export(module: Any, example: object, dynamic: Mapping[str, Any] | None, path
         # `forward` may write to its arguments.
         return tuple(torch.as_tensor(each).detach().clone() for each in inputs.values())
 
-    with _evaluating(module), torch.no_grad(), warnings.catch_warnings():
+    with _evaluating(module), _without_fast_path(torch), torch.no_grad(), warnings.catch_warnings():
         # Values of an ONNX graph share one namespace.
         outputs = [name + "_output" * (name in inputs) for name in call(*copied_inputs())]
         if not outputs:
@@ -77,6 +77,17 @@ def _evaluating(module: Any) -> Iterator[None]:
             # A needless write would make autograd refuse a backward pass that is still to come.
             if not buffer.equal(values):
                 buffer.detach().copy_(values)
+
+
+@contextlib.contextmanager
+def _without_fast_path(torch: Any) -> Iterator[None]:
+    """In eval mode PyTorch's attention layers call fused ops, which have no form in ONNX."""
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
 def _flat_call(

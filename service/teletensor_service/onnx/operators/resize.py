@@ -32,6 +32,8 @@ Transformation = Literal[
 Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 Policy = Literal["stretch", "not_larger", "not_smaller"]
 
+# A coordinate this near to halfway is a tie that float32 has rounded, as in ONNX Runtime.
+_TIE = 1e-6
 # The coefficient of `resize_dim`'s cubic.
 _USUAL_CUBIC = -0.75
 
@@ -192,7 +194,8 @@ def _nearest(x: Value, p: _Pass, placing: Transformation, rounding: Rounding) ->
     if rounding.startswith("round"):
         # Adding a half to the coordinate itself would round it again.
         below = places.floor()
-        is_up = places - below > 0.5 if rounding == "round_prefer_floor" else places - below >= 0.5
+        past_half = places - below - 0.5
+        is_up = past_half > _TIE if rounding == "round_prefer_floor" else past_half >= -_TIE
         places = below + is_up
     else:
         places = places.floor() if rounding == "floor" else places.ceil()
