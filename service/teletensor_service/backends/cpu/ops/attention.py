@@ -21,9 +21,8 @@ from ..native.compiler import native
 from ..native.pointers import Pointer, Words, as_float, lane_count, lanes_of
 from ..native.tasks import float_word, task_function
 from .conv.registers import BLOCK_ROWS, BLOCK_VECTORS
-from .matmul import FEW_ROWS
 from .normalize import exponentiate, peak_of, rescale
-from .products import add_dots, add_rows, fill_run, multiply_panels, pack_panels
+from .products import MOST_UNPACKED_ROWS, add_dots, add_rows, fill_run, multiply_panels, pack_panels
 from .registry import KERNELS, halves_in_float32
 
 Bytes = Annotated[Pointer, uint8]
@@ -93,7 +92,7 @@ def _tiling(
     dims = merged_dims(a.batch, order.strides, *(each.strides[:-2] for each in views))
     panel = BLOCK_VECTORS * lanes_of(dtype)
     room = _CHUNK_BYTES // ((a.width + a.value_width + panel) * dtype.itemsize)
-    is_packed = a.queries > FEW_ROWS and room >= panel
+    is_packed = a.queries > MOST_UNPACKED_ROWS and room >= panel
     chunk_keys = min(room, _MOST_CHUNK_KEYS) // panel * panel if is_packed else _MOST_CHUNK_KEYS
     splits = ceil_div(_TASKS_PER_THREAD * threads, order.numel())
     wanted = min(max(ceil_div(a.queries, splits), _LEAST_TASK_QUERIES), _MOST_TASK_QUERIES)

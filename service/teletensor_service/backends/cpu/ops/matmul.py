@@ -1,11 +1,20 @@
-"""matmul and linear."""
+"""matmul and linear: choosing the method and the tasks."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from teletensor.spec.dtypes import NAMES, Array, DType, float32, float64, int64, is_float, uint32
+from teletensor.spec.dtypes import (
+    HALVES,
+    NAMES,
+    Array,
+    DType,
+    float32,
+    float64,
+    int64,
+    is_float,
+    uint32,
+)
 from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import matmul as ops
 from teletensor.spec.ops.matmul import as_matrices
@@ -14,17 +23,13 @@ from ...builder import Builder, strided
 from ...dims import BITS, ceil_div, merged_dims
 from ...fusion import Fusion
 from ...launches import Tensor
-from ..iterator import apply_epilogue, fusion_arguments
-from ..native.compiler import native
-from ..native.pointers import Pointer, Words, address_of, lane_count, lanes_of
-from ..native.tasks import Variadic, task_function
+from ..iterator import fusion_arguments
+from ..native.pointers import lanes_of
 from .conv.registers import BLOCK_ROWS, BLOCK_VECTORS
-from .products import add_dots, add_rows, fill_run, multiply_panels, pack_panels
+from .matmul_tasks import BY_DOTS, BY_PANELS, BY_ROWS, Product, multiply_tiles, pack_panel
+from .products import MOST_UNPACKED_ROWS
 from .registry import KERNELS
 
-BY_PANELS, BY_DOTS, BY_ROWS = range(3)
-# Up to this many rows, packing the right would cost more than it saves.
-FEW_ROWS = 3
 # One pass: a block's rows stay in the first-level cache, and the packed tile in the second.
 _PASS_BYTES, _TILE_BYTES = 2048, 192 * 1024
 _DOT_TERMS, _ROW_COLUMNS = 8192, 1024
@@ -36,24 +41,6 @@ _TASKS_PER_THREAD, _UNPACKED_TASKS_PER_THREAD = 6, 2
 _LEAST_SPLIT_TERMS, _SPLIT_PARTS = 2**13, 16
 # Zero in every dtype.
 _ZERO = np.zeros(8, np.uint8)
-
-
-class Product(NamedTuple):
-    method: int
-    rows: int
-    terms: int
-    columns: int
-    left_row: int
-    left_term: int
-    right_term: int
-    right_column: int
-    # The number of batch dimensions. Each has a row in the table: its size, and each side's stride.
-    rank: int
-    samples: int
-    task_samples: int
-    task_rows: int
-    task_columns: int
-    pass_terms: int
 
 
 @KERNELS.register(ops.matmul, epilogue_dtypes=(float32, float64))
@@ -93,8 +80,10 @@ def _multiply(
 ) -> None:
     if out.dtype.itemsize < 4:
         wide = b.temporary(float32 if is_float(out.dtype) else uint32, out.shape)
-        left, right = b.cast(left, wide.dtype), b.cast(right, wide.dtype)
-        _multiply(b, wide, left, right, bias and b.cast(bias, wide.dtype))
+        # With one column the sides may be swapped, and only the kernel's right can be 16-bit.
+        if not (right.dtype in HALVES and right.ndim > 1 and right.shape[-1] > 1):
+            right = b.cast(right, wide.dtype)
+        _multiply(b, wide, b.cast(left, wide.dtype), right, bias and b.cast(bias, wide.dtype))
         b.copy(out, wide)
         return
     # Sums that wrap have the same bits, signed or not.
@@ -110,12 +99,15 @@ def _multiply(
         left, right = right, left
     step = bias.layout.strides[0] if bias and bias.ndim and bias.shape[0] > 1 else 0
     packed = None
-    if product.method == BY_PANELS and right.ndim == 2 and product.terms and is_float(dtype):
+    can_stream = product.method == BY_PANELS and product.left_term == 1 and product.terms
+    if can_stream and right.ndim == 2 and is_float(dtype):
         padded = product.columns + -product.columns % (BLOCK_VECTORS * lanes_of(dtype))
         how = product.terms, product.columns, product.right_term, product.right_column
         packed = b.packed(right, product.terms * padded, _pack_right, *how, product.pass_terms)
     pointers = out, left, right, packed, bias or _ZERO, dims, *fusion_arguments(b, epilogue, out)
-    b.launch(multiply_tiles[dtype], tasks, pointers, step, *product)
+    b.launch(
+        multiply_tiles[right.dtype if is_float(dtype) else dtype], tasks, pointers, step, *product
+    )
 
 
 def _multiply_in_parts(b: Builder, out: Tensor, left: Tensor, right: Tensor) -> None:
@@ -161,7 +153,7 @@ def _tiling(
     order = Layout.row_major(tuple(batch))
     dims = merged_dims(order.shape, order.strides, left.strides[:-2], right.strides[:-2])
     samples, depth = math.prod(batch), max(terms, 1)
-    if rows <= FEW_ROWS and 1 in steps[2:]:
+    if rows <= MOST_UNPACKED_ROWS and 1 in steps[2:]:
         method = BY_DOTS if steps[2] == 1 else BY_ROWS
         # Memory is read fastest in long runs, so there are no more tasks than balance needs.
         share = ceil_div(samples * columns, _UNPACKED_TASKS_PER_THREAD * threads)
@@ -187,124 +179,3 @@ def _tiling(
     )
     table = np.array([(size, *strides) for size, _, *strides in dims], int64)
     return tasks, is_swapped, table, Product(method, rows, terms, columns, *steps, *sharing)
-
-
-@task_function(float32)
-def pack_panel(
-    task: int,
-    scratch: Pointer,
-    packed: Pointer,
-    right: Pointer,
-    terms: int,
-    columns: int,
-    term_step: int,
-    column_step: int,
-    pass_terms: int,
-) -> None:
-    width = BLOCK_VECTORS * lane_count(packed)
-    column, padded = task * width, columns + -columns % width
-    for done in range(0, terms, pass_terms):
-        count = min(pass_terms, terms - done)
-        source = (right + (done * term_step + column * column_step), term_step, column_step)
-        target = packed + (done * padded + column * count)
-        pack_panels(target, source, count, min(width, columns - column))
-
-
-@task_function(float32)
-def multiply_tiles(
-    task: int,
-    scratch: Pointer,
-    out: Pointer,
-    left: Pointer,
-    right: Pointer,
-    packed: Pointer,
-    bias: Pointer,
-    dims: Words,
-    bias_step: int,
-    p: Product,
-    epilogue: Variadic,
-) -> None:
-    across, down = -(-p.columns // p.task_columns), -(-p.rows // p.task_rows)
-    column, row = task % across * p.task_columns, task // across % down * p.task_rows
-    first = task // (across * down) * p.task_samples
-    rows, columns = min(p.task_rows, p.rows - row), min(p.task_columns, p.columns - column)
-    for i in range(columns):
-        scratch[i] = bias[(column + i) * bias_step]
-    for sample in range(first, min(first + p.task_samples, p.samples)):
-        a, b, rest = left + row * p.left_row, right + column * p.right_column, sample
-        for number in range(p.rank):
-            dim = dims + 3 * number
-            at, rest = rest % dim[0], rest // dim[0]
-            a, b = a + at * dim[1], b + at * dim[2]
-        c = out + ((sample * p.rows + row) * p.columns + column)
-        if p.method == BY_PANELS:
-            _by_panels(c, a, b, packed, scratch, (rows, column, columns), p, epilogue)
-        else:
-            _unpacked(c, a, b, scratch, columns, p)
-            _finish_rows(epilogue, c, rows, columns, p)
-
-
-@native
-def _finish_rows(epilogue: Words, c: Pointer, rows: int, columns: int, p: Product) -> None:
-    if columns == p.columns:
-        rows, columns = 1, rows * columns
-    for row in range(rows):
-        apply_epilogue(epilogue, c + row * p.columns, columns)
-
-
-@native
-def _by_panels(
-    c: Pointer,
-    a: Pointer,
-    b: Pointer,
-    all_packed: Pointer,
-    bias: Pointer,
-    tile: tuple[int, int, int],
-    p: Product,
-    epilogue: Words,
-) -> None:
-    """`tile` is (rows, the first column, columns). Scratch memory follows the bias."""
-    (rows, column, columns), width = tile, BLOCK_VECTORS * lane_count(c)
-    stage = bias + p.task_columns
-    gathered = stage + BLOCK_ROWS * width
-    packed = gathered + BLOCK_ROWS * (p.pass_terms + -p.pass_terms % lane_count(c))
-    for done in range(0, max(p.terms, 1), p.pass_terms):
-        terms = min(p.pass_terms, p.terms - done)
-        if address_of(all_packed):
-            packed = all_packed + (done * (p.columns + -p.columns % width) + column * terms)
-        else:
-            right = (b + done * p.right_term, p.right_term, p.right_column)
-            pack_panels(packed, right, terms, columns)
-        for row in range(0, rows, BLOCK_ROWS):
-            out = (c + row * p.columns, p.columns)
-            added = (out[0] if done else bias, p.columns if done else 0)
-            left = (a + (row * p.left_row + done * p.left_term), p.left_row)
-            sizes = min(BLOCK_ROWS, rows - row), terms, columns
-            if p.left_term != 1:
-                for r in range(sizes[0]):
-                    for i in range(terms):
-                        gathered[r * terms + i] = left[0][r * p.left_row + i * p.left_term]
-                left = (gathered, terms)
-            multiply_panels(out, added, left, packed, sizes, stage)
-            if done + terms == p.terms:
-                _finish_rows(epilogue, out[0], sizes[0], columns, p)
-
-
-@native
-def _unpacked(c: Pointer, a: Pointer, b: Pointer, bias: Pointer, columns: int, p: Product) -> None:
-    """Scratch memory follows the bias."""
-    sums = bias + p.task_columns
-    vector = sums + p.task_columns
-    for row in range(p.rows):
-        out = c + row * p.columns
-        for done in range(0, max(p.terms, 1), p.pass_terms):
-            terms = min(p.pass_terms, p.terms - done)
-            for i in range(terms):
-                vector[i] = a[row * p.left_row + (done + i) * p.left_term]
-            fill_run(sums, 0.0, columns)
-            if p.method == BY_DOTS:
-                add_dots(sums, vector, (b + done, p.right_column), columns, terms)
-            else:
-                add_rows(sums, vector, (b + done * p.right_term, p.right_term), terms, columns)
-            for i in range(columns):
-                out[i] = sums[i] + (out[i] if done else bias[i])

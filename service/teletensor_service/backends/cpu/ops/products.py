@@ -15,8 +15,9 @@ from ..native.arithmetic import filled, total
 from ..native.compiler import native
 from ..native.pointers import Pointer, lane_count, prefetch
 from ..native.runs import copy_run
+from ..native.target import CACHE_LINE_BYTES, VECTOR_BYTES
 from ..native.vectors import TRANSPOSE_SIDE, Emitter, load, store
-from .conv.registers import BLOCK_ROWS, BLOCK_VECTORS
+from .conv.registers import BLOCK_ROWS, BLOCK_VECTORS, FEW_ROWS, next_block_rows
 from .copy import transpose_tile
 
 # (its first element, the step to the next row, the step along a row)
@@ -24,25 +25,33 @@ Matrix = tuple[Pointer, int, int]
 # (the first row, the step to the next)
 Rows = tuple[Pointer, int]
 
+# Up to this many rows, packing the right would cost more than it saves.
+MOST_UNPACKED_ROWS = 3
 _INDEX = ir.IntType(64)
 _UNROLL = 4
 # How far ahead a stream of rows is fetched, in vectors at least.
 _VECTORS_AHEAD = 32
 
 
-@intrinsic
+@intrinsic(prefer_literal=True)
 def _multiply_block(
-    typing: Any, sizes: Any, left: Any, panel: Any, added: Any, out: Any, ahead: Any
+    typing: Any, sizes: Any, left: Any, panel: Any, added: Any, out: Any, ahead: Any, height: Any
 ) -> Any:
-    """out = added + left @ panel, for `sizes` = (rows, terms). Rows past the last repeat it.
+    """out = added + left @ panel, for `sizes` = (rows, terms), in a block of constant `height`.
 
-    Meanwhile it fetches as many terms at `ahead` into the cache.
+    Rows past the last repeat it. Meanwhile it fetches memory into the cache: `ahead` is where that
+    starts, and how many elements further on it is after each _UNROLL terms.
     """
+    if not isinstance(height, types.IntegerLiteral):
+        return None
+    # It can fetch half as much as it reads of the panel.
+    fetched_lines = max(_UNROLL * BLOCK_VECTORS * VECTOR_BYTES // CACHE_LINE_BYTES // 2, 1)
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
         rows, terms = cgutils.unpack_tuple(builder, args[0])
-        emit, last = Emitter(builder, panel), builder.sub(rows, _INDEX(1))
-        numbers = [_INDEX(r) for r in range(BLOCK_ROWS)]
+        emit, last = Emitter(builder, left[0]), builder.sub(rows, _INDEX(1))
+        for_panel = Emitter(builder, panel)
+        numbers = [_INDEX(r) for r in range(height.literal_value)]
         capped = [builder.select(builder.icmp_signed("<", r, last), r, last) for r in numbers]
 
         def row_starts(matrix: Any) -> list[Any]:
@@ -50,7 +59,7 @@ def _multiply_block(
             return [builder.gep(start, [builder.mul(r, pitch)]) for r in capped]
 
         lefts, outs = row_starts(args[1]), row_starts(args[4])
-        vectors, zero = range(BLOCK_VECTORS), emit.load(args[2]).type(None)
+        vectors, zero = range(BLOCK_VECTORS), for_panel.load(args[2]).type(None)
         sums = [[emit.cell(zero) for _ in vectors] for _ in lefts]
         for row in outs:
             emit.prefetch(row, 0)
@@ -58,15 +67,18 @@ def _multiply_block(
 
         def add_term(term: Any) -> None:
             first = builder.gep(args[2], [builder.mul(term, _INDEX(BLOCK_VECTORS * emit.lanes))])
-            values = [emit.load(first, v) for v in vectors]
+            values = [for_panel.load(first, v) for v in vectors]
             for cells, row in zip(sums, lefts, strict=True):
                 factor = emit.splat(builder.gep(row, [term]))
                 for cell, value in zip(cells, values, strict=True):
                     emit.accumulate(cell, emit.multiply(value, factor))
 
         unrolled = builder.sub(terms, builder.urem(terms, _INDEX(_UNROLL)))
-        with cgutils.for_range_slice(builder, _INDEX(0), unrolled, _INDEX(_UNROLL)) as (term, _):
-            emit.prefetch(builder.gep(args[5], [term]), 0)
+        first_fetched, fetch_step = cgutils.unpack_tuple(builder, args[5])
+        with cgutils.for_range_slice(builder, _INDEX(0), unrolled, _INDEX(_UNROLL)) as (term, turn):
+            fetched = builder.gep(first_fetched, [builder.mul(turn, fetch_step)])
+            for line in range(fetched_lines):
+                emit.prefetch(fetched, line * CACHE_LINE_BYTES // VECTOR_BYTES)
             for further in range(_UNROLL):
                 add_term(builder.add(term, _INDEX(further)))
         with cgutils.for_range(builder, terms, start=unrolled) as rest:
@@ -79,8 +91,9 @@ def _multiply_block(
             for v in vectors:
                 emit.store(builder.load(cells[v]), row, v)
 
-    rows = types.Tuple([panel, types.int64])
-    return types.none(types.UniTuple(types.int64, 2), rows, panel, rows, rows, panel), generate
+    rows, fetched = (types.Tuple([each[0], types.int64]) for each in (left, ahead))
+    pair = types.UniTuple(types.int64, 2)
+    return types.none(pair, rows, panel, rows, rows, fetched, height), generate
 
 
 @native
@@ -124,20 +137,68 @@ def multiply_panels(
     """
     (rows, terms, columns), width = sizes, BLOCK_VECTORS * lane_count(packed)
     for first in range(0, columns, width):
-        count = min(width, columns - first)
-        source, target = (added[0] + first, added[1]), (out[0] + first, out[1])
-        if count < width:
-            for row in range(rows):
-                for i in range(width):
-                    stage[row * width + i] = source[0][row * source[1] + min(i, count - 1)]
-            source = target = (stage, width)
         # Each panel brings in one row of the next block.
-        ahead = left[0] + (BLOCK_ROWS + first // width % BLOCK_ROWS) * left[1]
-        _multiply_block((rows, terms), left, packed + first * terms, source, target, ahead)
-        if count < width:
-            for row in range(rows):
-                for i in range(count):
-                    out[0][row * out[1] + first + i] = stage[row * width + i]
+        ahead = (left[0] + (BLOCK_ROWS + first // width % BLOCK_ROWS) * left[1], _UNROLL)
+        block = (out[0] + first, out[1]), (added[0] + first, added[1]), left
+        _multiply_panel(block, packed + first * terms, (rows, terms, columns - first), ahead, stage)
+
+
+@native
+def stream_panels(
+    out: Rows,
+    added: Rows,
+    left: Rows,
+    packed: Pointer,
+    sizes: tuple[int, int, int],
+    following: Pointer,
+    stage: Pointer,
+) -> None:
+    """As `multiply_panels` for any number of rows, where the panels come from a distant cache.
+
+    Each panel meets all the rows, and the next one is fetched meanwhile. After the last panel, that
+    is the one at `following`.
+    """
+    (rows, terms, columns), width = sizes, BLOCK_VECTORS * lane_count(packed)
+    blocks = -(-rows // BLOCK_ROWS)
+    share, step = -(-width * terms // blocks), -(-width * _UNROLL // blocks)
+    for first in range(0, columns, width):
+        panel, row = packed + first * terms, 0
+        fetched = panel + width * terms if first + width < columns else following
+        while row < rows:
+            height = next_block_rows(rows - row)
+            block = (
+                (out[0] + (row * out[1] + first), out[1]),
+                (added[0] + (row * added[1] + first), added[1]),
+                (left[0] + row * left[1], left[1]),
+            )
+            _multiply_panel(block, panel, (height, terms, columns - first), (fetched, step), stage)
+            row, fetched = row + height, fetched + share
+
+
+@native
+def _multiply_panel(
+    block: tuple[Rows, Rows, Rows],
+    panel: Pointer,
+    sizes: tuple[int, int, int],
+    ahead: Rows,
+    stage: Pointer,
+) -> None:
+    """`block` is (out, added, left). Columns past the panel's width are left alone."""
+    (out, added, left), (rows, terms, columns) = block, sizes
+    source, target, width = added, out, BLOCK_VECTORS * lane_count(panel)
+    if columns < width:
+        for row in range(rows):
+            for i in range(width):
+                stage[row * width + i] = added[0][row * added[1] + min(i, columns - 1)]
+        source = target = (stage, width)
+    if rows <= FEW_ROWS:
+        _multiply_block((rows, terms), left, panel, source, target, ahead, FEW_ROWS)
+    else:
+        _multiply_block((rows, terms), left, panel, source, target, ahead, BLOCK_ROWS)
+    if columns < width:
+        for row in range(rows):
+            for i in range(columns):
+                out[0][row * out[1] + i] = stage[row * width + i]
 
 
 @native
