@@ -193,7 +193,7 @@ def reshaping_chain(steps):
         f"s{n + 1} = Max(s0, k{n}) r{n} = Reshape(x{n}, s{n + 1}) x{n + 1} = Neg(r{n})"
         for n in range(steps)
     ]
-    text = f"g (float[?] x0, int64[1] s0) => (float[?] x{steps}) {{ {' '.join(lines)} }}"
+    text = f"g (float[?] x0, int64[?] s0) => (float[?] x{steps}) {{ {' '.join(lines)} }}"
     return parse_model(text, **{f"k{n}": ints(-n) for n in range(steps)})
 
 
@@ -216,3 +216,18 @@ def test_the_values_that_a_plan_depends_on_count_toward_the_cache(engine, monkey
     for seed in range(20):
         run_loaded(engine, loaded, {"x": normal(40), "ratio": normal(2**14, seed=seed)})
     assert len(planned_segments(loaded)) < 6
+
+
+def test_a_scalar_input_is_traced_by_value_only_if_no_kernel_reads_it(check):
+    text = """g (int64[?] x, int64 rate, int64 shift) => (int64[?] y) {
+        is_fast = Equal(rate, fast)
+        is_up = Greater(shift, zero)
+        both = And(is_fast, is_up)
+        y = If(both) <
+            then_branch = up () => (int64[?] a) { a = Add(x, shift) },
+            else_branch = down () => (int64[?] b) { b = Sub(x, shift) }
+        >
+    }"""
+    pairs = [(16000, 1), (16000, 2), (8000, 3), (16000, -4)]
+    calls = [{"x": ints(*range(40)), "rate": np.array(a), "shift": np.array(b)} for a, b in pairs]
+    assert check(parse_model(text, fast=16000, zero=0), *calls).program.shaping_inputs == {"rate"}

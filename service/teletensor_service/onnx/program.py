@@ -1,7 +1,7 @@
 """Preparing a model for tracing: constants are folded, patterns fused, and layers outlined."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,9 @@ class Program(NamedTuple):
     setup: Graph
     # The names under which a call gives each random operator its seed.
     seeds: Sequence[str]
+    # The inputs of one integer or bool that only decide shapes and branches, such as a sample rate.
+    # Tracing may be given their elements, which spares the call a read from the device.
+    shaping_inputs: Set[str]
 
 
 def prepare(model: Model, most_nodes: int) -> Program:
@@ -70,7 +73,21 @@ def prepare(model: Model, most_nodes: int) -> Program:
     setup = graph_of(nodes, [*map(whole_storage, computed.values())])
     storages = [each.storage for each in (*weights.values(), *filter(None, setup.inputs))]
     arrays = {e.name: model.constants[e.name].ravel() for e in storages if type(e) is Argument}
-    return Program(calls, outputs, weights, arrays, setup, lowering.seeds)
+    scalars = {e.name for e in model.inputs if e.shape in ((), (1,)) and not is_float(e.dtype)}
+    shaping = scalars - _read_as_data(block, set())
+    return Program(calls, outputs, weights, arrays, setup, lowering.seeds, shaping)
+
+
+def _read_as_data(block: Block, names: set[str]) -> set[str]:
+    """Add the names whose elements reach a kernel, and not just a shape or a condition."""
+    for each in reversed(block):
+        if isinstance(each, If):
+            for branch in each.branches:
+                _read_as_data(branch, names)
+        elif each.operator.on_host is None or not names.isdisjoint(each.outputs):
+            shaping = each.operator.host_inputs
+            names.update(name for at, name in enumerate(each.inputs) if at not in shaping)
+    return names
 
 
 def _as_trace_value(name: str, array: Array) -> TraceValue:

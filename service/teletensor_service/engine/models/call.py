@@ -9,7 +9,7 @@ from teletensor.spec.declare.seeds import fresh_seed, seed_bits, seed_tensor
 from teletensor.spec.dtypes import NAMES
 from teletensor.spec.errors import ArgumentError, shown, unknown
 from teletensor.spec.graph import Graph, Node
-from teletensor.spec.layout import Layout, View
+from teletensor.spec.layout import Layout, View, as_array
 from teletensor.spec.names import parse_name
 from teletensor.spec.ops.copy import copy, to_dtype
 from teletensor.spec.placement import place
@@ -53,7 +53,10 @@ class ModelCall:
         self._outputs = _parse_outputs(loaded.program.outputs, request, self.ids)
         if request.get("precision") is not None:
             parse_precision(request["precision"])
-        self._seed = seed_bits(fresh_seed() if request.get("seed") is None else request["seed"])
+        seed = request.get("seed")
+        if seed is None:
+            seed = fresh_seed() if loaded.program.seeds else 0
+        self._seed = seed_bits(seed)
         homes = {
             name: each.storage.backend.device
             for name, each in zip(loaded.inputs, self._inputs, strict=True)
@@ -94,12 +97,14 @@ class ModelCall:
     def _arguments(self, nodes: list[Node]) -> dict[str, Any]:
         """The inputs and the seeds by name. Copies spare each layout a plan of its own."""
         arguments: dict[str, Any] = {}
+        shaping = self._loaded.program.shaping_inputs
         for view, declared in zip(self._inputs, self._loaded.model.inputs, strict=True):
             if view.dtype != declared.dtype or view.layout != Layout.row_major(view.shape):
                 cast = {"input": view, "dtype": NAMES[declared.dtype]}
                 nodes.append(self._engine.check(to_dtype, cast, self._backend.device))
                 view = nodes[-1].results[0]
-            arguments[declared.name] = view
+            is_known = declared.name in shaping and type(view.storage) is np.ndarray
+            arguments[declared.name] = np.array(as_array(view)) if is_known else view
         if names := self._loaded.program.seeds:
             seeds = np.random.SeedSequence(self._seed).generate_state(len(names), np.uint64)
             for name, seed in zip(names, seeds.tolist(), strict=True):

@@ -5,6 +5,7 @@ when memory is short, the least recently used are unloaded, and no call loses it
 """
 
 import asyncio
+import contextlib
 import os
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -82,10 +83,12 @@ class ModelStore(FileStore[Entry[LoadedModel]]):
 
     def statistics(self, owner: str, name: str) -> ModelStatistics:
         """It is quick. They last until the model is deleted; a name without one keeps none."""
+        with contextlib.suppress(ArgumentError, KeyError):
+            return self._statistics[self._path(owner, name)]
         if not self.exists(owner, name):
             return ModelStatistics()
         path = self._path(owner, name)
-        return self._statistics.get(path) or self._statistics.setdefault(path, ModelStatistics())
+        return self._statistics.setdefault(path, ModelStatistics())
 
     def delete(self, owner: str, name: str) -> None:
         super().delete(owner, name)
