@@ -1,8 +1,25 @@
+import contextlib
+
 import pytest
 
 import teletensor as tt
+from support.clients import KINDS, connecting
 from support.hub import serving_hub
 from support.relay import Relay
+
+
+@pytest.fixture(params=KINDS)
+def connect(request):
+    """Runs the test for the blocking client, and for the async one on each event loop."""
+    with connecting(request.param) as connect:
+        yield connect
+
+
+@pytest.fixture
+def connects():
+    """Every kind of `connect` at once, for a test whose set-up or waiting is slow."""
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(connecting(kind)) for kind in KINDS]
 
 
 @pytest.fixture

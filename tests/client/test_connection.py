@@ -59,8 +59,8 @@ def scripted(*replies, tls=None):
         b"HTTP/1.0 200 OK\r\n\r\n" + INFO,
     ],
 )
-def test_replies_as_proxies_frame_them_and_a_connection_closed_while_idle(reply):
-    with scripted(reply, reply) as (url, _), tt.connect(url) as client:
+def test_replies_as_proxies_frame_them_and_a_connection_closed_while_idle(connect, reply):
+    with scripted(reply, reply) as (url, _), connect(url) as client:
         assert client.info() == client.info() == {"version": "x"}
 
 
@@ -79,8 +79,8 @@ def test_replies_as_proxies_frame_them_and_a_connection_closed_while_idle(reply)
     ],
 )
 @stretched
-def test_a_broken_reply_is_an_error_and_the_next_call_works(stretch, reply, kind, cause):
-    with scripted(reply, OK) as (url, _), tt.connect(url, timeout=stretch) as client:
+def test_a_broken_reply_is_an_error_and_the_next_call_works(stretch, connect, reply, kind, cause):
+    with scripted(reply, OK) as (url, _), connect(url, timeout=stretch / 2) as client:
         with pytest.raises(kind) as caught:
             client.info()
         assert cause in str(caught.value)
@@ -95,37 +95,64 @@ def test_a_broken_reply_is_an_error_and_the_next_call_works(stretch, reply, kind
         (302, "/sign-in?token=hunter2", "{url}/sign-in"),
     ],
 )
-def test_a_redirect_names_its_target(password, status, location, target):
+def test_a_redirect_names_its_target(connect, password, status, location, target):
     reply = f"HTTP/1.1 {status} Moved\r\nLocation: {location}\r\nContent-Length: 0\r\n\r\n"
     with scripted(reply.encode()) as (url, _), pytest.raises(tt.TransportError) as caught:
-        tt.connect(url.replace("://", f"://{password}")).info()
+        connect(url.replace("://", f"://{password}")).info()
     assert f"{status}, a redirect to '{target.format(url=url)}'" in str(caught.value)
     assert "hunter2" not in str(caught.value)
 
 
 @pytest.mark.parametrize(("password", "encoding"), [("", "gzip"), ("me:secret@", "compress")])
-def test_no_compression_is_asked_for_and_any_that_comes_is_named(password, encoding):
+def test_no_compression_is_asked_for_and_any_that_comes_is_named(connect, password, encoding):
     reply = f"HTTP/1.0 200 OK\r\nContent-Encoding: {encoding}\r\n\r\n".encode()
     with (
         scripted(reply + gzip.compress(INFO)) as (url, heads),
         pytest.raises(tt.TransportError, match=f"Content-Encoding '{encoding}'"),
     ):
-        tt.connect(url.replace("://", f"://{password}")).info()
+        connect(url.replace("://", f"://{password}")).info()
     assert re.findall(r"accept-encoding: (.*)\r", heads[0].lower()) == ["identity"]
 
 
-def test_a_refusal_is_read_while_the_upload_is_stalled():
+def test_a_refusal_is_read_while_the_upload_is_stalled(connect):
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
-        client = tt.connect(f"127.0.0.1:{listener.getsockname()[1]}")
+        client = connect(f"127.0.0.1:{listener.getsockname()[1]}")
         call = pool.submit(client.ops.copy, np.zeros(2**26, np.uint8))
         with listener.accept()[0] as connection, pytest.raises(tt.AuthError):  # noqa: PT012
             connection.sendall(b"HTTP/1.1 401 Unauthorized\r\nContent-Length: 0\r\n\r\n")
             call.result()
 
 
+def test_a_refusal_is_read_though_the_server_hangs_up_on_the_upload(connect):
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        client = connect(f"127.0.0.1:{listener.getsockname()[1]}")
+        for _ in range(10):
+            call = pool.submit(client.ops.copy, np.zeros(2**26, np.uint8))
+            with listener.accept()[0] as connection:
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                connection.recv(2**20, socket.MSG_WAITALL)
+                connection.sendall(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+            assert isinstance(call.exception(), tt.TooLargeError)
+
+
+def test_an_upload_that_is_not_taken_times_out(connect):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        client = connect(f"127.0.0.1:{listener.getsockname()[1]}", timeout=0.1)
+        with pytest.raises(tt.TransportError, match="timed out"):
+            client.ops.copy(np.zeros(2**26, np.uint8))
+
+
+def test_a_large_array_returns_whole(connect, server):
+    x = np.arange(3_000_001, dtype=np.int32)
+    with connect(server.url) as client:
+        result = client.ops.copy(x)
+    assert np.array_equal(result, x)
+    assert result.flags.writeable
+
+
 @pytest.mark.parametrize("timeout", [None, 1e12, float("inf")])
-def test_waiting_without_limit(server, timeout):
-    assert tt.connect(server.url, timeout=timeout).ops.copy(np.ones(10**5)).sum() == 10**5
+def test_waiting_without_limit(connect, server, timeout):
+    assert connect(server.url, timeout=timeout).ops.copy(np.ones(10**5)).sum() == 10**5
 
 
 def test_ctrl_c_leaves_no_half_read_socket():
@@ -144,34 +171,34 @@ def test_ctrl_c_leaves_no_half_read_socket():
         assert client.info() == {"version": "x"}
 
 
-def test_url_and_key_come_from_the_environment(monkeypatch):
+def test_url_and_key_come_from_the_environment(connect, monkeypatch):
     with scripted(OK) as (url, heads):
         monkeypatch.setenv("TELETENSOR_URL", url.removeprefix("http://") + "/behind/proxy/")
         monkeypatch.setenv("TELETENSOR_API_KEY", "secret\n")
-        tt.connect().info()
+        connect().info()
     assert heads[0].startswith("GET /behind/proxy/info HTTP/1.1\r\n")
     assert "authorization: Bearer secret\r\n" in heads[0]
 
 
-def test_a_proxy_in_the_environment_is_used_but_not_for_loopback(monkeypatch, server):
+def test_a_proxy_in_the_environment_is_used_but_not_for_loopback(connect, monkeypatch, server):
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
     with scripted(OK) as (url, heads):
         monkeypatch.setenv("http_proxy", url)
-        assert tt.connect(server.url).info()["protocol_version"] == 1
-        with tt.connect("http://tensors.invalid") as client:
+        assert connect(server.url).info()["protocol_version"] == 1
+        with connect("http://tensors.invalid") as client:
             assert client.info() == {"version": "x"}
     assert heads[0].startswith("GET http://tensors.invalid/info ")
 
 
-def test_tls_is_verified(tmp_path):
+def test_tls_is_verified(connect, tmp_path):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     with scripted(OK, OK, tls=context) as (url, _):
-        with tt.connect(url) as client, pytest.raises(tt.TransportError, match="CERTIFICATE"):
+        with connect(url) as client, pytest.raises(tt.TransportError, match="CERTIFICATE"):
             client.info()
-        with tt.connect(url, verify=tmp_path / "ca.pem") as client:
+        with connect(url, verify=tmp_path / "ca.pem") as client:
             assert client.info() == {"version": "x"}
 
 
@@ -200,18 +227,21 @@ def test_bad_settings_are_refused(settings):
         tt.connect(**settings)
 
 
-def test_a_server_that_dies_and_returns():
+def test_a_server_that_dies_and_returns(connects):
     with Server() as first:
-        client = tt.connect(first.url)
-        assert client.ops.copy([1.0]) == 1
-    with pytest.raises(tt.TransportError, match="teletensor serve") as caught:
-        client.ops.copy([2.0])
-    assert isinstance(caught.value, ConnectionError)
-    assert caught.value.status is None
-    with Server("--port", str(first.port)), client:
-        assert client.ops.copy([3.0]) == 3
-    with pytest.raises(tt.TransportError, match="closed"):
-        client.info()
+        clients = [connect(first.url) for connect in connects]
+        assert all(client.ops.copy([1.0]) == 1 for client in clients)
+    for client in clients:
+        with pytest.raises(tt.TransportError, match="teletensor serve") as caught:
+            client.ops.copy([2.0])
+        assert isinstance(caught.value, ConnectionError)
+        assert caught.value.status is None
+    with Server("--port", str(first.port)):
+        for client in clients:
+            with client:
+                assert client.ops.copy([3.0]) == 3
+            with pytest.raises(tt.TransportError, match="closed"):
+                client.info()
 
 
 def echoes(client, number):
@@ -227,7 +257,8 @@ def test_threads_share_a_client(client):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_has_sockets_of_its_own(client):
+def test_a_forked_child_has_sockets_of_its_own(connect, server):
+    client = connect(server.url)
     client.info()
     child = os.fork()
     if child == 0:
@@ -237,6 +268,7 @@ def test_a_forked_child_has_sockets_of_its_own(client):
             os._exit(2)
     assert echoes(client, 2)
     assert os.waitpid(child, 0)[1] == 0
+    assert echoes(client, 3)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

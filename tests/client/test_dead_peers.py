@@ -1,6 +1,6 @@
 """Connections that die without a word. The relay really drops their packets."""
 
-import asyncio
+import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -27,8 +27,8 @@ def quick_probes(monkeypatch):
     monkeypatch.setattr(keepalive, "DEAD_AFTER_SECONDS", 2)
 
 
-def test_a_connection_forgotten_while_idle_is_not_used(relay, monkeypatch):
-    with tt.connect(relay.url, timeout=TIMEOUT_SECONDS) as client:
+def test_a_connection_forgotten_while_idle_is_not_used(connect, relay, monkeypatch):
+    with connect(relay.url, timeout=TIMEOUT_SECONDS) as client:
         assert client.ops.neg([1]) == -1
         relay.forget_connections()
         # As after a laptop's sleep, during which the monotonic clock stands still.
@@ -37,28 +37,27 @@ def test_a_connection_forgotten_while_idle_is_not_used(relay, monkeypatch):
         assert client.ops.neg([2]) == -2
 
 
-def test_every_transport_gives_up_on_a_peer_that_acknowledges_nothing(relay, quick_probes):
+def test_every_transport_gives_up_on_a_peer_that_acknowledges_nothing(
+    connects, relay, quick_probes
+):
     """The cases run side by side, since each has to wait."""
     # A URL with a password goes through httpx.
-    urls = [relay.url, relay.url.replace("://", "://user:password@")] * 2
-    clients = [tt.connect(url, timeout=TIMEOUT_SECONDS) for url in urls]
-    # The larger stalls while it is being sent.
-    arrays = [np.ones(size, np.uint8) for size in (1, 1, 2**24, 2**24)]
-
-    async def call_all():
-        async with tt.connect_async(relay.url, timeout=TIMEOUT_SECONDS) as awaited:
-            for client in clients:
-                client.info()
-            await awaited.info()
-            relay.forget_connections()
-            pairs = zip(clients, arrays, strict=True)
-            calls = [asyncio.to_thread(client.ops.copy, array) for client, array in pairs]
-            return await asyncio.gather(awaited.info(), *calls, return_exceptions=True)
-
-    for error in asyncio.run(call_all()):
-        assert isinstance(error, tt.TransportError)
-        assert "the connection is dead" in str(error)
-    assert [client.ops.neg([1]) for client in clients] == [-1] * 4
+    urls = [relay.url, relay.url.replace("://", "://user:password@")]
+    # The larger array stalls while it is being sent.
+    arrays = [np.ones(size, np.uint8) for size in (1, 2**24)]
+    cases = [
+        (connect(url, timeout=TIMEOUT_SECONDS), array)
+        for connect, url, array in itertools.product(connects, urls, arrays)
+    ]
+    for client, _ in cases:
+        client.info()
+    relay.forget_connections()
+    with ThreadPoolExecutor(len(cases)) as pool:
+        calls = [pool.submit(client.ops.copy, array) for client, array in cases]
+    for call in calls:
+        assert isinstance(call.exception(), tt.TransportError)
+        assert "the connection is dead" in str(call.exception())
+    assert all(client.ops.neg([1]) == -1 for client, _ in cases)
 
 
 def test_a_batch_whose_peer_vanishes_is_finished_on_a_new_connection_once(relay, quick_probes):

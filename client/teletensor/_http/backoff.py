@@ -3,7 +3,7 @@
 import random
 import time
 
-from .transport import Reply
+from .framing import Reply
 
 _MAX_WAIT_SECONDS = 60.0
 _FIRST_STEP_SECONDS = 0.25

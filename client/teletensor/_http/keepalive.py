@@ -1,4 +1,4 @@
-"""TCP keepalive, to notice a dead host or a NAT that has forgotten the connection.
+"""Keeping connections: idle ones for reuse, and TCP keepalive to notice a dead host or NAT.
 
 The kernel does the work, so a request pays nothing. A busy server's kernel still answers the
 probes, so a long op is left to run, and the probes keep a NAT's entry alive meanwhile.
@@ -6,13 +6,49 @@ probes, so a long op is left to run, and the probes keep a NAT's entry alive mea
 
 import contextlib
 import socket
-from typing import Any
+import time
+from collections import deque
+from typing import Any, Generic, Protocol, TypeVar
 
 # An idle connection is not reused after this long, which is also httpx's default.
 IDLE_SECONDS = 5.0
 PROBE_SECONDS = 10
 # This matches how long the server, by default, waits for a client that stops reading a reply.
 DEAD_AFTER_SECONDS = 60
+
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
+
+
+_Connection = TypeVar("_Connection", bound=_Closable)
+
+
+class IdleConnections(Generic[_Connection]):
+    """Connections between requests. Threads may share it: a deque's `pop` is atomic."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        # Each with the time of its last reply, newest last. The time is the wall clock's, since
+        # the monotonic clock stops while a laptop sleeps.
+        self._idle: deque[tuple[_Connection, float]] = deque()
+
+    def put(self, connection: _Connection) -> None:
+        if len(self._idle) < self._limit:
+            self._idle.append((connection, time.time()))
+        else:
+            connection.close()
+
+    def take(self) -> _Connection | None:
+        """The newest one. Any that a NAT may have forgotten by now is closed instead."""
+        try:
+            while True:
+                connection, idle_since = self._idle.pop()
+                if 0 <= time.time() - idle_since < IDLE_SECONDS:
+                    return connection
+                connection.close()
+        except IndexError:
+            return None
 
 
 def enable_keepalive(connection: socket.socket) -> None:
