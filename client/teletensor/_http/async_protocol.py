@@ -13,13 +13,11 @@ from typing import Any
 
 from ..spec.codec import Buffer
 from . import keepalive
-from .framing import NoReplyError, Reader, Reply, read_reply, request_pieces
+from .framing import NoReplyError, Reader, Reply, new_scratch, read_reply, request_pieces
 
 # The most that is written between two turns of the loop. It also bounds what Python 3.11's own
 # loop copies, which is the part of a write that the socket did not take.
 _WRITE_BYTES = 512 * 1024
-# Receives the bytes that no request asked for.
-_DISCARDED = memoryview(bytearray(1024))
 
 
 class HttpProtocol(asyncio.BufferedProtocol):
@@ -33,7 +31,7 @@ class HttpProtocol(asyncio.BufferedProtocol):
         # `_reader` is set while a reply is expected, and `_outcome` once it has been settled.
         self._reader: Reader[tuple[Reply, bool]] | None = None
         self._outcome: tuple[Reply, bool] | Exception | None = None
-        self._buffer = _DISCARDED
+        self._buffer = self._scratch = new_scratch()
         self._has_reply_begun = self._is_writing_paused = False
         self._waiter: asyncio.Future[None] | None = None
         # A timer for each request would cost more than its parsing. So a request only moves the
@@ -74,7 +72,7 @@ class HttpProtocol(asyncio.BufferedProtocol):
         self.is_open = False
 
     def _expect_reply(self) -> None:
-        self._reader, self._has_reply_begun = read_reply(), False
+        self._reader, self._has_reply_begun = read_reply(self._scratch), False
         self._buffer = next(self._reader)
 
     async def _send(self, head: bytes, body: Iterable[Buffer]) -> bool:
@@ -122,7 +120,7 @@ class HttpProtocol(asyncio.BufferedProtocol):
 
     def _settle(self, outcome: tuple[Reply, bool] | Exception) -> None:
         if self._reader is not None:
-            self._reader, self._outcome, self._buffer = None, outcome, _DISCARDED
+            self._reader, self._outcome, self._buffer = None, outcome, self._scratch
             self._wake()
 
     def _set_deadline(self, seconds: float) -> None:

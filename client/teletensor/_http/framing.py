@@ -61,9 +61,13 @@ def request_pieces(head: bytes, body: Iterable[Buffer]) -> Iterator[Buffer]:
         yield b"".join(pending)
 
 
-def read_reply() -> Reader[tuple[Reply, bool]]:
+def new_scratch() -> memoryview:
+    """A connection's buffer for heads and small bodies. No reply keeps a view of it."""
+    return memoryview(bytearray(_RECEIVE_BYTES))
+
+
+def read_reply(scratch: memoryview) -> Reader[tuple[Reply, bool]]:
     """One reply, and whether its connection may carry another request."""
-    scratch = memoryview(bytearray(_RECEIVE_BYTES))
     count = yield scratch
     if not count:
         raise NoReplyError("the server closed the connection without replying")

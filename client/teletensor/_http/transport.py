@@ -6,14 +6,23 @@ httpx costs several times a small op's whole round trip, and copies a large body
 import selectors
 import socket
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from ..spec.codec import Buffer
 from . import keepalive
-from .framing import JOINED_BYTES, NoReplyError, Reply, read_reply, request_pieces
+from .framing import JOINED_BYTES, NoReplyError, Reply, new_scratch, read_reply, request_pieces
 
 _MAX_IDLE_SOCKETS = 32
 # poll needs no file descriptor of its own, but Windows lacks it.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+
+
+class _Connection(NamedTuple):
+    socket: socket.socket
+    scratch: memoryview
+
+    def close(self) -> None:
+        self.socket.close()
 
 
 class SocketTransport:
@@ -21,7 +30,7 @@ class SocketTransport:
 
     def __init__(self, host: str, port: int) -> None:
         self._address = host, port
-        self._idle = keepalive.IdleConnections[socket.socket](_MAX_IDLE_SOCKETS)
+        self._idle = keepalive.IdleConnections[_Connection](_MAX_IDLE_SOCKETS)
 
     def send(
         self,
@@ -46,22 +55,22 @@ class SocketTransport:
     def __del__(self) -> None:
         self.close()
 
-    def _connect(self, timeout: float | None) -> socket.socket:
+    def _connect(self, timeout: float | None) -> _Connection:
         connection = socket.create_connection(self._address, timeout)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         keepalive.enable_keepalive(connection)
-        return connection
+        return _Connection(connection, new_scratch())
 
     def _exchange(
-        self, connection: socket.socket, head: bytes, body: Iterable[Buffer], timeout: float | None
+        self, connection: _Connection, head: bytes, body: Iterable[Buffer], timeout: float | None
     ) -> Reply:
         # A socket left in mid-reply, by Ctrl-C too, must never serve another request.
         reusable = False
         try:
-            if connection.gettimeout() != timeout:
-                connection.settimeout(timeout)
-            sent = _send(connection, head, body)
-            reply, keeps_alive = _receive(connection)
+            if connection.socket.gettimeout() != timeout:
+                connection.socket.settimeout(timeout)
+            sent = _send(connection.socket, head, body)
+            reply, keeps_alive = _receive(*connection)
             reusable = sent and keeps_alive
         finally:
             if reusable:
@@ -102,8 +111,8 @@ def _send_unless_answered(connection: socket.socket, rest: memoryview) -> bool:
     return True
 
 
-def _receive(connection: socket.socket) -> tuple[Reply, bool]:
-    reader = read_reply()
+def _receive(connection: socket.socket, scratch: memoryview) -> tuple[Reply, bool]:
+    reader = read_reply(scratch)
     try:
         count = connection.recv_into(next(reader))
     except ConnectionError:

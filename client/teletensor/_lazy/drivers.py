@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from .._http.connection import AsyncConnection, BlockingConnection, Request
@@ -147,14 +147,21 @@ class AsyncDriver:
     def close_soon(self) -> None:
         self._is_abandoned = True
 
-    async def _perform(self, effect: object) -> Any:
+    def _perform(self, effect: object) -> Awaitable[Any]:
+        """Not a coroutine itself, since each nested one adds to the CPU time of a round trip."""
         if type(effect) is Request:
-            return await self.connection.send(effect)
+            return self.connection.send(effect)
         if type(effect) is Exclusive:
-            async with self._lock:
-                return await self.run(effect.task)
+            return self._run_exclusively(effect.task)
         if type(effect) is BlockingCall:
-            return await asyncio.to_thread(effect.function)
+            return asyncio.to_thread(effect.function)
+        return self._start_renewals()
+
+    async def _run_exclusively(self, task: Task[Value]) -> Value:
+        async with self._lock:
+            return await self.run(task)
+
+    async def _start_renewals(self) -> None:
         if self._renewer is None or self._renewer.done():
             self._renewer = asyncio.create_task(self._renew_until_closed())
 
