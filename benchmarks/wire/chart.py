@@ -7,12 +7,14 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .crowd import Rate
-from .report import CROWD, ECHO, LEAN_TRITON, OURS, RPC, TRITON, Timings, fastest, highest
+from .crowd import CLIENTS, Rate
+from .report import ECHO, LEAN_TRITON, OURS, RPC, TRITON, Timings, fastest, highest
 
 # The background is the page's own, so each colour must show on both white and black.
 _TEXT, _OUR_BAR, _PEER_BAR = "#787f87", "#2f81f7", "#959da5"
-_NOTE = "Medians on loopback, array to array.\nFewer ms and more requests/s are better."
+_NOTE = (
+    "Medians on loopback, array to array; async and the processes run tiny. Fewer ms are better."
+)
 _STYLE = {
     "font.size": 10,
     "text.color": _TEXT,
@@ -27,17 +29,21 @@ _STYLE = {
 
 def draw(path: Path, timings: Timings, rates: Mapping[str, Rate]) -> None:
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(8, 4.4), layout="constrained")
+        figure = Figure(figsize=(8, 4.6), layout="constrained")
         panels = figure.subplots(3, 2).ravel()
         for axes in panels:
             axes.set(frame_on=False, xticks=[], yticks=[])
         for axes, (workload, row) in zip(panels, timings.items(), strict=False):
-            peers = [OURS, TRITON, LEAN_TRITON, RPC] + ([ECHO] if ECHO in row else [])
+            peers = [
+                peer
+                for peer in (OURS, TRITON, LEAN_TRITON, RPC, ECHO)
+                if any(name.startswith(peer) for name in row)
+            ]
             _bars(axes, f"{workload}, ms", {peer: fastest(row, peer) for peer in peers})
         if rates:
             values = {peer: highest(rates, peer) for peer in (OURS, TRITON)}
-            _bars(panels[len(timings)], f"{CROWD}, requests/s", values)
-        panels[-1].text(0, 0.5, _NOTE, va="center", fontsize=8)
+            _bars(panels[len(timings)], f"{CLIENTS} processes, requests/s", values)
+        figure.supxlabel(_NOTE, fontsize=8)
         figure.savefig(path, transparent=True, metadata={"Date": None, "Creator": None})
 
 

@@ -4,7 +4,7 @@ import contextlib
 import importlib.metadata
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from teletensor.spec.codec import JSON, MSGPACK
 from teletensor.spec.dtypes import Array
 
 from . import crowd, echo, encodings, ours, report, torch_rpc, triton_clients, triton_server
-from .race import Entry
+from .race import AsyncEntry, Entry
 from .scraper import Scraper
 from .workloads import Call, Case, Contender, Workload
 
@@ -43,7 +43,13 @@ class Field:
             f"PyTorch {version('torch')}, NumPy {np.__version__}"
         )
 
-    def entries(self, name: str, workload: Workload) -> dict[str, Entry]:
+    def entries(self, name: str, workload: Workload) -> Mapping[str, Entry | AsyncEntry]:
+        if name == "async":
+            triton = partial(triton_clients.official_async, self._triton.port)
+            return {
+                report.OURS: AsyncEntry(partial(ours.async_client, self._ours), workload),
+                report.TRITON: AsyncEntry(triton, workload),
+            }
         contenders: dict[str, Contender] = {report.OURS: partial(ours.client, self._ours)}
         contenders[report.KEYED] = self._scraped_client
         contenders[report.TRITON] = partial(triton_clients.official, self._triton.port)

@@ -5,14 +5,14 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import teletensor as tt
 
 from .processes import CALL_SECONDS, LOOPBACK, logged, wait_for
-from .workloads import Call
+from .workloads import AsyncCall, Call
 
 WEIGHT_SET = "wire"
 
@@ -22,8 +22,12 @@ class Server(NamedTuple):
     pid: int
     key: str | None
 
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self.port}"
+
     def connect(self) -> tt.Client:
-        return tt.connect(f"http://{LOOPBACK}:{self.port}", api_key=self.key, timeout=CALL_SECONDS)
+        return tt.connect(self.url, api_key=self.key, timeout=CALL_SECONDS)
 
 
 def forget_settings() -> None:
@@ -58,3 +62,10 @@ def client(server: Server, op: str) -> Iterator[Call]:
             yield lambda x: ops.conv1d(x, weight, padding=1)
         else:
             yield lambda ids: ops.embedding(ids, weight)
+
+
+@contextlib.asynccontextmanager
+async def async_client(server: Server, op: str) -> AsyncIterator[AsyncCall]:
+    assert op == "clamp"
+    async with tt.connect_async(server.url, api_key=server.key, timeout=CALL_SECONDS) as connected:
+        yield lambda x: connected.ops.clamp(x, -1.0, 1.0)

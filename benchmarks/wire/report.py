@@ -21,7 +21,7 @@ CROWD = f"tiny, from {CLIENTS} processes"
 
 Timings = Mapping[str, Mapping[str, Timing]]
 
-_OVER_TRITON = {"tiny": 1.25, "conv": 1.75, "embedding": 1.25, "bulk": 3}
+_OVER_TRITON = {"tiny": 1.6, "async": 1.25, "conv": 1.75, "embedding": 1.25, "bulk": 3}
 _KEPT_WITH_KEYS = 0.9
 
 
@@ -41,8 +41,10 @@ def round_trips(timings: Timings) -> None:
     for workload, row in timings.items():
         medians = (row[name].median if name in row else "-" for name in columns)
         table_row(f"{workload}: {TITLES[workload]}", *medians)
-        if workload == "tiny":
-            table_row("tiny, p99", *(row[name].p99 if name in row else "-" for name in columns))
+        if workload in ("tiny", "async"):
+            table_row(
+                f"{workload}, p99", *(row[name].p99 if name in row else "-" for name in columns)
+            )
     if "bulk" in timings:
         table_head("Encodings on bulk, over one lean socket", "Encoding", "Median ms")
         for name in (MSGPACK, JSON):
@@ -78,6 +80,8 @@ def goals(timings: Timings, rates: Mapping[str, Rate], peak: Peak | None) -> Non
 def _round_trip_goals(workload: str, row: Mapping[str, Timing]) -> None:
     ours = row[OURS].median
     _at_least(workload, f"speed over {TRITON}", row[TRITON].median / ours, _OVER_TRITON[workload])
+    if workload == "async":
+        return
     if workload != "tiny":
         ratio = fastest(row, RPC) / ours
         _goal(workload, f"speed over {RPC}'s best", ratio, "above 1", ratio > 1)

@@ -1,18 +1,18 @@
-"""Two clients for Triton, both with binary tensors: its own, and a leaner one."""
+"""Clients for Triton, all with binary tensors: its own, blocking and async, and a leaner one."""
 
 import contextlib
 import http.client
 import json
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 
 import numpy as np
-from tritonclient.http import InferenceServerClient, InferInput
+from tritonclient.http import InferenceServerClient, InferInput, aio
 from tritonclient.utils import np_to_triton_dtype
 
 from teletensor.spec.dtypes import Array
 
 from .processes import CALL_SECONDS, LOOPBACK
-from .workloads import Call
+from .workloads import AsyncCall, Call
 
 _HEAD_LENGTH = "Inference-Header-Content-Length"
 
@@ -25,6 +25,17 @@ def official(port: int, model: str) -> Iterator[Call]:
         return client.infer(model, [input]).as_numpy("output")
 
     with InferenceServerClient(f"{LOOPBACK}:{port}", network_timeout=CALL_SECONDS) as client:
+        yield call
+
+
+@contextlib.asynccontextmanager
+async def official_async(port: int, model: str) -> AsyncIterator[AsyncCall]:
+    async def call(x: Array) -> Array:
+        input = InferInput("input", x.shape, np_to_triton_dtype(x.dtype))
+        input.set_data_from_numpy(x)
+        return (await client.infer(model, [input])).as_numpy("output")
+
+    async with aio.InferenceServerClient(f"{LOOPBACK}:{port}", conn_timeout=CALL_SECONDS) as client:
         yield call
 
 

@@ -1,7 +1,7 @@
 """The inputs, and the results that every contender must give for them."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,12 @@ from teletensor.spec.dtypes import Array
 Call = Callable[[Array], Array]
 # Given an op's name, it opens a connection for one turn.
 Contender = Callable[[str], AbstractContextManager[Call]]
+AsyncCall = Callable[[Array], Awaitable[Array]]
+AsyncContender = Callable[[str], AbstractAsyncContextManager[AsyncCall]]
 
 TITLES = {
     "tiny": "clamp of 16 floats",
+    "async": "tiny, awaited on asyncio's own loop",
     "conv": "conv1d of [1, 80, 3000] with [384, 80, 3]",
     "embedding": "448 ids in [51865, 384]",
     "bulk": "clamp of 64 MiB",
@@ -59,7 +62,7 @@ def make(name: str, weights: dict[str, Array]) -> Workload:
         table = weights["embedding"]
         inputs = random.integers(len(table), size=(_INPUTS, 448))
         return Workload("embedding", [Case(ids, table[ids]) for ids in inputs])
-    inputs = random.standard_normal((_INPUTS, {"tiny": 16, "bulk": 2**24}[name]), np.float32)
+    inputs = random.standard_normal((_INPUTS, 2**24 if name == "bulk" else 16), np.float32)
     return Workload("clamp", [Case(x, x.clip(-1, 1)) for x in inputs])
 
 
