@@ -162,6 +162,7 @@ site_packages = $(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("
 # Without their dependencies, OpenVINO has no telemetry, and silero-vad is only its model's file.
 .venv-peers/bench-installed: .venv-peers/installed
 	.venv-peers/bin/python $(INSTALL) --no-deps openvino silero-vad
+	.venv-peers/bin/python $(INSTALL) matplotlib
 	touch $@
 
 .venv-peers/wire-installed: .venv-peers/installed

@@ -13,6 +13,7 @@ import torch
 import compiled
 import conv
 import gradients
+import halves
 import load
 import memory
 import resident
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "odd": conv.odd_shapes,
     "scaling": conv.scaling,
     "memory": memory.memory_bound,
+    "halves": lambda engine: halves.linear(),
     "server": lambda engine: server.start_times(),
     "health": lambda engine: load.health(),
     "growth": lambda engine: load.ten_times_the_size(),

@@ -1,6 +1,7 @@
-"""whisper-tiny over loopback: against its peers in process, and on ten times the audio."""
+"""Whisper over loopback: against its peers in process, and on ten times the audio."""
 
 import contextlib
+import importlib.metadata
 import statistics
 import sys
 import tempfile
@@ -31,13 +32,13 @@ def _recordings() -> list[Array]:
 
 
 @contextlib.contextmanager
-def _served_model() -> Iterator[tuple[Whisper, tt.Client, int]]:
+def _served_model(name: str = MODEL) -> Iterator[tuple[Whisper, tt.Client, int]]:
     with (
         tempfile.TemporaryDirectory() as data,
         served("--device", "cpu", "--data-dir", data) as server,
         tt.connect(server.url) as client,
     ):
-        yield Whisper(client, MODEL), client, server.pid
+        yield Whisper(client, name), client, server.pid
 
 
 def against_transformers(engine: Engine) -> None:
@@ -98,14 +99,15 @@ def against_transformers(engine: Engine) -> None:
     verdict("round trips a token", trips / len(heard.tokens), most=1)
 
 
-def against_ctranslate2(engine: Engine) -> None:
+def _against_ctranslate2(name: str) -> tuple[float, float]:
+    """The ratio, and the encoder's arena over the most of its tensors that are alive at once."""
     import ctranslate2
     import transformers
 
     transformers.logging.set_verbosity_error()
-    processor = transformers.WhisperProcessor.from_pretrained(MODEL)
+    processor = transformers.WhisperProcessor.from_pretrained(name)
     with tempfile.TemporaryDirectory() as folder:
-        ctranslate2.converters.TransformersConverter(MODEL).convert(folder, force=True)
+        ctranslate2.converters.TransformersConverter(name).convert(folder, force=True)
         threads = torch.get_num_threads()
         model = ctranslate2.models.Whisper(folder, compute_type="float32", intra_threads=threads)
     prompt = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
@@ -118,18 +120,25 @@ def against_ctranslate2(engine: Engine) -> None:
         )
         return processor.decode(result.sequences_ids[0], skip_special_tokens=True).strip()
 
-    with _served_model() as (whisper, client, _):
+    with _served_model(name) as (whisper, client, _):
         assert whisper.transcribe(samples, language="en").text == their_text()
         runners = {"ours": lambda: whisper.transcribe(samples, language="en"), "theirs": their_text}
         seconds = race(runners, rounds=5)
         arena = whisper._encoder.__call__.explain(client.zeros((80, 3000))).arena_bytes
-    table_head(f"{MODEL}, samples to text", "ms", f"CTranslate2 {ctranslate2.__version__} ms")
-    table_row(seconds["ours"] * 1e3, seconds["theirs"] * 1e3)
-    print()
-    verdict("against CTranslate2", seconds["theirs"] / seconds["ours"], least=1.3)
+    ratio = seconds["theirs"] / seconds["ours"]
+    table_row(name, seconds["ours"] * 1e3, seconds["theirs"] * 1e3, ratio)
     # The most is alive in a feed-forward layer: the residual, its norm, and four times its width.
-    alive = 1500 * 384 * (1 + 1 + 4) * 4
-    verdict("the encoder's arena over its live tensors", arena / alive, most=1.2)
+    width = transformers.WhisperConfig.from_pretrained(name).d_model
+    return ratio, arena / (1500 * width * (1 + 1 + 4) * 4)
+
+
+def against_ctranslate2(engine: Engine) -> None:
+    peer = f"CTranslate2 {importlib.metadata.version('ctranslate2')} ms"
+    table_head("Whisper, samples to text", "Model", "ms", peer, "Ratio")
+    ratios, arenas = zip(*map(_against_ctranslate2, (MODEL, "openai/whisper-base")), strict=True)
+    print()
+    verdict("the worse against CTranslate2", min(ratios), least=1.5)
+    verdict("an encoder's arena over its live tensors", max(arenas), most=1.2)
 
 
 def ten_times_the_audio(engine: Engine) -> None:

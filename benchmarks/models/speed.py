@@ -5,19 +5,25 @@ import importlib.metadata
 import statistics
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
 
 import teletensor as tt
+from conv import sgemm_gflops
 from harness import ROUNDS, race, table_head, table_row, verdict
 from server import served
 from teletensor.spec.dtypes import Array
 
 from .cases import CASES, Case
+from .chart import draw
+from .limits import demand_of, read_bandwidth
 from .peers import Runner, onnx_runtime, open_vino
 
 OURS, ONNX_RUNTIME, OPENVINO = "Ours", "ONNX Runtime", "OpenVINO"
+TINY, _TINY = "A tiny op", np.zeros(16, np.float32)
+_CHART = Path(__file__).parents[2] / "docs/operate/models.svg"
 
 
 def _error(got: Sequence[Array], expected: Sequence[Array]) -> float:
@@ -57,11 +63,13 @@ def _checked(client: tt.Client, case: Case, notes: list[str]) -> tuple[dict[str,
 
 
 def against_peers(names: Sequence[str] = (), rounds: int = ROUNDS) -> None:
-    """The rows of the named cases, or of all."""
+    """The rows of the named cases. With no names it takes all, and draws the README's chart."""
     title = f"Models, with OpenVINO {importlib.metadata.version('openvino')}"
     columns = OURS, ONNX_RUNTIME, OPENVINO
-    table_head(title, "Model", *(f"{each} ms" for each in columns), "Ratio", "Our error")
-    ratios, notes = [], []
+    sgemm, bandwidth = sgemm_gflops() * 1e9, read_bandwidth()
+    shares = "Of sgemm", "Of bandwidth"
+    table_head(title, "Model", *(f"{each} ms" for each in columns), "Ratio", *shares, "Our error")
+    ratios, notes = {}, []
     with (
         tempfile.TemporaryDirectory() as data,
         served("--device", "cpu", "--data-dir", data) as server,
@@ -71,14 +79,25 @@ def against_peers(names: Sequence[str] = (), rounds: int = ROUNDS) -> None:
             runners, error = _checked(client, case, notes)
             inputs = case.timed()
             calls = {name: functools.partial(run, inputs) for name, run in runners.items()}
-            seconds = race(calls, rounds)
-            ratio = min(each for name, each in seconds.items() if name != OURS) / seconds[OURS]
-            if case.is_in_mean:
-                ratios.append(ratio)
+            seconds = race(calls | {TINY: lambda: client.ops.clamp(_TINY, 0, 1)}, rounds)
+            trip, (flops, weight_bytes) = seconds.pop(TINY), demand_of(case.file(), inputs)
+            peer = min(each for name, each in seconds.items() if name != OURS)
+            ratios[case] = peer / seconds[OURS]
+            if peer < trip:
+                notes.append(
+                    f"{case.title}: {(peer + trip) / seconds[OURS]:.2f}x the peer plus our tiny "
+                    f"round trip of {trip * 1e3:.2f} ms (at least 1)."
+                )
             label = case.title if case.is_in_mean else f"{case.title} (not in the mean)"
             times = (seconds[name] * 1e3 if name in seconds else "fails" for name in columns)
-            table_row(label, *times, ratio, f"{error:.1e}")
+            used = (
+                f"{each / seconds[OURS]:.0%}" for each in (flops / sgemm, weight_bytes / bandwidth)
+            )
+            table_row(label, *times, ratios[case], *used, f"{error:.1e}")
     print("", *notes, sep="\n")
-    if ratios:
-        mean = statistics.geometric_mean(ratios)
-        verdict(f"geometric mean of {len(ratios)} rows, over the faster peer", mean, least=0.9)
+    if counted := [ratio for case, ratio in ratios.items() if case.is_in_mean]:
+        mean = statistics.geometric_mean(counted)
+        verdict(f"geometric mean of {len(counted)} rows, over the faster peer", mean, least=1.25)
+        verdict("the worst of them", min(counted), least=0.95)
+    if not names:
+        draw(_CHART, {case.title: ratio for case, ratio in ratios.items()})

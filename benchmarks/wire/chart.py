@@ -7,28 +7,18 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from chart_style import OUR_BAR, PEER_BAR, STYLE, save
+
 from .crowd import CLIENTS, Rate
 from .report import ECHO, LEAN_TRITON, OURS, RPC, TRITON, Timings, fastest, highest
 
-# The background is the page's own, so each colour must show on both white and black.
-_TEXT, _OUR_BAR, _PEER_BAR = "#787f87", "#2f81f7", "#959da5"
 _NOTE = (
     "Medians on loopback, array to array; async and the processes run tiny. Fewer ms are better."
 )
-_STYLE = {
-    "font.size": 10,
-    "text.color": _TEXT,
-    "ytick.labelcolor": _TEXT,
-    # Text stays text, which keeps the file small.
-    "svg.fonttype": "none",
-    "font.sans-serif": ["DejaVu Sans", "Verdana"],
-    # The same figures then give the same file.
-    "svg.hashsalt": "wire",
-}
 
 
 def draw(path: Path, timings: Timings, rates: Mapping[str, Rate]) -> None:
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(8, 4.6), layout="constrained")
         panels = figure.subplots(3, 2).ravel()
         for axes in panels:
@@ -44,12 +34,12 @@ def draw(path: Path, timings: Timings, rates: Mapping[str, Rate]) -> None:
             values = {peer: highest(rates, peer) for peer in (OURS, TRITON)}
             _bars(panels[len(timings)], f"{CLIENTS} processes, requests/s", values)
         figure.supxlabel(_NOTE, fontsize=8)
-        figure.savefig(path, transparent=True, metadata={"Date": None, "Creator": None})
+        save(figure, path)
 
 
 def _bars(axes: Axes, title: str, values: Mapping[str, float]) -> None:
     rows = range(len(values))
-    colours = [_OUR_BAR if name == OURS else _PEER_BAR for name in values]
+    colours = [OUR_BAR if name == OURS else PEER_BAR for name in values]
     bars = axes.barh(rows, list(values.values()), height=0.7, color=colours)
     labels = [f"{value:,.0f}" if value >= 100 else f"{value:#.3g}" for value in values.values()]
     axes.bar_label(bars, labels, padding=3)
