@@ -51,10 +51,10 @@ class Traced(Value):
 
     @staticmethod
     def _function(op: str) -> Callable[..., Any]:
-        return lambda *args, **kwargs: _record(OPS[op], OPS[op].by_name(args, kwargs))
+        return lambda *args, **kwargs: record_call(OPS[op], OPS[op].by_name(args, kwargs))
 
     def _new(self, elements: HostView) -> Self:
-        copied: Self = _record(OPS["copy"], {"input": elements})
+        copied: Self = record_call(OPS["copy"], {"input": elements})
         return copied
 
     def __bool__(self) -> NoReturn:
@@ -74,7 +74,7 @@ def created(op: str, **arguments: Any) -> Value:
 
     It works only in a trace, so a composite that calls it must declare its gradients.
     """
-    result: Value = _record(OPS[op], arguments)
+    result: Value = record_call(OPS[op], arguments)
     return result
 
 
@@ -88,7 +88,7 @@ def _as_argument(kind: Kind, value: Any) -> Any:
     return from_wire(kind, list(value) if isinstance(value, tuple) else value)
 
 
-def _record(called: Op, given: dict[str, Any]) -> Any:
+def record_call(called: Op, given: dict[str, Any]) -> Any:
     """Add a call to the innermost trace."""
     _, arguments, meta = called.bind(given, _as_argument)
     if "seed" in arguments and given.get("seed") is None:

@@ -130,7 +130,7 @@ def _describe(target: Target, node: Node | FusedNode, slots: dict[Placeholder, i
         return b
     (out,), fusion = results, node.fusion._replace(operands=[*map(bound, node.fusion.operands)])
     if product := node.product:
-        out = View(out.dtype, product.results[0].layout, out.storage)
+        out = View(product.results[0].dtype, product.results[0].layout, out.storage)
         operands = [each and bound(each) for each in product.operands]
         describe = target.kernels[product.op.name].describe
         describe(b, out, *operands, product.meta.result.params, epilogue=fusion)

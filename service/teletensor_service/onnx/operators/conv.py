@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from teletensor.spec.dtypes import RANGES, float32, int32
 from teletensor.spec.errors import ShapeError, shown
 from teletensor.spec.layout import Shape
 from teletensor.spec.value import Value
@@ -20,7 +19,7 @@ from .sliding import (
 )
 
 
-def _taps(x: Value, w: Value, kernel_shape: Shape | None) -> Shape:
+def taps_of(x: Value, w: Value, kernel_shape: Shape | None) -> Shape:
     if w.ndim != x.ndim:
         raise ShapeError(
             f"the input and the weight need the same rank; got {list(x.shape)} and {list(w.shape)}"
@@ -50,13 +49,11 @@ def _volumes(slices: Value, batch: int, depth: int) -> Value:
     return slices.unflatten(0, (batch, depth)).transpose(1, 2)
 
 
-def _convolved(
+def convolved(
     x: Value, w: Value, bias: Value | None, axes: list[Axis], rights: list[int], groups: int
 ) -> Value:
     if len(axes) > 2:
-        slices = _convolved(
-            _slices(x, axes[0]), w.flatten(1, 2), bias, axes[1:], rights[1:], groups
-        )
+        slices = convolved(_slices(x, axes[0]), w.flatten(1, 2), bias, axes[1:], rights[1:], groups)
         return _volumes(slices, len(x), axes[0].out_length)
     return (x.conv1d if len(axes) == 1 else x.conv2d)(w, bias, **_options(axes, rights, groups))
 
@@ -74,8 +71,8 @@ def conv(
     pads: Shape | None = None,
     strides: Shape | None = None,
 ) -> Value:
-    axes, rights = sliding_axes(x, _taps(x, w, kernel_shape), strides, dilations, pads, auto_pad)
-    return _convolved(x, w, bias, axes, rights, group)
+    axes, rights = sliding_axes(x, taps_of(x, w, kernel_shape), strides, dilations, pads, auto_pad)
+    return convolved(x, w, bias, axes, rights, group)
 
 
 def _transposed(x: Value, w: Value, bias: Value | None, axes: list[Axis], groups: int) -> Value:
@@ -109,7 +106,7 @@ def conv_transpose(
     pads: Shape | None = None,
     strides: Shape | None = None,
 ) -> Value:
-    rank, taps = len(lengths := spatial_shape(x)), _taps(x, w, kernel_shape)
+    rank, taps = len(lengths := spatial_shape(x)), taps_of(x, w, kernel_shape)
     strides = numbers("strides", strides, rank, 1)
     dilations = numbers("dilations", dilations, rank, 1)
     extras = numbers("output_padding", output_padding, rank, 0)
@@ -130,69 +127,3 @@ def conv_transpose(
         left = split_padding(uncut - length, auto_pad)[0] if output_shape else axis.left
         axes.append(axis._replace(length=length, left=left))
     return _transposed(x, w, bias, axes, group)
-
-
-def _by_channel(vector: Value, trailing: int) -> Value:
-    """One number, or one for each channel, to broadcast over the dimensions after the channels."""
-    return vector.reshape(vector.numel(), *[1] * trailing)
-
-
-@operator("ConvInteger")
-def conv_integer(
-    x: Value,
-    w: Value,
-    x_zero_point: Value | None = None,
-    w_zero_point: Value | None = None,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Shape | None = None,
-    group: int = 1,
-    kernel_shape: Shape | None = None,
-    pads: Shape | None = None,
-    strides: Shape | None = None,
-) -> Value:
-    axes, rights = sliding_axes(x, _taps(x, w, kernel_shape), strides, dilations, pads, auto_pad)
-    x, w = x.to_dtype(int32), w.to_dtype(int32)
-    if x_zero_point is not None:
-        x = x - x_zero_point.reshape(()).to_dtype(int32)
-    if w_zero_point is not None:
-        w = w - _by_channel(w_zero_point, w.ndim - 1).to_dtype(int32)
-    return _convolved(x, w, None, axes, rights, group)
-
-
-@operator("QLinearConv")
-def quantized_conv(
-    x: Value,
-    x_scale: Value,
-    x_zero_point: Value,
-    w: Value,
-    w_scale: Value,
-    w_zero_point: Value,
-    y_scale: Value,
-    y_zero_point: Value,
-    bias: Value | None = None,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Shape | None = None,
-    group: int = 1,
-    kernel_shape: Shape | None = None,
-    pads: Shape | None = None,
-    strides: Shape | None = None,
-) -> Value:
-    sums = conv_integer(
-        x,
-        w,
-        x_zero_point,
-        w_zero_point,
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
-    )
-    if bias is not None:
-        sums = sums + _by_channel(bias, x.ndim - 2)
-    factor = _by_channel(x_scale * w_scale / y_scale, x.ndim - 2)
-    steps = (sums.to_dtype(float32) * factor).round() + y_zero_point.reshape(()).to_dtype(float32)
-    return steps.clamp(*RANGES[y_zero_point.dtype]).to_dtype(y_zero_point.dtype)

@@ -1,6 +1,5 @@
 """Linear quantization, and products of 8-bit integers."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,8 +9,6 @@ from teletensor.spec.dtypes import (
     DType,
     float32,
     float64,
-    int32,
-    int64,
     is_float,
     uint8,
 )
@@ -19,15 +16,11 @@ from teletensor.spec.errors import ShapeError
 from teletensor.spec.gradients import widened
 from teletensor.spec.value import Value
 
+from ...backends.quantized_ops import record_dynamic_quantize, record_int8_matmul
 from .axes import along, axis_in
 from .elementwise import as_dtype
 from .registry import operator
 from .values import DTYPES, known, unsupported
-
-# float32 holds every integer up to this one, so sums that stay within it are exact in any order.
-_MOST_EXACT = 2**24
-# A product that would need more parts than this to stay exact is computed in float64.
-_MOST_PARTS = 16
 
 
 def _other_dtypes(attributes: Mapping[str, Any]) -> str | None:
@@ -84,13 +77,13 @@ def quantize_linear(
     return _saturated(steps, _spread(y_zero_point, x, axis, block_size), y_zero_point.dtype)
 
 
-def _centered(x: Value, zero_point: Value | None, dtype: DType = float32) -> Value:
+def _centered(x: Value, zero_point: Value | None) -> Value:
     if zero_point is None:
-        return x.to_dtype(dtype)
+        return x.to_dtype(float32)
     elements = known(zero_point) if zero_point.is_contiguous() else None
     if elements is not None and not elements.any():
-        return x.to_dtype(dtype)
-    return x.to_dtype(dtype) - zero_point
+        return x.to_dtype(float32)
+    return x.to_dtype(float32) - zero_point
 
 
 @operator("DequantizeLinear", lacks=_other_dtypes)
@@ -110,11 +103,7 @@ def dequantize_linear(
 
 @operator("DynamicQuantizeLinear")
 def dynamic_quantize_linear(x: Value) -> tuple[Value, Value, Value]:
-    low, high = (x.amin().clamp(max=0), x.amax().clamp(min=0)) if x.numel() else (x.sum(),) * 2
-    # As in ONNX Runtime, a tensor of zeros has the scale 1.
-    scale = (low == high).where_cond(1, (high - low) / 255)
-    zero_point = (-low / scale).clamp(0, 255).round()
-    return _saturated(x / scale, zero_point, uint8), scale, zero_point.to_dtype(uint8)
+    return record_dynamic_quantize(x)
 
 
 def _reach(x: Value, zero_point: Value | None) -> int:
@@ -154,23 +143,13 @@ def _check_fits(x: Value, parameter: Value | None, summed_axis: int) -> None:
 def mat_mul_integer(
     a: Value, b: Value, a_zero_point: Value | None = None, b_zero_point: Value | None = None
 ) -> Value:
-    """It is exact, and runs on the float kernels, which are much faster than those for integers."""
-    length = _MOST_EXACT // (_reach(a, a_zero_point) * _reach(b, b_zero_point))
     a_zero = None if a_zero_point is None else _for_rows(a_zero_point)
     b_zero = None if b_zero_point is None else _whole(b_zero_point)
     _check_fits(a, a_zero, -1)
     _check_fits(b, b_zero, -2)
-    depth, axis = a.shape[-1], max(b.ndim - 2, 0)
-    if depth != b.shape[axis]:
+    if a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
         raise ShapeError(f"cannot multiply {list(a.shape)} by {list(b.shape)}")
-    count = -(-depth // length)
-    if not 0 < count <= _MOST_PARTS:
-        product = _centered(a, a_zero, float64) @ _centered(b, b_zero, float64)
-        return product.to_dtype(int64).to_dtype(int32)
-    lefts, rights = _centered(a, a_zero).chunk(count, -1), b.chunk(count, axis)
-    pairs = zip(lefts, rights, strict=True)
-    parts = [(left @ _centered(right, b_zero)).to_dtype(int32) for left, right in pairs]
-    return functools.reduce(Value.__add__, parts)
+    return record_int8_matmul(a, b, a_zero, b_zero, _reach(a, a_zero) * _reach(b, b_zero))
 
 
 @operator("QLinearMatMul")

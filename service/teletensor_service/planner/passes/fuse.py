@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from teletensor.spec import views
+from teletensor.spec.dtypes import float32, int32
 from teletensor.spec.graph import Graph, Node, Placeholder
 from teletensor.spec.layout import Layout, Shape, View
 from teletensor.spec.ops.copy import copy_
@@ -78,7 +79,8 @@ class _Fuser:
             nodes = [*parts, root] if reduction else parts
             return FusedNode(nodes, fusion, None, reduction, root.results)
         first = self._nodes[product]
-        fusion = fusion_of(parts, group.operands, out.shape, {first.results[0].storage: out})
+        in_out = View(first.results[0].dtype, out.layout, out.storage)
+        fusion = fusion_of(parts, group.operands, out.shape, {first.results[0].storage: in_out})
         return FusedNode([first, *parts], fusion, first, None, root.results)
 
     def _grow(self, group: "_Group", end: int) -> tuple[list[int], list[int]]:
@@ -120,7 +122,9 @@ class _Fuser:
         for position in producers:
             node = self._nodes[position]
             dtype = node.results[0].dtype
-            if dtype == out.dtype and dtype in self._kernels[node.op.name].epilogue_dtypes:
+            # An epilogue works in place, and a float32 takes the room of an int32 sum.
+            fits = dtype == out.dtype or (dtype, out.dtype) == (int32, float32)
+            if fits and dtype in self._kernels[node.op.name].epilogue_dtypes:
                 return position
         return None
 

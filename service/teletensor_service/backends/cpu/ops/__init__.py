@@ -13,6 +13,7 @@ from . import (  # noqa: F401
     max_pool,
     normalize,
     order,
+    quantized,
     random,
     reduce,
     resample,
