@@ -151,7 +151,7 @@ def quantize_dynamically(engine, x):
     return run_loaded(engine, loaded, {"x": x}).values()
 
 
-@pytest.mark.parametrize("count", [1, 37, 20_001])
+@pytest.mark.parametrize("count", [1, 37, 70_001])
 @pytest.mark.parametrize("middle", [-9, 0.3, 9])
 def test_dynamic_quantization_follows_onnxs_formula_to_the_bit(engine, count, middle):
     x = np.random.default_rng(count).normal(middle, 1, count).astype(np.float32)
@@ -168,10 +168,10 @@ def test_dynamic_quantization_rounds_ties_to_even(engine):
     assert y.tolist() == [0, 2, 2, 255] * 9
 
 
-@pytest.mark.parametrize("place", [0, 12_345, 20_000])
+@pytest.mark.parametrize("place", [0, 34_567, 70_000])
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_what_is_not_finite_shows_in_the_dynamic_scale(engine, place, value):
-    x = np.linspace(-1, 1, 20_001, dtype=np.float32)
+    x = np.linspace(-1, 1, 70_001, dtype=np.float32)
     x[place] = value
     _, scale, _ = quantize_dynamically(engine, x)
     np.testing.assert_array_equal(scale, abs(value))

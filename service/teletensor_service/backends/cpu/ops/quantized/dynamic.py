@@ -26,7 +26,7 @@ from ...native.vectors import load, store
 from ..registry import KERNELS
 from .packing import Bytes
 
-_LEAST_PART, _MOST_PARTS = 2**13, 256
+_LEAST_PART, _MOST_PARTS = 2**15, 256
 # A part is a whole number of vectors on every processor.
 _PART_UNIT = 64
 

@@ -34,7 +34,7 @@ from .packing import (
 
 # A task's packed rows, and its sums until their epilogue, stay in the second-level cache.
 _ROWS_BYTES, _SUMS_BYTES = 160 * 1024, 160 * 1024
-_MOST_TASK_ROWS = 96
+_MOST_TASK_ROWS = 48
 # What one task should do at least, in products, to be worth another thread.
 _LEAST_PRODUCTS = 2**20
 # Fetching a byte of the right takes as long as multiplying it by this many rows.
