@@ -32,6 +32,7 @@ def connect(
     timeout: float | _Default | None = _Default.TIMEOUT,
     verify: Verify = True,
     http: httpx.Client | None = None,
+    precision: str | None = None,
 ) -> Client:
     """A client for the server at `url`. Nothing is sent until its first call.
 
@@ -40,10 +41,13 @@ def connect(
     silent: 300 or that of `http` by default, and None for no limit. `verify` is False, an
     SSLContext, or a CA file to trust for this server alone, which defaults to TELETENSOR_CA_FILE.
     `http` is your own httpx client, which carries every request and stays open.
+    `precision` is highest, high or medium: how far float32 products may round. It defaults to a
+    model's own, then the server's.
     """
     if not isinstance(http, httpx.Client | None):
         raise ArgumentError(f"http must be an httpx.Client; got {type(http).__name__}")
-    return Client(ClientState(_connection(BlockingConnection, url, api_key, timeout, verify, http)))
+    connection = _connection(BlockingConnection, url, api_key, timeout, verify, http)
+    return Client(ClientState(connection, precision))
 
 
 def connect_async(
@@ -53,13 +57,13 @@ def connect_async(
     timeout: float | _Default | None = _Default.TIMEOUT,
     verify: Verify = True,
     http: httpx.AsyncClient | None = None,
+    precision: str | None = None,
 ) -> AsyncClient:
     """As `connect`, for asyncio. Enter the result with `async with`, or await it."""
     if not isinstance(http, httpx.AsyncClient | None):
         raise ArgumentError(f"http must be an httpx.AsyncClient; got {type(http).__name__}")
-    return AsyncClient(
-        ClientState(_connection(AsyncConnection, url, api_key, timeout, verify, http))
-    )
+    connection = _connection(AsyncConnection, url, api_key, timeout, verify, http)
+    return AsyncClient(ClientState(connection, precision))
 
 
 def _connection(

@@ -14,6 +14,7 @@ from ._client import Client
 from ._connect import connect
 from ._lazy.state import ClientState
 from .spec.errors import ServerError, TransportError
+from .spec.precision import parse_precision
 
 # The server's libraries have no wheels for these.
 if sys.platform == "win32":
@@ -90,15 +91,23 @@ def has_server() -> bool:
     return importlib.util.find_spec("teletensor_service") is not None
 
 
-def local(*, device: str | None = None, data_dir: str | os.PathLike[str] | None = None) -> Client:
+def local(
+    *,
+    device: str | None = None,
+    data_dir: str | os.PathLike[str] | None = None,
+    precision: str | None = None,
+) -> Client:
     """A client on a new server on loopback, which ends with the client or with this process.
 
     `device` is auto, cpu or cuda. Weight sets go to `data_dir`, else TELETENSOR_DATA_DIR, else a
     temporary folder that ends with the server. It has a key of its own and no TLS; the server's
-    other variables apply as usual.
+    other variables apply as usual. `precision` is as for `connect`.
     """
     if not has_server():
         raise ServerError(f"tt.local() {NEEDS_SERVER}")
+    if precision is not None:
+        # A bad one must not leave a server behind.
+        parse_precision(precision)
     flags = ["--host=127.0.0.1", "--port=0", f"--lease-seconds={_LEASE_SECONDS}"]
     if device is not None:
         flags.append(f"--device={device}")
@@ -112,7 +121,7 @@ def local(*, device: str | None = None, data_dir: str | os.PathLike[str] | None 
         server.stop()
         cause = server.first_line or "see its standard error"
         raise TransportError(f"the local server did not start: {cause}")
-    return _LocalClient(connect(listening[1], api_key=secret)._state, server)
+    return _LocalClient(connect(listening[1], api_key=secret, precision=precision)._state, server)
 
 
 def _leave_to_parent() -> None:

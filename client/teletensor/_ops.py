@@ -42,7 +42,7 @@ def _start(state: ClientState, op: Op, given: dict[str, Any], device: object) ->
         return _start_unsized(state, op, given, device, error.argument)
     target = _callers_array(op, given["input"]) if op.in_place else None
     if not _needs_session(state, call):
-        return _deliver(call, _call_directly(call, device), target)
+        return _deliver(call, _call_directly(state, call, device), target)
     if op.in_place and not isinstance(given["input"], Tensor):
         operands = op.operands_by_name(given).values()
         home = next(each for each in operands if isinstance(each, Tensor)).device
@@ -60,7 +60,7 @@ def _start_unsized(
     if _needs_session(state, call):
         counted = read(state, [queue_count(call, given)._view])
         return _start_counted(state, op, given, device, argument, counted)
-    return _deliver(call, _call_directly(call, device), None)
+    return _deliver(call, _call_directly(state, call, device), None)
 
 
 def _start_counted(
@@ -91,8 +91,9 @@ def _to_wire(value: Any) -> object:
     return reference_to(value) if type(value.storage) is RemoteStorage else tensor_fields(value)
 
 
-def _call_directly(call: Call, device: object) -> Task[list[Array]]:
+def _call_directly(state: ClientState, call: Call, device: object) -> Task[list[Array]]:
     request: Message = {} if device is None else {"device": str(device)}
+    request |= state.session.options
     for name, value in call.arguments.items():
         request[name] = _to_wire(value)
     reply = yield Request("POST", f"/ops/{call.op.name}", call.op.regrouped(request))

@@ -25,6 +25,7 @@ from ..spec.errors import (
 from ..spec.graph import ITEMS_PER_OPERAND
 from ..spec.names import AFTER_SEQ_HEADER, SESSION_HEADER
 from ..spec.outline import BYTES_PER_ITEM
+from ..spec.precision import parse_precision
 from .step_queue import SentBatch, StepQueue
 from .steps import (
     Caller,
@@ -98,7 +99,11 @@ class Read(NamedTuple):
 
 
 class ClientSession:
-    def __init__(self) -> None:
+    def __init__(self, precision: str | None) -> None:
+        # The fields of every request that computes.
+        self.options: Message = (
+            {} if precision is None else {"precision": parse_precision(precision)}
+        )
         self.queue = StepQueue()
         self.server_info: ServerInfo | None = None
         self.lease: Lease | None = None
@@ -182,7 +187,8 @@ class ClientSession:
             yield from self._run_queue(lease, ())
             self._raise_if_spoiled(reads)
             yield from _put_graph(lease, step.graph)
-            path, body = f"/graphs/{step.graph.id}/explain", {"args": step.fields["args"]}
+            path = f"/graphs/{step.graph.id}/explain"
+            body = {**self.options, "args": step.fields["args"]}
             reply: Message = yield from send_with_retries(
                 Request("POST", path, body, lease.headers)
             )
@@ -307,7 +313,8 @@ class ClientSession:
             if not (yield from _put_graphs(lease, batch)):
                 lease.unsettled = None
                 return None
-            body = {"seq": seq if batch.is_numbered else None, "fetch": fetch, **batch.request()}
+            number = seq if batch.is_numbered else None
+            body = {**self.options, "seq": number, "fetch": fetch, **batch.request()}
             try:
                 reply = yield from send_with_retries(Request("POST", "/run", body, lease.headers))
             except Error as error:

@@ -27,8 +27,10 @@ _drivers: "weakref.WeakSet[BlockingDriver | AsyncDriver]" = weakref.WeakSet()
 class ClientState:
     """A client's session and driver. Tensors hold this, so they may outlive the `Client`."""
 
-    def __init__(self, connection: BlockingConnection | AsyncConnection) -> None:
-        self.session = ClientSession()
+    def __init__(
+        self, connection: BlockingConnection | AsyncConnection, precision: str | None
+    ) -> None:
+        self.session = ClientSession(precision)
         self.generator = Generator()
         self.driver: BlockingDriver | AsyncDriver
         if isinstance(connection, BlockingConnection):

@@ -81,6 +81,7 @@ class Model(HasClientState[Driver]):
             if type(view.storage) is RemoteStorage:
                 fields["model"] = self._name
                 return queue_call(self._state, fields, inputs, signature.outputs)
+        fields |= self._state.session.options
         fields["inputs"] = {name: tensor_fields(view) for name, view in inputs.items()}
         return self._post(signature, fields)
 
@@ -126,7 +127,8 @@ def profiled_call(
     """The outputs, and the server's timing of each launch."""
     signature = model._signature
     inputs = {name: tensor_fields(view) for name, view in signature.bind((), arrays).items()}
-    fields = {"version": signature.version, "profile": True, "inputs": inputs}
+    options = model._state.session.options
+    fields = {**options, "version": signature.version, "profile": True, "inputs": inputs}
     reply = yield Request("POST", model._route, fields)
     return _arrays(signature, reply), reply["profile"]
 

@@ -3,7 +3,7 @@
 from .errors import ArgumentError, unknown
 
 # As in `torch.set_float32_matmul_precision`. Each permits, and never obliges.
-PRECISIONS = ("highest", "high", "medium")
+PRECISIONS = HIGHEST, HIGH, MEDIUM = "highest", "high", "medium"
 
 
 def parse_precision(value: object) -> str:

@@ -10,9 +10,10 @@ is the result, and whose value must replace it. For a kernel that takes a prolog
 operand may be row-major with a fusion for its storage, which the kernel computes as it goes.
 """
 
+import functools
 import math
 from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ import numpy as np
 from teletensor.spec.dtypes import Array, DType
 from teletensor.spec.layout import MAX_COUNT, Layout, Shape, View
 from teletensor.spec.ops import OPS, Op
+from teletensor.spec.precision import MEDIUM
 
 from .fusion import Fusion
 from .launches import ARENA, PACKED, Buffer, Launch, Packing, Plan, Tensor
@@ -75,6 +77,19 @@ class Target:
     slot_alignment: int = 1
     # The self-test names an algorithm here, to check and time each in turn.
     algorithm: str | None = None
+    # Whether the device has instructions that multiply bfloat16 numbers.
+    has_bfloat16: bool = False
+    # Whether kernels may use them for float32 products. Never in a plan that has 16-bit floats.
+    uses_bfloat16: bool = False
+
+    def at(self, precision: str) -> "Target":
+        """Precisions that mean the same to the device give the same target, and so share plans."""
+        uses_bfloat16 = self.has_bfloat16 and precision == MEDIUM
+        return self if uses_bfloat16 == self.uses_bfloat16 else self._at_other_precision
+
+    @functools.cached_property
+    def _at_other_precision(self) -> "Target":
+        return replace(self, uses_bfloat16=not self.uses_bfloat16)
 
     def narrowed(self, algorithms: tuple[str, ...]) -> tuple[str, ...]:
         return (self.algorithm,) if self.algorithm in algorithms else algorithms

@@ -49,6 +49,12 @@ def cpu_name() -> str:
     return platform.machine()
 
 
+def arm_features() -> list[str]:
+    """As Linux names them. It is empty on any other processor or system."""
+    listed = re.search(r"^Features\s*:(.*)", _text(Path("/proc/cpuinfo")), re.MULTILINE)
+    return listed[1].split() if listed else []
+
+
 def _words(path: Path) -> list[str]:
     return _text(path).split()
 

@@ -17,6 +17,7 @@ import click
 from teletensor.spec import VERSION
 from teletensor.spec.errors import Error
 from teletensor.spec.ops import OPS
+from teletensor.spec.precision import HIGHEST, PRECISIONS
 
 from ..api.access.keys import Keys
 from ..api.access.policy import Access
@@ -64,6 +65,12 @@ def _limit_settings(command: Callable[..., None]) -> Callable[..., None]:
     type=click.IntRange(1, 1024),
     show_default="the CPUs that the process may use",
     help="Threads for each op.",
+)
+@setting(
+    "--precision",
+    type=click.Choice(PRECISIONS, case_sensitive=False),
+    default=HIGHEST,
+    help="How far float32 products may round, unless a request or a model says.",
 )
 @cache_dir_setting
 @setting(
@@ -161,7 +168,8 @@ def _service(flags: dict[str, Any], owners: list[str]) -> Service:
     )
     folder = DataFolder(data_dir, limits)
     stores = Stores(WeightStore(folder), ModelStore(folder, quotas))
-    return Service(Engine(devices, limits), quotas, sessions, stores, flags["stuck_seconds"])
+    engine = Engine(devices, limits, flags["precision"])
+    return Service(engine, quotas, sessions, stores, flags["stuck_seconds"])
 
 
 def _greet(listener: socket.socket, devices: Devices, keys: Keys, scheme: str) -> None:

@@ -25,7 +25,7 @@ from .steps import check_fields, check_steps, listed, parse_step, parse_store
 from .stores.graphs import Specialization
 from .stores.sessions import Session
 
-_FIELDS = dict.fromkeys(("steps", "fetch", "free", "seq", "describe")).keys()
+_FIELDS = dict.fromkeys(("steps", "fetch", "free", "seq", "describe", "precision")).keys()
 _STEP_FIELDS = dict.fromkeys(("op", "args", "store", "device")).keys()
 _CALL_FIELDS = dict.fromkeys(("graph", "args", "store")).keys()
 
@@ -43,11 +43,14 @@ class Batch(Job):
         check_fields("field", request, _FIELDS)
         self.seq = _parse_seq(session, request.get("seq"))
         self._repeats = self.seq == session.seq
+        precision = engine.precision(request.get("precision"))
         unplanned: dict[Specialization, int] = {}
-        check = functools.partial(_check_step, engine, session, references, unplanned)
+        check = functools.partial(_check_step, engine, session, references, precision, unplanned)
         steps = [] if self._repeats else listed(request, "steps")
-        last = steps[-1] if steps else None
+        last: Any = steps[-1] if steps else None
         calls_model = type(last) is dict and "model" in last
+        if calls_model and last.get("precision") is None:
+            last = {**last, "precision": request.get("precision")}
         nodes = check_steps(engine.limits, steps[:-1] if calls_model else steps, check, "batch")
         # It runs after the nodes, and after the fetches have been read.
         self.model_step = (
@@ -63,7 +66,7 @@ class Batch(Job):
         engine.limits.check("max_batch_work", sum(each.meta.cost for each in nodes), "the batch")
         planned, references.planned, references.captured = references.planned, {}, {}
         stores = {id: view for id, view in planned.items() if id not in frees}
-        super().__init__(Graph((), nodes, outputs), session, stores)
+        super().__init__(Graph((), nodes, outputs), session, stores, precision)
         self.frees, self.unplanned_steps = frees, sum(unplanned.values())
         engine.limits.check("max_steps", self.unplanned_steps, "in graphs to plan, the batch")
         # As the reply has them.
@@ -169,6 +172,7 @@ def _check_step(
     engine: Engine,
     session: Session,
     references: References,
+    precision: str,
     unplanned: dict[Specialization, int],
     step: Any,
 ) -> Node:
@@ -181,7 +185,8 @@ def _check_step(
         raise ArgumentError("a model's call must be the last step of its batch")
     if type(step) is dict and "graph" in step:
         check_fields("step field", step, _CALL_FIELDS)
-        node = call = check_call(find_graph(session.graphs, step["graph"]), references, step)
+        stored = find_graph(session.graphs, step["graph"])
+        node = call = check_call(stored, references, step, precision)
         if not call.specialization.plans:
             unplanned[call.specialization] = len(call.graph.graph.nodes)
         ids = parse_output_ids(step.get("store"), len(node.results))

@@ -12,6 +12,7 @@ from teletensor.spec.layout import HostView, View
 from teletensor.spec.ops import Call, Op
 from teletensor.spec.ops.copy import copy
 from teletensor.spec.placement import place, read_only_weight
+from teletensor.spec.precision import HIGHEST, parse_precision
 
 from ..backends.protocol import NEVER, Backend, Compilation
 from ..planner.cache import CachedPlan, PlanCache
@@ -31,8 +32,13 @@ _WORK_PER_PLANNED_STEP = 2**20
 
 
 class Engine:
-    def __init__(self, devices: Devices, limits: Limits) -> None:
+    def __init__(self, devices: Devices, limits: Limits, default_precision: str = HIGHEST) -> None:
         self.devices, self.limits, self._plans = devices, limits, PlanCache()
+        self.default_precision = default_precision
+
+    def precision(self, given: object, fallback: str | None = None) -> str:
+        """A request's own, else `fallback`, else the server's."""
+        return (fallback or self.default_precision) if given is None else parse_precision(given)
 
     def check(
         self,
@@ -105,7 +111,7 @@ class Engine:
     def call(self, op: Op, arguments: Mapping[str, Any], device: object = None) -> list[HostView]:
         """Run one op on this thread, with no quota. An in-place op gives its whole storage back."""
         node = self.check(op, arguments, device)
-        job = Job(Graph((), [node], ()))
+        job = Job(Graph((), [node], ()), precision=self.default_precision)
         job.plan(self._plan)
         for _ in job.compute(NEVER):
             pass
@@ -116,7 +122,7 @@ class Engine:
 
     def launch(self, node: Node) -> None:
         """Queue a node on its device, and do not wait for it. It serves to time a GPU."""
-        for _ in run_node(node, self._plan(node), NEVER):
+        for _ in run_node(node, self._plan(node, self.default_precision), NEVER):
             pass
 
     def float32_compilations(self) -> list[Compilation]:
@@ -129,9 +135,9 @@ class Engine:
         for compilation in self.float32_compilations():
             compilation.run()
 
-    def _plan(self, node: Node) -> CachedPlan:
+    def _plan(self, node: Node, precision: str) -> CachedPlan:
         assert node.device is not None
-        return self._plans.plan(node, self.devices.backends[node.device])
+        return self._plans.plan(node, self.devices.backends[node.device], precision)
 
     def _check_limits(self, call: Call) -> None:
         # A kernel may have to lay a broadcast operand out in full. Weights have their own limit.

@@ -7,6 +7,7 @@ from typing import Any
 from teletensor.spec.errors import Error
 from teletensor.spec.graph import Graph, Node
 from teletensor.spec.layout import HostView
+from teletensor.spec.precision import HIGHEST
 
 from ..backends.protocol import Backend, Compilation, Deadline
 from ..planner.cache import CachedPlan
@@ -41,25 +42,32 @@ class Job:
         graph: Graph,
         session: Session | None = None,
         stores: Mapping[str, Resident] = _NOTHING,
+        precision: str = HIGHEST,
     ) -> None:
         # Each node is dropped once it has run, so a storage goes with the last node that uses it.
         self.nodes: deque[Node] = deque(graph.nodes)
         self.plans: deque[CachedPlan] = deque()
         self.outputs: Sequence[Operand] = graph.outputs
         self.session, self.stores = session, stores
+        # That of its ops. A graph's call and a model's segment each come with their own.
+        self.precision = precision
         self.frees: Set[str] = _NOTHING.keys()
         # It is false if the job may wait behind a device's queue, however small it is.
         self.is_on_host = True
         self.work = 0
 
     def plan(
-        self, plan_node: Callable[[Node], CachedPlan], reservation: Reservation | None = None
+        self, plan_node: Callable[[Node, str], CachedPlan], reservation: Reservation | None = None
     ) -> None:
         """With no reservation, nothing is cached for an owner."""
         self._reservation = reservation
         for node in self.nodes:
             try:
-                plan = self.plan_call(node) if type(node) is GraphCall else plan_node(node)
+                plan = (
+                    self.plan_call(node)
+                    if type(node) is GraphCall
+                    else plan_node(node, self.precision)
+                )
             except Error as error:
                 error.prefix(node.op.name)
                 error._fields = self.origin(len(self.plans))

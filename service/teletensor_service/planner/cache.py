@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 from teletensor.spec.declare.meta import CallMeta
 from teletensor.spec.dtypes import DType
 from teletensor.spec.graph import Node
+from teletensor.spec.precision import HIGHEST
 
+from ..backends.builder import Target
 from ..backends.launches import Packing, Plan
 from ..backends.protocol import Backend, Compilation, Executable
 from .lower import overlapping_operands
@@ -65,7 +67,7 @@ def _cached(packing: Packing, plan: CachedPlan) -> CachedPacking:
 
 
 def with_plan(meta: CallMeta, plan: CachedPlan) -> CallMeta:
-    """For a node that has been planned already: `PlanCache.plan` will find this plan."""
+    """For a node that has been planned already: `PlanCache.plan` finds this plan at `HIGHEST`."""
     meta.plans[plan.backend.target, ()] = plan
     return meta
 
@@ -77,23 +79,26 @@ class PlanCache:
         # Calls that differ only in their `numbers`, such as a learning rate, share one of these.
         self._shared: dict[tuple[Any, ...], CachedPlan] = {}
 
-    def plan(self, node: Node, backend: Backend) -> CachedPlan:
+    def plan(self, node: Node, backend: Backend, precision: str = HIGHEST) -> CachedPlan:
+        target = backend.target.at(precision)
         # The metadata stands for the op, its scalars, and its operands' dtypes and layouts.
-        where = backend.target, overlapping_operands(node) if node.op.in_place else ()
+        where = target, overlapping_operands(node) if node.op.in_place else ()
         found: CachedPlan | None = node.meta.plans.get(where)
         if found is None:
-            found = node.meta.plans[where] = self._shared_or_new(node, backend, where)
+            found = node.meta.plans[where] = self._shared_or_new(node, backend, target, where)
         return found
 
-    def _shared_or_new(self, node: Node, backend: Backend, where: tuple[Any, ...]) -> CachedPlan:
+    def _shared_or_new(
+        self, node: Node, backend: Backend, target: Target, where: tuple[Any, ...]
+    ) -> CachedPlan:
         result = node.meta.result
         if result.numbers is None:
-            return CachedPlan(backend, plan_node(node, backend.target))
+            return CachedPlan(backend, plan_node(node, target))
         operands = [each and (each.dtype, each.layout) for each in node.operands]
         key = where, node.op, result.params, result.dtype, result.shape, *operands
         found = self._shared.get(key)
         if found is None:
             if len(self._shared) >= _MOST_SHARED:
                 self._shared.clear()
-            found = self._shared[key] = CachedPlan(backend, plan_node(node, backend.target))
+            found = self._shared[key] = CachedPlan(backend, plan_node(node, target))
         return found

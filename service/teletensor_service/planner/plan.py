@@ -7,8 +7,10 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from teletensor.spec.dtypes import HALVES
 from teletensor.spec.graph import Graph, Node, Placeholder
 from teletensor.spec.layout import Layout, View
+from teletensor.spec.precision import HIGHEST
 
 from ..backends.builder import Builder, Target
 from ..backends.launches import NUMBERS, PACKED, Buffer, Launch, Packing, Plan, Tensor
@@ -28,7 +30,7 @@ def plan_node(node: Node, target: Target) -> Plan:
     """Its inputs are the operands that were given."""
     if (body := body_of(node, target.kernels)) is not None:
         return plan_graph(body, target, InputAssumptions())
-    b, slot = Builder(target), 0
+    b, slot = Builder(_target_for([node], target)), 0
     operands: list[Tensor | None] = []
     for each in node.operands:
         operands.append(each and View(each.dtype, each.layout, Buffer(slot)))
@@ -49,6 +51,7 @@ def plan_node(node: Node, target: Target) -> Plan:
 
 def plan_graph(graph: Graph, target: Target, assumptions: InputAssumptions) -> Plan:
     graph = specialize_inputs(expand_composites(graph, target.kernels), assumptions)
+    target = _target_for(graph.nodes, target)
     graph = remove_dead_nodes(merge_common_nodes(remove_overwrites(graph)))
     graph = fold_constants(remove_copies(graph), target.kernels)
     if (joined := join_sibling_products(graph)) is not graph:
@@ -58,11 +61,20 @@ def plan_graph(graph: Graph, target: Target, assumptions: InputAssumptions) -> P
     buffers, writes = _slots(graph), find_writes(graph)
     inputs = (each.storage for each in graph.inputs if each is not None)
     packable, slots = {buffers[each] for each in inputs if each not in writes}, len(buffers)
-    folds = _plan_folds(graph, buffers, target)
+    # Plans of every precision share a folded constant.
+    folds = _plan_folds(graph, buffers, target.at(HIGHEST))
     lowering = GraphLowering(target, buffers, packable | {each.buffer for each in folds})
     for node in fuse(graph, target.kernels):
         lowering.add(node)
     return _finished(lowering.launches, [*folds, *lowering.packings.values()], slots, target)
+
+
+def _target_for(nodes: Sequence[Node], target: Target) -> Target:
+    """Ops on 16-bit floats compute in float32, and those products must not be rounded further."""
+    if not target.uses_bfloat16:
+        return target
+    has_halves = any(each and each.dtype in HALVES for node in nodes for each in node.operands)
+    return target.at(HIGHEST) if has_halves else target
 
 
 def _slots(graph: Graph) -> dict[Placeholder, Buffer]:

@@ -24,7 +24,7 @@ from .seeds import check_seed, fresh_seed, seed_tensor
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The fields of a request that belong to no op.
-OPTIONS = ("device", "store")
+OPTIONS = ("device", "precision", "store")
 # As in PyTorch, every op takes NumPy's names for these parameters too.
 NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 _MOST_CACHED = 1024

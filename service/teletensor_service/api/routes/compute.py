@@ -33,6 +33,7 @@ def _run_op(exchange: Exchange, op: Op, codec: Codec, body: Buffer) -> Flow[Body
         decode(exchange, codec, body),
     )
     device, store = arguments.pop("device", None), arguments.pop("store", None)
+    precision = engine.precision(arguments.pop("precision", None))
     references, session = exchange.references(), None
     if store is not None or any(map(names_an_id, arguments.values())):
         session = yield context.lock_session
@@ -42,21 +43,21 @@ def _run_op(exchange: Exchange, op: Op, codec: Codec, body: Buffer) -> Flow[Body
     target = arguments[op.data_names[0]] if op.in_place else {}
     if ids or names_an_id(target):
         stores = dict(zip(ids, node.results, strict=False))
-        yield from engine.run(Job(Graph((), [node], ()), session, stores), context)
+        yield from engine.run(Job(Graph((), [node], ()), session, stores, precision), context)
         outputs = [*map(reference_to, ids or [target["id"]], node.results)]
     else:
-        outputs = yield from _run_and_read(exchange, node, session, gives_layout(target))
+        outputs = yield from _run_and_read(exchange, node, session, precision, gives_layout(target))
     reply = {"outputs": outputs} if len(outputs) > 1 else {"output": outputs[0]}
     return exchange.reply_codec.encode(reply)
 
 
 def _run_and_read(
-    exchange: Exchange, node: Node, session: Session | None, with_layout: bool
+    exchange: Exchange, node: Node, session: Session | None, precision: str, with_layout: bool
 ) -> Flow[list[Message]]:
     """`with_layout` is for an in-place op, which replies with the layout that was sent."""
     wanted = [*map(flat, node.results)] if with_layout else node.results
     listing = reserve_lists(exchange, [each.shape for each in wanted]) if exchange.as_lists else 0
-    job = Job(Graph((), [node], wanted), session)
+    job = Job(Graph((), [node], wanted), session, precision=precision)
     views = yield from exchange.service.engine.run(job, exchange.context, listing)
     if with_layout:
         views = [view and View(view.dtype, node.results[0].layout, view.storage) for view in views]

@@ -54,7 +54,7 @@ def _explain(
 ) -> Flow[Body]:
     engine, context = exchange.service.engine, exchange.context
     request, references = decode(exchange, codec, body), exchange.references()
-    check_fields("field", request, {"args"})
+    check_fields("field", request, {"args", "precision"})
     stored, references.stored = find_graph(session.graphs, id), session.tensors
     job = yield from references.checked(
         context, lambda: ExplainJob(engine, session, stored, references, request)

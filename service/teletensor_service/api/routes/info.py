@@ -30,6 +30,7 @@ async def describe_server(exchange: Exchange) -> Message:
         "version": VERSION,
         "protocol_version": PROTOCOL_VERSION,
         "default_device": devices.default.device,
+        "default_precision": exchange.service.engine.default_precision,
         "devices": [
             {
                 "max_bytes": quotas.capacities[name],

@@ -14,6 +14,7 @@ from ..launches import Plan
 from ..protocol import Compilation
 from .executable import CpuExecutable, Launcher
 from .native import compiler
+from .native.bfloat16_dot import DOT_INSTRUCTION
 from .native.loops import Loop
 from .native.target import VECTOR_UNIT
 from .native.tasks import FOR_FLOAT32, CFunction
@@ -29,7 +30,7 @@ class CpuBackend:
 
     def __init__(self, cache_dir: Path, threads: int | None = None) -> None:
         self.threads = threads or host.usable_cpus()
-        self.target = Target(KERNELS, self.threads, ALIGNMENT)
+        self.target = Target(KERNELS, self.threads, ALIGNMENT, has_bfloat16=bool(DOT_INSTRUCTION))
         compiler.use_cache(cache_dir)
         self.pool = ThreadPool(self.threads)
         self._launcher = Launcher(self.pool)

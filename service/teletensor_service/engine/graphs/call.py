@@ -46,7 +46,9 @@ def find_graph(graphs: Mapping[str, StoredGraph], id: object) -> StoredGraph:
     )
 
 
-def check_call(stored: StoredGraph, references: References, step: Mapping[str, Any]) -> GraphCall:
+def check_call(
+    stored: StoredGraph, references: References, step: Mapping[str, Any], precision: str
+) -> GraphCall:
     """An input that `args` leaves out is the session's tensor of the same id."""
     given, backend = named(step, "args"), stored.backend
     check_fields("input", given, stored.inputs.keys())
@@ -68,7 +70,7 @@ def check_call(stored: StoredGraph, references: References, step: Mapping[str, A
     # Inputs that are only read may overlap as they like.
     may_alias = written and len(storages) < len(stored.inputs)
     aliases = _aliases(operands[: len(stored.inputs)], written) if may_alias else ()
-    specialization = _specialization(stored, given, operands, aliases, starts)
+    specialization = _specialization(stored, given, operands, aliases, starts, precision)
     results = [View(dtype, at, Storage(backend, size)) for dtype, at, size in stored.meta.outputs]
     return GraphCall(
         *(_GRAPH, stored.meta, operands, results, backend.device),
@@ -162,18 +164,20 @@ def _specialization(
     inputs: Sequence[View[Any]],
     aliases: Aliases,
     starts: dict[int, int],
+    precision: str,
 ) -> Specialization:
     """It moves each of `starts` down to where the device lets a slot start."""
-    misalignments, alignment = [], stored.backend.target.slot_alignment
+    target = stored.backend.target.at(precision)
+    misalignments, alignment = [], target.slot_alignment
     for number, start in starts.items():
         if shift := start % max(alignment // inputs[number].dtype.itemsize, 1):
             starts[number] -= shift
             misalignments.append((number, shift))
-    key = frozenset(given), aliases, tuple(sorted(misalignments))
+    key = target, frozenset(given), aliases, tuple(sorted(misalignments))
     if (specialization := stored.specializations.get(key)) is None:
         constant = frozenset(range(len(stored.inputs), len(inputs)))
         captured = frozenset(n for n, name in enumerate(stored.inputs) if name not in given)
         specialization = stored.specializations[key] = Specialization(
-            key, InputAssumptions(constant, captured, *key[1:])
+            key, target, InputAssumptions(constant, captured, *key[2:])
         )
     return specialization

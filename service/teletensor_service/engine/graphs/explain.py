@@ -30,7 +30,7 @@ class ExplainJob(Job):
         references: References,
         request: Mapping[str, Any],
     ) -> None:
-        call = check_call(stored, references, request)
+        call = check_call(stored, references, request, engine.precision(request.get("precision")))
         self._plans: dict[bool, CachedPlan] = {}
         nodes = [node for _ in range(ROUNDS) for node in self._round(engine, call)]
         engine.limits.check("max_batch_work", sum(e.meta.cost for e in nodes), "the explanation")

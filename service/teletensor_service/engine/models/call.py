@@ -13,7 +13,7 @@ from teletensor.spec.layout import HostView, Layout, View, as_array
 from teletensor.spec.names import parse_name
 from teletensor.spec.ops.copy import copy, to_dtype
 from teletensor.spec.placement import place
-from teletensor.spec.precision import parse_precision
+from teletensor.spec.precision import HIGHEST
 
 from ...onnx.tracing import Segment
 from ...planner.dataflow import fills
@@ -51,8 +51,7 @@ class ModelCall:
         # For each output to keep in the session, its id.
         self.ids = _parse_ids(named(request, "store"))
         self._outputs = _parse_outputs(loaded.program.outputs, request, self.ids)
-        if request.get("precision") is not None:
-            parse_precision(request["precision"])
+        self._precision = engine.precision(request.get("precision"), loaded.model.options.precision)
         seed = request.get("seed")
         if seed is None:
             seed = fresh_seed() if loaded.program.seeds else 0
@@ -76,7 +75,12 @@ class ModelCall:
             yield from self._run_setup(context)
         assert loaded.weights is not None
         interpreter = Interpreter(
-            engine, context, self._backend, loaded.segments, lambda graph: new_job(graph, session)
+            engine,
+            context,
+            self._backend,
+            self._precision,
+            loaded.segments,
+            lambda graph: new_job(graph, session),
         )
         values = loaded.weights | self._arguments(interpreter.nodes)
         unwanted = {value for name, value in program.outputs.items() if name not in self._outputs}
@@ -126,7 +130,9 @@ class ModelCall:
         loaded, engine, nodes = self._loaded, self._engine, list[Node]()
         yield planning_work(len(loaded.program.setup.nodes))
         traced = Segment(loaded.program.setup, {}, 0)
-        PlannedSegment(traced, (), self._backend, engine.limits).apply({**loaded.stored}, nodes)
+        # Calls of every precision share the results.
+        setup = PlannedSegment(traced, (), self._backend, HIGHEST, engine.limits)
+        setup.apply({**loaded.stored}, nodes)
         views = yield from engine.run(Job(Graph((), nodes, nodes[0].results)), context)
         # Another call may have got there first.
         if loaded.weights is None:

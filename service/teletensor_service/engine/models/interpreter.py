@@ -52,10 +52,12 @@ class Interpreter:
         engine: Engine,
         context: RequestContext,
         backend: Backend,
+        precision: str,
         cache: SegmentCache,
         new_job: Callable[[Graph], Job],
     ) -> None:
         self._engine, self._context, self._backend = engine, context, backend
+        self._precision, self._target = precision, backend.target.at(precision)
         self._cache, self._new_job = cache, new_job
         # Those that have not run yet.
         self.nodes: list[Node] = []
@@ -92,7 +94,7 @@ class Interpreter:
             self._unpaused_variables = 0
             yield planning_work(1)
         variables = [*map(values.get, names)]
-        key = function, position, self._backend.device, left_out, *map(signature, variables)
+        key = function, position, self._target, left_out, *map(signature, variables)
         segment: PlannedSegment | None = self._cache.find(key)
         if segment is None:
             yield planning_work(len(function.code) - position)
@@ -114,7 +116,7 @@ class Interpreter:
         limits = self._engine.limits
         most_nodes = limits.max_model_nodes - self._ops
         traced = trace_segment(function, position, variables, left_out, most_nodes)
-        return PlannedSegment(traced, function.constants, self._backend, limits)
+        return PlannedSegment(traced, function.constants, self._backend, self._precision, limits)
 
     def _read(self, names: Sequence[str], values: dict[str, Any]) -> Flow[None]:
         """Run the nodes so far, and replace these values by their elements."""

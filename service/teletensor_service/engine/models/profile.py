@@ -25,10 +25,12 @@ def profile(
 
     class TimedJob(Job):
         def plan(
-            self, plan_node: Callable[[Node], CachedPlan], reservation: Reservation | None = None
+            self,
+            plan_node: Callable[[Node, str], CachedPlan],
+            reservation: Reservation | None = None,
         ) -> None:
-            def timed_plan(node: Node) -> CachedPlan:
-                plan = plan_node(node)
+            def timed_plan(node: Node, precision: str) -> CachedPlan:
+                plan = plan_node(node, precision)
                 if node.op is not SEGMENT:
                     return plan
                 latest_round.append(timed.setdefault(plan, TimedPlan(plan.backend, plan.plan)))

@@ -40,7 +40,12 @@ class PlannedSegment:
     """It keeps the plan, and lets the graph go."""
 
     def __init__(
-        self, segment: Segment, weights: Container[str], backend: Backend, limits: Limits
+        self,
+        segment: Segment,
+        weights: Container[str],
+        backend: Backend,
+        precision: str,
+        limits: Limits,
     ) -> None:
         graph, values, self.end, self.awaited = segment
         for node in graph.nodes:
@@ -62,7 +67,7 @@ class PlannedSegment:
         # threads start in microseconds.
         fixed = () if backend.is_host else weights
         captured = frozenset(n for n, name in enumerate(self._operands) if name in fixed)
-        plan = plan_graph(graph, backend.target, InputAssumptions(captured=captured))
+        plan = plan_graph(graph, backend.target.at(precision), InputAssumptions(captured=captured))
         self.plan = CachedPlan(backend, plan)
         outputs = tuple(
             Output(each.dtype, each.layout, each.storage.size) for each in graph.outputs

@@ -11,6 +11,7 @@ from teletensor.spec.graph import Graph, Node
 from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import CallMeta
 
+from ...backends.builder import Target
 from ...backends.launches import Plan
 from ...backends.protocol import Backend
 from ...planner.cache import CachedPlan
@@ -23,7 +24,8 @@ from ..memory.storage import Resident, Weight
 
 # Measured with tracemalloc, and rounded up.
 _BYTES_PER_LAUNCH = 2048
-# A graph has a plan for each way in which its calls' inputs overlap or are aligned.
+# A graph has a plan for each way in which its calls' inputs overlap or are aligned, at each
+# precision that the device tells apart.
 _MOST_PLANS = 16
 
 
@@ -53,10 +55,10 @@ class CapturedInputs(NamedTuple):
 class Specialization:
     """A graph's plans under some assumptions about its inputs, made as a call is about to run."""
 
-    __slots__ = ("__weakref__", "assumptions", "key", "plans")
+    __slots__ = ("__weakref__", "assumptions", "key", "plans", "target")
 
-    def __init__(self, key: tuple[Any, ...], assumptions: InputAssumptions) -> None:
-        self.key, self.assumptions = key, assumptions
+    def __init__(self, key: tuple[Any, ...], target: Target, assumptions: InputAssumptions) -> None:
+        self.key, self.target, self.assumptions = key, target, assumptions
         # By whether the plan folds constants and joins weights.
         self.plans: dict[bool, CachedPlan] = {}
 
@@ -95,7 +97,7 @@ class StoredGraph:
         if not folds:
             assumptions = assumptions._replace(constant=frozenset(), captured=frozenset())
         with collection_paused():
-            return plan_graph(self.graph, self.backend.target, assumptions)
+            return plan_graph(self.graph, specialization.target, assumptions)
 
     def plan(
         self, specialization: Specialization, reservation: Reservation, *, folds: bool

@@ -7,6 +7,7 @@ from teletensor.spec.dtypes import NAMES
 from teletensor.spec.errors import ERRORS
 from teletensor.spec.layout import MAX_RANK
 from teletensor.spec.names import NAME_PATTERN
+from teletensor.spec.precision import PRECISIONS
 
 Json = dict[str, Any]
 
@@ -92,6 +93,11 @@ FORMAT = {
     "example": "list",
 }
 DEVICE = {"type": "string", "description": "`cpu`, `cuda` or `cuda:N`; else the server's default."}
+PRECISION = {
+    "type": "string",
+    "enum": list(PRECISIONS),
+    "description": "How far the products in float32 convolutions, matmuls and attention may round.",
+}
 SESSION = {
     "name": "X-Session-Id",
     "in": "header",

@@ -1,7 +1,5 @@
 """The routes under `/models`, and the step of `/run` that calls a model."""
 
-from teletensor.spec.precision import PRECISIONS
-
 from .components import (
     BODY_ERRORS,
     COUNT,
@@ -9,6 +7,7 @@ from .components import (
     FORMAT,
     LAUNCH,
     NAME,
+    PRECISION,
     SESSION,
     TEXT,
     by_name,
@@ -23,13 +22,12 @@ from .components import (
 )
 
 _NAME = in_path("name", "net")
-_PRECISION = {"type": "string", "enum": list(PRECISIONS)}
 _OPTIONS = [
     {
         "name": "precision",
         "in": "query",
         "description": "How far the model's float32 products may round.",
-        "schema": _PRECISION,
+        "schema": PRECISION,
     },
     {
         "name": "max_batch",
@@ -58,7 +56,7 @@ _CALL_FIELDS = {
     "store": {**by_name(NAME), "description": "Keep these outputs on the server, as these ids."},
     "version": {**TEXT, "description": "Refuse the call unless this is the stored version."},
     "device": DEVICE,
-    "precision": _PRECISION,
+    "precision": PRECISION,
     "seed": {**COUNT, "description": "For the model's random operators."},
 }
 _CALL = optional(

@@ -4,7 +4,17 @@ from teletensor.spec.declare.op import Parameter
 from teletensor.spec.dtypes import NAMES
 from teletensor.spec.ops import OPS, Op
 
-from .components import DEVICE, FORMAT, NAME, SESSION, Json, component, request_body, responses
+from .components import (
+    DEVICE,
+    FORMAT,
+    NAME,
+    PRECISION,
+    SESSION,
+    Json,
+    component,
+    request_body,
+    responses,
+)
 
 
 def describe_ops(devices: list[str]) -> list[Json]:
@@ -67,7 +77,7 @@ def _operation(op: Op) -> Json:
         properties["store"] = {**NAME, "description": "Keep the result on the server, as this id."}
     body = {
         "type": "object",
-        "properties": {**properties, "device": DEVICE},
+        "properties": {**properties, "device": DEVICE, "precision": PRECISION},
         "additionalProperties": False,
         **({"allOf": required} if required else {}),
     }

@@ -8,6 +8,7 @@ from .components import (
     FORMAT,
     LAUNCH,
     NAME,
+    PRECISION,
     SCHEMAS,
     SESSION,
     TEXT,
@@ -43,6 +44,7 @@ _BATCH = request_body(
         free=list_of(NAME),
         describe={**list_of(NAME), "description": "Tensors to describe, once the batch has run."},
         seq={"type": "integer", "minimum": 1},
+        precision=PRECISION,
     ),
     {
         "steps": [
@@ -147,7 +149,9 @@ PATHS = {
             _GRAPH_ID,
             SESSION,
             errors=(404, 409, *BODY_ERRORS),
-            requestBody=request_body(optional(args=_INPUTS), {"args": {"x": [-1, 0.5, 2]}}),
+            requestBody=request_body(
+                optional(args=_INPUTS, precision=PRECISION), {"args": {"x": [-1, 0.5, 2]}}
+            ),
         )
     },
     "/session": {
@@ -197,6 +201,7 @@ PATHS = {
                 version=TEXT,
                 protocol_version=COUNT,
                 default_device=TEXT,
+                default_precision=PRECISION,
                 devices=list_of(_EMPTY),
                 limits=by_name(COUNT),
                 use=object_of(owner=TEXT, sessions=COUNT, tensors=COUNT, queued=COUNT),

@@ -9,6 +9,7 @@ from teletensor.spec.codec import JSON, Body, Buffer, Message
 from teletensor.spec.errors import ArgumentError, shown
 from teletensor.spec.graph import Graph, Node
 from teletensor.spec.ops import Op
+from teletensor.spec.precision import HIGHEST
 
 from ....engine import Job
 from ....engine.counting import check_counted
@@ -49,6 +50,7 @@ def _infer_op(exchange: Exchange, op: Op, body: Buffer) -> Flow[Body]:
     request = _parse(exchange, body)
     arguments = op_arguments(op, request)
     device = arguments.pop("device", None)
+    precision = exchange.service.engine.precision(arguments.pop("precision", None))
     node = yield from check_counted(
         exchange.service.engine,
         exchange.context,
@@ -62,7 +64,7 @@ def _infer_op(exchange: Exchange, op: Op, body: Buffer) -> Flow[Body]:
     if first.storage.size != node.meta.outputs[0].size or not first.layout.is_row_major():
         raise ArgumentError(f"{op.name}: send the tensor to write to as an input")
     results = dict(zip(output_names(op, node.meta), node.results, strict=True))
-    return (yield from _run_and_reply(exchange, op.name, request, [node], results))
+    return (yield from _run_and_reply(exchange, op.name, request, [node], results, precision))
 
 
 async def _infer_counted(exchange: Exchange, model: OwnModel, body: Buffer) -> Body:
@@ -103,6 +105,7 @@ def _run_and_reply(
     request: Inference,
     nodes: list[Node],
     results: Mapping[str, Resident],
+    precision: str = HIGHEST,
 ) -> Flow[Body]:
     """Run the nodes, if there are any, and read back those results that the request wants."""
     request = request._replace(outputs=request.wanted(tuple(results)))
@@ -110,7 +113,7 @@ def _run_and_reply(
         (results[n].layout.numel(),) for n, is_binary in request.outputs.items() if not is_binary
     ]
     listing = reserve_lists(exchange, listed) if listed else 0
-    job = Job(Graph((), nodes, [results[name] for name in request.outputs]))
+    job = Job(Graph((), nodes, [results[name] for name in request.outputs]), precision=precision)
     views = yield from exchange.service.engine.run(job, exchange.context, listing)
     return _reply(exchange, model_name, request, views)
 

@@ -26,6 +26,7 @@ from ...launches import Tensor
 from ..iterator import fusion_arguments
 from ..native.pointers import lanes_of
 from .conv.registers import BLOCK_ROWS, BLOCK_VECTORS
+from .matmul_bfloat16 import can_round, multiply_pairs, packed_right, rounded_left
 from .matmul_tasks import BY_DOTS, BY_PANELS, BY_ROWS, Product, multiply_tiles, pack_panel
 from .products import MOST_UNPACKED_ROWS
 from .registry import KERNELS
@@ -88,6 +89,8 @@ def _multiply(
         return
     # Sums that wrap have the same bits, signed or not.
     dtype = out.dtype if is_float(out.dtype) else BITS[out.dtype.itemsize]
+    if is_rounded := b.target.uses_bfloat16 and can_round(left, right):
+        left = rounded_left(b, left)
     tasks, is_swapped, dims, product = _tiling(
         dtype, left.layout, right.layout, b.target.processors
     )
@@ -98,16 +101,16 @@ def _multiply(
     if is_swapped:
         left, right = right, left
     step = bias.layout.strides[0] if bias and bias.ndim and bias.shape[0] > 1 else 0
-    packed = None
+    function, packed = multiply_tiles[right.dtype if is_float(dtype) else dtype], None
     can_stream = product.method == BY_PANELS and product.left_term == 1 and product.terms
-    if can_stream and right.ndim == 2 and is_float(dtype):
+    if is_rounded:
+        function, packed = multiply_pairs[dtype], packed_right(b, right, product)
+    elif can_stream and right.ndim == 2 and is_float(dtype):
         padded = product.columns + -product.columns % (BLOCK_VECTORS * lanes_of(dtype))
         how = product.terms, product.columns, product.right_term, product.right_column
         packed = b.packed(right, product.terms * padded, _pack_right, *how, product.pass_terms)
     pointers = out, left, right, packed, bias or _ZERO, dims, *fusion_arguments(b, epilogue, out)
-    b.launch(
-        multiply_tiles[right.dtype if is_float(dtype) else dtype], tasks, pointers, step, *product
-    )
+    b.launch(function, tasks, pointers, step, *product)
 
 
 def _multiply_in_parts(b: Builder, out: Tensor, left: Tensor, right: Tensor) -> None:
