@@ -12,7 +12,6 @@ import teletensor as tt
 from support.generate import Strided, row_major
 from support.models import load_onnx, parse_model, planned_segments, run_loaded
 from support.reference import assert_close, widened
-from teletensor_service.backends.cpu.native import bfloat16_dot
 from teletensor_service.backends.cpu.ops.products_bfloat16 import emit_sums
 
 pytestmark = pytest.mark.only_on("cpu")
@@ -183,7 +182,7 @@ def block_assembly(triple, cpu, instruction, lanes):
 def test_the_instruction_is_compiled_with_all_sums_in_registers(
     monkeypatch, architecture, cpu, instruction, lanes
 ):
-    monkeypatch.setattr(bfloat16_dot, "CPU_FEATURES", "")
+    monkeypatch.setattr("teletensor_service.backends.cpu.native.features.CPU_FEATURES", "")
     assembly = block_assembly(f"{architecture}-unknown-linux-gnu", cpu, instruction, lanes)
     loops = re.findall(r"^(\.LBB\w+):((?:(?!^\.LBB).)*?)\s\1$", assembly, re.MULTILINE | re.DOTALL)
     assert loops, assembly

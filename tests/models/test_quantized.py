@@ -187,10 +187,11 @@ def test_what_is_not_finite_shows_in_the_dynamic_scale(engine, place, value):
         ("AVX-512", 16, "+avx512f,+avx512bw,+avx512vnni", ["vpdpbusd"]),
         ("128-bit vectors", 4, "+ssse3", ["pmaddwd", "pmaddubsw"]),
         ("NEON", 4, "+neon", ["smlal"]),
-        ("NEON", 4, "+neon,+dotprod", ["sdot"]),
+        ("NEON", 4, "+neon,asimddp", ["sdot"]),
     ],
 )
-def test_each_processor_gets_its_own_instruction(unit, lanes, features, mnemonics):
+def test_each_processor_gets_its_own_instruction(unit, lanes, features, mnemonics, monkeypatch):
+    monkeypatch.setattr("teletensor_service.backends.cpu.native.features.CPU_FEATURES", "")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     try:
@@ -204,5 +205,5 @@ def test_each_processor_gets_its_own_instruction(unit, lanes, features, mnemonic
         function = ir.Function(module, ir.FunctionType(words, parameters), "step")
         builder = ir.IRBuilder(function.append_basic_block())
         builder.ret(dot.emit(builder, *function.args))
-        machine = target.create_target_machine(features=features)
+        machine = target.create_target_machine(features=features.removesuffix(",asimddp"))
         assert mnemonic in machine.emit_assembly(llvm.parse_assembly(str(module)))

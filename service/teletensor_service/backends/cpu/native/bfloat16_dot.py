@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from ...host import arm_features
+from .features import enable_feature
 from .target import CPU_FEATURES, VECTOR_UNIT
 
 _INTRINSICS = {
@@ -44,10 +45,7 @@ def add_dot(builder: ir.IRBuilder, instruction: str | None, sums: Any, a: Any, b
     if instruction is None:
         return _emulated(builder, sums, a, b)
     if instruction == "bfdot":
-        # Else LLVM would abort on a processor that it does not know by name. llvmlite's own `add`
-        # refuses this attribute.
-        features = ",".join(filter(None, [CPU_FEATURES, "+bf16"]))
-        set.add(builder.function.attributes, f'"target-features"="{features}"')
+        enable_feature(builder, "+bf16")
     halves = ir.VectorType(_BFLOAT, 2 * sums.type.count)
     signature = ir.FunctionType(sums.type, [sums.type, halves, halves])
     function = cgutils.get_or_insert_function(builder.module, signature, _INTRINSICS[instruction])

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba.core import cgutils
 
+from ....host import arm_features
+from ...native.features import enable_feature
 from ...native.target import CPU_FEATURES, VECTOR_UNIT
 from ...native.vectors import shuffle
 
@@ -62,6 +64,7 @@ def _vpmaddubsw(builder: ir.IRBuilder, sums: Any, left: Any, right: Any) -> Any:
 
 
 def _sdot(builder: ir.IRBuilder, sums: Any, left: Any, right: Any) -> Any:
+    enable_feature(builder, "+dotprod")
     name = "llvm.aarch64.neon.sdot.v4i32.v16i8"
     return _call(builder, name, sums.type, sums, right, builder.bitcast(left, right.type))
 
@@ -92,7 +95,7 @@ def choose_instructions(
 ) -> tuple[DotInstruction, DotInstruction | None]:
     """The one for any weights, and a faster one for small weights if there is one."""
     if vector_unit == "NEON":
-        has_sdot = "+dotprod" in features
+        has_sdot = "+dotprod" in features or "asimddp" in features
         return DotInstruction(4, 128, _sdot) if has_sdot else DotInstruction(1, 0, _smlal), None
     if _VNNI_FEATURE.get(vector_unit, "none") in features:
         return DotInstruction(4, 0, _vpdpbusd), None
@@ -101,7 +104,7 @@ def choose_instructions(
     return portable(4, 128), None
 
 
-DOT, SMALL_DOT = choose_instructions(VECTOR_UNIT, CPU_FEATURES.split(","))
+DOT, SMALL_DOT = choose_instructions(VECTOR_UNIT, [*CPU_FEATURES.split(","), *arm_features()])
 
 
 def each_instruction(builder: ir.IRBuilder, is_small: Any) -> Iterator[DotInstruction]:
