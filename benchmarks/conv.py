@@ -1,15 +1,17 @@
-"""conv1d against the faster of PyTorch and ONNX Runtime."""
+"""conv1d against the fastest of PyTorch, ONNX Runtime and OpenVINO."""
 
 import statistics
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
 from harness import race, runner, table_head, table_row, verdict
+from models.peers import onnx_runtime, open_vino
 from teletensor.spec.dtypes import Array
 from teletensor_service.engine import Engine
 from teletensor_service.selftest.workloads import CONVS, DENSE, Conv
@@ -35,12 +37,13 @@ ODD = {
     "long filter": Conv((3, 1, 100003), (1, 1, 777), 1, 388),
     "long filter, stride 3": Conv((2, 1, 200003), (1, 1, 301), 3, 150),
 }
-PEERS = {"torch", "onnx"}
+PEERS = {"torch": "PyTorch", "onnx": "ONNX Runtime", "openvino": "OpenVINO"}
 
 
-def onnx_runner(case: Conv, x: Array, w: Array) -> Callable[[], Array]:
+def model_runners(operator: str, case: Conv, x: Array, w: Array) -> dict[str, Callable[[], Array]]:
+    """The peers that run a model of one ONNX operator, with the kernel as an initializer."""
     node = helper.make_node(
-        "Conv",
+        operator,
         ["x", "w"],
         ["y"],
         strides=[case.stride],
@@ -56,10 +59,11 @@ def onnx_runner(case: Conv, x: Array, w: Array) -> Callable[[], Array]:
         [numpy_helper.from_array(w, "w")],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    return lambda: session.run(None, {"x": x})[0]
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "conv.onnx")
+        file.write_bytes(model.SerializeToString())
+        onnx, vino = (load(file, torch.get_num_threads()) for load in (onnx_runtime, open_vino))
+    return {"onnx": lambda: onnx({"x": x})[0], "openvino": lambda: vino({"x": x})[0]}
 
 
 def our_runner(engine: Engine, case: Conv, x: Array, w: Array) -> Callable[[], Array]:
@@ -72,7 +76,7 @@ def operands(case: Conv) -> tuple[Array, Array]:
 
 
 def runners(engine: Engine, case: Conv, x: Array, w: Array) -> dict[str, Callable[[], Any]]:
-    found = {"ours": our_runner(engine, case, x, w), "onnx": onnx_runner(case, x, w)}
+    found = {"ours": our_runner(engine, case, x, w), **model_runners("Conv", case, x, w)}
     if not case.is_slow_in_pytorch():
         tensors = torch.from_numpy(x), torch.from_numpy(w)
         found["torch"] = lambda: torch.conv1d(*tensors, None, *case[2:])
@@ -86,6 +90,10 @@ def check(name: str, ours: Array, racing: dict[str, Callable[[], Any]]) -> None:
         assert error < 1e-5, f"{name} differs from {peer} by {error}"
 
 
+def fastest_peer(seconds: dict[str, float]) -> float:
+    return min(seconds[each] for each in seconds.keys() & PEERS)
+
+
 def measure(engine: Engine, name: str, case: Conv, sgemm_gflops: float) -> float:
     x, w = operands(case)
     racing = runners(engine, case, x, w)
@@ -94,16 +102,16 @@ def measure(engine: Engine, name: str, case: Conv, sgemm_gflops: float) -> float
     flops = 2 * ours.size * w[0].size
     del ours
     seconds = race(racing)
-    ratio = min(seconds["onnx"], seconds.get("torch", np.inf)) / seconds["ours"]
+    ratio = fastest_peer(seconds) / seconds["ours"]
     gflops = flops / seconds["ours"] / 1e9
-    times = [seconds[who] * 1e3 if who in seconds else "-" for who in ("ours", "torch", "onnx")]
+    times = [seconds[who] * 1e3 if who in seconds else "-" for who in ("ours", *PEERS)]
     table_row(name, *times, ratio, round(gflops), f"{gflops / sgemm_gflops:.0%}")
     return ratio
 
 
 def compare(engine: Engine, title: str, cases: dict[str, Conv], sgemm: float) -> dict[str, float]:
-    columns = "teletensor ms", "PyTorch ms", "ONNX Runtime ms", "Ratio", "GFLOP/s", "Of sgemm"
-    table_head(title, "Shape", *columns)
+    times = [f"{name} ms" for name in ("teletensor", *PEERS.values())]
+    table_head(title, "Shape", *times, "Ratio", "GFLOP/s", "Of sgemm")
     ratios = {name: measure(engine, name, case, sgemm) for name, case in cases.items()}
     print()
     verdict("geometric mean", statistics.geometric_mean(ratios.values()), least=1.6)
