@@ -54,7 +54,7 @@ def test_winograd_agrees_wherever_it_can_run(run, oracle, monkeypatch, prefer_wi
 
     def watched(b, tensors, kernel, epilogue, steps, g, plan, cell_width):
         t = plan.tiling
-        for taps in (2, 3, 4):
+        for taps in (2, 3, 4, 5):
             seen[f"F(4, {taps})"].add(t.chunk_taps == taps)
         seen["strided"].add(plan.lines.period > 1)
         seen["dilated"].add(plan.lines.hop > 1)
@@ -81,12 +81,19 @@ def test_winograd_agrees_wherever_it_can_run(run, oracle, monkeypatch, prefer_wi
         ):
             # The direct algorithm would hide a fault here by redoing the work.
             assert not any(each.any() for each in marks)
-    assert len(seen) == 7
+    assert len(seen) == 8
     assert all(outcomes == {True, False} for outcomes in seen.values()), seen
 
 
 # (channels, taps, stride, dilation)
-WINOGRAD = [(96, 3, 1, 1), (192, 3, 2, 1), (64, 7, 1, 3), (64, 9, 1, 1), (48, 32, 1, 1)]
+WINOGRAD = [
+    (96, 3, 1, 1),
+    (192, 3, 2, 1),
+    (64, 7, 1, 3),
+    (64, 9, 1, 1),
+    (48, 32, 1, 1),
+    (64, 5, 1, 2),
+]
 
 
 @pytest.fixture(params=WINOGRAD, ids=str)

@@ -41,10 +41,13 @@ def conv_transpose1d(
         reversed_taps = _phase_kernel(b, kernel, g, range(1), g.taps, 1)
         b.call("conv1d", out, input=input, kernel=reversed_taps, bias=bias, **options)
         return
-    length = max((g.out_length - 1) * g.stride + reach + 1, g.left + g.length)
+    reached = (g.out_length - 1) * g.stride + reach + 1
+    length = max(reached, g.left + g.length)
     padded = out if length == g.length else b.temporary(out.dtype, (g.batch, channels, length))
     start = strided(bias, [(channels, bias.layout.strides[0]), (1, 0)]) if bias else None
-    b.copy(padded, start or zero(out.dtype))
+    if g.dilation > 1 or g.taps < g.stride or reached < length:
+        # Some positions may be reached by no tap.
+        b.copy(padded, start or zero(out.dtype))
     period = g.stride // math.gcd(g.stride, g.dilation)
     dilation = period * g.dilation // g.stride
     for phases in (range(g.taps % period), range(g.taps % period, min(period, g.taps))):

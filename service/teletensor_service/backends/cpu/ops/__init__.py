@@ -5,6 +5,7 @@ from . import (  # noqa: F401
     clamp,
     conv,
     conv2d,
+    conv_transpose,
     copy,
     elementwise,
     fourier,

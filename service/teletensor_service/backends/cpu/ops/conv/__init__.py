@@ -53,7 +53,7 @@ def conv1d(
     kernel, threads = b.row_major(kernel), b.target.processors
     sample, channel, element = (0, *input.layout.strides)[-3:]
     steps = Steps(sample, channel, element, bias.layout.strides[0] if bias else 0)
-    tensors = out, input, bias or _ZERO, _ZERO
+    tensors: tuple[Any, ...] = out, input, bias or _ZERO, _ZERO
     if dots.suits(g):
         tasks, task_rows = dots.share_out(g, threads)
         b.launch(dots.convolve_by_dots[dtype], tasks, (*tensors, kernel), task_rows, *steps, *g)
@@ -63,6 +63,7 @@ def conv1d(
     direct, fast = choose(g, out.dtype, threads)
     blocks = overlap_save.plan(g, (fast or direct).cost) if dtype == float32 else None
     fused = fusion_arguments(b, None if blocks else epilogue, out)
+    tensors += (_residual(out, epilogue),)
     tasks, marks, cells_per_task, cell_width = direct.tasks, None, 0, direct.tiling.width
     if blocks is not None:
         # The direct algorithm then only repairs the cells that the FFT has marked.
@@ -78,9 +79,29 @@ def conv1d(
         tasks = ceil_div(marks.shape[0], cells_per_task)
     pointers = *tensors, kernel, direct.offsets, marks, *fused
     sizes = *steps, *g, *direct.lines, *direct.tiling
-    b.launch(convolve_directly[dtype], tasks, pointers, cells_per_task, *sizes)
+    tile = direct.tiling.blocks * cell_width // direct.tiling.tiles
+    lookahead = 0 if cells_per_task else _lookahead(tile, steps, g, threads)
+    b.launch(convolve_directly[dtype], tasks, pointers, cells_per_task, lookahead, *sizes)
     if blocks is not None and epilogue is not None:
         map_elements(b, out, epilogue)
+
+
+def _residual(out: Tensor, epilogue: Fusion | None) -> Tensor | None:
+    """An operand of the epilogue that is laid out as the result, and so is worth fetching early."""
+    for each in epilogue.operands if epilogue else ():
+        is_alike = each.dtype == out.dtype and each.layout.numel() == out.layout.numel()
+        if is_alike and each.layout.is_row_major() and each.storage is not out.storage:
+            return each
+    return None
+
+
+def _lookahead(tile_positions: int, steps: Steps, g: ConvGeometry, threads: int) -> int:
+    """Elements from a tile's input to the one that its thread will probably read next, or 0.
+
+    Tiles are claimed in order, so while the threads keep pace each skips those of the others.
+    """
+    distance = threads * tile_positions
+    return distance if g.groups == g.stride == steps.element == 1 and distance < g.length else 0
 
 
 def _by_winograd(
@@ -110,10 +131,11 @@ def _by_winograd(
     packed = b.packed(kernel, len(slabs) * slab_size, pack_for_winograd, *how)
     marks = _cleared_marks(b, g.groups * g.batch * ceil_div(g.out_length, cell_width))
     pointers = *tensors, weights, packed, winograd_plan.offsets(g, plan), marks, *epilogue
+    lookahead = _lookahead(t.tile_positions, steps, g, b.target.processors)
     for number, slab in enumerate(slabs):
         prepare(b, weights, kernel, slab, packed)
         tasks, sizes = slab.groups * slab.splits * t.tiles, (*steps, *g, *plan.lines, *t, *slab)
-        values = number * slab_size, cell_width, *sizes
+        values = number * slab_size, cell_width, lookahead, *sizes
         b.launch(convolve_by_winograd[float32], tasks, pointers, *values)
     return marks
 

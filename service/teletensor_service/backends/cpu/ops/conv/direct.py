@@ -8,7 +8,10 @@ from ...native.pointers import Pointer, Words, lane_count
 from ...native.tasks import Variadic, task_function
 from .direct_plan import DirectTiling
 from .lines import Lines, Marks, Steps, finish, pack, unstage
-from .registers import BLOCK_ROWS, SLIDE_TAPS, Offsets, multiply_rows, next_block_rows
+from .registers import BLOCK_ROWS, SLIDE_TAPS, Offsets, multiply_rows, next_block_rows, wanted_rows
+
+# How far along an output row to prefetch, in vectors. It matters when the sums are short.
+_VECTORS_AHEAD = 8
 
 
 @inlined
@@ -51,10 +54,12 @@ def convolve_directly(
     input: Pointer,
     bias: Pointer,
     zero: Pointer,
+    residual: Pointer,
     kernel: Pointer,
     offsets: Offsets,
     marks: Marks,
     cells_per_task: int,
+    lookahead: int,
     steps: Steps,
     g: ConvGeometry,
     lines: Lines,
@@ -63,11 +68,11 @@ def convolve_directly(
 ) -> None:
     """Compute a tile; or, if `cells_per_task` is not zero, the task's cells that are marked."""
     cells = g.groups * g.batch * -(-g.out_length // t.width)
-    first, tensors = task * cells_per_task, (out, input, bias, zero, kernel)
+    first, tensors = task * cells_per_task, (out, input, bias, zero, residual, kernel)
     for cell in range(first, min(first + cells_per_task, cells) if cells_per_task else 1):
         if not cells_per_task or marks[cell]:
             extent = _cell_of(cell, g, t) if cells_per_task else _tile_of(task, g, lines, t)
-            _convolve(extent, scratch, tensors, offsets, steps, g, lines, t, epilogue)
+            _convolve(extent, scratch, tensors, offsets, lookahead, steps, g, lines, t, epilogue)
 
 
 @inlined
@@ -76,19 +81,21 @@ def _convolve(
     scratch: Pointer,
     tensors: tuple[Pointer, ...],
     offsets: Offsets,
+    lookahead: int,
     steps: Steps,
     g: ConvGeometry,
     lines: Lines,
     t: DirectTiling,
     epilogue: Words,
 ) -> None:
-    out, input, bias, zero, kernel = tensors
+    out, input, bias, zero, residual, kernel = tensors
     first_group, end_group, first_row, end_row, sample, place, count = extent
     stage, packed = scratch, scratch + BLOCK_ROWS * lines.pitch
     weight_pitch = g.in_channels * g.taps
     # Whole blocks in the tile's first sample go straight to the output. The rest are staged.
     direct = max(min(g.out_length - place, count), 0) // t.width * t.width
-    straight_out = out + (sample * g.groups * g.out_channels * g.out_length + place)
+    origin = sample * g.groups * g.out_channels * g.out_length + place
+    next_input = sample * steps.sample + place + lookahead
     # The last block reaches past the tile, and stale denormals there would slow it down.
     rounded = count + -count % t.width
 
@@ -112,7 +119,7 @@ def _convolve(
                     lines,
                 )
                 slides = taps // (SLIDE_TAPS * lane_count(out)) if t.sliding else 0
-                later = channel + tap > 0
+                later, depth = channel + tap > 0, channels * taps
                 is_last = channel + channels == g.in_channels and tap + taps == g.taps
                 bias_step = 0 if later else steps.bias
                 for group in range(groups):
@@ -122,15 +129,24 @@ def _convolve(
                         rows = 1 if t.single_rows else next_block_rows(end_row - row)
                         number = (base + group) * g.out_channels + row
                         weights = kernel + (number * weight_pitch + channel * g.taps + tap)
-                        factors = (inputs, offsets, weights, weight_pitch, channels * taps)
+                        # After the last rows come the first ones again, in the next pass.
+                        further = rows if row + rows < end_row else first_row - row
+                        ahead = weights + (further * weight_pitch + (further <= 0) * depth)
+                        factors = (inputs, offsets, weights, weight_pitch, depth, ahead)
                         added = zero if later else bias + number * steps.bias
+                        at, read = origin + number * g.out_length, next_input + row * steps.channel
+                        looks_ahead = lookahead > 0 and is_last and row < g.in_channels
+                        wanted = (
+                            (out + (at + _VECTORS_AHEAD * lane_count(out)), g.out_length),
+                            wanted_rows(residual, at, g.out_length, is_last),
+                            wanted_rows(input, read, steps.channel, looks_ahead),
+                        )
                         if direct:
-                            target = straight_out + number * g.out_length
-                            to = (target, g.out_length, added, bias_step, later)
-                            multiply_rows(rows, 0, direct, factors, slides, to)
+                            to = (out + at, g.out_length, added, bias_step, later)
+                            multiply_rows(rows, 0, direct, factors, slides, to, wanted)
                         if direct < count:
                             to = (stage, lines.pitch, added, bias_step, False)
-                            multiply_rows(rows, direct, count, factors, slides, to)
+                            multiply_rows(rows, direct, count, factors, slides, to, wanted)
                             for r in range(rows):
                                 target = out + (number + r) * g.out_length
                                 staged = stage + (r * lines.pitch + direct)

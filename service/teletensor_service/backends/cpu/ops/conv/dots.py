@@ -18,18 +18,22 @@ _LEAST_DEPTH = 64
 _LEAST_ROWS = 16
 _LEAST_TASK_ROWS = 64
 _TASKS_PER_THREAD = 3
+_LEAST_TASK_PRODUCTS = 2**17
 # The products in one partial sum, which bounds the scratch memory and the rounding error.
 _PASS_DEPTH = 8192
 
 
 def suits(g: ConvGeometry) -> bool:
     is_narrow = g.batch * g.out_length <= _MOST_POSITIONS
-    return is_narrow and g.out_channels >= _LEAST_ROWS and g.in_channels * g.taps >= _LEAST_DEPTH
+    has_rows = g.groups == 1 or g.out_channels >= _LEAST_ROWS
+    return is_narrow and has_rows and g.in_channels * g.taps >= _LEAST_DEPTH
 
 
 def share_out(g: ConvGeometry, threads: int) -> tuple[int, int]:
     """(tasks, rows in a task)."""
+    products = g.batch * g.out_length * g.out_channels * g.in_channels * g.taps
     splits = ceil_div(threads * _TASKS_PER_THREAD, g.groups)
+    splits = min(splits, ceil_div(products, _LEAST_TASK_PRODUCTS))
     task_rows = max(ceil_div(g.out_channels, 4 * splits) * 4, _LEAST_TASK_ROWS)
     return g.groups * ceil_div(g.out_channels, task_rows), task_rows
 

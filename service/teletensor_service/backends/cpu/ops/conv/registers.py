@@ -3,6 +3,8 @@
 It is emitted as LLVM IR, because Numba would not keep an array of sums in registers.
 """
 
+import contextlib
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from llvmlite import ir
@@ -12,9 +14,9 @@ from numba.extending import intrinsic
 
 from teletensor.spec.dtypes import int32
 
-from ...native.compiler import native
-from ...native.pointers import Pointer, lane_count
-from ...native.target import VECTOR_REGISTERS
+from ...native.compiler import inlined, native
+from ...native.pointers import Pointer, address_of, lane_count, pointer_like
+from ...native.target import CACHE_LINE_BYTES, VECTOR_BYTES, VECTOR_REGISTERS
 from ...native.vectors import Emitter
 
 # A block of several output channels: its sums, its inputs and a weight fill the registers.
@@ -27,15 +29,18 @@ ROW_VECTORS = 8
 SLIDE_TAPS = 4
 
 Offsets = Annotated[Pointer, int32]
-# (inputs, their offsets, weights, the weights' row pitch, the number of products in each sum)
-Factors = tuple[Pointer, Offsets, Pointer, int, int]
+# (inputs, their offsets, weights, the weights' row pitch, the number of products in each sum,
+# the weights of the next block of rows)
+Factors = tuple[Pointer, Offsets, Pointer, int, int, Pointer]
 # (out, its row pitch, bias, its stride, whether to add what `out` holds)
 Destination = tuple[Pointer, int, Pointer, int, bool]
+# Rows of tensors that will be needed soon, each as (the first or null, their pitch). Each block
+# fetches its own positions of them into the cache, so that the waits overlap the arithmetic.
+Wanted = tuple[tuple[Pointer, int], ...]
 
 _INDEX = ir.IntType(64)
-# How far along an output row to prefetch, in vectors. It matters when the sums are short.
-_VECTORS_AHEAD = 8
 _UNROLL = 2
+_ONE = _INDEX(1)
 
 
 def _slide(emit: Emitter, sums: list[Any], inputs: Any, weights: Any, groups: Any) -> None:
@@ -58,13 +63,52 @@ def _slide(emit: Emitter, sums: list[Any], inputs: Any, weights: Any, groups: An
                     emit.accumulate(sums[place - q], emit.multiply(values, weight))
 
 
+def _fetch_block(emit: Emitter, start_and_pitch: Any, place: Any, rows: int) -> None:
+    builder, (start, pitch) = emit.builder, start_and_pitch
+    with builder.if_then(cgutils.is_not_null(builder, start)):
+        row = builder.gep(start, [place])
+        for _ in range(rows):
+            for vector in range(0, BLOCK_VECTORS, CACHE_LINE_BYTES // VECTOR_BYTES):
+                emit.prefetch(row, vector)
+            row = builder.gep(row, [pitch])
+
+
+@contextlib.contextmanager
+def _steps(emit: Emitter, first: Any, end: Any, fetched: tuple[Any, ...] | None) -> Iterator[Any]:
+    """Emits a loop in steps of _UNROLL, which fetches as many weights of some rows as it goes.
+
+    `fetched` is (the weights, their row pitch, the first row to fetch, the step to the next).
+    """
+    builder, line = emit.builder, _INDEX(CACHE_LINE_BYTES // emit.kind.itemsize)
+    with contextlib.ExitStack() as loops:
+        if fetched is not None:
+            weights, pitch, first_row, row_step = fetched
+            first, _ = loops.enter_context(cgutils.for_range_slice(builder, first, end, line))
+            # Backward, since with a pitch of 4 KiB the same place would evict the rows in use.
+            column = builder.sub(builder.sub(end, _ONE), first)
+            with cgutils.for_range_slice(builder, first_row, _INDEX(BLOCK_ROWS), row_step) as row:
+                place = builder.add(builder.mul(row[0], pitch), column)
+                emit.prefetch(builder.gep(weights, [place]), 0)
+            line_end = builder.add(first, line)
+            end = builder.select(builder.icmp_signed("<", line_end, end), line_end, end)
+        yield loops.enter_context(cgutils.for_range_slice(builder, first, end, _INDEX(_UNROLL)))[0]
+
+
 @intrinsic(prefer_literal=True)
 def _multiply_blocks(
-    typing: Any, height: Any, width: Any, extent: Any, factors: Any, slides: Any, to: Any
+    typing: Any,
+    height: Any,
+    width: Any,
+    extent: Any,
+    factors: Any,
+    slides: Any,
+    to: Any,
+    wanted: Any,
 ) -> Any:
     """Blocks of `height` rows by `width` vectors, both constants, over (rows, start, end).
 
-    A block's rows past the last one repeat it.
+    A block's rows past the last one repeat it. The blocks share out the fetching of the next
+    weights, so that those arrive from memory at an even pace.
     """
     if not (isinstance(height, types.IntegerLiteral) and isinstance(width, types.IntegerLiteral)):
         return None
@@ -72,7 +116,9 @@ def _multiply_blocks(
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
         rows, start, end = cgutils.unpack_tuple(builder, args[2])
-        inputs, offsets, weights, weight_pitch, depth = cgutils.unpack_tuple(builder, args[3])
+        inputs, offsets, weights, weight_pitch, depth, ahead = cgutils.unpack_tuple(
+            builder, args[3]
+        )
         out, pitch, bias, bias_step, accumulates = cgutils.unpack_tuple(builder, args[5])
         emit, last = Emitter(builder, factors[0]), builder.sub(rows, _INDEX(1))
 
@@ -84,7 +130,9 @@ def _multiply_blocks(
         weight_rows, bias_rows = row_starts(weights, weight_pitch), row_starts(bias, bias_step)
         out_rows = row_starts(out, pitch)
         stride = _INDEX(len(vectors) * emit.lanes)
-        with cgutils.for_range_slice(builder, start, end, stride) as (place, _):
+        blocks = builder.udiv(builder.sub(end, start), stride)
+        blocks = builder.select(builder.icmp_signed("<", blocks, _ONE), _ONE, blocks)
+        with cgutils.for_range_slice(builder, start, end, stride) as (place, block):
             block_inputs = builder.gep(inputs, [place])
             targets = [builder.gep(row, [place]) for row in out_rows]
             sums = [[emit.cell(emit.splat(row)) for _ in vectors] for row in bias_rows]
@@ -93,8 +141,8 @@ def _multiply_blocks(
                 _slide(emit, sums[0], block_inputs, weights, args[4])
                 first = builder.mul(args[4], _INDEX(SLIDE_TAPS * emit.lanes))
             elif len(block_rows) > 1:
-                for target in targets:
-                    emit.prefetch(target, _VECTORS_AHEAD)
+                for each in cgutils.unpack_tuple(builder, args[6]):
+                    _fetch_block(emit, cgutils.unpack_tuple(builder, each), place, len(block_rows))
 
             def add_products(step: Any) -> None:
                 offset = builder.sext(builder.load(builder.gep(offsets, [step])), _INDEX)
@@ -105,9 +153,11 @@ def _multiply_blocks(
                         emit.accumulate(sums[r][v], emit.multiply(values[v], weight))
 
             unrolled = builder.sub(depth, builder.urem(builder.sub(depth, first), _INDEX(_UNROLL)))
-            with cgutils.for_range_slice(builder, first, unrolled, _INDEX(_UNROLL)) as (step, _):
-                for ahead in range(_UNROLL):
-                    add_products(builder.add(step, _INDEX(ahead)))
+            is_full = len(block_rows) > 1 and len(vectors) > 1
+            fetched = (ahead, weight_pitch, block, blocks) if is_full else None
+            with _steps(emit, first, unrolled, fetched) as step:
+                for further in range(_UNROLL):
+                    add_products(builder.add(step, _INDEX(further)))
             with cgutils.for_range(builder, depth, start=unrolled) as rest:
                 add_products(rest.index)
             cells = [(r, v, sums[r][v]) for r in block_rows for v in vectors]
@@ -119,12 +169,12 @@ def _multiply_blocks(
                 emit.store(builder.load(cell), targets[r], v)
 
     extent = types.UniTuple(types.int64, 3)
-    return types.none(height, width, extent, factors, types.int64, to), generate
+    return types.none(height, width, extent, factors, types.int64, to, wanted), generate
 
 
 @native
 def multiply_rows(
-    rows: int, start: int, end: int, factors: Factors, slides: int, to: Destination
+    rows: int, start: int, end: int, factors: Factors, slides: int, to: Destination, wanted: Wanted
 ) -> None:
     """out[r, i] = bias[r] + the sum over j of weights[r, j] * inputs[offsets[j] + i].
 
@@ -137,15 +187,21 @@ def multiply_rows(
     if rows == 1:
         whole = end - (end - start) % (ROW_VECTORS * lanes)
         pairs = end - (end - start) % (2 * lanes)
-        _multiply_blocks(1, ROW_VECTORS, (1, start, whole), factors, slides, to)
-        _multiply_blocks(1, 2, (1, whole, pairs), factors, 0, to)
-        _multiply_blocks(1, 1, (1, pairs, end), factors, 0, to)
+        _multiply_blocks(1, ROW_VECTORS, (1, start, whole), factors, slides, to, wanted)
+        _multiply_blocks(1, 2, (1, whole, pairs), factors, 0, to, wanted)
+        _multiply_blocks(1, 1, (1, pairs, end), factors, 0, to, wanted)
     elif rows <= FEW_ROWS:
-        _multiply_blocks(FEW_ROWS, BLOCK_VECTORS, (rows, start, end), factors, 0, to)
+        _multiply_blocks(FEW_ROWS, BLOCK_VECTORS, (rows, start, end), factors, 0, to, wanted)
     else:
         whole = end - (end - start) % (BLOCK_VECTORS * lanes)
-        _multiply_blocks(BLOCK_ROWS, BLOCK_VECTORS, (rows, start, whole), factors, 0, to)
-        _multiply_blocks(BLOCK_ROWS, 1, (rows, whole, end), factors, 0, to)
+        _multiply_blocks(BLOCK_ROWS, BLOCK_VECTORS, (rows, start, whole), factors, 0, to, wanted)
+        _multiply_blocks(BLOCK_ROWS, 1, (rows, whole, end), factors, 0, to, wanted)
+
+
+@inlined
+def wanted_rows(tensor: Pointer, start: int, pitch: int, is_due: bool) -> tuple[Pointer, int]:
+    """One entry of `Wanted`. `tensor` may be null, and `start` may lie outside it."""
+    return tensor + start if is_due and address_of(tensor) else pointer_like(tensor, 0), pitch
 
 
 @native

@@ -16,7 +16,7 @@ from ...native.runs import gather_run
 from ...native.tasks import Variadic, task_function
 from ...native.vectors import load, store
 from .lines import Lines, Marks, Steps, finish, pack, unstage, zero_run
-from .registers import Offsets, multiply_rows, next_block_rows
+from .registers import Offsets, multiply_rows, next_block_rows, wanted_rows
 from .winograd_plan import PACK_CHANNELS, PRODUCT_ROWS, Slab, WinogradTiling
 from .winograd_transforms import (
     OUTPUTS,
@@ -74,12 +74,14 @@ def convolve_by_winograd(
     input: Pointer,
     bias: Pointer,
     zero: Pointer,
+    residual: Pointer,
     weights: Pointer,
     packed_weights: Pointer,
     offsets: Offsets,
     marks: Marks,
     packed_start: int,
     cell_width: int,
+    lookahead: int,
     steps: Steps,
     g: ConvGeometry,
     lines: Lines,
@@ -111,6 +113,9 @@ def convolve_by_winograd(
     )
     zero_run(energies, (OUTPUTS + 1) * t.quarter_pitch)
     weights = weights + (group - slab.first_group) * points * slab.rows * t.weight_pitch
+    first_channel = (start[0] * g.groups + group) * g.out_channels + slab.first_row
+    origin = first_channel * g.out_length + start[1]
+    next_input = start[0] * steps.sample + start[1] + lookahead
     for base in range(first_row, end_row, PRODUCT_ROWS):
         end = min(base + PRODUCT_ROWS, end_row)
         for point in range(points):
@@ -118,16 +123,32 @@ def convolve_by_winograd(
             passes = max(-(-depth // t.pass_depth), 1)
             for number in range(passes):
                 done, until = number * depth // passes, (number + 1) * depth // passes
-                row = base
+                # Where the weights go on: in the next pass, at the next point or in the next rows.
+                row, following = base, weights + end * t.weight_pitch
+                if until < depth:
+                    following = weights + ((point * slab.rows + base) * t.weight_pitch + until)
+                elif point + 1 < points:
+                    following = weights + ((point + 1) * slab.rows + base) * t.weight_pitch
                 while row < end:
                     rows = next_block_rows(end - row)
                     taken = weights + ((point * slab.rows + row) * t.weight_pitch + done)
                     values = inputs + point * input_points
-                    factors = (values, offsets + done, taken, t.weight_pitch, until - done)
+                    ahead = taken + rows * t.weight_pitch if row + rows < end else following
+                    factors = (values, offsets + done, taken, t.weight_pitch, until - done, ahead)
                     target = products + (point * product_points + (row - base) * t.product_pitch)
-                    multiply_rows(
-                        rows, 0, quads, factors, 0, (target, t.product_pitch, zero, 0, number > 0)
+                    to = target, t.product_pitch, zero, 0, number > 0
+                    # A point fetches a fourth of the tile: the first ones of the next input, and
+                    # the last ones of the result.
+                    late = point - (points - OUTPUTS)
+                    at = origin + row * g.out_length + late * quads
+                    read = next_input + row * steps.channel + point * quads
+                    looks_ahead = lookahead > 0 and point < OUTPUTS and row < g.in_channels
+                    wanted = (
+                        wanted_rows(out, at, g.out_length, late >= 0),
+                        wanted_rows(residual, at, g.out_length, late >= 0),
+                        wanted_rows(input, read, steps.channel, looks_ahead),
                     )
+                    multiply_rows(rows, 0, quads, factors, 0, to, wanted)
                     row += rows
         for row in range(base, end):
             channel = group * g.out_channels + slab.first_row + row

@@ -34,12 +34,15 @@ PRODUCT_ROWS = 8 * BLOCK_ROWS
 _LEAST_ROWS = 16
 # Transformed weights are made a slab at a time, which bounds their memory.
 _SLAB_BYTES = 8 * 2**20
-_TRANSFORMED_BYTES = 192 * 1024
+# A tile's transformed input stays in the second-level cache. With a short input and more weights
+# than that cache holds, it is better to read those once, and to keep only one point's input there.
+_TRANSFORMED_BYTES, _POINT_BYTES, _CACHED_WEIGHTS = 192 * 1024, 128 * 1024, 2**18
 _LEAST_TILE_BLOCKS = 2
 _MOST_TILE_BLOCKS = 8
 _PASS_DEPTH = 1024
 # Costs in vector multiply-adds: to transform a vector of quads in, and back out; and one weight.
 _LINE_COST, _QUARTER_COST, _OUTPUT_COST, _WEIGHT_COST = 70, 40, 190, 4
+_ALIGNMENT_PERCENT = 5
 
 
 class WinogradTiling(NamedTuple):
@@ -124,7 +127,9 @@ def _plan(g: ConvGeometry, threads: int, chunk_taps: int) -> WinogradPlan | None
     input_rows = points * alignments * period * g.in_channels
     depth = ((points - 1) * terms + full_terms) * g.in_channels
     blocks = ceil_div(positions, OUTPUTS * _WIDTH)
-    fitting_blocks = (_TRANSFORMED_BYTES // (input_rows * float32.itemsize) - halo_quads) // _WIDTH
+    has_few_tiles = blocks <= _MOST_TILE_BLOCKS and slab_rows * depth > _CACHED_WEIGHTS
+    room = points * _POINT_BYTES if has_few_tiles else _TRANSFORMED_BYTES
+    fitting_blocks = (room // (input_rows * float32.itemsize) - halo_quads) // _WIDTH
     fewest_tiles = ceil_div(blocks, min(max(fitting_blocks, _LEAST_TILE_BLOCKS), _MOST_TILE_BLOCKS))
     input_cost = g.in_channels * period * (_LINE_COST + alignments * _QUARTER_COST)
     work = ConvWork(
@@ -157,8 +162,10 @@ def _plan(g: ConvGeometry, threads: int, chunk_taps: int) -> WinogradPlan | None
     vectors = (tiles - 1) * ceil_div(tile_quads, _LANES) + ceil_div(last_quads, _LANES)
     input_vectors = vectors + tiles * ceil_div(halo_quads + hop, _LANES)
     input_passes = row_slabs * ceil_div(slab_rows, task_rows)
+    # Each further alignment spreads the products' loads over more memory.
+    product_cost = depth + depth * (alignments - 1) * _ALIGNMENT_PERCENT // 100
     cost = g.groups * (
-        vectors * g.out_channels * (depth + _OUTPUT_COST)
+        vectors * g.out_channels * (product_cost + _OUTPUT_COST)
         + input_vectors * input_passes * input_cost
         + g.out_channels * terms * points * (g.in_channels + _LANES) * _WEIGHT_COST
     )

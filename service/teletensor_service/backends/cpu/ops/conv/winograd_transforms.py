@@ -20,9 +20,9 @@ from numba.extending import intrinsic
 from ...native.vectors import Emitter, shuffle
 
 OUTPUTS = 4
-CHUNK_TAPS = (2, 3, 4)
+CHUNK_TAPS = (2, 3, 4, 5)
 # Points as (numerator, denominator). Infinity comes last in each set; its weight is the last tap.
-_FINITE_POINTS = ((0, 1), (1, 1), (-1, 1), (2, 1), (-2, 1), (1, 2))
+_FINITE_POINTS = ((0, 1), (1, 1), (-1, 1), (2, 1), (-2, 1), (1, 2), (-1, 2))
 _INDEX = ir.IntType(64)
 
 Matrix = list[list[int]]

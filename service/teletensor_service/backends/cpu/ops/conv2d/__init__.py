@@ -17,6 +17,9 @@ from . import dense, depthwise, planes, winograd
 # With more output channels in a group, a weight's gradient is faster by the dense algorithm.
 _MOST_DOTTED_CHANNELS = 3
 _LEAST_POINTWISE_POSITIONS = 40
+# With many weights and this many positions, conv1d would spend long packing short lines, while the
+# dense algorithm reads them in place and has enough rows to pay for packing the weights.
+_DENSE_POSITIONS, _MANY_WEIGHTS = range(96, 512), 2**17
 
 
 @KERNELS.register(ops.conv2d, epilogue_dtypes=(float32, float64))
@@ -45,6 +48,8 @@ def conv2d(
 
 def _is_pointwise(g: Conv2dGeometry, out: Tensor) -> bool:
     """Whether it is best seen as a conv1d with one tap, whose vectors lie along the positions."""
+    if g.positions in _DENSE_POSITIONS and g.in_channels * g.out_channels >= _MANY_WEIGHTS:
+        return False
     reads_input_alone = all(e.taps == 1 and e.left == 0 and e.unread >= 0 for e in g.axes)
     return reads_input_alone and out.shape[-2] * out.shape[-1] >= _LEAST_POINTWISE_POSITIONS
 

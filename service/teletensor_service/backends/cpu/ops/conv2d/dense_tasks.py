@@ -76,8 +76,9 @@ def _multiply_block(
 ) -> Any:
     """out[r] = added[r] + the sum over t of left[rows[r] + terms[t]] * panel[t].
 
-    `height`, the number of rows, is a constant. `terms` is (offsets, their count, a panel to fetch
-    a part of meanwhile), and `added` is (its start, the step to its next row).
+    `height`, the number of rows, is a constant. `terms` is (offsets, their count, memory to fetch
+    meanwhile, half the step through that for each _UNROLL terms). `added` and `out` are each (its
+    start, the step to its next row).
     """
     if not isinstance(height, types.IntegerLiteral):
         return None
@@ -85,7 +86,7 @@ def _multiply_block(
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
         emit = Emitter(builder, panel)
-        offsets, count, ahead = cgutils.unpack_tuple(builder, args[3])
+        offsets, count, ahead, fetch_step = cgutils.unpack_tuple(builder, args[3])
         width, zero = _INDEX(PANEL_VECTORS * emit.lanes), emit.load(args[4]).type(None)
         starts = [builder.load(builder.gep(args[2], [_INDEX(r)])) for r in block_rows]
         lefts = [builder.gep(args[1], [each]) for each in starts]
@@ -101,26 +102,29 @@ def _multiply_block(
                     emit.accumulate(cell, emit.multiply(value, factor))
 
         unrolled = builder.sub(count, builder.urem(count, _INDEX(_UNROLL)))
-        with cgutils.for_range_slice(builder, _INDEX(0), unrolled, _INDEX(_UNROLL)) as (term, _):
-            emit.prefetch(builder.gep(ahead, [builder.mul(term, width)]), 0)
+        with cgutils.for_range_slice(builder, _INDEX(0), unrolled, _INDEX(_UNROLL)) as (term, turn):
+            fetched = builder.gep(ahead, [builder.mul(builder.add(turn, turn), fetch_step)])
+            emit.prefetch(fetched, 0)
+            emit.prefetch(builder.gep(fetched, [fetch_step]), 0)
             for further in range(_UNROLL):
                 add_term(builder.add(term, _INDEX(further)))
         with cgutils.for_range(builder, count, start=unrolled) as rest:
             add_term(rest.index)
-        start, step = cgutils.unpack_tuple(builder, args[5])
+        matrices = [cgutils.unpack_tuple(builder, each) for each in args[5:]]
         for r, cells in enumerate(sums):
-            row = builder.gep(start, [builder.mul(step, _INDEX(r))])
+            row, to = (builder.gep(at, [builder.mul(step, _INDEX(r))]) for at, step in matrices)
             for v in vectors:
                 total = emit.add(builder.load(cells[v]), emit.load(row, v))
-                emit.store(total, args[6], r * PANEL_VECTORS + v)
+                emit.store(total, to, v)
 
-    terms, added = types.Tuple([rows, types.int64, panel]), types.Tuple([panel, types.int64])
-    return types.none(height, left, rows, terms, panel, added, out), generate
+    terms = types.Tuple([rows, types.int64, panel, types.int64])
+    matrix = types.Tuple([panel, types.int64])
+    return types.none(height, left, rows, terms, panel, matrix, matrix), generate
 
 
 @native
 def multiply_panel(
-    out: Pointer,
+    out: tuple[Pointer, int],
     added: tuple[Pointer, int],
     left: Pointer,
     rows: tuple[Words, int],
@@ -131,11 +135,11 @@ def multiply_panel(
 
     Blocks come in three heights, so that almost any number of rows wastes none.
     """
-    (offsets, count), (panel, following), width = rows, panels, PANEL_VECTORS * lane_count(out)
-    row = blocks = 0
+    (offsets, count), (panel, following), width = rows, panels, PANEL_VECTORS * lane_count(left)
+    row, fetch_step = 0, -(-_UNROLL * width // (2 * -(-count // BLOCK_ROWS)))
     while row < count:
-        rest, start, to = count - row, (added[0] + row * added[1], added[1]), out + row * width
-        walked = terms[0], terms[1], following + blocks * width if blocks < _UNROLL else panel
+        start, to = (added[0] + row * added[1], added[1]), (out[0] + row * out[1], out[1])
+        rest, walked = count - row, (terms[0], terms[1], following, fetch_step)
         if rest % BLOCK_ROWS == 0 or rest > 3 * BLOCK_ROWS:
             _multiply_block(BLOCK_ROWS, left, offsets + row, walked, panel, start, to)
             row += BLOCK_ROWS
@@ -145,7 +149,7 @@ def multiply_panel(
         else:
             _multiply_block(_LOWEST_BLOCK, left, offsets + row, walked, panel, start, to)
             row += _LOWEST_BLOCK
-        blocks += 1
+        following = following + terms[1] // _UNROLL * 2 * fetch_step
 
 
 @native
@@ -263,9 +267,12 @@ def multiply_implicitly(
                 pack_panel(panel, source, right_offsets, terms, count, steps.column)
             # With one pass, each panel's sums are done before the next panel's begin.
             sums = stage + (i * (rows + BLOCK_ROWS) if end - first > t.pass_terms else 0)
-            added = (sums, width) if term > first else (biases + i, 0)
-            panels = panel, panel + (p.terms * width if address_of(packed) else 0)
-            multiply_panel(sums, added, left, (row_offsets, rows), (term_offsets, terms), panels)
+            to = sums, width
+            added = to if term > first else (biases + i, 0)
+            # After the last panel comes the first one again, in the next pass.
+            further = p.terms * width if i + width < columns else terms * width - i * p.terms
+            panels = panel, panel + (further if address_of(packed) else 0)
+            multiply_panel(to, added, left, (row_offsets, rows), (term_offsets, terms), panels)
             if term + terms == end:
                 tile = row, rows, channel + i, count
                 unstage(result, sums, tile, p.groups * p.columns, t.run, epilogue)

@@ -184,9 +184,10 @@ def convolve_bands(
         while done < band.out_channels:
             count = next_block_rows(band.out_channels - done)
             channel = group * band.out_channels + done
-            factors = (packed, offsets, weight + channel * terms, terms, terms)
+            weights = weight + channel * terms
+            factors = (packed, offsets, weights, terms, terms, weights + count * terms)
             to = (stage, stage_pitch, bias + channel * bias_step, bias_step, False)
-            multiply_rows(count, 0, (rows - 1) * band.pitch + w.out_length, factors, 0, to)
+            multiply_rows(count, 0, (rows - 1) * band.pitch + w.out_length, factors, 0, to, ())
             for i in range(count):
                 row = (image * band.out_channels + done + i) * h.out_length + first_row
                 target = out + row * w.out_length

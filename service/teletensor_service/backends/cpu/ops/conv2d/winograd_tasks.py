@@ -159,7 +159,7 @@ def convolve_tiles(
         weights = weights + panel * panel_size(n.in_channels, width)
         for point in range(POINTS):
             multiply_panel(
-                products + point * product_step,
+                (products + point * product_step, width),
                 (zeros, 0),
                 inputs + point * s.point_step,
                 (tile_offsets, tiles),
