@@ -76,11 +76,13 @@ def test_the_asyncio_client(server):
     asyncio.run(talk())
 
 
-def test_health_metadata_config_and_index(v2):
+def test_health_metadata_config_and_index(v2, client):
     assert v2.is_server_live()
     assert v2.is_server_ready()
     assert "binary_tensor_data" in v2.get_server_metadata()["extensions"]
-    assert [each["name"] for each in v2.get_model_repository_index()] == list(OPS)
+    # Other tests push models to this server.
+    names = [each["name"] for each in v2.get_model_repository_index()]
+    assert names == [*dict.fromkeys([*client.models.list(), *OPS])]
     ready = [v2.is_model_ready(*each) for each in (["neg"], ["neg", "1"], ["neg", "2"], ["nag"])]
     assert ready == [True, True, False, False]
     inputs = v2.get_model_metadata("embedding", "1")["inputs"]

@@ -231,3 +231,15 @@ def test_a_scalar_input_is_traced_by_value_only_if_no_kernel_reads_it(check):
     pairs = [(16000, 1), (16000, 2), (8000, 3), (16000, -4)]
     calls = [{"x": ints(*range(40)), "rate": np.array(a), "shift": np.array(b)} for a, b in pairs]
     assert check(parse_model(text, fast=16000, zero=0), *calls).program.shaping_inputs == {"rate"}
+
+
+def test_a_scalar_that_keeps_changing_stops_costing_plans(check):
+    text = """g (float[?] x, int64 step) => (float[?] y) {
+        later = Greater(step, zero)
+        y = If(later) <
+            then_branch = next () => (float[?] a) { a = Neg(x) },
+            else_branch = first () => (float[?] b) { b = Abs(x) }
+        >
+    }"""
+    calls = [{"x": normal(40), "step": np.array(step)} for step in (*range(50), 0)]
+    assert len(planned_segments(check(parse_model(text, zero=0), *calls))) < 10

@@ -25,6 +25,7 @@ from teletensor.spec.ops import OPS, Op
 from teletensor.spec.safetensors import parse_header
 from teletensor_service.api.access.keys import Keys
 from teletensor_service.api.http import compression
+from teletensor_service.api.routes.v2.arguments import op_arguments
 from teletensor_service.api.routes.v2.request import parse_request
 
 from .model_files import SEED_FILES, convert_or_refuse
@@ -165,8 +166,9 @@ def check_v2(data: bytes) -> None:
     text, _, binary = data[2:].partition(b"\0")
     if data and (message := _ours(JSON.decode, text)):
         op = _OPS[int.from_bytes(data[:2]) % len(_OPS)]
-        if request := _ours(parse_request, op, message, memoryview(binary)):
-            _check_call(op, request.arguments)
+        request = _ours(parse_request, message, memoryview(binary))
+        if request and (arguments := _ours(op_arguments, op, request)) is not None:
+            _check_call(op, arguments)
 
 
 def check_safetensors(data: bytes) -> None:

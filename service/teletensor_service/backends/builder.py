@@ -89,7 +89,9 @@ class Target:
 
     @functools.cached_property
     def _at_other_precision(self) -> "Target":
-        return replace(self, uses_bfloat16=not self.uses_bfloat16)
+        other = replace(self, uses_bfloat16=not self.uses_bfloat16)
+        vars(other)["_at_other_precision"] = self
+        return other
 
     def narrowed(self, algorithms: tuple[str, ...]) -> tuple[str, ...]:
         return (self.algorithm,) if self.algorithm in algorithms else algorithms

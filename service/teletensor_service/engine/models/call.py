@@ -1,7 +1,7 @@
 """One call of a model. Its request is checked, and its functions are called in turn."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from teletensor.spec.declare.seeds import fresh_seed, seed_bits, seed_tensor
 from teletensor.spec.dtypes import NAMES
 from teletensor.spec.errors import ArgumentError, shown, unknown
 from teletensor.spec.graph import Graph, Node
-from teletensor.spec.layout import HostView, Layout, View, as_array
+from teletensor.spec.layout import Layout, View
 from teletensor.spec.names import parse_name
 from teletensor.spec.ops.copy import copy, to_dtype
 from teletensor.spec.placement import place
@@ -101,16 +101,12 @@ class ModelCall:
     def _arguments(self, nodes: list[Node]) -> dict[str, Any]:
         """The inputs and the seeds by name. Copies spare each layout a plan of its own."""
         arguments: dict[str, Any] = {}
-        shaping = self._loaded.program.shaping_inputs
         for view, declared in zip(self._inputs, self._loaded.model.inputs, strict=True):
             if view.dtype != declared.dtype or view.layout != Layout.row_major(view.shape):
                 casting = {"input": view, "dtype": NAMES[declared.dtype]}
                 nodes.append(self._engine.check(to_dtype, casting, self._backend.device))
                 view = nodes[-1].results[0]
-            is_known = declared.name in shaping and type(view.storage) is np.ndarray
-            arguments[declared.name] = (
-                np.array(as_array(cast(HostView, view))) if is_known else view
-            )
+            arguments[declared.name] = self._loaded.as_argument(declared.name, view)
         if names := self._loaded.program.seeds:
             seeds = np.random.SeedSequence(self._seed).generate_state(len(names), np.uint64)
             for name, seed in zip(names, seeds.tolist(), strict=True):

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from teletensor.spec.dtypes import Array
 from teletensor.spec.errors import shown
-from teletensor.spec.layout import Layout, View
+from teletensor.spec.layout import Layout, View, as_array
 from teletensor.spec.value import Value
 
 from ...onnx.model import Model
@@ -18,6 +20,7 @@ from .segments import SegmentCache
 
 # Measured with tracemalloc, and rounded up.
 _BYTES_PER_INSTRUCTION = 1280
+_MOST_TRACED_VALUES = 4
 # Winograd's packings are up to four times their weights. Those that do not fit in this share of the
 # file, or in these bytes, are made again at each call, which costs a few percent.
 _PACKING_GROWTH, _LEAST_GROWTH = 0.25, 4 * 2**20
@@ -43,6 +46,7 @@ class LoadedModel:
         if not program.setup.outputs:
             self.finish_setup(())
         self.segments = SegmentCache()
+        self._traced_values: dict[str, set[int]] = {name: set() for name in program.shaping_inputs}
 
         functions = {each.function for each in program.calls}
         for name, value in (pair for each in functions for pair in each.constants.items()):
@@ -55,6 +59,19 @@ class LoadedModel:
         limits.check("max_weights_bytes", self.mapped_bytes + computed, what)
         entries = sum(len(each.code) for each in functions) + len(program.weights)
         self.own_bytes = computed + _BYTES_PER_INSTRUCTION * entries
+
+    def as_argument(self, name: str, view: View[Any]) -> View[Any] | Array:
+        """The elements of an input that only decides shapes and branches, and else its view.
+
+        Each value then needs plans of its own, so an input that keeps changing stays a view.
+        """
+        values = self._traced_values.get(name)
+        if values is None or type(view.storage) is not np.ndarray:
+            return view
+        array = np.array(as_array(view))
+        if len(values) < _MOST_TRACED_VALUES:
+            values.add(array.item())
+        return array if array.item() in values else view
 
     def finish_setup(self, results: Sequence[Array]) -> None:
         """They are kept on the host, as stored weights are, so that every device can use them."""

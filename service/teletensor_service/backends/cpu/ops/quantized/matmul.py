@@ -42,7 +42,7 @@ _FETCH_ROWS = 4
 _TASKS_PER_THREAD = 2
 
 
-class Product(NamedTuple):
+class Int8Product(NamedTuple):
     rows: int
     terms: int
     columns: int
@@ -96,12 +96,12 @@ def int8_matmul(
     packed = None
     if is_shared:
         size = ceil_div(columns, WIDTH) * panel_bytes(terms)
-        packed = b.packed(right, size, _pack_right, flips[1])
+        packed = b.packed(right, size, _pack_bytes, flips[1])
     task_rows, task_columns = _tile(samples, rows, terms, columns, b.target.processors)
     tasks = samples * ceil_div(rows, task_rows) * ceil_div(columns, task_columns)
     strides = *left.layout.strides[:2], *right.layout.strides
     strides += *left_zero.layout.strides, *right_zero.layout.strides
-    product = Product(rows, terms, columns, task_rows, task_columns, *flips, *strides)
+    product = Int8Product(rows, terms, columns, task_rows, task_columns, *flips, *strides)
     pointers = out, left, right, packed, left_zero, right_zero, *fusion_arguments(b, epilogue, out)
     b.launch(multiply_bytes[uint8], tasks, pointers, *product)
 
@@ -131,7 +131,7 @@ def _tile(samples: int, rows: int, terms: int, columns: int, threads: int) -> tu
     return task_rows, ceil_div(panels, across) * WIDTH
 
 
-def _pack_right(b: Builder, packed: Tensor, right: Tensor, flip: int) -> None:
+def _pack_bytes(b: Builder, packed: Tensor, right: Tensor, flip: int) -> None:
     (_, terms, columns), (_, *steps) = right.shape, right.layout.strides
     tasks = ceil_div(columns, WIDTH)
     b.launch(pack_byte_panel[uint8], tasks, (packed, right), terms, columns, *steps, flip)
@@ -165,7 +165,7 @@ def multiply_bytes(
     packed: Bytes,
     left_zero: Bytes,
     right_zero: Bytes,
-    p: Product,
+    p: Int8Product,
     epilogue: Variadic,
 ) -> None:
     across, down = -(-p.columns // p.task_columns), -(-p.rows // p.task_rows)
