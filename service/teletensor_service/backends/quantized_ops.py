@@ -18,7 +18,7 @@ from teletensor.spec.value import Value
 MOST_EXACT = 2**24
 # A product that would need more parts than this to stay exact is computed in float64.
 _MOST_PARTS = 16
-# The kernel holds whole rows and columns in its scratch memory, and 255 * 255 times this fits int32.
+# The kernel holds whole rows and columns in its scratch memory. This times 255 * 255 fits int32.
 MOST_TERMS = 2**15
 
 
