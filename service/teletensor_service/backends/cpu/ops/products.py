@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..native.arithmetic import filled, total
-from ..native.compiler import native
+from ..native.compiler import inlined, native
 from ..native.pointers import Pointer, lane_count, prefetch
 from ..native.runs import copy_run
 from ..native.target import CACHE_LINE_BYTES, VECTOR_BYTES
@@ -137,10 +137,13 @@ def multiply_panels(
     """
     (rows, terms, columns), width = sizes, BLOCK_VECTORS * lane_count(packed)
     for first in range(0, columns, width):
+        own_out, own_added = (out[0] + first, out[1]), (added[0] + first, added[1])
+        source, target = _staged(own_out, own_added, rows, columns - first, stage)
         # Each panel brings in one row of the next block.
         ahead = (left[0] + (BLOCK_ROWS + first // width % BLOCK_ROWS) * left[1], _UNROLL)
-        block = (out[0] + first, out[1]), (added[0] + first, added[1]), left
-        _multiply_panel(block, packed + first * terms, (rows, terms, columns - first), ahead, stage)
+        panel = packed + first * terms
+        _multiply_block((rows, terms), left, panel, source, target, ahead, BLOCK_ROWS)
+        _unstage(own_out, rows, columns - first, stage)
 
 
 @native
@@ -166,39 +169,36 @@ def stream_panels(
         fetched = panel + width * terms if first + width < columns else following
         while row < rows:
             height = next_block_rows(rows - row)
-            block = (
-                (out[0] + (row * out[1] + first), out[1]),
-                (added[0] + (row * added[1] + first), added[1]),
-                (left[0] + row * left[1], left[1]),
-            )
-            _multiply_panel(block, panel, (height, terms, columns - first), (fetched, step), stage)
+            own_out = (out[0] + (row * out[1] + first), out[1])
+            own_added = (added[0] + (row * added[1] + first), added[1])
+            source, target = _staged(own_out, own_added, height, columns - first, stage)
+            own_left, ahead = (left[0] + row * left[1], left[1]), (fetched, step)
+            if height <= FEW_ROWS:
+                _multiply_block((height, terms), own_left, panel, source, target, ahead, FEW_ROWS)
+            else:
+                _multiply_block((height, terms), own_left, panel, source, target, ahead, BLOCK_ROWS)
+            _unstage(own_out, height, columns - first, stage)
             row, fetched = row + height, fetched + share
 
 
-@native
-def _multiply_panel(
-    block: tuple[Rows, Rows, Rows],
-    panel: Pointer,
-    sizes: tuple[int, int, int],
-    ahead: Rows,
-    stage: Pointer,
-) -> None:
-    """`block` is (out, added, left). Columns past the panel's width are left alone."""
-    (out, added, left), (rows, terms, columns) = block, sizes
-    source, target, width = added, out, BLOCK_VECTORS * lane_count(panel)
-    if columns < width:
-        for row in range(rows):
-            for i in range(width):
-                stage[row * width + i] = added[0][row * added[1] + min(i, columns - 1)]
-        source = target = (stage, width)
-    if rows <= FEW_ROWS:
-        _multiply_block((rows, terms), left, panel, source, target, ahead, FEW_ROWS)
-    else:
-        _multiply_block((rows, terms), left, panel, source, target, ahead, BLOCK_ROWS)
-    if columns < width:
-        for row in range(rows):
-            for i in range(columns):
-                out[0][row * out[1] + i] = stage[row * width + i]
+@inlined
+def _staged(out: Rows, added: Rows, rows: int, columns: int, stage: Pointer) -> tuple[Rows, Rows]:
+    """What a block adds, and where it writes: the stage, if too few columns are left to fill it."""
+    width = BLOCK_VECTORS * lane_count(stage)
+    if columns >= width:
+        return added, out
+    for row in range(rows):
+        for i in range(width):
+            stage[row * width + i] = added[0][row * added[1] + min(i, columns - 1)]
+    return (stage, width), (stage, width)
+
+
+@inlined
+def _unstage(out: Rows, rows: int, columns: int, stage: Pointer) -> None:
+    width = BLOCK_VECTORS * lane_count(stage)
+    for row in range(rows if columns < width else 0):
+        for i in range(columns):
+            out[0][row * out[1] + i] = stage[row * width + i]
 
 
 @native
