@@ -56,8 +56,7 @@ class Batch(Job):
         self.model_step = (
             _check_model(engine, references, last, len(nodes)) if calls_model else None
         )
-        self._described = [parse_name("an id to describe", e) for e in listed(request, "describe")]
-        engine.limits.check("max_steps", len(self._described), "the batch's list 'describe'")
+        self._described = _parse_described(engine, request) if "describe" in request else []
         # Any further node copies a tensor that is fetched, but is not row-major.
         self._step_count = len(nodes)
         self._fetch_numbers: dict[int, int] = {}
@@ -197,6 +196,12 @@ def _check_step(
     for number, id in enumerate(ids):
         references.planned[id] = node.results[number]
     return node
+
+
+def _parse_described(engine: Engine, request: Mapping[str, Any]) -> list[str]:
+    ids = listed(request, "describe")
+    engine.limits.check("max_steps", len(ids), "the batch's list 'describe'")
+    return [parse_name("an id to describe", each) for each in ids]
 
 
 def _described(id: str, view: Resident) -> dict[str, Any]:

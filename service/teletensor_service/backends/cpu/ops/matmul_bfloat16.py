@@ -18,7 +18,7 @@ from ..native.compiler import native
 from ..native.pointers import Pointer, Words, address_of, pointer_to
 from ..native.tasks import Variadic, task_function
 from .conv.registers import BLOCK_ROWS
-from .matmul_tasks import Product
+from .matmul_tasks import Product, operand_offsets, start_tile
 from .products import MOST_UNPACKED_ROWS
 from .products_bfloat16 import STAGED_TERMS, WIDTH, Pairs, round_panels, stream_pairs
 
@@ -93,18 +93,10 @@ def multiply_pairs(
     p: Product,
     epilogue: Variadic,
 ) -> None:
-    across, down = -(-p.columns // p.task_columns), -(-p.rows // p.task_rows)
-    column, row = task % across * p.task_columns, task // across % down * p.task_rows
-    first = task // (across * down) * p.task_samples
-    rows, columns = min(p.task_rows, p.rows - row), min(p.task_columns, p.columns - column)
-    for i in range(columns):
-        scratch[i] = bias[(column + i) * bias_step]
-    for sample in range(first, min(first + p.task_samples, p.samples)):
-        a, b, rest = left + row * p.left_row, right + column * p.right_column, sample
-        for number in range(p.rank):
-            dim = dims + 3 * number
-            at, rest = rest % dim[0], rest // dim[0]
-            a, b = a + at * dim[1], b + at * dim[2]
+    first, end, row, rows, column, columns = start_tile(task, scratch, bias, bias_step, p)
+    for sample in range(first, end):
+        left_at, right_at = operand_offsets(sample, row, column, dims, p)
+        a, b = left + left_at, right + right_at
         c = out + ((sample * p.rows + row) * p.columns + column)
         pairs = pointer_to("uint32", address_of(a))
         _multiply_tile(c, pairs, (b, packed), scratch, (rows, column, columns), p, epilogue)

@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 from teletensor.spec.dtypes import HALVES, float32
 
 from ..iterator import apply_epilogue
-from ..native.compiler import native
+from ..native.compiler import inlined, native
 from ..native.pointers import Pointer, Words, address_of, item_size, lane_count
 from ..native.tasks import Variadic, task_function
 from .conv.registers import BLOCK_ROWS, BLOCK_VECTORS
@@ -62,6 +62,29 @@ def pack_panel(
         pack_panels(target, source, count, min(width, columns - column))
 
 
+@inlined
+def start_tile(task: int, scratch: Wide, bias: Wide, bias_step: int, p: Product) -> tuple[int, ...]:
+    """(first sample, end sample, row, rows, column, columns). The tile's bias goes to `scratch`."""
+    across, down = -(-p.columns // p.task_columns), -(-p.rows // p.task_rows)
+    column, row = task % across * p.task_columns, task // across % down * p.task_rows
+    first = task // (across * down) * p.task_samples
+    rows, columns = min(p.task_rows, p.rows - row), min(p.task_columns, p.columns - column)
+    for i in range(columns):
+        scratch[i] = bias[(column + i) * bias_step]
+    return first, min(first + p.task_samples, p.samples), row, rows, column, columns
+
+
+@inlined
+def operand_offsets(sample: int, row: int, column: int, dims: Words, p: Product) -> tuple[int, int]:
+    """Where a sample's tile starts in the left operand, and in the right."""
+    left, right, rest = row * p.left_row, column * p.right_column, sample
+    for number in range(p.rank):
+        dim = dims + 3 * number
+        at, rest = rest % dim[0], rest // dim[0]
+        left, right = left + at * dim[1], right + at * dim[2]
+    return left, right
+
+
 @task_function(float32)
 def multiply_tiles(
     task: int,
@@ -76,18 +99,10 @@ def multiply_tiles(
     p: Product,
     epilogue: Variadic,
 ) -> None:
-    across, down = -(-p.columns // p.task_columns), -(-p.rows // p.task_rows)
-    column, row = task % across * p.task_columns, task // across % down * p.task_rows
-    first = task // (across * down) * p.task_samples
-    rows, columns = min(p.task_rows, p.rows - row), min(p.task_columns, p.columns - column)
-    for i in range(columns):
-        scratch[i] = bias[(column + i) * bias_step]
-    for sample in range(first, min(first + p.task_samples, p.samples)):
-        a, b, rest = left + row * p.left_row, right + column * p.right_column, sample
-        for number in range(p.rank):
-            dim = dims + 3 * number
-            at, rest = rest % dim[0], rest // dim[0]
-            a, b = a + at * dim[1], b + at * dim[2]
+    first, end, row, rows, column, columns = start_tile(task, scratch, bias, bias_step, p)
+    for sample in range(first, end):
+        left_at, right_at = operand_offsets(sample, row, column, dims, p)
+        a, b = left + left_at, right + right_at
         c = out + ((sample * p.rows + row) * p.columns + column)
         if address_of(packed):
             _by_packed_panels(c, a, packed, scratch, (rows, column, columns), p, epilogue)
