@@ -10,6 +10,7 @@ services:
         required: false
     environment:
       TELETENSOR_API_KEY: ${TELETENSOR_API_KEY:?set it to a secret, such as the output of openssl rand -hex 32}
+      TELETENSOR_ADMIN: ${TELETENSOR_ADMIN:-}
     volumes:
       - weights:/data
       - kernels:/cache

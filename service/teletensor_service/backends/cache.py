@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import logging
 import os
@@ -18,33 +19,38 @@ _POLL_SECONDS = 0.02
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-def usable_folder(preferred: Path, name: str) -> Path | None:
-    """A writable folder of this name under `preferred`, else under the temporary folder."""
-    found = None
-    for root in _roots(preferred):
-        try:
-            (root / name).mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=root / name).close()
-        except OSError:
-            continue
-        found = root / name
-        break
-    if found is None or found.parent != preferred:
-        instead = f"using {found}" if found else "compiling at every start"
-        _log.warning("Cannot write to %s (--cache-dir); %s instead.", preferred, instead)
-    return found
+def usable_folder(preferred: Path, name: str) -> Path:
+    """The folder of this name under `preferred`. It is read even if it cannot be written."""
+    folder = preferred / name
+    if (writable := _writable_folder(folder)) != folder:
+        instead = f"kept in {writable}" if writable else "compiled at every start"
+        _log.warning("Cannot write to %s (--cache-dir); what it lacks is %s.", preferred, instead)
+    return folder
 
 
 def load_or_compile(folder: Path | None, name: str, make: Callable[[], bytes]) -> bytes:
     """What `make` returns, from the folder if it is there. Processes may share the folder."""
-    if folder is None:
+    if folder is not None and (code := _read(folder / name)) is not None:
+        return code
+    if folder is None or (writable := _writable_folder(folder)) is None:
         return make()
-    entry = folder / name
+    entry = writable / name
     if (code := _read(entry)) is None:
         with turn_to_compile(entry):
             if (code := _read(entry)) is None:
                 _write(entry, code := make())
     return code
+
+
+@functools.cache
+def _writable_folder(folder: Path) -> Path | None:
+    """The folder itself, else one of its name under the temporary folder."""
+    for root in _roots(folder.parent):
+        with contextlib.suppress(OSError):
+            (root / folder.name).mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=root / folder.name).close()
+            return root / folder.name
+    return None
 
 
 def _read(entry: Path) -> bytes | None:

@@ -11,27 +11,26 @@ _CGROUP = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
-def usable_cpus(cgroup: Path = _CGROUP) -> int:
-    """The CPUs that we may run on, cut to a container's quota: more threads would be throttled."""
+def usable_cpus(cgroup: Path = _CGROUP, membership: Path = _MEMBERSHIP) -> int:
+    """The CPUs that we may run on, cut to the tightest quota: more threads would be throttled."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _words(cgroup / "cpu.max") or [
-        *_words(cgroup / "cpu/cpu.cfs_quota_us"),
-        *_words(cgroup / "cpu/cpu.cfs_period_us"),
-    ]
-    if len(quota) == 2 and quota[0].isdigit():
-        return min(cpus, math.ceil(int(quota[0]) / int(quota[1])))
+    for group in _groups("cpu", cgroup, membership):
+        quota = _words(group / "cpu.max") or [
+            *_words(group / "cpu.cfs_quota_us"),
+            *_words(group / "cpu.cfs_period_us"),
+        ]
+        if len(quota) == 2 and quota[0].isdigit():
+            cpus = min(cpus, math.ceil(int(quota[0]) / int(quota[1])))
     return cpus
 
 
 def usable_memory_bytes(cgroup: Path = _CGROUP, membership: Path = _MEMBERSHIP) -> int:
-    """A container's cgroup is the root of what it sees; a systemd service's lies further down."""
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    own = re.findall(r"^\d+:(?:memory)?:/(.*)", _text(membership), re.MULTILINE)
     limits = [
         limit
-        for group in {Path(), *map(Path, own), *(up for each in own for up in Path(each).parents)}
-        for file in (group / "memory.max", "memory" / group / "memory.limit_in_bytes")
-        for limit in _words(cgroup / file)
+        for group in _groups("memory", cgroup, membership)
+        for file in ("memory.max", "memory.limit_in_bytes")
+        for limit in _words(group / file)
     ]
     return min([physical, *(int(limit) for limit in limits if limit.isdigit())])
 
@@ -53,6 +52,20 @@ def arm_features() -> list[str]:
     """As Linux names them. It is empty on any other processor or system."""
     listed = re.search(r"^Features\s*:(.*)", _text(Path("/proc/cpuinfo")), re.MULTILINE)
     return listed[1].split() if listed else []
+
+
+def _groups(controller: str, cgroup: Path, membership: Path) -> set[Path]:
+    """The folders of our cgroups and of all above them, in both versions of cgroups.
+
+    A container's cgroup is the root of what it sees; a systemd service's lies further down.
+    """
+    groups = {cgroup, cgroup / controller}
+    for names, path in re.findall(r"^\d+:([^:]*):/(.*)", _text(membership), re.MULTILINE):
+        # Version 2 names no controller. Version 1 may mount several together, as `cpu,cpuacct`.
+        if not names or controller in names.split(","):
+            roots = (cgroup / names, cgroup / controller) if names else (cgroup,)
+            groups |= {root / each for root in roots for each in (path, *Path(path).parents)}
+    return groups
 
 
 def _words(path: Path) -> list[str]:

@@ -45,21 +45,30 @@ class Quotas:
         }
         # Requests and replies take host memory even on a server that has no cpu device.
         self.capacities[HOST] = self.host.limit
+        self._given = dataclasses.replace(limits, max_memory_bytes=self.host.limit)
+        self._default_device = devices.default.device
+        self.lock, self.cache = threading.Lock(), Cache()
+        # Threads iterate over it, so it is replaced and never changed.
+        self.accounts: dict[str, Account] = {}
+        self.set_owners(owners)
+
+    def set_owners(self, owners: list[str]) -> None:
+        """An owner who has lost its keys keeps its account, since its requests may go on."""
         shares = {
-            name: limits.max_owner_bytes or capacity // min(len(owners), 2)
+            name: self._given.max_owner_bytes or capacity // min(len(owners), 2)
             for name, capacity in self.capacities.items()
         }
-        self.accounts = {owner: Account(owner, shares) for owner in owners}
-        self.limits = dataclasses.replace(
-            limits, max_memory_bytes=self.host.limit, max_owner_bytes=shares[devices.default.device]
-        )
+        self.accounts = {owner: Account(owner, shares) for owner in owners} | self.accounts
+        for account in self.accounts.values():
+            for device, budget in account.budgets.items():
+                budget.limit = shares[device]
+        self.limits = dataclasses.replace(self._given, max_owner_bytes=shares[self._default_device])
         # An owner who may have all of a GPU meets the pool's own limit first.
         self._unbound = {
             name
             for name, share in shares.items()
             if share >= self.capacities[name] and name != HOST
         }
-        self.lock, self.cache = threading.Lock(), Cache()
 
     def budgets(self, account: Account, device: str) -> tuple[Budget, ...]:
         """The budgets that bound the owner's use of the device."""

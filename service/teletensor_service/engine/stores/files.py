@@ -1,12 +1,13 @@
 """The data folder: each owner's named files, at DATA/KIND/OWNER/NAME.safetensors.
 
-The folder is the only state, and other servers may share it. A file is never changed, only
-replaced, so a mapping keeps showing the version that it was made from.
+The folder is the only state, and other servers may share it. They replace a file and never change
+it, but an operator may, so what is loaded lies in a snapshot of its file.
 """
 
 import contextlib
 import os
 import re
+import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
@@ -20,9 +21,11 @@ from ..limits import Limits
 from .uploads import Upload, disk_errors, remove_abandoned
 
 Loaded = TypeVar("Loaded")
-# Which file a path leads to. A mapping keeps its inode's number from being used again.
+# Which file a path leads to, and in which state. Unlike the mtime, `cp -p` cannot set the ctime.
 Identity = tuple[int, int, int, int]
 
+# In place of an owner, for the files that all owners share. No owner's name can start with @.
+SHARED = "@shared"
 _SUFFIX = ".safetensors"
 
 
@@ -45,7 +48,7 @@ def default_data_dir() -> Path:
 def identity_of(file: str | int) -> Identity:
     """Of a path or a descriptor."""
     status = os.stat(file)
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    return status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
 
 
 class DataFolder:
@@ -58,6 +61,21 @@ class DataFolder:
         # Held from the last check of an owner's quota until the file is in place.
         self._placing: dict[str, threading.Lock] = {}
 
+    def why_unwritable(self) -> str | None:
+        """It makes no folder, since a server that is sent no file leaves nothing behind."""
+        nearest = next(each for each in (self.path, *self.path.parents) if os.path.lexists(each))
+        kinds = [self.path / kind.subfolder for kind in (WEIGHT_SETS, MODELS)]
+        for folder in {each if os.path.lexists(each) else nearest for each in kinds}:
+            try:
+                tempfile.TemporaryFile(dir=folder).close()
+            except OSError as error:
+                return f"{folder}: {error.strerror}"
+        return None
+
+    def most_bytes(self, owner: str) -> int:
+        most: int = getattr(self._limits, _quota_of(owner))
+        return most
+
     def sizes(self, kind: FileKind, owner: str) -> dict[str, int]:
         sizes = {}
         for path in sorted((self.path / kind.subfolder / owner).glob(f"*{_SUFFIX}")):
@@ -68,15 +86,15 @@ class DataFolder:
 
     def begin(self, kind: FileKind, owner: str, name: str, declared_bytes: int) -> Upload:
         others = self.others_bytes(kind, owner, name)
-        self._check_quota(others + declared_bytes)
+        self._check_quota(owner, others + declared_bytes)
         uploads = self._uploads.setdefault(owner, weakref.WeakSet())
 
         def check_size(size: int) -> None:
-            self._check_quota(others + size)
+            self._check_quota(owner, others + size)
             with self._counting:
                 arriving = sum(each.size for each in uploads if each.is_arriving)
             # Together they could otherwise fill the disk many times over.
-            if arriving > self._limits.max_weights_bytes:
+            if arriving > self.most_bytes(owner):
                 raise OverloadedError("the owner's other uploads take up its quota; try again")
 
         upload = Upload(self.path / kind.subfolder / owner, check_size)
@@ -88,7 +106,8 @@ class DataFolder:
         """Make a completed upload the file of this name."""
         descriptor = upload.file.fileno()
         with self._placing.setdefault(owner, threading.Lock()):
-            self._check_quota(self.others_bytes(kind, owner, name) + os.stat(descriptor).st_size)
+            others = self.others_bytes(kind, owner, name)
+            self._check_quota(owner, others + os.stat(descriptor).st_size)
             upload.rename(name + _SUFFIX)
         return identity_of(descriptor)
 
@@ -100,9 +119,13 @@ class DataFolder:
         self._limits.check("max_weight_sets", count, what, f"{kind.noun}s")
         return sum(sum(each.values()) for each in sizes.values())
 
-    def _check_quota(self, size: int) -> None:
-        what = "with this file, in weight sets and models, the owner"
-        self._limits.check("max_weights_bytes", size, what)
+    def _check_quota(self, owner: str, size: int) -> None:
+        whose = "the shared folder" if owner == SHARED else "in weight sets and models, the owner"
+        self._limits.check(_quota_of(owner), size, f"with this file, {whose}")
+
+
+def _quota_of(owner: str) -> str:
+    return "max_shared_bytes" if owner == SHARED else "max_weights_bytes"
 
 
 class FileStore(Generic[Loaded]):
@@ -119,7 +142,7 @@ class FileStore(Generic[Loaded]):
         """After the other servers, which may have been killed in an upload or removed a file."""
         for folder in self._root.glob("*"):
             remove_abandoned(folder)
-        # A mapping holds on to the disk space of a removed file.
+        # The snapshot of a removed file holds on to its disk space.
         for path in list(self._loaded):
             self._if_current(path)
 
