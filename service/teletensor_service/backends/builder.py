@@ -21,7 +21,7 @@ import numpy as np
 from teletensor.spec.dtypes import Array, DType
 from teletensor.spec.layout import MAX_COUNT, Layout, Shape, View
 from teletensor.spec.ops import OPS, Op
-from teletensor.spec.precision import MEDIUM
+from teletensor.spec.precision import HIGH, HIGHEST, MEDIUM, PRECISIONS
 
 from .fusion import Fusion
 from .launches import ARENA, PACKED, Buffer, Launch, Packing, Plan, Tensor
@@ -77,21 +77,37 @@ class Target:
     slot_alignment: int = 1
     # The self-test names an algorithm here, to check and time each in turn.
     algorithm: str | None = None
-    # Whether the device has instructions that multiply bfloat16 numbers.
+    # A GPU's compute capability, such as 90.
+    architecture: int = 0
+    # Whether the device has instructions that multiply bfloat16 numbers, and TF32 numbers.
     has_bfloat16: bool = False
-    # Whether kernels may use them for float32 products. Never in a plan that has 16-bit floats.
-    uses_bfloat16: bool = False
+    has_tf32: bool = False
+    # How far kernels may round float32 products. It is `HIGHEST` in a plan that has 16-bit floats.
+    precision: str = HIGHEST
+    # A GPU's fast paths that are turned off, and so are not worth planning.
+    disabled_paths: Container[str] = ()
+
+    @property
+    def uses_bfloat16(self) -> bool:
+        return self.precision == MEDIUM
+
+    @property
+    def uses_tf32(self) -> bool:
+        return self.has_tf32 and self.precision != HIGHEST
 
     def at(self, precision: str) -> "Target":
         """Precisions that mean the same to the device give the same target, and so share plans."""
-        uses_bfloat16 = self.has_bfloat16 and precision == MEDIUM
-        return self if uses_bfloat16 == self.uses_bfloat16 else self._at_other_precision
+        return self if precision == self.precision else self._by_precision[precision]
 
     @functools.cached_property
-    def _at_other_precision(self) -> "Target":
-        other = replace(self, uses_bfloat16=not self.uses_bfloat16)
-        vars(other)["_at_other_precision"] = self
-        return other
+    def _by_precision(self) -> dict[str, "Target"]:
+        """All the targets in it share this dictionary."""
+        own = {p: self if p == self.precision else replace(self, precision=p) for p in PRECISIONS}
+        high = own[HIGH if self.has_tf32 else HIGHEST]
+        targets = own | {HIGH: high, MEDIUM: own[MEDIUM] if self.has_bfloat16 else high}
+        for each in own.values():
+            vars(each)["_by_precision"] = targets
+        return targets
 
     def narrowed(self, algorithms: tuple[str, ...]) -> tuple[str, ...]:
         return (self.algorithm,) if self.algorithm in algorithms else algorithms

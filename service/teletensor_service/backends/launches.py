@@ -95,6 +95,14 @@ class Packing(NamedTuple):
         return self.size * self.dtype.itemsize
 
 
+class MovableSlot(NamedTuple):
+    """A slot for which a copy may stand in: a new result, or an argument that nothing writes."""
+
+    slot: int
+    bytes: int
+    is_result: bool
+
+
 class Plan(NamedTuple):
     """Launches that run in order. Their temporaries all have a place in one arena."""
 
@@ -102,6 +110,7 @@ class Plan(NamedTuple):
     arena_bytes: int
     # They have the last slots. One may be a source of those after it.
     packings: Sequence[Packing] = ()
+    movable: Sequence[MovableSlot] = ()
 
     def leading_checks(self, operands: int) -> "Plan | None":
         """The launches up to the first check of values, if they use only the operands' slots."""

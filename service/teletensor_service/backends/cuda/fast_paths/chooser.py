@@ -1,0 +1,182 @@
+"""Giving each choice in a plan its path: the fastest of those that agree with the plain kernel.
+
+Every process checks for itself, but a class of calls is timed only once. The winner is kept in the
+cache folder, since paths differ in their last bits, and results must not change with a restart.
+"""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ...cache import load_or_compile
+from ...launches import Launch, Plan
+from ...protocol import Compilation
+from ..functions import MEMCPY, Function
+from ..gpu import Gpu
+from ..probe import one_line
+from .choice import PLAIN, Choice, Path, UnsupportedCall
+from .trial import Link, Trial
+
+# The most classes of calls whose paths are remembered. Others are checked again.
+_MOST_REMEMBERED = 2**14
+
+
+@dataclass(frozen=True)
+class _Load:
+    """A call that loads a path's function. Equal calls are merged, so a job asks once for each."""
+
+    chooser: "Chooser"
+    path: str
+    function: Any
+
+    def __call__(self) -> None:
+        with contextlib.suppress(MemoryError):
+            self.chooser.load(self.path, self.function)
+
+
+class Chooser:
+    """One GPU's. `resolved` runs on its worker, and any thread may call the other methods."""
+
+    def __init__(self, gpu: Gpu, link: Link) -> None:
+        """`link` makes an executable of a plan that has no choices."""
+        self._gpu, self._link, self._status = gpu, link, gpu.fast_paths
+        card = gpu.name, gpu.processors, gpu.architecture, gpu.runtime.driverGetVersion()
+        self._card = _digest(card)
+        self._loaded_libraries: set[type] = set()
+        # The name of the path that serves, by checking class and by timing class.
+        self._serving: dict[Hashable, str] = {}
+        self._fastest: dict[str, str] = {}
+        for marker in gpu.cache.glob(f"fault-{self._card}-*") if gpu.cache else ():
+            problem = f"it once made the GPU fail; to try again, delete {marker.name} in the cache"
+            self._status.disable(marker.name.split("-", 2)[2], problem)
+
+    def plain_launches(self, plan: Plan) -> Iterator[Launch]:
+        """The plan's launches, with those of the plain path for each choice."""
+        for launch in plan.launches:
+            is_choice = type(launch.function) is Choice
+            yield from launch.function.plain.launches if is_choice else (launch,)
+
+    def uncompiled(self, plan: Plan) -> list[Compilation]:
+        """What the fast paths need. One that fails turns its path off, and raises nothing."""
+        choices = {each.function: None for each in plan.launches if type(each.function) is Choice}
+        missing = (
+            _Load(self, path.name, launch.function)
+            for choice in choices
+            for path in choice.fast
+            for launch in path.launches
+            if self._status.is_enabled(path.name) and not self._has_loaded(launch.function)
+        )
+        return [*map(Compilation, dict.fromkeys(missing))]
+
+    def load(self, path: str, function: Any) -> bool:
+        """Compile a kernel or prepare a library's call. It returns whether the function can run."""
+        if not self._status.is_enabled(path):
+            return False
+        with self._disabling(path, "it cannot be loaded"), contextlib.suppress(UnsupportedCall):
+            if type(function) is Function:
+                self._gpu.function(function.program, function.name)
+            elif function is not MEMCPY:
+                with self._gpu:
+                    function.link(self._gpu)
+                self._loaded_libraries.add(type(function))
+            return True
+        return False
+
+    def resolved(self, plan: Plan) -> Plan:
+        """The plan with the launches of one path in place of each choice."""
+        if not any(type(each.function) is Choice for each in plan.launches):
+            return plan
+        launches = []
+        for launch in plan.launches:
+            if type(choice := launch.function) is not Choice:
+                launches.append(launch)
+                continue
+            if choice.chosen is None or not self._status.is_enabled(choice.chosen.name):
+                choice.chosen = self._path_for(choice)
+            launches += choice.chosen.on([each.storage for each in launch.pointers], launch.origin)
+        return plan._replace(launches=launches)
+
+    def _has_loaded(self, function: Any) -> bool:
+        if type(function) is Function:
+            return self._gpu.has_loaded(function.program)
+        return function is MEMCPY or type(function) in self._loaded_libraries
+
+    def _path_for(self, choice: Choice) -> Path:
+        try:
+            paths = {
+                path.name: path
+                for path in choice.fast
+                if all(self.load(path.name, each.function) for each in path.launches)
+            }
+            if not paths:
+                return choice.plain
+            key = choice.checking_class(), choice.is_forced, *paths
+            if key not in self._serving:
+                _remember(self._serving, key, self._try_out(choice, [*paths.values()]))
+            return paths.get(self._serving[key], choice.plain)
+        except MemoryError:
+            for path in choice.fast:
+                self._status.report(path.name, f"no memory was free to check {choice.summary()}")
+            return choice.plain
+
+    def _try_out(self, choice: Choice, paths: list[Path]) -> str:
+        trial = Trial(self._gpu, self._link, choice)
+        right = [path for path in paths if self._agrees(trial, choice, path)]
+        if not right:
+            return PLAIN
+        name = right[0].name if choice.is_forced else self._fastest_of(trial, choice, right)
+        self._status.count_choice(name)
+        return name
+
+    def _agrees(self, trial: Trial, choice: Choice, path: Path) -> bool:
+        with self._disabling(path.name, f"{choice.summary()} failed", marks_faults=True):
+            if (mismatch := trial.mismatch(path)) is None:
+                self._status.count_check(path.name)
+                return True
+            report: Callable[[str, str], None] = self._status.disable
+            if choice.amplifies_rounding:
+                report = self._status.report
+            report(path.name, f"for {choice.summary()}, {mismatch}")
+        return False
+
+    def _fastest_of(self, trial: Trial, choice: Choice, fast: list[Path]) -> str:
+        versions = [(each.name, self._status.versions.get(each.name)) for each in fast]
+        entry = f"choice-{self._card}-{_digest((choice.timing_class(), versions))}"
+
+        def time_all() -> bytes:
+            return min((*fast, choice.plain), key=trial.seconds).name.encode()
+
+        if entry not in self._fastest:
+            name = load_or_compile(self._gpu.cache, entry, time_all).decode()
+            _remember(self._fastest, entry, name)
+        return self._fastest[entry]
+
+    @contextlib.contextmanager
+    def _disabling(self, path: str, what: str, *, marks_faults: bool = False) -> Iterator[None]:
+        """An error turns the path off. It goes further only if no path could serve after it."""
+        try:
+            yield
+        except MemoryError:
+            raise
+        except Exception as error:
+            if self._gpu.fault is None or marks_faults:
+                self._status.disable(path, f"{what}: {one_line(error)}")
+            if self._gpu.fault is None:
+                return
+            if marks_faults and self._gpu.cache:
+                # The server must now restart, and must not run into the same fault again.
+                with contextlib.suppress(OSError):
+                    (self._gpu.cache / f"fault-{self._card}-{path}").touch()
+            raise
+
+
+def _remember(names: dict[Any, str], key: Hashable, name: str) -> None:
+    if len(names) >= _MOST_REMEMBERED:
+        names.clear()
+    names[key] = name
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:20]
