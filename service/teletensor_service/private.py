@@ -12,13 +12,19 @@ import threading
 import click
 
 from .commands.serve import serve
+from .engine.stores.sessions import DEFAULT_OWNER
 
 
 def main() -> None:
     temporary = tempfile.mkdtemp(prefix="teletensor-")
     threading.Thread(target=_end_with_owner, args=(temporary,), daemon=True).start()
     try:
-        serve.main(standalone_mode=False, default_map={"data_dir": temporary}, obj=_is_abandoned)
+        serve.main(
+            [*sys.argv[1:], "--admin", DEFAULT_OWNER],
+            standalone_mode=False,
+            default_map={"data_dir": temporary},
+            obj=_is_abandoned,
+        )
     except click.ClickException as error:
         click.echo(error.format_message())
     finally:

@@ -18,6 +18,7 @@ class Service:
     # How long running work may show no progress before the server counts as stuck.
     stuck_seconds: float
     executor: Executor = field(default_factory=Executor)
+    has_keys: bool = False
     is_warm: bool = False
     is_stopping: bool = False
     # Requests that have been let in and not yet answered, health checks left out.

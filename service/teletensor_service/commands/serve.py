@@ -81,7 +81,13 @@ def _limit_settings(command: Callable[..., None]) -> Callable[..., None]:
     help="Where weight sets and models are kept.",
 )
 @setting("--api-key", multiple=True, metavar="[OWNER:]SECRET", help="A key; may be repeated.")
-@setting("--api-key-file", type=_FILE, help="A file with one key on each line.")
+@setting("--api-key-file", type=_FILE, help="A file with one key on each line; edits take effect.")
+@setting(
+    "--admin",
+    multiple=True,
+    metavar="OWNER",
+    help="An owner who may see and stop everyone's work, and share files; may be repeated.",
+)
 @setting("--allow-anonymous", is_flag=True, help="Listen beyond loopback with no keys.")
 @setting(
     "--allow-origin",
@@ -136,13 +142,20 @@ def serve(**flags: Any) -> None:
         keys = Keys(flags["api_key"], flags["api_key_file"])
         tls = load_tls(flags["tls_cert"], flags["tls_key"])
         listener = listen(flags["host"], flags["port"], bool(keys) or flags["allow_anonymous"])
+        access = Access(
+            keys,
+            flags["allow_origin"],
+            flags["allow_host"],
+            is_local=is_local(listener),
+            admins=flags["admin"],
+            allows_anonymous=flags["allow_anonymous"],
+        )
         # Imports make many objects and little garbage. Warming up turns it on again.
         gc.disable()
-        service = _service(flags, keys.owners)
+        service = _service(flags, keys)
     except Error as error:
         raise click.ClickException(str(error)) from None
     allow_files(service.engine.limits.max_connections)
-    access = Access(keys, flags["allow_origin"], flags["allow_host"], is_local=is_local(listener))
     _greet(listener, service.engine.devices, keys, "https" if tls else "http")
     # Imported here, so that --help need not wait for FastAPI.
     from ..api.server.main import run
@@ -154,11 +167,11 @@ def serve(**flags: Any) -> None:
         run(service, access, listener, tls, flags["log_requests"], on_ready)
 
 
-def _service(flags: dict[str, Any], owners: list[str]) -> Service:
+def _service(flags: dict[str, Any], keys: Keys) -> Service:
     cache_dir, data_dir = flags["cache_dir"].expanduser(), flags["data_dir"].expanduser().absolute()
     devices = Devices(flags["device"], cache_dir, flags["threads"], flags["max_device_bytes"])
     limits = Limits(**{each.name: flags[each.name] for each in dataclasses.fields(Limits)})
-    quotas = Quotas(devices, limits, owners)
+    quotas = Quotas(devices, limits, keys.owners)
     sessions = Sessions(
         quotas,
         flags["lease_seconds"],
@@ -169,7 +182,7 @@ def _service(flags: dict[str, Any], owners: list[str]) -> Service:
     folder = DataFolder(data_dir, limits)
     stores = Stores(WeightStore(folder), ModelStore(folder, quotas))
     engine = Engine(devices, limits, flags["precision"])
-    return Service(engine, quotas, sessions, stores, flags["stuck_seconds"])
+    return Service(engine, quotas, sessions, stores, flags["stuck_seconds"], has_keys=bool(keys))
 
 
 def _greet(listener: socket.socket, devices: Devices, keys: Keys, scheme: str) -> None:

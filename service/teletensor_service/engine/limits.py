@@ -38,6 +38,9 @@ class Limits:
     max_weights_bytes: int = _limit(
         64 * 2**30, "The most that one owner's weight sets and models may take on disk."
     )
+    max_shared_bytes: int = _limit(
+        64 * 2**30, "The most that the shared weight sets and models may take on disk."
+    )
     max_weight_sets: int = _limit(1024, "The most weight sets of one owner, and the most models.")
     max_model_nodes: int = _limit(2**16, "The most nodes in a model, and ops in one call of it.")
     max_convert_seconds: int = _limit(300, "The time to check and convert a pushed model.")

@@ -158,7 +158,7 @@ class References:
         if isinstance(found, Failure):
             raise found.error()
         current, tensors = found
-        if version not in (None, current):
+        if version is not None and version.lower() != current:
             raise ConflictError(
                 f"the weight set {set_name!r} has been replaced, and is now version {current}; "
                 "open it again",

@@ -17,7 +17,7 @@ from .policy import Access
 Observer = Callable[[Scope, RequestRecord, float], None]
 
 _HEALTH = frozenset(f"{v}/health/{check}" for v in ("", "/v2") for check in ("live", "ready"))
-_DOCS = frozenset({"/", "/docs", "/openapi.json"})
+_PAGES = frozenset({"/", "/docs", "/openapi.json", "/status"})
 _EXPOSED = ["Server-Timing", "X-Request-Id", "Retry-After", "Inference-Header-Content-Length"]
 
 
@@ -54,7 +54,8 @@ class Gate:
             return
         try:
             record.owner = self._access.owner_of(record.headers)
-            if service.is_stopping and path != "/metrics":
+            record.role = self._access.role_of(record.owner)
+            if service.is_stopping and not _is_served_while_stopping(path):
                 raise OverloadedError("the server is stopping", "not_ready")
         except Error as error:
             await error_response(error, scope)(scope, receive, send)
@@ -66,5 +67,10 @@ class Gate:
             service.in_flight -= 1
 
 
+def _is_served_while_stopping(path: str) -> bool:
+    """These show the work that holds up a shutdown, or end it."""
+    return path in ("/metrics", "/usage", "/session/cancel") or path.startswith("/sessions/")
+
+
 def _is_open(path: str) -> bool:
-    return path in _HEALTH or path in _DOCS or path.startswith("/docs/")
+    return path in _HEALTH or path in _PAGES or path.startswith("/docs/")

@@ -14,19 +14,35 @@ from ...engine.stores.sessions import DEFAULT_OWNER
 _is_secret = re.compile(r"[!-~]+").fullmatch
 
 
+def read_key_file(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise ArgumentError(f"cannot read --api-key-file {file}: {error.strerror}") from None
+
+
 class Keys:
-    def __init__(self, given: Iterable[str] = (), file: Path | None = None) -> None:
+    """It never changes: a reload makes another."""
+
+    def __init__(
+        self, given: Iterable[str] = (), file: Path | None = None, content: bytes | None = None
+    ) -> None:
         """Each is `[OWNER:]SECRET`. The file has one on a line, and `#` starts a comment line."""
+        self._given, self.file, self.file_content = tuple(given), file, b""
         # Digests are of one length, so comparing them tells nothing of a secret's.
         self._owners: dict[bytes, str] = {}
-        for number, key in enumerate(given, 1):
+        for number, key in enumerate(self._given, 1):
             self._add(key.strip(), f"--api-key number {number}")
         if file is not None:
+            self.file_content = read_key_file(file) if content is None else content
             self._add_file(file)
         self.owners = sorted(set(self._owners.values())) or [DEFAULT_OWNER]
 
     def __bool__(self) -> bool:
         return bool(self._owners)
+
+    def with_file_content(self, content: bytes) -> "Keys":
+        return Keys(self._given, self.file, content)
 
     def owner_of(self, authorization: bytes) -> str:
         scheme, _, secret = authorization.partition(b" ")
@@ -46,9 +62,7 @@ class Keys:
 
     def _add_file(self, file: Path) -> None:
         try:
-            lines = [line.strip() for line in file.read_text("utf-8-sig").splitlines()]
-        except OSError as error:
-            raise ArgumentError(f"cannot read --api-key-file {file}: {error.strerror}") from None
+            lines = [line.strip() for line in self.file_content.decode("utf-8-sig").splitlines()]
         except UnicodeError:
             raise ArgumentError(f"--api-key-file {file} is not UTF-8 text") from None
         keys = {n: line for n, line in enumerate(lines, 1) if line and not line.startswith("#")}

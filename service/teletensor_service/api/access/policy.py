@@ -9,9 +9,10 @@ import functools
 import ipaddress
 from collections.abc import Iterable
 
-from teletensor.spec.errors import AuthError, shown
+from teletensor.spec.errors import ArgumentError, AuthError, shown, unknown
 
 from ...engine.stores.sessions import DEFAULT_OWNER
+from ..observe.record import Role
 from .keys import Keys
 
 ANY = "*"
@@ -19,9 +20,23 @@ ANY = "*"
 
 class Access:
     def __init__(
-        self, keys: Keys, origins: Iterable[str], hosts: Iterable[str], *, is_local: bool
+        self,
+        keys: Keys,
+        origins: Iterable[str],
+        hosts: Iterable[str],
+        *,
+        is_local: bool,
+        admins: Iterable[str] = (),
+        allows_anonymous: bool = False,
     ) -> None:
+        # A reload replaces the keys. It never gives a server its first key or takes its last.
         self.keys, self._has_keys = keys, bool(keys)
+        self.admins = frozenset(admins)
+        self._role_without_keys = Role.ANONYMOUS if allows_anonymous else Role.ADMIN
+        if self.admins and allows_anonymous and not keys:
+            raise ArgumentError("--admin needs keys: no caller of an anonymous server is an admin")
+        for owner in sorted(self.admins.difference(keys.owners)):
+            raise ArgumentError(f"--admin: {unknown('owner', owner, keys.owners)}")
         self.origins = sorted({each.lower().rstrip("/") for each in origins})
         self._hosts = {_name_in(each) for each in hosts}
         # Others reach a server on the network by names that it cannot know.
@@ -48,6 +63,11 @@ class Access:
         if not self._has_keys:
             return DEFAULT_OWNER
         return self.keys.owner_of(headers.get(b"authorization", b""))
+
+    def role_of(self, owner: str) -> Role:
+        if not self._has_keys:
+            return self._role_without_keys
+        return Role.ADMIN if owner in self.admins else Role.OWNER
 
     def _is_own_host(self, host: bytes) -> bool:
         name = _name_in(host.decode("latin-1"))

@@ -1,5 +1,6 @@
 """What is noted of each request, for its reply's headers, the metrics and the log."""
 
+import enum
 import itertools
 import re
 import secrets
@@ -17,10 +18,18 @@ _ID_PREFIX = secrets.token_hex(4).encode()
 _numbers = itertools.count(1)
 
 
+class Role(enum.Enum):
+    ADMIN = enum.auto()
+    OWNER = enum.auto()
+    # Strangers share one owner on a server with `--allow-anonymous` and no keys.
+    ANONYMOUS = enum.auto()
+
+
 class RequestRecord:
     # The route's template and the op's name. Neither may be a user's own text.
     route, op = "other", ""
     owner, status, code = "", CLIENT_LEFT, ""
+    role = Role.ANONYMOUS
     receive_seconds = queue_seconds = compute_seconds = 0.0
 
     def __init__(self, scope: Scope, send: Send) -> None:

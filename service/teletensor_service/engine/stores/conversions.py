@@ -19,9 +19,7 @@ class Conversions:
         self._quotas = quotas
         # They only wait for the processes. On the disk's threads, that would hold up loading.
         self._threads = ThreadPoolExecutor(_MOST_AT_ONCE, "teletensor-converter")
-        # With several owners, no one of them takes every thread.
-        share = _MOST_AT_ONCE if len(quotas.accounts) == 1 else _MOST_AT_ONCE - 1
-        self._shares = {owner: asyncio.Semaphore(share) for owner in quotas.accounts}
+        self._shares: dict[tuple[str, int], asyncio.Semaphore] = {}
 
     async def run(
         self,
@@ -46,5 +44,7 @@ class Conversions:
                 source.file.flush()
                 convert_upload(source.path, target.file, source.sha256.hexdigest(), options, limits)
 
-        async with self._shares[owner]:
+        # With several owners, no one of them takes every thread. Reloading the keys may add some.
+        share = _MOST_AT_ONCE if len(self._quotas.accounts) == 1 else _MOST_AT_ONCE - 1
+        async with self._shares.setdefault((owner, share), asyncio.Semaphore(share)):
             await asyncio.get_running_loop().run_in_executor(self._threads, convert)
