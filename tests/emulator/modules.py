@@ -5,12 +5,16 @@ import itertools
 import os
 import re
 import struct
+import weakref
 
 import cupy
 import numpy as np
 
+from teletensor_service.backends.cuda import calls
+from teletensor_service.backends.cuda.structs import ByValue
+
 from . import build
-from .gpu import DeviceFault
+from .gpu import DeviceFault, Work
 from .signatures import like
 
 real = cupy.cuda
@@ -67,6 +71,8 @@ class _Kernel(ctypes.Structure):
 
 
 _libraries = {}
+# A function's handle is valid for as long as something refers to the function.
+_functions, _handles = weakref.WeakValueDictionary(), itertools.count(1)
 
 
 class Module:
@@ -93,29 +99,58 @@ class Module:
         return Function(self._cuda, self._gpu, name, kernel)
 
 
+class Driver:
+    CUDADriverError = real.driver.CUDADriverError
+
+    @like(real.driver.launchKernel)
+    def launchKernel(
+        self,
+        f,
+        grid_dim_x,
+        grid_dim_y,
+        grid_dim_z,
+        block_dim_x,
+        block_dim_y,
+        block_dim_z,
+        shared_mem_bytes,
+        stream,
+        kernel_params,
+        extra,
+    ):
+        """As CUDA does, it copies each argument now, by the size of the kernel's parameter."""
+        assert (grid_dim_z, block_dim_y, block_dim_z, shared_mem_bytes, extra) == (1, 1, 1, 0, 0)
+        function = _functions[f]
+        table = (ctypes.c_size_t * len(function.parameters)).from_address(kernel_params)
+        sizes = (size for _, size in function.parameters)
+        arguments = [*map(ctypes.string_at, table, sizes)]
+        function.launch(grid_dim_x, grid_dim_y, block_dim_x, arguments, stream)
+
+
 class Function:
     def __init__(self, cuda, gpu, name, kernel):
         self._cuda, self._gpu, self._name, self._kernel = cuda, gpu, name, kernel
         kinds = itertools.takewhile(bool, map(kernel.kinds.__getitem__, itertools.count()))
-        self._parameters = [(kind.decode(), kernel.sizes[n]) for n, kind in enumerate(kinds)]
+        self.parameters = [(kind.decode(), kernel.sizes[n]) for n, kind in enumerate(kinds)]
+        assert sum(size for _, size in self.parameters) <= _MAX_ARGUMENT_BYTES
+        self.ptr = next(_handles)
+        _functions[self.ptr] = self
 
     def __call__(self, grid, block, args):
         """A compiled `__call__` hides its signature; these are the first three of CuPy's."""
+        passed = [_as_passed(each) for each in args]
+        self.check_arguments([(kind, len(data)) for kind, data in passed])
+        self.launch(*(*grid, 1)[:2], *block, [data for _, data in passed], 0)
+
+    def check_arguments(self, got):
+        assert got == self.parameters, f"{self._name} takes {self.parameters}; got {got}"
+
+    def launch(self, across, down, threads, arguments, stream):
         assert self._cuda.current_gpu() is self._gpu, "the module belongs to another GPU"
-        assert type(grid) is type(block) is tuple
-        assert all(type(each) is int for each in grid + block), (grid, block)
-        (across, down), (threads,) = (*grid, 1)[:2], block
-        # CuPy would turn an empty grid into one block.
-        assert 1 <= across <= _MAX_GRID[0], f"a grid of {grid}"
-        assert 1 <= down <= _MAX_GRID[1], f"a grid of {grid}"
+        assert 1 <= across <= _MAX_GRID[0], f"a grid of {across, down}"
+        assert 1 <= down <= _MAX_GRID[1], f"a grid of {across, down}"
         assert threads <= _MAX_THREADS, f"a block of {threads}"
         assert threads == self._kernel.max_threads, f"a block of {threads}, against its bounds"
-        passed = [_as_passed(each) for each in args]
-        got = [(kind, len(data)) for kind, data in passed]
-        assert got == self._parameters, f"{self._name} takes {self._parameters}; got {got}"
-        assert sum(size for _, size in got) <= _MAX_ARGUMENT_BYTES
-        memory = _laid_out([data for _, data in passed])
-        planted = self._cuda.planted_errors
+        memory, planted = _laid_out(arguments), self._cuda.planted_errors
 
         def run():
             if planted:
@@ -125,19 +160,43 @@ class Function:
             if status:
                 raise DeviceFault(status, f"{self._name}: {machine.last_report().decode()}")
 
-        self._gpu.launches[self._name] += 1
-        self._gpu.enqueue(run)
+        # Which of its pointers a kernel only reads is not known.
+        kinds = zip(self.parameters, arguments, strict=True)
+        pointers = [
+            (*struct.unpack("Q", data), 0) for (kind, _), data in kinds if kind == "pointer"
+        ]
+        self._cuda.runtime.enqueue(stream, Work(run, (), pointers, self._name))
+
+
+def _checking_arguments(link):
+    """CUDA sees only the arguments' addresses, so their kinds are checked as the backend links."""
+
+    def checked(call, gpu, launch, pointers):
+        link(call, gpu, launch, pointers)
+        function = gpu.function(launch.function.program, launch.function.name)
+        if type(function) is Function:
+            values = [(_kind(each), len(calls.argument_bytes(each))) for each in launch.values]
+            function.check_arguments([("pointer", 8)] * len(launch.pointers) + values)
+
+    return checked
+
+
+calls.KernelCall.__init__ = _checking_arguments(calls.KernelCall.__init__)
+
+
+def _kind(value):
+    if type(value) is np.ndarray:
+        assert value.size == 1, "only an array of one element goes by value"
+    if type(value) in (np.ndarray, ByValue):
+        return "struct"
+    return {"i": "integer", "f": "float"}[np.asarray(value).dtype.kind]
 
 
 def _as_passed(argument):
     """The kind and the bytes that CuPy gives a kernel."""
     if argument is None or type(argument) is real.MemoryPointer:
         return "pointer", struct.pack("Q", 0 if argument is None else argument.ptr)
-    if type(argument) is np.ndarray:
-        assert argument.size == 1, "only an array of one element goes by value"
-        return "struct", argument.tobytes()
-    value = np.asarray(argument)
-    return {"i": "integer", "f": "float"}[value.dtype.kind], value.tobytes()
+    return _kind(argument), np.asarray(argument).tobytes()
 
 
 def _laid_out(arguments):

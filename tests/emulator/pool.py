@@ -5,6 +5,8 @@ import weakref
 
 import cupy
 
+from .gpu import LOCK
+from .memory import Allocation, Block
 from .signatures import like
 
 real = cupy.cuda
@@ -17,12 +19,14 @@ class _Owner:
 
 @dataclasses.dataclass(eq=False)
 class _Chunk:
+    block: Block
+    address: int
     size: int
     is_used: bool = False
 
 
 class MemoryPool:
-    """It counts as CuPy's does, but hands out no memory twice, so that stale use is caught.
+    """As CuPy's, it hands a freed block out again at once, whatever work is queued on it.
 
     A request is cut from the smallest free chunk that holds it, and a block goes back to the driver
     only when all its chunks are free.
@@ -43,8 +47,11 @@ class MemoryPool:
         address, owner = 0, _Owner()
         if size:
             chunk = self._cut(size + -size % _GRAIN)
-            address, memory = self._gpu.allocate(size)
-            weakref.finalize(owner, self._free, chunk, memory).atexit = False
+            allocation = Allocation(chunk.block, chunk.address, size)
+            with LOCK:
+                self._gpu.allocations.add(allocation)
+            weakref.finalize(owner, self._free, chunk, allocation).atexit = False
+            address, size = chunk.address, chunk.size
         return real.MemoryPointer(real.UnownedMemory(address, size, owner, self._gpu.number), 0)
 
     @like(real.MemoryPool.used_bytes)
@@ -65,13 +72,18 @@ class MemoryPool:
     def free_all_blocks(self, stream=None):
         self._check_current()
         self._blocks = [block for block in self._blocks if any(each.is_used for each in block)]
-        self._hold(sum(chunk.size for block in self._blocks for chunk in block) - self._total)
+        if freed := self._total - sum(chunk.size for block in self._blocks for chunk in block):
+            # This is cudaFree.
+            self._cuda.runtime.refuse_during_capture()
+            self._gpu.wait_for_all()
+            self._hold(-freed)
 
     def _cut(self, size):
         fits = [each for each in self._free_chunks() if each[0].size >= size]
         chunk, block = min(fits, key=lambda each: each[0].size) if fits else self._new_block(size)
         if chunk.size > size:
-            block.insert(block.index(chunk) + 1, _Chunk(chunk.size - size))
+            rest = _Chunk(chunk.block, chunk.address + size, chunk.size - size)
+            block.insert(block.index(chunk) + 1, rest)
         chunk.size, chunk.is_used = size, True
         return chunk
 
@@ -88,8 +100,10 @@ class MemoryPool:
             self.free_all_blocks()
         if size > self._room():
             raise real.memory.OutOfMemoryError(size, self._total, self._limit)
+        self._cuda.runtime.refuse_during_capture()
         self._hold(size)
-        self._blocks.append(block := [_Chunk(size)])
+        memory = Block(size)
+        self._blocks.append(block := [_Chunk(memory, memory.address, size)])
         return block[0], block
 
     def _room(self):
@@ -100,9 +114,9 @@ class MemoryPool:
         self._total += size
         self._gpu.held_bytes += size
 
-    def _free(self, chunk, memory):
+    def _free(self, chunk, allocation):
+        self._gpu.allocations.freed.append(allocation)
         chunk.is_used = False
-        self._gpu.free(memory)
 
     def _check_current(self):
         assert self._cuda.current_gpu() is self._gpu, "CuPy's pool goes by the current device"

@@ -1,28 +1,34 @@
 """A GPU as a device, and finding those that can be used."""
 
-import weakref
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from teletensor.spec.buffers import POOL
-from teletensor.spec.dtypes import Array, DType, uint32
+from teletensor.spec.dtypes import Array, uint32
 from teletensor.spec.errors import DeviceError, Error
 
 from ..builder import Target
 from ..cache import usable_folder
 from ..launches import Plan
 from ..protocol import Compilation
+from .arrays import ALIGNMENT, DeviceArray, Tail
 from .compiler import Program, fingerprint
 from .error_slots import ErrorSlots
 from .executable import CudaExecutable
-from .functions import FOR_FLOAT32, MEMCPY
-from .gpu import ALIGNMENT, DeviceArray, Gpu
+from .fast_paths.chooser import Chooser
+from .functions import FOR_FLOAT32, Function
+from .gpu import Gpu
+from .graphs import GRAPHS, LEAST_LAUNCHES, Graphs, check_graphs
 from .ops import KERNELS
 from .probe import load_cuda, one_line
 from .stopwatch import device_seconds
 from .walks import PACK_BYTES
+
+# The first architecture whose tensor cores multiply TF32 and bfloat16.
+_AMPERE = 80
 
 
 @dataclass(frozen=True)
@@ -37,26 +43,54 @@ class _LoadProgram:
 
 
 class CudaBackend:
-    """The `Backend` of one GPU.
-
-    One thread at a time may use it, but any may plan, compile, or call `describe` or `fault`.
-    """
+    """The `Backend` of one GPU. Any number of threads may use it at once."""
 
     is_host = False
 
     def __init__(self, gpu: Gpu) -> None:
         self.device, self._gpu, self._error_slots = gpu.device, gpu, ErrorSlots(gpu)
-        self.target = Target(KERNELS, gpu.processors, ALIGNMENT, slot_alignment=PACK_BYTES)
-        # The uploaded weights, by the id of the host array. An entry goes when that array does.
-        self._constants: dict[int, tuple[DeviceArray, weakref.ref[Array]]] = {}
-        gpu.drop_caches = self._constants.clear
+        self.fast_paths, self._chooser = gpu.fast_paths, Chooser(gpu, self._link_plain)
+        self._graphs, self._has_checked_graphs = Graphs(gpu, self._error_slots), False
+        has_ampere_types = gpu.architecture >= _AMPERE
+        self.target = Target(
+            KERNELS,
+            gpu.processors,
+            ALIGNMENT,
+            slot_alignment=PACK_BYTES,
+            architecture=gpu.architecture,
+            has_tf32=has_ampere_types,
+            has_bfloat16=has_ampere_types,
+            disabled_paths=gpu.fast_paths.disabled,
+        )
+        # A model calls these for each of its tensors, so they are not wrapped.
+        self.allocate, self.upload = gpu.allocate, gpu.upload
+        self.upload_constant = gpu.upload_constant
 
     def link(self, plan: Plan) -> CudaExecutable:
+        plan = self._chooser.resolved(plan)
+        is_long = len(plan.launches) >= LEAST_LAUNCHES
+        return (
+            self._link_replayed(plan) if is_long and self._has_graphs() else self._link_plain(plan)
+        )
+
+    def _link_plain(self, plan: Plan) -> CudaExecutable:
         return CudaExecutable(plan, self._gpu, self._error_slots)
 
+    def _link_replayed(self, plan: Plan) -> CudaExecutable:
+        return CudaExecutable(plan, self._gpu, self._error_slots, self._graphs)
+
+    def _has_graphs(self) -> bool:
+        """The first call checks them. If there is no memory for that, a later one does."""
+        if not self._has_checked_graphs and self.fast_paths.is_enabled(GRAPHS):
+            with contextlib.suppress(MemoryError):
+                check_graphs(self._gpu, self.target, self._link_replayed, self._link_plain)
+                self._has_checked_graphs = True
+        return self._has_checked_graphs
+
     def uncompiled(self, plan: Plan) -> list[Compilation]:
-        functions = (each.function for each in plan.launches if each.function is not MEMCPY)
-        return self._compilations([each.program for each in functions])
+        functions = (each.function for each in self._chooser.plain_launches(plan))
+        programs = [each.program for each in functions if type(each) is Function]
+        return self._compilations(programs) + self._chooser.uncompiled(plan)
 
     def float32_compilations(self) -> list[Compilation]:
         return self._compilations(FOR_FLOAT32)
@@ -65,22 +99,8 @@ class CudaBackend:
         missing = (each for each in dict.fromkeys(programs) if not self._gpu.has_loaded(each))
         return [Compilation(_LoadProgram(self._gpu, each)) for each in missing]
 
-    def allocate(self, dtype: DType, count: int) -> DeviceArray:
-        return self._gpu.allocate(dtype, count)
-
-    def upload(self, elements: Array) -> DeviceArray:
-        return self._gpu.upload(elements)
-
-    def upload_constant(self, elements: Array) -> DeviceArray:
-        key, constants = id(elements), self._constants
-        if (kept := constants.get(key)) is None:
-            forget = weakref.ref(elements, lambda _: constants.pop(key, None))
-            kept = constants[key] = self.upload(elements), forget
-        return kept[0]
-
     def tail(self, storage: DeviceArray, start: int) -> DeviceArray:
-        pointer = storage.pointer + start * storage.dtype.itemsize
-        return DeviceArray(pointer, storage.dtype, storage.size - start)
+        return Tail(storage, start)
 
     def download(self, storage: DeviceArray, start: int, stop: int) -> Array:
         elements = POOL.take((stop - start) * storage.dtype.itemsize).view(storage.dtype)
@@ -93,10 +113,19 @@ class CudaBackend:
     def device_seconds(self, queue: Callable[[], object]) -> float:
         return device_seconds(self._gpu, queue)
 
+    def stream(self) -> int:
+        """The stream whose work `device_seconds` times. Another library must queue on it too."""
+        with self._gpu:
+            return self._gpu.stream
+
     def fault(self) -> str | None:
         return self._gpu.fault
 
     def give_memory_back(self) -> None:
+        # The blocks that the graphs were captured on are about to go.
+        if not self._graphs.is_empty() and self._gpu.fault is None:
+            with self._gpu:
+                self._graphs.clear()
         self._gpu.free_idle_blocks()
 
     def describe(self) -> dict[str, Any]:
@@ -110,6 +139,7 @@ class CudaBackend:
             "used_bytes": used,
             "pooled_bytes": pooled,
             "compute_capability": f"{gpu.architecture / 10}",
+            "fast_paths": gpu.fast_paths.describe(),
         }
 
     def summary(self) -> str:

@@ -1,56 +1,91 @@
 """The error slots to which kernels report a bad value. They are read once for a whole batch.
 
-Jobs that take turns share the slots, so one job's `collect` fills in the others' errors too.
+All jobs share the slots, so one job's `collect` fills in the errors of those before it too.
 """
 
-from typing import Any
+import threading
+from collections.abc import Sequence
 
 import numpy as np
 
-from teletensor.spec.dtypes import uint64
+from teletensor.spec.dtypes import Array, uint8, uint64
 
 from ..launches import ERROR_WORDS, ErrorSlot
 from ..protocol import DeferredError
-from .gpu import DeviceArray, Gpu
+from .arrays import DeviceArray
+from .gpu import Gpu
+from .staging import pinned
 
 SLOTS = 4096
-_CLEAN = 2**64 - 1
+SLOT_BYTES = ERROR_WORDS * uint64.itemsize
+# Each byte of a slot that nothing has reported to.
+CLEAN_BYTE = 0xFF
+_CLEAN_WORD = 2**64 - 1
 
 
 class ErrorSlots:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        # It is allocated on first use and then kept, so that a full GPU can still check indices.
+        # The slots, and their copy on the host. They are allocated on first use and then kept, so
+        # that a full GPU can still check indices.
         self._memory: DeviceArray | None = None
+        self._copy_address, self._copy = 0, np.empty((0, ERROR_WORDS), uint64)
         self._needs_cleaning = True
         # There is an entry for each slot that has been handed out, in the slots' order.
-        self._waiting: list[tuple[DeferredError, ErrorSlot]] = []
+        self._taken: list[tuple[DeferredError, ErrorSlot]] = []
+        # The copies of so many have been queued, and so many have been looked at. The first count
+        # changes inside `with gpu`, and the second under the lock.
+        self._copied = self._read = 0
+        self._lock = threading.Lock()
 
-    def take(self, slot: ErrorSlot) -> tuple[Any, DeferredError]:
-        """A clean slot's address for the next launch, and the error that `collect` fills in."""
-        if len(self._waiting) == SLOTS:
+    def take(self, slots: Sequence[ErrorSlot], errors: list[DeferredError]) -> int:
+        """The address of clean slots side by side, for work that is queued in the same `with gpu`.
+
+        It adds to `errors` one for each, which `collect` fills in.
+        """
+        gpu = self._gpu
+        if len(self._taken) + len(slots) > SLOTS:
             self.collect()
+        if self._read and self._read == len(self._taken):
+            with self._lock:
+                self._taken, self._copied, self._read = [], 0, 0
         if self._memory is None:
-            self._memory = self._gpu.allocate(uint64, SLOTS * ERROR_WORDS)
-        if self._needs_cleaning:
-            self._gpu.fill_bytes(self._memory, 0xFF)
+            memory = gpu.allocate(uint8, SLOTS * SLOT_BYTES)
+            self._copy_address, copy = pinned(gpu.runtime, memory.size)
+            self._memory, self._copy = memory, copy.view(uint64).reshape(SLOTS, ERROR_WORDS)
+        if self._needs_cleaning and not self._taken:
+            gpu.fill_bytes(self._memory, CLEAN_BYTE)
             self._needs_cleaning = False
-        number, deferred = len(self._waiting), DeferredError()
-        self._waiting.append((deferred, slot))
-        return self._memory.pointer + number * ERROR_WORDS * uint64.itemsize, deferred
+        address = self._memory.address + len(self._taken) * SLOT_BYTES
+        for slot in slots:
+            errors.append(deferred := DeferredError())
+            self._taken.append((deferred, slot))
+        return address
 
     def collect(self) -> None:
-        """Wait for the GPU, and fill in every deferred error.
+        """Wait for all that is queued, and fill in its deferred errors.
 
         If the read fails, nothing is forgotten: a paused job must still learn of its bad values.
         """
-        if self._memory is None or not self._waiting:
-            self._gpu.synchronize()
-            return
-        words = np.empty((len(self._waiting), ERROR_WORDS), uint64)
-        self._gpu.read(words.reshape(-1), self._memory, 0)
-        waiting, self._waiting = self._waiting, []
-        for number in np.flatnonzero(words[:, 0] != _CLEAN).tolist():
-            self._needs_cleaning = True
-            deferred, slot = waiting[number]
-            deferred.error = slot.error(words[number].tolist())
+        gpu, runtime = self._gpu, self._gpu.runtime
+        with gpu:
+            taken, count = self._taken, len(self._taken)
+            if self._memory is not None and count > self._copied:
+                start, size = self._copied * SLOT_BYTES, (count - self._copied) * SLOT_BYTES
+                sides = self._copy_address + start, self._memory.address + start
+                runtime.memcpyAsync(*sides, size, runtime.memcpyDeviceToHost, gpu.stream)
+                self._copied = count
+            end = gpu.end_epoch()
+        gpu.wait_for(end)
+        with self._lock:
+            # Another thread may have read them, and the slots may have been handed out anew since.
+            if taken is self._taken and count > self._read:
+                self._fill_in(taken[self._read : count], self._copy[self._read : count])
+                self._read = count
+
+    def _fill_in(self, taken: list[tuple[DeferredError, ErrorSlot]], words: Array) -> None:
+        for number, first in enumerate(words[:, 0].tolist()):
+            if first != _CLEAN_WORD:
+                self._needs_cleaning = True
+                deferred, slot = taken[number]
+                deferred.error = slot.error(words[number].tolist())

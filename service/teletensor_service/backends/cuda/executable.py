@@ -1,78 +1,121 @@
-"""A plan as a list of CuPy calls, which each run makes with its own addresses.
+"""A plan as a list of calls to CUDA, which each run makes with its own addresses, or replays.
 
-A run only queues its launches. Its arena and its constants go back to the pool as soon as it ends
-or is stopped, which is safe because all work goes to one stream: see gpu.py.
+A run only queues its launches. Its arena goes back to the pool as soon as it ends or is stopped,
+which is safe because all kernels go to one stream: see gpu.py.
 """
 
-import functools
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any
 
 from teletensor.spec.dtypes import Array, uint8
 
-from ..launches import ARENA, NUMBERS, Buffer, ErrorSlot, Plan, Tensor, byte_offset
+from ..launches import NUMBERS, Buffer, ErrorSlot, Launch, Plan, byte_offset
 from ..protocol import Deadline, DeferredError
-from .error_slots import ErrorSlots
-from .functions import MEMCPY
-from .gpu import DeviceArray, Gpu
-from .structs import ByValue
-
-# A tensor's address is an index into the run's base pointers, and an offset in bytes. The bases are
-# the slots' storages, then the constants from last to first, and then the arena.
-_Address = tuple[int, int] | ErrorSlot | None
+from .arrays import DeviceArray
+from .calls import ERRORS, FIRST_CONSTANT, Pointer, link_call
+from .error_slots import SLOT_BYTES, ErrorSlots
+from .gpu import Gpu
+from .graphs import Graphs, replayable_parts
+from .pool import ARENAS
 
 
 class CudaExecutable:
-    __slots__ = ("_arena_bytes", "_calls", "_constants", "_error_slots", "_gpu")
+    __slots__ = (
+        "_arena_bytes",
+        "_calls",
+        "_constants",
+        "_error_slots",
+        "_gpu",
+        "_graphs",
+        "_parts",
+    )
 
-    def __init__(self, plan: Plan, gpu: Gpu, error_slots: ErrorSlots) -> None:
-        self._gpu, self._error_slots, self._arena_bytes = gpu, error_slots, plan.arena_bytes
-        # Each constant's index among the base pointers, and its storage, by that storage's id. The
-        # call's numbers are among them, if a launch reads them through a pointer.
-        self._constants: dict[int, tuple[int, Any]] = {}
-        self._calls: list[tuple[Callable[[tuple[Any, ...]], None], list[_Address], Any]] = []
-        for function, grid, pointers, values, _ in plan.launches:
-            call: Callable[[tuple[Any, ...]], None] = gpu.queue_copy
-            if function is not MEMCPY:
-                kernel = gpu.function(function.program, function.name)
-                call = functools.partial(kernel, grid, (function.threads,))
-            self._calls.append((call, [self._address(each) for each in pointers], values))
+    def __init__(
+        self, plan: Plan, gpu: Gpu, error_slots: ErrorSlots, graphs: Graphs | None = None
+    ) -> None:
+        """Without `graphs`, it always makes plain launches."""
+        self._gpu, self._error_slots, self._graphs = gpu, error_slots, graphs
+        self._arena_bytes = plan.arena_bytes
+        # The index of each constant's base, and its storage, by that storage's id. The call's
+        # numbers are among them, if a launch reads them through a pointer.
+        constants: dict[int, tuple[int, Any]] = {}
+        self._calls = [link_call(gpu, each, _pointers(each, constants)) for each in plan.launches]
+        self._constants = [storage for _, storage in reversed(constants.values())]
+        # A graph would repeat the numbers of the run that it was captured in.
+        has_numbers = any(type(each) is Buffer for each in self._constants)
+        is_plain = graphs is None or has_numbers or any(each.takes_numbers for each in self._calls)
+        # The stretches of launches that a graph can stand for, by the number of their first.
+        self._parts = {} if is_plain else replayable_parts(self._calls, plan.movable)
 
     def run(
         self, storages: Sequence[DeviceArray], deadline: Deadline, numbers: Array | None = None
     ) -> Generator[None, None, Sequence[DeferredError]]:
+        gpu, calls, errors = self._gpu, self._calls, list[DeferredError]()
+        bases = [0 if each is None else each.address for each in storages]
         # The constants and the arena come first, so a run without room for them queues nothing.
-        gpu, bases = self._gpu, [each.pointer for each in storages]
-        for _, storage in reversed(self._constants.values()):
-            elements: Any = numbers if type(storage) is Buffer else storage
-            bases.append(gpu.upload(elements).pointer)
-        # An arena of no bytes has a null pointer, which nothing reads.
-        bases.append(gpu.allocate(uint8, self._arena_bytes).pointer if self._arena_bytes else None)
-        errors: list[DeferredError] = []
-        for number, (call, addresses, values) in enumerate(self._calls):
-            if number and deadline.has_passed():
+        # These names keep their memory until the run ends.
+        if self._constants:
+            constants = [self._uploaded(each, numbers) for each in self._constants]
+            bases += [each.address for each in constants]
+        if self._arena_bytes:
+            arena = gpu.allocate(uint8, self._arena_bytes, ARENAS)
+            bases += 0, arena.address
+        else:
+            bases += 0, 0
+        position, count = 0, len(calls)
+        while position < count:
+            if position:
                 yield
-            pointers = []
-            for address in addresses:
-                pointer = None
-                if isinstance(address, ErrorSlot):
-                    pointer, error = self._error_slots.take(address)
-                    errors.append(error)
-                elif address is not None:
-                    base, offset = address
-                    pointer = bases[base] + offset if offset else bases[base]
-                pointers.append(pointer)
-            packed = [each.packed(numbers) if type(each) is ByValue else each for each in values]
-            # Another job may have made another GPU current during a pause.
             with gpu:
-                call((*pointers, *packed))
+                try:
+                    while True:
+                        position = self._queue(position, storages, bases, numbers, errors)
+                        if position == count or deadline.has_passed():
+                            break
+                finally:
+                    # Running out of error slots ends an epoch.
+                    epoch = gpu.epoch
+                    for each in storages:
+                        if each is not None:
+                            each.epoch = epoch
         return errors
 
-    def _address(self, pointer: Tensor | ErrorSlot | None) -> _Address:
-        if pointer is None or isinstance(pointer, ErrorSlot):
-            return pointer
-        storage, constants = pointer.storage, self._constants
-        if type(storage) is Buffer and storage.slot != NUMBERS:
-            return storage.slot, storage.offset + byte_offset(pointer)
-        index, _ = constants.setdefault(id(storage), (ARENA - 1 - len(constants), storage))
-        return index, byte_offset(pointer)
+    def _queue(
+        self,
+        position: int,
+        storages: Sequence[DeviceArray],
+        bases: list[int],
+        numbers: Array | None,
+        errors: list[DeferredError],
+    ) -> int:
+        """Queue one graph or one launch, and return the position after it."""
+        if position in self._parts and self._graphs is not None:
+            part = self._parts[position]
+            if self._graphs.replay(part, storages, bases, errors):
+                return position + len(part.calls)
+        call = self._calls[position]
+        if call.error_slots:
+            bases[ERRORS] = self._error_slots.take(call.error_slots, errors)
+        call.queue(bases, numbers, self._gpu.stream)
+        return position + 1
+
+    def _uploaded(self, constant: Any, numbers: Any) -> DeviceArray:
+        gpu = self._gpu
+        return gpu.upload(numbers) if type(constant) is Buffer else gpu.upload_constant(constant)
+
+
+def _pointers(launch: Launch, constants: dict[int, tuple[int, Any]]) -> list[Pointer]:
+    """It adds the launch's constants to `constants`."""
+    pointers, error_bytes = [], 0
+    for position, each in enumerate(launch.pointers):
+        if each is None:
+            continue
+        if type(each) is ErrorSlot:
+            pointers.append((position, ERRORS, error_bytes))
+            error_bytes += SLOT_BYTES
+        elif type(storage := each.storage) is Buffer and storage.slot != NUMBERS:
+            pointers.append((position, storage.slot, storage.offset + byte_offset(each)))
+        else:
+            base, _ = constants.setdefault(id(storage), (FIRST_CONSTANT - len(constants), storage))
+            pointers.append((position, base, byte_offset(each)))
+    return pointers

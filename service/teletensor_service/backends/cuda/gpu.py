@@ -1,171 +1,216 @@
-"""One GPU, through CuPy: its memory, its kernels and its errors.
+"""One GPU, through CuPy: its memory, and queueing work and waiting for it from any thread.
 
-All work goes to the default stream, so it runs in the order that it was queued in. Memory may
+All kernels go to one stream, so they run in the order that they were queued in. Memory may
 therefore be freed, and used again, while kernels that read it are still waiting.
+
+A thread queues inside `with gpu`, which holds a lock, and waits outside it, for an event behind its
+own work. Each such event ends an *epoch*. An array whose epoch has finished can be downloaded at
+once, and a block that was freed in a finished epoch can be uploaded to, whatever is queued since.
 """
 
-from collections.abc import Callable
+import threading
+import weakref
+from collections import deque
 from pathlib import Path
-from types import TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 from teletensor.spec.dtypes import Array, DType
-from teletensor.spec.errors import OutOfMemoryError, ServerError
+from teletensor.spec.errors import OutOfMemoryError
 
-from .compiler import Compiler, Program
-from .pool import Pool
+from . import transfers
+from .arrays import ALIGNMENT, DeviceArray
+from .compiler import Compiler
+from .context import Context
+from .fast_paths.status import PathStatus
+from .modules import Modules
+from .pool import LARGE_UPLOADS, TENSORS, Pool
 from .probe import choose_target
-from .staging import STREAM, Staging
 
-# It is called as function(grid, block, arguments), inside `with gpu`. CuPy checks no argument: an
-# int is 64 bits, None is a null pointer, and a struct is a NumPy array of one element.
-LoadedFunction = Callable[[tuple[int, ...], tuple[int], tuple[Any, ...]], None]
+__all__ = ["ALIGNMENT", "DeviceArray", "Gpu"]
 
-ALIGNMENT = 256
-# This is cudaErrorMemoryAllocation.
-_OUT_OF_MEMORY = 2
 # The pool may take this share of the GPU's memory. The rest is left to CUDA and to other programs.
 _DEFAULT_SHARE = 0.9
-_MOST_GENERATED = 1024
 
 
-class DeviceArray:
-    """A flat run of elements. It starts on a multiple of ALIGNMENT bytes."""
+class EpochEnd(NamedTuple):
+    epoch: int
+    event: int
+    # The blocks of large uploads that were freed before it. They are held until it is reached.
+    blocks: list[Any]
 
-    __slots__ = ("dtype", "pointer", "size")
 
-    def __init__(self, pointer: Any, dtype: DType, size: int) -> None:
-        self.pointer, self.dtype, self.size = pointer, dtype, size
+class _UploadedBlock:
+    """The owner of a large upload's memory. Queued kernels may still read it when it goes."""
+
+    __slots__ = ("_freed", "_pointer")
+
+    def __init__(self, pointer: Any, freed: deque[Any]) -> None:
+        self._pointer, self._freed = pointer, freed
+
+    def __del__(self) -> None:
+        self._freed.append(self._pointer)
 
 
 class Gpu:
-    """One GPU, and a context manager that makes it current and turns CUDA's errors into ours.
-
-    CUDA's current device belongs to the thread, so every call runs inside `with gpu`. The GPU is
-    left alone until the first such call.
-    """
+    """One GPU, and a reentrant context manager that locks it and enters its `Context`."""
 
     def __init__(self, cuda: Any, number: int, cache: Path | None, max_bytes: int | None) -> None:
-        self._cuda, self.runtime, self._number = cuda, cuda.runtime, number
-        self.device = f"cuda:{number}"
+        self.runtime, self.driver = cuda.runtime, cuda.driver
+        self.context = Context(cuda, number)
+        self.device = self.context.device
         properties = cuda.runtime.getDeviceProperties(number)
         self.name: str = properties["name"].decode()
         self.memory_bytes: int = properties["totalGlobalMem"]
         self.processors: int = properties["multiProcessorCount"]
         self.architecture: int = 10 * properties["major"] + properties["minor"]
         self.max_bytes = max_bytes or int(self.memory_bytes * _DEFAULT_SHARE)
-        # After an error that CUDA cannot recover from, this says what happened.
-        self.fault: str | None = None
-        self._has_started = False
-        # It frees the memory that can be loaded again, when an allocation fails.
-        self.drop_caches: Callable[[], None] = lambda: None
-        self._compiler = Compiler(cuda.nvrtc, choose_target(cuda.nvrtc, self.architecture), cache)
-        # Each program's module, and the functions that have been looked up in it.
-        self._modules: dict[Program, tuple[Any, dict[str, LoadedFunction]]] = {}
+        compiler = Compiler(cuda.nvrtc, choose_target(cuda.nvrtc, self.architecture), cache)
+        modules = Modules(cuda, self.context, compiler)
+        self.load, self.has_loaded = modules.load, modules.has_loaded
+        self.function = modules.function
+        self.cache, self.fast_paths = cache, PathStatus(self.device)
+        # The kernels' stream. It is 0 until the first `with gpu`.
+        self.stream = 0
+        # The epoch of the work that is queued now, and the last that is known to have finished.
+        self.epoch, self.finished_epoch = 1, 0
+        self._lock = threading.RLock()
         self._pool = Pool(cuda, self.max_bytes)
-        self._staging = Staging(cuda.runtime)
+        self._transfers = transfers.Transfers(cuda.runtime, self.context)
+        # The uploaded constants, by the id of the host array. An entry goes when that array does.
+        self._constants: dict[int, tuple[DeviceArray, weakref.ref[Array]]] = {}
+        self._freed_uploads: deque[Any] = deque()
+        self._spare_events: list[int] = []
 
     def __enter__(self) -> None:
-        if self.fault is not None:
-            raise ServerError(self.fault)
+        self.context.__enter__()
+        self._lock.acquire()
+        if not self.stream:
+            self._start()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._lock.release()
+        if error is not None:
+            self.context.raise_ours(error)
+
+    @property
+    def fault(self) -> str | None:
+        return self.context.fault
+
+    def _start(self) -> None:
         try:
-            self.runtime.setDevice(self._number)
-        except self.runtime.CUDARuntimeError as error:
-            self.__exit__(type(error), error, None)
-        self._has_started = True
+            self.context.start()
+        except BaseException:
+            self._lock.release()
+            raise
+        self.stream = self.context.stream
 
-    def __exit__(self, kind: object, error: Any, traceback: TracebackType | None) -> None:
-        if error is None:
-            return
-        if isinstance(error, self.runtime.CUDARuntimeError | self._cuda.driver.CUDADriverError):
-            # A GPU that never started has lost nothing, so a later call may try it again.
-            if self._has_started:
-                self._check_context()
-            if error.status == _OUT_OF_MEMORY and self.fault is None:
-                raise OutOfMemoryError(f"{self.device} is out of memory: {error}") from None
-            raise ServerError(self.fault or f"{self.device} refused a call: {error}") from None
-
-    def _check_context(self) -> None:
-        """After a sticky error CUDA fails every call in the process, even one that only waits."""
-        try:
-            self.runtime.setDevice(self._number)
-            self.runtime.streamSynchronize(STREAM)
-        except self.runtime.CUDARuntimeError as error:
-            self.fault = f"{self.device} has failed, and the server must restart: {error}"
-
-    def has_loaded(self, program: Program) -> bool:
-        return program in self._modules
-
-    def load(self, program: Program) -> tuple[Any, dict[str, LoadedFunction]]:
-        """Compile the program and load it onto the GPU, unless that has been done."""
-        if (loaded := self._modules.get(program)) is None:
-            code, module = self._compiler.code(program), self._cuda.Module()
-            with self:
-                module.load(code)
-                # A function keeps its module loaded, so plans that use one of these go on working.
-                for old in [each for each in [*self._modules] if each.generated][:-_MOST_GENERATED]:
-                    self._modules.pop(old, None)
-            loaded = self._modules[program] = module, {}
-        return loaded
-
-    def function(self, program: Program, name: str) -> LoadedFunction:
-        module, functions = self.load(program)
-        if name not in functions:
-            with self:
-                functions[name] = module.get_function(name)
-        return functions[name]
-
-    def allocate(self, dtype: DType, count: int) -> DeviceArray:
-        size = count * dtype.itemsize
+    def allocate(self, dtype: DType, count: int, use: str = TENSORS) -> DeviceArray:
         with self:
             try:
-                return DeviceArray(self._pool.malloc(size), dtype, count)
+                pointer = self._pool.malloc(count * dtype.itemsize, use)
             except MemoryError:
-                self.drop_caches()
+                pointer = None
+            if pointer is None:
+                pointer = self._malloc_making_room(count * dtype.itemsize, use)
+            return DeviceArray(pointer, pointer.ptr, dtype, count, self.epoch)
+
+    def _malloc_making_room(self, size: int, use: str) -> Any:
+        """It first takes back the freed uploads, and then the constants, which can load again."""
+        for drops_constants in (False, True):
+            if drops_constants:
+                self._constants.clear()
+            if self._freed_uploads:
+                self.synchronize()
+            elif not drops_constants:
+                continue
             try:
-                return DeviceArray(self._pool.malloc(size), dtype, count)
+                return self._pool.malloc(size, use)
             except MemoryError:
-                raise OutOfMemoryError(
-                    f"{self.device} is out of memory: {size} more bytes are needed, with "
-                    f"{self._pool.used_bytes()} in use and {self._pool.total_bytes()} pooled of at "
-                    f"most {self.max_bytes} (--max-device-bytes); other programs may hold the rest"
-                ) from None
+                pass
+        raise OutOfMemoryError(
+            f"{self.device} is out of memory: {size} more bytes are needed, with "
+            f"{self._pool.used_bytes()} in use and {self._pool.total_bytes()} pooled of at "
+            f"most {self.max_bytes} (--max-device-bytes); other programs may hold the rest"
+        )
 
     def pooled_bytes(self) -> tuple[int, int]:
-        """The bytes that are in use, and all those that the pool holds."""
+        """The bytes that are in use, and all those that the pool holds. It takes no lock."""
         if not self._pool.total_bytes() or self.fault is not None:
             return 0, 0
-        with self:
-            return self._pool.used_bytes(), self._pool.total_bytes()
+        with self.context:
+            freed = sum(each.mem.size for each in self._freed_uploads.copy())
+            return max(self._pool.used_bytes() - freed, 0), self._pool.total_bytes()
 
     def free_idle_blocks(self) -> None:
         if self._pool.total_bytes() and self.fault is None:
+            if self._freed_uploads:
+                self.synchronize()
             with self:
                 self._pool.free_idle_blocks()
 
     def upload(self, elements: Array) -> DeviceArray:
         """A copy on the GPU. It is only queued, but `elements` may change once this returns."""
-        target = self.allocate(elements.dtype, elements.size)
-        with self:
-            self._staging.write(target.pointer.ptr, elements)
+        if elements.nbytes < transfers.LARGE_UPLOAD_BYTES:
+            with self:
+                target = self.allocate(elements.dtype, elements.size)
+                self._transfers.write_small(target.address, elements)
+            return target
+        target = self.allocate(elements.dtype, elements.size, LARGE_UPLOADS)
+        target.owner = _UploadedBlock(target.owner, self._freed_uploads)
+        self._transfers.write_large(target.address, elements)
+        # While the lock is held, no epoch has its event queued and its number unchanged.
+        with self._lock:
+            target.epoch = self.epoch
         return target
 
-    def read(self, target: Array, source: DeviceArray, start: int) -> None:
-        """Fill `target` from element `start` on, once the queue has got there."""
-        with self:
-            self._staging.read(target, source.pointer.ptr + start * source.dtype.itemsize)
+    def upload_constant(self, elements: Array) -> DeviceArray:
+        """As `upload`, for an array that never changes. It is kept while memory allows."""
+        return (self._constants.get(id(elements)) or self._new_constant(elements))[0]
 
-    def queue_copy(self, arguments: tuple[Any, ...]) -> None:
-        """Copy within the GPU. Like a loaded function, it is called inside `with gpu`."""
-        target, source, size = arguments
-        kind = self.runtime.memcpyDeviceToDevice
-        self.runtime.memcpyAsync(target.ptr, source.ptr, size, kind, STREAM)
+    def _new_constant(self, elements: Array) -> tuple[DeviceArray, object]:
+        key, constants = id(elements), self._constants
+        forget = weakref.ref(elements, lambda _: constants.pop(key, None))
+        return constants.setdefault(key, (self.upload(elements), forget))
+
+    def read(self, target: Array, source: DeviceArray, start: int) -> None:
+        """Fill `target` from element `start` on, once the work of the source's epoch is done."""
+        if source.epoch > self.finished_epoch:
+            self.synchronize()
+        self._transfers.read(target, source.address + start * source.dtype.itemsize)
+
+    def queue_copy(self, target: int, source: int, size: int, stream: int) -> None:
+        """Copy bytes within the GPU. It is called inside `with gpu`."""
+        self.runtime.memcpyAsync(target, source, size, self.runtime.memcpyDeviceToDevice, stream)
 
     def fill_bytes(self, target: DeviceArray, byte: int) -> None:
         with self:
             size = target.size * target.dtype.itemsize
-            self.runtime.memsetAsync(target.pointer.ptr, byte, size, STREAM)
+            self.runtime.memsetAsync(target.address, byte, size, self.stream)
+            target.epoch = self.epoch
+
+    def end_epoch(self) -> EpochEnd:
+        """It is called inside `with gpu`, and its result is for `wait_for`."""
+        runtime, spare, freed = self.runtime, self._spare_events, self._freed_uploads
+        event = spare.pop() if spare else runtime.eventCreateWithFlags(runtime.eventDisableTiming)
+        runtime.eventRecord(event, self.stream)
+        self.epoch += 1
+        return EpochEnd(self.epoch - 1, event, [freed.popleft() for _ in range(len(freed))])
+
+    def wait_for(self, end: EpochEnd) -> None:
+        try:
+            with self.context:
+                self.runtime.eventSynchronize(end.event)
+        except BaseException:
+            self._freed_uploads.extend(end.blocks)
+            raise
+        finally:
+            end.blocks.clear()
+            self._spare_events.append(end.event)
+        # If two threads race here, the lesser number may stay, which costs only a needless wait.
+        self.finished_epoch = max(self.finished_epoch, end.epoch)
 
     def synchronize(self) -> None:
+        """Wait for all the work that is queued so far, but not for what others queue meanwhile."""
         with self:
-            self.runtime.streamSynchronize(STREAM)
+            end = self.end_epoch()
+        self.wait_for(end)

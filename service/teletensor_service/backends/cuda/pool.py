@@ -6,8 +6,14 @@ for as long as the piece lives. So each power of two has its own, and a block ho
 
 from typing import Any
 
+# Each of these uses has blocks of its own. No tensor takes an arena's, so a plan gets the same
+# address at each run, as its graph needs. No queued work uses the free blocks of large uploads, so
+# another stream may fill them.
+TENSORS, ARENAS, LARGE_UPLOADS = "tensors", "arenas", "large uploads"
 # CuPy rounds every size up to a multiple of this.
 _ROUNDING_BYTES = 512
+
+_Key = tuple[str, int]
 
 
 class Pool:
@@ -15,24 +21,37 @@ class Pool:
 
     def __init__(self, cuda: Any, max_bytes: int) -> None:
         self._cuda, self._max_bytes = cuda, max_bytes
-        self._pools: dict[int, Any] = {}
+        self._pools: dict[_Key, Any] = {}
         # The bytes that each pool holds, whether in use or free, and their sum.
-        self._pooled: dict[int, int] = {}
+        self._pooled: dict[_Key, int] = {}
         self._total_bytes = 0
 
-    def malloc(self, size: int) -> Any:
+    def malloc(self, size: int, use: str) -> Any:
         """A pointer that owns the memory. The free blocks are given up before any MemoryError."""
-        power = (max(size, _ROUNDING_BYTES) - 1).bit_length()
-        if power not in self._pools:
-            self._pools[power], self._pooled[power] = self._cuda.MemoryPool(), 0
-        # CuPy collects garbage before it refuses, which is slow, so make room where that is sure.
-        if self._total_bytes + size > self._max_bytes and self._pools[power].free_bytes() < size:
+        key = use, (size - 1 | _ROUNDING_BYTES - 1).bit_length()
+        if (pool := self._pools.get(key)) is None:
+            pool = self._cuda.MemoryPool()
+            # A limit of 0 is none, in place of the one that CuPy takes from the environment.
+            pool.set_limit(size=0)
+            self._pools[key], self._pooled[key] = pool, 0
+        if self._total_bytes + size + _ROUNDING_BYTES <= self._max_bytes:
+            try:
+                pointer = pool.malloc(size)
+            except MemoryError:
+                self.free_idle_blocks()
+            else:
+                if pool.total_bytes() != self._pooled[key]:
+                    self._recount(key)
+                return pointer
+        elif pool.free_bytes() < size:
+            # CuPy collects garbage before it refuses, which is slow, so make room first.
             self.free_idle_blocks()
-        try:
-            return self._malloc(power, size)
-        except MemoryError:
-            self.free_idle_blocks()
-        return self._malloc(power, size)
+        else:
+            try:
+                return self._malloc_within_limit(key, size)
+            except MemoryError:
+                self.free_idle_blocks()
+        return self._malloc_within_limit(key, size)
 
     def used_bytes(self) -> int:
         return sum(pool.used_bytes() for pool in self._pools.copy().values())
@@ -41,20 +60,21 @@ class Pool:
         return self._total_bytes
 
     def free_idle_blocks(self) -> None:
-        for power, pool in self._pools.items():
+        """The driver waits for all queued work before it frees a block."""
+        for key, pool in self._pools.items():
             pool.free_all_blocks()
-            self._recount(power)
+            self._recount(key)
 
-    def _malloc(self, power: int, size: int) -> Any:
-        pool, room = self._pools[power], self._max_bytes - self._total_bytes
-        # A limit of 0 would mean none.
-        pool.set_limit(size=max(self._pooled[power] + room, 1))
+    def _malloc_within_limit(self, key: _Key, size: int) -> Any:
+        pool, room = self._pools[key], self._max_bytes - self._total_bytes
+        pool.set_limit(size=max(self._pooled[key] + room, 1))
         try:
             return pool.malloc(size)
         finally:
-            self._recount(power)
+            pool.set_limit(size=0)
+            self._recount(key)
 
-    def _recount(self, power: int) -> None:
-        held = self._pools[power].total_bytes()
-        self._total_bytes += held - self._pooled[power]
-        self._pooled[power] = held
+    def _recount(self, key: _Key) -> None:
+        held = self._pools[key].total_bytes()
+        self._total_bytes += held - self._pooled[key]
+        self._pooled[key] = held

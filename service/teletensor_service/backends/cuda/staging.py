@@ -7,10 +7,14 @@ import numpy as np
 
 from teletensor.spec.dtypes import Array
 
-# This is the default stream.
-STREAM = 0
 BUFFER_BYTES = 4 * 2**20
 _ALIGNMENT = 256
+
+
+def pinned(runtime: Any, size: int) -> tuple[int, Array]:
+    """The address and the bytes of host memory that the GPU can copy to and from. It is kept."""
+    address = runtime.hostAlloc(size, runtime.hostAllocDefault)
+    return address, np.asarray((ctypes.c_uint8 * size).from_address(address))
 
 
 class _Buffer(NamedTuple):
@@ -21,42 +25,50 @@ class _Buffer(NamedTuple):
 
 
 class Staging:
-    """One GPU's pinned buffers. One thread at a time may use them, while that GPU is current."""
+    """One stream's pinned buffers, for writes or for reads, but not both.
 
-    def __init__(self, runtime: Any) -> None:
-        self._runtime = runtime
+    One thread at a time may use them, while the stream's GPU is current.
+    """
+
+    def __init__(self, runtime: Any, stream: int) -> None:
+        self._runtime, self.stream = runtime, stream
         # Writes go to the first buffer, and the two change places when it is full.
-        self._buffers: list[_Buffer] = []
+        self._buffers = [
+            _Buffer(
+                *pinned(runtime, BUFFER_BYTES),
+                runtime.eventCreateWithFlags(runtime.eventDisableTiming),
+            )
+            for _ in range(2)
+        ]
         # Small writes lie side by side, so that none waits for the one before it.
         self._filled = 0
 
     def write(self, target: int, elements: Array) -> None:
         runtime, data = self._runtime, elements.view(np.uint8)
-        self._pin()
         for start in range(0, data.size, BUFFER_BYTES):
             part = data[start : start + BUFFER_BYTES]
-            if self._filled + part.size > BUFFER_BYTES:
-                runtime.eventRecord(self._buffers[0].event, STREAM)
+            size = part.size
+            if self._filled + size > BUFFER_BYTES:
+                runtime.eventRecord(self._buffers[0].event, self.stream)
+                runtime.eventSynchronize(self._buffers[1].event)
                 self._buffers.reverse()
-                runtime.eventSynchronize(self._buffers[0].event)
                 self._filled = 0
-            buffer, at = self._buffers[0], self._filled
-            buffer.memory[at : at + part.size] = part
+            (address, memory, _), at = self._buffers[0], self._filled
+            memory[at : at + size] = part
             kind = runtime.memcpyHostToDevice
-            runtime.memcpyAsync(target + start, buffer.address + at, part.size, kind, STREAM)
-            self._filled += part.size + -part.size % _ALIGNMENT
+            runtime.memcpyAsync(target + start, address + at, size, kind, self.stream)
+            self._filled += size + -size % _ALIGNMENT
 
     def read(self, elements: Array, source: int) -> None:
-        """Fill `elements`. The stream's order keeps this from overtaking the writes before it."""
+        """Fill `elements`, and wait for that."""
         runtime, data = self._runtime, elements.view(np.uint8)
-        self._pin()
         parts = [data[at : at + BUFFER_BYTES] for at in range(0, data.size, BUFFER_BYTES)]
 
         def request(number: int) -> None:
             buffer, origin = self._buffers[number % 2], source + number * BUFFER_BYTES
             kind = runtime.memcpyDeviceToHost
-            runtime.memcpyAsync(buffer.address, origin, parts[number].size, kind, STREAM)
-            runtime.eventRecord(buffer.event, STREAM)
+            runtime.memcpyAsync(buffer.address, origin, parts[number].size, kind, self.stream)
+            runtime.eventRecord(buffer.event, self.stream)
 
         for number in range(min(len(parts), 2)):
             request(number)
@@ -66,12 +78,3 @@ class Staging:
             part[:] = buffer.memory[: part.size]
             if number + 2 < len(parts):
                 request(number + 2)
-            self._filled = 0
-
-    def _pin(self) -> None:
-        runtime = self._runtime
-        while len(self._buffers) < 2:
-            address = runtime.hostAlloc(BUFFER_BYTES, runtime.hostAllocDefault)
-            memory = np.asarray((ctypes.c_uint8 * BUFFER_BYTES).from_address(address))
-            event = runtime.eventCreateWithFlags(runtime.eventDisableTiming)
-            self._buffers.append(_Buffer(address, memory, event))

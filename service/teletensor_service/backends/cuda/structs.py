@@ -8,7 +8,7 @@ import numpy as np
 
 from teletensor.spec.dtypes import ALL, Array, DType
 
-from ..launches import Buffer, Tensor
+from ..launches import Tensor
 
 # These are the values of the enum `DType` in types.cuh.
 DTYPE_NUMBERS = {dtype: number for number, dtype in enumerate(ALL)}
@@ -38,12 +38,6 @@ class ByValue(NamedTuple):
 
     numbers: Tensor
     dtype: DType
-
-    def packed(self, of_this_run: Array | None) -> Array:
-        """Their bytes as an array of one element, which CuPy passes to a kernel by value."""
-        storage = self.numbers.storage
-        elements = np.asarray(of_this_run if type(storage) is Buffer else storage, self.dtype)
-        return elements.view(f"V{elements.nbytes}")
 
 
 def struct(*fields: Any) -> Array:

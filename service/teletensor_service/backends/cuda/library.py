@@ -1,0 +1,24 @@
+"""A launch that calls a library, such as cuBLASLt, in place of one of our kernels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+from .gpu import Gpu
+
+# It is called with the addresses of the launch's pointers, 0 for a null one, and a stream.
+QueueCall = Callable[[Sequence[int], int], None]
+
+
+class LibraryCall(ABC):
+    """The `function` of a launch that has pointers, but no grid, values or error slots."""
+
+    # What a profile shows.
+    name: str
+
+    @abstractmethod
+    def link(self, gpu: Gpu) -> QueueCall:
+        """Prepare the call, inside `with gpu`.
+
+        The result is called inside `with gpu` too. Its stream may be capturing a graph, so it must
+        only queue work: it may not allocate or wait.
+        """
