@@ -21,8 +21,8 @@ from . import transfers
 from .arrays import ALIGNMENT, DeviceArray
 from .compiler import Compiler
 from .context import Context
-from .fast_paths.status import PathStatus
 from .modules import Modules
+from .path_status import PathStatus
 from .pool import LARGE_UPLOADS, TENSORS, Pool
 from .probe import choose_target
 
