@@ -33,7 +33,7 @@ class WeightSet(Mapping[str, Tensor]):
     def __init__(self, state: ClientState, name: str, description: Message, device: str) -> None:
         self._name = name
         # The SHA-256 of the file, in hexadecimal.
-        self.version: str = description["version"]
+        self.version: str = description["version"].lower()
         self._tensors: dict[str, Tensor] = {}
         for key, fields in description["tensors"].items():
             layout = Layout.row_major(tuple(fields["shape"]))
@@ -76,6 +76,7 @@ class Weights(HasClientState[Driver]):
         path: str | os.PathLike[str] | Mapping[str, Any],
         *,
         progress: Callable[[int, int], None] | None = None,
+        shared: bool = False,
     ) -> Task[WeightSet]:
         """Store a safetensors file as `set`, unless the server has it already, and open it.
 
@@ -84,26 +85,27 @@ class Weights(HasClientState[Driver]):
         In place of a path, give tensors or arrays by name: they pass through a temporary file.
         Nested dicts, as of an optimizer's `state_dict()`, get dotted names.
         While the file is being sent, `progress` is called with the bytes sent and its size.
+        With `shared`, an admin stores it for every owner that has no set of this name.
         """
         route, report = route_of(set), upload.while_sending(progress)
         if isinstance(path, Mapping):
             with tempfile.TemporaryDirectory(prefix="teletensor-") as folder:
                 saved = os.path.join(folder, "tensors")
                 yield from _save(self._state, _flattened(path), saved)
-                description = yield from _push(self._state, route, saved, report)
+                description = yield from _push(self._state, route, saved, report, shared)
         else:
-            description = yield from _push(self._state, route, path, report)
+            description = yield from _push(self._state, route, path, report, shared)
         return (yield from self._weight_set(set, description))
 
     @blocking_or_async
-    def list(self) -> Task[dict[str, dict[str, Any]]]:
-        """The stored sets by name, each with its size as "bytes"."""
-        return dict((yield from send_with_retries(Request("GET", "/weights")))["weights"])
+    def list(self, *, shared: bool = False) -> Task[dict[str, dict[str, Any]]]:
+        """The owner's sets, or the shared ones, by name, each with its size as "bytes"."""
+        return upload.listed("weights", shared=shared)
 
     @blocking_or_async
-    def delete(self, set: str) -> Task[None]:
+    def delete(self, set: str, *, shared: bool = False) -> Task[None]:
         """Remove the set from the server. Using its tensors then raises `NotFoundError`."""
-        return upload.delete(self._state, route_of(set))
+        return upload.delete(self._state, route_of(set), shared=shared)
 
     def _weight_set(self, name: str, description: Message) -> Task[WeightSet]:
         session = self._state.session
@@ -147,10 +149,14 @@ def _save(state: ClientState, tensors: Mapping[str, Operand], path: str) -> Task
 
 
 def _push(
-    state: ClientState, route: str, path: str | os.PathLike[str], progress: upload.Progress
+    state: ClientState,
+    route: str,
+    path: str | os.PathLike[str],
+    progress: upload.Progress,
+    shared: bool,
 ) -> Task[Message]:
     payload = yield BlockingCall(lambda: weights_payload(locate(path)))
-    description, _ = yield from upload.push(state, route, payload, {}, progress)
+    description, _ = yield from upload.push(state, route, payload, {}, progress, shared=shared)
     return description
 
 

@@ -55,6 +55,21 @@ def test_the_released_commands_work(upgraded, released_client):
     assert "copy: already on the server" in run_python(*teletensor, "push", "copy", TINY)
 
 
+def test_the_released_client_reads_a_shared_set_and_pushes_its_own_copy(upgraded, released_client):
+    program = f"""
+import teletensor as tt
+client = tt.connect()
+print(client.weights.open("common")["table"].tolist())
+client.weights.push("common", {str(TINY)!r})
+"""
+    with tt.connect(upgraded.url, api_key="secret-of-alice") as admin:
+        admin.weights.push("common", TINY, shared=True)
+        assert run_python(released_client, upgraded, "-c", program) == "[[1.0, 2.0], [3.0, 4.0]]\n"
+        admin.weights.delete("common", shared=True)
+    with tt.connect(upgraded.url, api_key="secret-of-default") as client:
+        client.weights.delete("common")
+
+
 def test_a_data_folder_that_the_release_wrote_opens_for_each_owner(upgraded):
     with tt.connect(upgraded.url, api_key="secret-of-default") as client:
         weights = client.weights.open("tiny")

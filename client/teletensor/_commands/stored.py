@@ -44,12 +44,14 @@ class _PathOrAddress(click.Path):
     metavar="ROWS",
     help="For a model whose rows are independent: join waiting calls, up to this many rows.",
 )
+@click.option("--shared", is_flag=True, help="For an admin: store it for every owner.")
 @server_options()
 def push(
     name: str,
     source: str,
     precision: str | None,
     max_batch: int | None,
+    shared: bool,
     url: str | None,
     ca_file: str | None,
 ) -> None:
@@ -69,9 +71,11 @@ def push(
             route, payload, options = _weights.route_of(name), weights_payload(found), {}
         state = client._state
         description, was_sent = state.block_on(
-            upload.push(state, route, payload, options, bars.show)
+            upload.push(state, route, payload, options, bars.show, shared=shared)
         )
     outcome = "stored" if was_sent else "already on the server"
+    if shared:
+        outcome += "; shared"
     if holds_model:
         click.echo(f"{name}: {outcome}; model; version: {description['version']}")
         click.echo(_signature_table(description))
@@ -111,11 +115,12 @@ def _signature_table(description: Message) -> str:
 
 
 @click.command()
+@click.option("--shared", is_flag=True, help="List the shared ones, in place of your own.")
 @server_options()
-def ls(url: str | None, ca_file: str | None) -> None:
+def ls(shared: bool, url: str | None, ca_file: str | None) -> None:
     """List the stored models and weight sets."""
     with connected(url, ca_file) as client:
-        stores = _listings(client)
+        stores = _listings(client, shared)
     rows = [
         (name, kind, size_text(fields["bytes"]))
         for kind, stored in stores.items()
@@ -128,26 +133,38 @@ def ls(url: str | None, ca_file: str | None) -> None:
 @click.argument("name")
 @click.option("--model", "of_model", is_flag=True, help="Remove the model of this name.")
 @click.option("--weights", "of_weights", is_flag=True, help="Remove the weight set of this name.")
+@click.option("--shared", is_flag=True, help="For an admin: remove the shared one.")
 @server_options()
-def rm(name: str, of_model: bool, of_weights: bool, url: str | None, ca_file: str | None) -> None:
+def rm(
+    name: str, of_model: bool, of_weights: bool, shared: bool, url: str | None, ca_file: str | None
+) -> None:
     """Remove the model or the weight set NAME."""
     with connected(url, ca_file) as client:
-        stores = _listings(client)
+        stores = _listings(client, shared)
+        if not shared and not _kinds(name, stores) and _kinds(name, _listings(client, True)):
+            raise NotFoundError(f"{name} is not yours but shared; an admin may add --shared")
         kinds = [_MODEL] * of_model + [_WEIGHT_SET] * of_weights or [_only_kind(name, stores)]
         for kind in kinds:
             if name not in stores[kind]:
                 raise NotFoundError(unknown(kind, name, stores[kind]))
         for kind in kinds:
-            (client.models.delete if kind == _MODEL else client.weights.delete)(name)
-            click.echo(f"{name}: removed the {kind}")
+            (client.models.delete if kind == _MODEL else client.weights.delete)(name, shared=shared)
+            click.echo(f"{name}: removed the {'shared ' * shared}{kind}")
 
 
-def _listings(client: Client) -> dict[str, Message]:
-    return {_MODEL: client.models.list(), _WEIGHT_SET: client.weights.list()}
+def _listings(client: Client, shared: bool) -> dict[str, Message]:
+    return {
+        _MODEL: client.models.list(shared=shared),
+        _WEIGHT_SET: client.weights.list(shared=shared),
+    }
+
+
+def _kinds(name: str, stores: dict[str, Message]) -> list[str]:
+    return [kind for kind, stored in stores.items() if name in stored]
 
 
 def _only_kind(name: str, stores: dict[str, Message]) -> str:
-    kinds = [kind for kind, stored in stores.items() if name in stored]
+    kinds = _kinds(name, stores)
     if not kinds:
         names = [each for stored in stores.values() for each in stored]
         raise NotFoundError(unknown("model or weight set", name, names))

@@ -42,6 +42,7 @@ class Models(HasClientState[Driver]):
         precision: str | None = None,
         max_batch: int | None = None,
         progress: Callable[[int, int], None] | None = None,
+        shared: bool = False,
     ) -> Task[Model[Driver]]:
         """Store a model as `name`, unless the server has it with these options, and open it.
 
@@ -49,29 +50,30 @@ class Models(HasClientState[Driver]):
         `onnx.ModelProto`; "hf://OWNER/REPO/PATH"; or a `torch.nn.Module`. A module is traced on
         `example`, its arguments, and `dynamic` names its free dimensions: {"x": {0: "batch"}}.
         While the model is being sent, `progress` is called with the bytes sent and its size.
+        With `shared`, an admin stores it for every owner that has no model of this name.
         """
         route, options = route_of(name), model_options(precision, max_batch)
         report = upload.while_sending(progress)
         if not torch_export.is_module(source):
             if example is not None or dynamic is not None:
                 raise ArgumentError("example= and dynamic= are only for a torch.nn.Module")
-            description = yield from _push(self._state, route, source, options, report)
+            description = yield from _push(self._state, route, source, options, report, shared)
         else:
             with tempfile.TemporaryDirectory(prefix="teletensor-") as folder:
                 path = os.path.join(folder, "model.onnx")
                 yield BlockingCall(lambda: torch_export.export(source, example, dynamic, path))
-                description = yield from _push(self._state, route, path, options, report)
+                description = yield from _push(self._state, route, path, options, report, shared)
         return Model(self._state, name, description)
 
     @blocking_or_async
-    def list(self) -> Task[dict[str, dict[str, Any]]]:
-        """The stored models by name, each with its size as "bytes"."""
-        return dict((yield from send_with_retries(Request("GET", "/models")))["models"])
+    def list(self, *, shared: bool = False) -> Task[dict[str, dict[str, Any]]]:
+        """The owner's models, or the shared ones, by name, each with its size as "bytes"."""
+        return upload.listed("models", shared=shared)
 
     @blocking_or_async
-    def delete(self, name: str) -> Task[None]:
+    def delete(self, name: str, *, shared: bool = False) -> Task[None]:
         """Remove the model from the server."""
-        return upload.delete(self._state, route_of(name))
+        return upload.delete(self._state, route_of(name), shared=shared)
 
 
 def model_options(precision: object, max_batch: object) -> Message:
@@ -83,10 +85,15 @@ def model_options(precision: object, max_batch: object) -> Message:
 
 
 def _push(
-    state: ClientState, route: str, source: object, options: Message, progress: upload.Progress
+    state: ClientState,
+    route: str,
+    source: object,
+    options: Message,
+    progress: upload.Progress,
+    shared: bool,
 ) -> Task[Message]:
     payload = yield BlockingCall(lambda: _payload(source))
-    description, _ = yield from upload.push(state, route, payload, options, progress)
+    description, _ = yield from upload.push(state, route, payload, options, progress, shared=shared)
     return description
 
 

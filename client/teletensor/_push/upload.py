@@ -63,32 +63,53 @@ def while_sending(callback: Callable[[int, int], None] | None) -> Progress:
     return report
 
 
+def with_query(route: str, *, shared: bool, **options: object) -> str:
+    """An option that is None is left out."""
+    given = {**options, "shared": "true" if shared else None}
+    query = urllib.parse.urlencode({k: v for k, v in given.items() if v is not None})
+    return f"{route}?{query}" if query else route
+
+
 def push(
-    state: ClientState, route: str, payload: Payload, options: Message, progress: Progress
+    state: ClientState,
+    route: str,
+    payload: Payload,
+    options: Message,
+    progress: Progress,
+    *,
+    shared: bool,
 ) -> Task[tuple[Message, bool]]:
     """The server's description, and whether the body had to be sent. An unset option is None."""
     digest, size = yield BlockingCall(lambda: _digest_and_size(payload, progress))
     try:
-        description = yield from send_with_retries(Request("GET", route))
+        description = yield from send_with_retries(Request("GET", with_query(route, shared=shared)))
     except (NotFoundError, ServerError):
         # ServerError means that the stored file is damaged, which a push repairs.
         description = {}
-    wanted = {"version": digest.hex(), **options}
-    if all(description.get(field) == value for field, value in wanted.items()):
+    # A shared file of the same version is no copy of the caller's own.
+    wanted = {"version": digest.hex(), "shared": True if shared else None, **options}
+    is_stored = all(description.get(field) == value for field, value in wanted.items())
+    # Whoever may not share is to hear so, whatever the file.
+    if is_stored and (not shared or (yield Request("GET", "/info"))["admin"]):
         return description, False
     yield from _run_queued_steps(state)
     headers = (
         (b"content-type", b"application/octet-stream"),
         (b"content-digest", b"sha-256=:%s:" % base64.b64encode(digest)),
     )
-    query = urllib.parse.urlencode({k: v for k, v in options.items() if v is not None})
     body = Body(size, _ReportedChunks(payload, size, SENDING, progress))
-    return (yield Request("PUT", f"{route}?{query}" if query else route, body, headers)), True
+    return (yield Request("PUT", with_query(route, shared=shared, **options), body, headers)), True
 
 
-def delete(state: ClientState, route: str) -> Task[None]:
+def listed(kind: str, *, shared: bool) -> Task[dict[str, Message]]:
+    """`kind` is "models" or "weights"."""
+    reply = yield from send_with_retries(Request("GET", with_query(f"/{kind}", shared=shared)))
+    return dict(reply[kind])
+
+
+def delete(state: ClientState, route: str, *, shared: bool) -> Task[None]:
     yield from _run_queued_steps(state)
-    yield Request("DELETE", route)
+    yield Request("DELETE", with_query(route, shared=shared))
 
 
 def _run_queued_steps(state: ClientState) -> Task[None]:

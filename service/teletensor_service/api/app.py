@@ -15,7 +15,18 @@ from teletensor.spec.ops import OPS
 from .http.errors import handle_exception
 from .http.exchange import Exchange, route
 from .observe.metrics import MEDIA_TYPE, Metrics
-from .routes import compute, graphs, info, model_calls, models, openapi, sessions, v2, weights
+from .routes import (
+    compute,
+    graphs,
+    info,
+    model_calls,
+    models,
+    openapi,
+    sessions,
+    sharing,
+    v2,
+    weights,
+)
 from .service import Service
 
 
@@ -76,21 +87,22 @@ def _routes(service: Service, metrics: Metrics) -> list[Route]:
         route(
             service,
             "/weights/{set:path}",
+            query_names=sharing.QUERY_NAMES,
             PUT=weights.put_set,
             GET=weights.describe_set,
             DELETE=weights.delete_set,
         ),
-        route(service, "/weights", GET=weights.list_sets),
+        route(service, "/weights", query_names=sharing.QUERY_NAMES, GET=weights.list_sets),
         route(
             service,
             "/models/{name:path}",
-            query_names={"PUT": models.PUSH_QUERY},
+            query_names=models.QUERY_NAMES,
             POST=model_calls.call_model,
             PUT=models.put_model,
             GET=models.describe_model,
             DELETE=models.delete_model,
         ),
-        route(service, "/models", GET=models.list_models),
+        route(service, "/models", query_names=sharing.QUERY_NAMES, GET=models.list_models),
         route(service, "/ops", GET=info.list_ops),
         route(service, "/info", GET=info.describe_server),
         route(service, "/metrics", GET=scrape),

@@ -21,10 +21,10 @@ _WRITTEN_BYTES = 4 * 2**20
 
 @contextlib.asynccontextmanager
 async def new_file(
-    exchange: Exchange, store: FileStore[Any], name: str, declared_bytes: int = 0
+    exchange: Exchange, store: FileStore[Any], holder: str, name: str, declared_bytes: int = 0
 ) -> AsyncIterator[Upload]:
     """An empty file, which is removed at the end unless the store has put it in place."""
-    upload = await exchange.context.run_blocking(store.begin, exchange.owner, name, declared_bytes)
+    upload = await exchange.context.run_blocking(store.begin, holder, name, declared_bytes)
     try:
         yield upload
     finally:
@@ -33,12 +33,12 @@ async def new_file(
 
 @contextlib.asynccontextmanager
 async def received_file(
-    exchange: Exchange, store: FileStore[Any], name: str
+    exchange: Exchange, store: FileStore[Any], holder: str, name: str
 ) -> AsyncIterator[Upload]:
     """As `new_file`, with the whole body in it."""
     is_compressed(exchange.headers.get(b"content-encoding", b""), allowed=False)
     exchange.context.join_queue()
-    async with new_file(exchange, store, name, exchange.declared_bytes()) as upload:
+    async with new_file(exchange, store, holder, name, exchange.declared_bytes()) as upload:
         await _receive_into(upload, exchange)
         _check_digest(upload, exchange.headers.get(b"content-digest", b""))
         yield upload

@@ -13,7 +13,7 @@ from teletensor.spec.codec import Message
 from teletensor.spec.errors import OverloadedError
 
 from ..http.exchange import Exchange
-from ..observe.record import RECORD
+from ..observe.record import RECORD, Role
 from ..service import Service
 from . import openapi
 
@@ -43,6 +43,7 @@ async def describe_server(exchange: Exchange) -> Message:
             for name, backend in devices.backends.items()
         ],
         "limits": dataclasses.asdict(quotas.limits),
+        "admin": exchange.record.role is Role.ADMIN,
         "use": {
             "owner": account.owner,
             "sessions": account.sessions,

@@ -13,55 +13,59 @@ from ...engine.scheduling.flow import drive
 from ...onnx.model import Model, ModelOptions, TensorType
 from ..http.exchange import Exchange
 from ..http.uploads import new_file, received_file
+from . import sharing
+from .sharing import holder_to_change, holder_to_read, marked
 
-PUSH_QUERY = ModelOptions._fields
+QUERY_NAMES = {**sharing.QUERY_NAMES, "PUT": (*ModelOptions._fields, "shared")}
 # A trial call plans the whole model, which is too long for the event loop.
 _WARM_UP_WORK = 2**30
 
 
 async def list_models(exchange: Exchange) -> Message:
     sizes = await exchange.context.run_blocking(
-        exchange.service.stores.models.sizes, exchange.owner
+        exchange.service.stores.models.sizes, holder_to_read(exchange)
     )
     return {"models": {name: {"bytes": size} for name, size in sizes.items()}}
 
 
 async def describe_model(exchange: Exchange) -> Message:
     name = exchange.path["name"]
-    return _described(name, await stored_model(exchange, name))
+    holder = exchange.service.stores.models.holder(holder_to_read(exchange), name)
+    return marked(_described(name, await stored_model(exchange, name, holder)), holder)
 
 
-async def stored_model(exchange: Exchange, name: str) -> Model:
-    """The owner's model, as data. It is not loaded for this."""
-    context = exchange.context
+async def stored_model(exchange: Exchange, name: str, holder: str | None = None) -> Model:
+    """The model, as data. It is not loaded for this. `holder` is by default the caller."""
+    models, context = exchange.service.stores.models, exchange.context
     context.join_queue()
-    return await exchange.service.stores.models.read(exchange.owner, name, context.run_blocking)
+    return await models.read(holder or exchange.owner, name, context.run_blocking)
 
 
 async def delete_model(exchange: Exchange) -> Message:
-    models = exchange.service.stores.models
-    await exchange.context.run_blocking(models.delete, exchange.owner, exchange.path["name"])
+    models, holder = exchange.service.stores.models, holder_to_change(exchange)
+    await exchange.context.run_blocking(models.delete, holder, exchange.path["name"])
     return {}
 
 
 async def put_model(exchange: Exchange) -> Message:
     """The stored version is replaced last, so any failure keeps it."""
     models, context = exchange.service.stores.models, exchange.context
-    owner, name, options = exchange.owner, exchange.path["name"], _parse_options(exchange.query)
+    holder, name = holder_to_change(exchange), exchange.path["name"]
+    options = _parse_options(exchange.query)
     async with (
-        received_file(exchange, models, name) as source,
-        new_file(exchange, models, name) as target,
+        received_file(exchange, models, holder, name) as source,
+        new_file(exchange, models, holder, name) as target,
     ):
         loaded = await models.convert(
-            owner, name, source, target, options, context.run_blocking, context.drop_if_client_left
+            holder, name, source, target, options, context.run_blocking, context.drop_if_client_left
         )
         context.reservation.add("the model", loaded.own_bytes)
         await drive(context, warm_up(exchange.service.engine, context, loaded), _WARM_UP_WORK)
         context.drop_if_client_left()
         # From here on, the model counts in the cache.
         context.reservation.release()
-        await context.run_blocking(models.finish, owner, name, target, loaded)
-    return _described(name, loaded.model)
+        await context.run_blocking(models.finish, holder, name, target, loaded)
+    return marked(_described(name, loaded.model), holder)
 
 
 def _parse_options(query: Mapping[str, str]) -> ModelOptions:

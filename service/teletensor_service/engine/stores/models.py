@@ -5,20 +5,19 @@ when memory is short, the least recently used are unloaded, and no call loses it
 """
 
 import asyncio
-import contextlib
-import os
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from teletensor.spec.errors import ArgumentError, ConflictError
+from teletensor.spec.errors import ConflictError
 
 from ...onnx.model import Model, ModelOptions
 from ...onnx.stored import read_model
 from ..memory.cache import Entry
-from ..memory.quotas import HOST, Quotas, Reservation
+from ..memory.quotas import HOST, Account, Quotas, Reservation
 from .conversions import Conversions
-from .files import MODELS, DataFolder, FileStore, Identity, identity_of
+from .files import MODELS, SHARED, DataFolder, Identity, identity_of
 from .loaded_model import LoadedModel
+from .sharing import SharingFileStore
 from .statistics import ModelStatistics
 from .uploads import Upload, disk_errors
 
@@ -35,70 +34,73 @@ def check_version(name: str, model: Model, wanted: str | None) -> None:
         )
 
 
-class ModelStore(FileStore[Entry[LoadedModel]]):
+class ModelStore(SharingFileStore[Entry[LoadedModel]]):
     def __init__(self, folder: DataFolder, quotas: Quotas) -> None:
         super().__init__(folder, MODELS)
         self._quotas, self._conversions = quotas, Conversions(quotas)
         self._loading: dict[tuple[str, Identity | None], asyncio.Future[LoadedModel]] = {}
-        # By path. There is one only for a model that exists.
-        self._statistics: dict[str, ModelStatistics] = {}
+        # A loaded shared model counts against the server's memory, and against no owner's.
+        self._shared_account = Account(SHARED, quotas.capacities)
+        # By the calling owner and the name. There is one only for a model that exists.
+        self._statistics: dict[tuple[str, str], ModelStatistics] = {}
         self.tidy_up()
 
     def exists(self, owner: str, name: str) -> bool:
-        """It is quick, and takes any text as a name."""
-        try:
-            return os.access(self._path(owner, name), os.F_OK)
-        except ArgumentError:
-            return False
+        """As the owner's or as a shared model. It is quick, and takes any text as a name."""
+        return self.has(owner, name) or self.has(SHARED, name)
 
     def if_loaded(self, owner: str, name: str) -> LoadedModel | None:
-        """It is quick, and counts as a use."""
-        entry = self._if_current(self._path(owner, name))
+        """The owner's model of this name, or else the shared one. It is quick, and is a use."""
+        entry = self._if_current_for(owner, name)
         return None if entry is None else entry.get()
 
     async def load(self, owner: str, name: str, run_blocking: RunBlocking) -> LoadedModel:
         """Calls that come together wait for one loading, and take no thread while they wait."""
         if loaded := self.if_loaded(owner, name):
             return loaded
-        path = self._path(owner, name)
+        holder = self.holder(owner, name)
+        path = self._path(holder, name)
         # A call that comes after a replacement must not get the version before it.
         try:
             key: tuple[str, Identity | None] = path, identity_of(path)
         except OSError:
             key = path, None
         if key not in self._loading:
-            self._loading[key] = asyncio.ensure_future(run_blocking(self._load, owner, name))
+            self._loading[key] = asyncio.ensure_future(run_blocking(self._load, holder, name))
             self._loading[key].add_done_callback(lambda _: self._loading.pop(key))
         return await asyncio.shield(self._loading[key])
 
     async def read(self, owner: str, name: str, run_blocking: RunBlocking) -> Model:
         """To describe the model; it may lack its nodes. This loads nothing, and is not a use."""
-        entry = self._if_current(self._path(owner, name))
+        entry = self._if_current_for(owner, name)
         model: Model
         if entry is not None and (loaded := entry.value):
             model = loaded.model
         else:
-            _, model = await run_blocking(self._read, owner, name)
+            _, model = await run_blocking(self._read, self.holder(owner, name), name)
         return model
 
     def statistics(self, owner: str, name: str) -> ModelStatistics:
         """It is quick. They last until the model is deleted; a name without one keeps none."""
-        with contextlib.suppress(ArgumentError, KeyError):
-            return self._statistics[self._path(owner, name)]
+        if found := self._statistics.get((owner, name)):
+            return found
         if not self.exists(owner, name):
             return ModelStatistics()
-        path = self._path(owner, name)
-        return self._statistics.setdefault(path, ModelStatistics())
+        return self._statistics.setdefault((owner, name), ModelStatistics())
+
+    def all_statistics(self) -> dict[tuple[str, str], ModelStatistics]:
+        """By the calling owner and the model's name. It is quick."""
+        return self._statistics.copy()
 
     def delete(self, owner: str, name: str) -> None:
         super().delete(owner, name)
-        self._statistics.pop(self._path(owner, name), None)
+        self._statistics.pop((owner, name), None)
+        if owner == SHARED:
+            self._drop_statistics_of_removed()
 
     def tidy_up(self) -> None:
         super().tidy_up()
-        for path in list(self._statistics):
-            if not os.path.exists(path):
-                self._statistics.pop(path, None)
+        self._drop_statistics_of_removed()
 
     async def convert(
         self,
@@ -112,7 +114,7 @@ class ModelStore(FileStore[Entry[LoadedModel]]):
     ) -> LoadedModel:
         """Write a pushed file to `target` in the stored format, and load it, for `finish`."""
         others = await run_blocking(self._folder.others_bytes, MODELS, owner, name)
-        room = max(self._quotas.limits.max_weights_bytes - others, 0)
+        room = max(self._folder.most_bytes(owner) - others, 0)
         await self._conversions.run(owner, source, target, options, room, check_wanted)
         loaded: LoadedModel = await run_blocking(self._load_upload, target)
         return loaded
@@ -121,6 +123,11 @@ class ModelStore(FileStore[Entry[LoadedModel]]):
         with disk_errors():
             identity = self._folder.place(MODELS, owner, name, target)
         self._remember(owner, name, identity, loaded)
+
+    def _drop_statistics_of_removed(self) -> None:
+        for key in self.all_statistics():
+            if not self.exists(*key):
+                self._statistics.pop(key, None)
 
     def _load_upload(self, target: Upload) -> LoadedModel:
         with disk_errors():
@@ -139,7 +146,7 @@ class ModelStore(FileStore[Entry[LoadedModel]]):
 
     def _remember(self, owner: str, name: str, identity: Identity, loaded: LoadedModel) -> None:
         quotas, path = self._quotas, self._path(owner, name)
-        account = quotas.accounts[owner]
+        account = self._shared_account if owner == SHARED else quotas.accounts[owner]
         # The earlier version makes way before any other model does.
         self._loaded.pop(path, None)
         with quotas.lock:

@@ -14,7 +14,8 @@ from teletensor.spec.layout import Layout, View
 from teletensor.spec.safetensors import parse_header
 
 from ..memory.storage import Weight
-from .files import WEIGHT_SETS, DataFolder, FileStore, Identity, identity_of
+from .files import WEIGHT_SETS, DataFolder, Identity, identity_of
+from .sharing import SharingFileStore
 from .uploads import Upload, disk_errors
 
 _SCANNED_BYTES = 2**20
@@ -27,7 +28,7 @@ class WeightSet(NamedTuple):
     tensors: dict[str, View[Weight]]
 
 
-class WeightStore(FileStore[WeightSet]):
+class WeightStore(SharingFileStore[WeightSet]):
     def __init__(self, folder: DataFolder) -> None:
         super().__init__(folder, WEIGHT_SETS)
         # Held to load or replace an owner's set, so that no file is read again for its version.
@@ -35,15 +36,16 @@ class WeightStore(FileStore[WeightSet]):
         self.tidy_up()
 
     def if_loaded(self, owner: str, name: str) -> WeightSet | None:
-        """It is quick."""
-        return self._if_current(self._path(owner, name))
+        """The owner's set of this name, or else the shared one. It is quick."""
+        return self._if_current_for(owner, name)
 
     def load(self, owner: str, name: str) -> WeightSet:
         """Reads the whole file, for its version, unless this process has seen it before."""
         if loaded := self.if_loaded(owner, name):
             return loaded
-        with self._changing.setdefault(owner, threading.Lock()):
-            return self.if_loaded(owner, name) or self._read(owner, name)
+        holder = self.holder(owner, name)
+        with self._changing.setdefault(holder, threading.Lock()):
+            return self.if_loaded(holder, name) or self._read(holder, name)
 
     def finish(self, owner: str, name: str, upload: Upload) -> WeightSet:
         """Check the upload, and put it in place."""

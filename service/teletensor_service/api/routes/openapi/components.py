@@ -104,6 +104,13 @@ SESSION = {
     "description": "A session opened with `POST /session`; else the default session.",
     "schema": NAME,
 }
+SHARED = {
+    "name": "shared",
+    "in": "query",
+    "description": "What every owner can use, in place of your own. Only an admin may change it.",
+    "schema": {"type": "boolean", "default": False},
+}
+IS_SHARED = {"const": True, "description": "Left out if it is the owner's own."}
 BODY_ERRORS = (400, 413, 415, 507)
 _ANY_REQUESTS_STATUSES = (401, 403, 408, 410, 413, 422, 429, 503)
 

@@ -5,10 +5,12 @@ from .components import (
     COUNT,
     DEVICE,
     FORMAT,
+    IS_SHARED,
     LAUNCH,
     NAME,
     PRECISION,
     SESSION,
+    SHARED,
     TEXT,
     by_name,
     component,
@@ -50,6 +52,7 @@ _DESCRIBED = object_of(
     precision={"type": ["string", "null"]},
     max_batch={"type": ["integer", "null"]},
 )
+_DESCRIBED["properties"]["shared"] = IS_SHARED
 # What a call and a step have in common.
 _CALL_FIELDS = {
     "inputs": by_name({"anyOf": [component("Operand"), {"type": ["number", "boolean"]}]}),
@@ -84,10 +87,11 @@ PATHS = {
             _DESCRIBED,
             _NAME,
             *_OPTIONS,
+            SHARED,
             errors=BODY_ERRORS,
             requestBody=file_body("An ONNX file, or a zip of one with its external data."),
         ),
-        "get": operation("models", "Describe a model.", _DESCRIBED, _NAME, errors=(404,)),
+        "get": operation("models", "Describe a model.", _DESCRIBED, _NAME, SHARED, errors=(404,)),
         "post": operation(
             "models",
             "Call a model. The example is for one with the input x.",
@@ -98,11 +102,11 @@ PATHS = {
             errors=(404, 409, *BODY_ERRORS),
             requestBody=request_body(_CALL, {"inputs": {"x": [[-2.5, 0.5, 7]]}}),
         ),
-        "delete": operation("models", "Delete a model.", object_of(), _NAME, errors=(404,)),
+        "delete": operation("models", "Delete a model.", object_of(), _NAME, SHARED, errors=(404,)),
     },
     "/models": {
         "get": operation(
-            "models", "List the models.", object_of(models=by_name(object_of(bytes=COUNT)))
+            "models", "List the models.", object_of(models=by_name(object_of(bytes=COUNT))), SHARED
         )
     },
 }

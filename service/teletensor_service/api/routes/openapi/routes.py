@@ -6,11 +6,13 @@ from .components import (
     COUNT,
     DEVICE,
     FORMAT,
+    IS_SHARED,
     LAUNCH,
     NAME,
     PRECISION,
     SCHEMAS,
     SESSION,
+    SHARED,
     TEXT,
     by_name,
     component,
@@ -34,6 +36,7 @@ _AFTER_SEQ = {
 _LEASE = {"id": {"type": ["string", "null"]}, "lease_seconds": {"type": ["number", "null"]}}
 _DESCRIBED = object_of(dtype=TEXT, shape=list_of(COUNT))
 _WEIGHT_SET = object_of(version=TEXT, tensors=by_name(_DESCRIBED))
+_WEIGHT_SET["properties"]["shared"] = IS_SHARED
 _STEP = optional(op=TEXT, args={"type": "object"}, store=NAME, device=DEVICE)
 _GRAPH_ID, _INPUTS = in_path("id", "scale"), by_name(component("Operand"))
 _GRAPH_CALL = {**optional(graph=NAME, args=_INPUTS, store=list_of(NAME)), "required": ["graph"]}
@@ -175,15 +178,21 @@ PATHS = {
             "Store or replace a weight set.",
             _WEIGHT_SET,
             _SET,
+            SHARED,
             errors=BODY_ERRORS,
             requestBody=file_body("A safetensors file."),
         ),
-        "get": operation("weights", "Describe a weight set.", _WEIGHT_SET, _SET, errors=(404,)),
-        "delete": operation("weights", "Delete a weight set.", _EMPTY, _SET, errors=(404,)),
+        "get": operation(
+            "weights", "Describe a weight set.", _WEIGHT_SET, _SET, SHARED, errors=(404,)
+        ),
+        "delete": operation("weights", "Delete a weight set.", _EMPTY, _SET, SHARED, errors=(404,)),
     },
     "/weights": {
         "get": operation(
-            "weights", "List the weight sets.", object_of(weights=by_name(object_of(bytes=COUNT)))
+            "weights",
+            "List the weight sets.",
+            object_of(weights=by_name(object_of(bytes=COUNT))),
+            SHARED,
         )
     },
     "/ops": {
@@ -204,6 +213,7 @@ PATHS = {
                 default_precision=PRECISION,
                 devices=list_of(_EMPTY),
                 limits=by_name(COUNT),
+                admin={"type": "boolean"},
                 use=object_of(owner=TEXT, sessions=COUNT, tensors=COUNT, queued=COUNT),
             ),
         )

@@ -23,7 +23,7 @@ from ...http.exchange import Exchange
 from ...http.listing import encoded_lists, reserve_lists
 from .arguments import model_request, op_arguments
 from .datatypes import DATATYPES
-from .lookup import MODEL_VERSION, OwnModel, find_model, output_names
+from .lookup import MODEL_VERSION, StoredModel, find_model, output_names
 from .request import Inference, parse_request
 
 _JSON_LENGTH = b"inference-header-content-length"
@@ -32,7 +32,7 @@ _JSON_LENGTH = b"inference-header-content-length"
 async def infer(exchange: Exchange) -> Body:
     found, body = await find_model(exchange), await exchange.body()
     exchange.reply_codec = JSON
-    if isinstance(found, OwnModel):
+    if isinstance(found, StoredModel):
         reply = await _infer_counted(exchange, found, body)
     else:
         reply = await drive(exchange.context, _infer_op(exchange, found, body), decoding_work(body))
@@ -67,7 +67,7 @@ def _infer_op(exchange: Exchange, op: Op, body: Buffer) -> Flow[Body]:
     return (yield from _run_and_reply(exchange, op.name, request, [node], results, precision))
 
 
-async def _infer_counted(exchange: Exchange, model: OwnModel, body: Buffer) -> Body:
+async def _infer_counted(exchange: Exchange, model: StoredModel, body: Buffer) -> Body:
     """Call the model, and add the call to its statistics."""
     started_at, reply = perf_counter(), None
     try:
@@ -79,7 +79,7 @@ async def _infer_counted(exchange: Exchange, model: OwnModel, body: Buffer) -> B
         statistics.record(perf_counter() - started_at, succeeded=reply is not None)
 
 
-def _infer_model(exchange: Exchange, model: OwnModel, body: Buffer) -> Flow[Body]:
+def _infer_model(exchange: Exchange, model: StoredModel, body: Buffer) -> Flow[Body]:
     engine, context, references = exchange.service.engine, exchange.context, exchange.references()
     request = _parse(exchange, body)
     fields = model_request(request)

@@ -1,4 +1,4 @@
-"""What a model's name and version in a path mean: one of the owner's models, or else an op."""
+"""What a model's name and version in a path mean: the owner's model, an op, or a shared model."""
 
 import re
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from ..models import stored_model
 MODEL_VERSION = "1"
 
 
-class OwnModel(NamedTuple):
+class StoredModel(NamedTuple):
     name: str
     # The SHA-256 that the path gives, if any. It has not been checked.
     version: str | None
@@ -24,21 +24,25 @@ def output_names(op: Op, meta: CallMeta) -> tuple[str, ...]:
     return op.names_for(meta) or ("output",)
 
 
-async def own_names(exchange: Exchange) -> list[str]:
-    models = exchange.service.stores.models
-    return list(await exchange.context.run_blocking(models.sizes, exchange.owner))
+async def model_names(exchange: Exchange) -> list[str]:
+    """Of the stored models that `find_model` would find."""
+    models, owner = exchange.service.stores.models, exchange.owner
+    names = await exchange.context.run_blocking(models.usable_names, owner)
+    return [name for name in names if name not in OPS or models.has(owner, name)]
 
 
-async def find_model(exchange: Exchange) -> OwnModel | Op:
+async def find_model(exchange: Exchange) -> StoredModel | Op:
     name, version = exchange.path["model"], exchange.path.get("version", MODEL_VERSION)
-    if exchange.service.stores.models.exists(exchange.owner, name):
+    models = exchange.service.stores.models
+    # A shared model hides no op, or an admin's push would change what others' programs compute.
+    if (models.has if name in OPS else models.exists)(exchange.owner, name):
         if version != MODEL_VERSION and not re.fullmatch("[0-9a-f]{64}", version):
             raise NotFoundError(
                 f"{name} has only version {MODEL_VERSION}, and its SHA-256; got {shown(version)}"
             )
-        return OwnModel(name, None if version == MODEL_VERSION else version)
+        return StoredModel(name, None if version == MODEL_VERSION else version)
     if name not in OPS:
-        known = [*await own_names(exchange), *OPS]
+        known = [*await model_names(exchange), *OPS]
         raise NotFoundError(unknown("model", name, known), "unknown_op")
     if version != MODEL_VERSION:
         raise NotFoundError(f"{name} has only version {MODEL_VERSION}; got {shown(version)}")
@@ -46,9 +50,9 @@ async def find_model(exchange: Exchange) -> OwnModel | Op:
     return OPS[name]
 
 
-async def find_checked(exchange: Exchange) -> OwnModel | Op:
+async def find_checked(exchange: Exchange) -> StoredModel | Op:
     """As `find_model`, and a SHA-256 in the path must be the stored model's."""
     found = await find_model(exchange)
-    if isinstance(found, OwnModel) and found.version is not None:
+    if isinstance(found, StoredModel) and found.version is not None:
         check_version(found.name, await stored_model(exchange, found.name), found.version)
     return found

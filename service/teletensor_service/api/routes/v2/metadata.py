@@ -13,7 +13,7 @@ from ....onnx.model import TensorType
 from ...http.exchange import Exchange
 from ..models import stored_model
 from .datatypes import DATATYPES
-from .lookup import MODEL_VERSION, OwnModel, find_checked, find_model, output_names, own_names
+from .lookup import MODEL_VERSION, StoredModel, find_checked, find_model, model_names, output_names
 
 _PLATFORM = "teletensor"
 _EXTENSIONS = ("binary_tensor_data", "model_configuration", "parameters", "statistics")
@@ -27,7 +27,7 @@ async def describe_server(exchange: Exchange) -> Body:
 
 
 async def list_models(exchange: Exchange) -> Body:
-    names = dict.fromkeys([*await own_names(exchange), *OPS])
+    names = dict.fromkeys([*await model_names(exchange), *OPS])
     state = "UNAVAILABLE" if exchange.service.why_not_ready() else "READY"
     return as_json(exchange, [{"name": n, "version": MODEL_VERSION, "state": state} for n in names])
 
@@ -67,8 +67,8 @@ def as_json(exchange: Exchange, message: object) -> Body:
     return JSON.encode(message)  # type: ignore[arg-type]
 
 
-async def _signature(exchange: Exchange, found: OwnModel | Op) -> Signature:
-    if not isinstance(found, OwnModel):
+async def _signature(exchange: Exchange, found: StoredModel | Op) -> Signature:
+    if not isinstance(found, StoredModel):
         return _usual_signature(found)
     model = await stored_model(exchange, found.name)
     check_version(found.name, model, found.version)
@@ -84,8 +84,8 @@ def _usual_signature(op: Op) -> Signature:
     return inputs, [TensorType(name, each.dtype, None) for name, each in outputs]
 
 
-def _is_optional(found: OwnModel | Op, input_name: str) -> bool:
-    return not (isinstance(found, OwnModel) or found.parameters[input_name].required)
+def _is_optional(found: StoredModel | Op, input_name: str) -> bool:
+    return not (isinstance(found, StoredModel) or found.parameters[input_name].required)
 
 
 def _configured(tensor: TensorType) -> Message:

@@ -3,17 +3,17 @@
 from teletensor.spec.codec import Body, Message
 
 from ...http.exchange import Exchange
-from .lookup import MODEL_VERSION, OwnModel, find_checked, own_names
+from .lookup import MODEL_VERSION, StoredModel, find_checked, model_names
 from .metadata import as_json
 
 
 async def all_statistics(exchange: Exchange) -> Body:
-    return _reply(exchange, await own_names(exchange))
+    return _reply(exchange, await model_names(exchange))
 
 
 async def model_statistics(exchange: Exchange) -> Body:
     found = await find_checked(exchange)
-    return _reply(exchange, [found.name] if isinstance(found, OwnModel) else [])
+    return _reply(exchange, [found.name] if isinstance(found, StoredModel) else [])
 
 
 def _reply(exchange: Exchange, names: list[str]) -> Body:
