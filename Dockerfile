@@ -1,4 +1,4 @@
-# The targets are `cpu` and `cuda`, the default. constraints.txt pins the Python packages.
+# The targets are `cpu`, `cuda13` and `cuda`, the default. constraints.txt pins the Python packages.
 FROM python:3.11.14-slim-bookworm AS base
 
 FROM base AS build-cpu
@@ -10,10 +10,14 @@ RUN python -m venv --without-pip /opt/teletensor \
     && pip --python /opt/teletensor/bin/python install \
         --no-cache-dir --only-binary :all: --constraint constraints.txt .
 
-# CuPy and NVRTC come as wheels and the driver comes from the host, so no CUDA base image is needed.
+# CuPy, NVRTC and cuBLAS are wheels and the driver is the host's, so no CUDA base image is needed.
 FROM build-cpu AS build-cuda
 RUN pip --python /opt/teletensor/bin/python install \
         --no-cache-dir --only-binary :all: --constraint constraints.txt '.[cuda]'
+
+FROM build-cpu AS build-cuda13
+RUN pip --python /opt/teletensor/bin/python install \
+        --no-cache-dir --only-binary :all: --constraint constraints.txt '.[cuda13]'
 
 FROM base AS runtime
 # A new named volume takes its owner from the folder that it covers.
@@ -37,10 +41,15 @@ FROM runtime AS cpu
 COPY --from=build-cpu /opt/teletensor /opt/teletensor
 ENV TELETENSOR_DEVICE=cpu
 
-FROM runtime AS cuda
-COPY --from=build-cuda /opt/teletensor /opt/teletensor
+FROM runtime AS gpu-runtime
 # With `cuda`, a container that was given no GPU exits and says why, rather than use the CPU.
 # Some clusters mount the driver at /usr/local/nvidia without telling the loader.
 ENV TELETENSOR_DEVICE=cuda \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+
+FROM gpu-runtime AS cuda13
+COPY --from=build-cuda13 /opt/teletensor /opt/teletensor
+
+FROM gpu-runtime AS cuda
+COPY --from=build-cuda /opt/teletensor /opt/teletensor

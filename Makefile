@@ -155,8 +155,9 @@ site_packages = $(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("
 	.venv/bin/python -m pip install --quiet --no-compile --no-deps --target $(@D) --requirement $<
 	touch $@
 
+# cuBLASLt's stand-in is built against the runtime's header of data types.
 .venv-peers/cuda-installed: .venv-peers/installed
-	.venv-peers/bin/python $(INSTALL) --editable '.[cuda]'
+	.venv-peers/bin/python $(INSTALL) --editable '.[cuda]' nvidia-cuda-runtime-cu12
 	touch $@
 
 # Without their dependencies, OpenVINO has no telemetry, and silero-vad is only its model's file.

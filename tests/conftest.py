@@ -39,6 +39,14 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    if config.getoption("device") == "emulated":
+        from emulator import cublaslt
+
+        # This must come before any test imports CuPy.
+        cublaslt.library()
+
+
 def pytest_ignore_collect(collection_path, config):
     return (collection_path.name == "cuda" and config.getoption("device") == "cpu") or None
 

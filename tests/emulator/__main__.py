@@ -11,7 +11,12 @@ from support.workloads import shrink_workloads
 from teletensor._cli import main
 from teletensor_service.backends.cuda import probe
 
-from .cuda import EmulatedCuda
+from . import cublaslt
+
+# This must come before CuPy is imported.
+cublaslt.library()
+
+from .cuda import EmulatedCuda  # noqa: E402
 
 cuda = EmulatedCuda(gpus=int(os.environ.get("EMULATED_GPUS", "1")))
 probe._import_cuda = lambda: cuda

@@ -6,6 +6,7 @@ cache folder, since paths differ in their last bits, and results must not change
 
 import contextlib
 import hashlib
+import threading
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -37,13 +38,15 @@ class _Load:
 
 
 class Chooser:
-    """One GPU's. `resolved` runs on its worker, and any thread may call the other methods."""
+    """One GPU's. Any thread may use it, but `resolved` and `load` may take long."""
 
     def __init__(self, gpu: Gpu, link: Link) -> None:
         """`link` makes an executable of a plan that has no choices."""
         self._gpu, self._link, self._status = gpu, link, gpu.fast_paths
         card = gpu.name, gpu.processors, gpu.architecture, gpu.runtime.driverGetVersion()
         self._card = _digest(card)
+        # One trial at a time, so that two threads do not time the same class and disagree.
+        self._trying = threading.Lock()
         self._loaded_libraries: set[type] = set()
         # The name of the path that serves, by checking class and by timing class.
         self._serving: dict[Hashable, str] = {}
@@ -113,9 +116,11 @@ class Chooser:
             if not paths:
                 return choice.plain
             key = choice.checking_class(), choice.is_forced, *paths
-            if key not in self._serving:
-                _remember(self._serving, key, self._try_out(choice, [*paths.values()]))
-            return paths.get(self._serving[key], choice.plain)
+            if (name := self._serving.get(key)) is None:
+                with self._trying:
+                    name = self._serving.get(key) or self._try_out(choice, [*paths.values()])
+                    _remember(self._serving, key, name)
+            return paths.get(name, choice.plain)
         except MemoryError:
             for path in choice.fast:
                 self._status.report(path.name, f"no memory was free to check {choice.summary()}")

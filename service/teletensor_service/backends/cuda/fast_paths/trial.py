@@ -12,8 +12,9 @@ from teletensor.spec.precision import HIGH, HIGHEST, MEDIUM
 from ...builder import constant
 from ...launches import Buffer, Launch, Plan, Tensor
 from ...protocol import NEVER, Executable
+from ..arrays import ALIGNMENT, DeviceArray
 from ..functions import MEMCPY
-from ..gpu import ALIGNMENT, DeviceArray, Gpu
+from ..gpu import Gpu
 from ..stopwatch import device_seconds
 from .choice import Choice, Path
 
@@ -35,7 +36,7 @@ _LONG_SECONDS = 1e-3
 
 
 class Trial:
-    """It holds a copy of the call's memory, and must be used on the GPU's worker."""
+    """It holds as much of the GPU's memory as the call does, and a second result."""
 
     def __init__(self, gpu: Gpu, link: Link, choice: Choice) -> None:
         self._gpu, self._link, self._choice = gpu, link, choice
