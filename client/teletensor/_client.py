@@ -44,9 +44,24 @@ class _Client(Creation[Driver]):
         return self._state.session.sync(self._state.caller())
 
     @blocking_or_async
+    def cancel(self) -> Task[None]:
+        """Stop the ops that have been sent, and have not ended. It waits for no other call.
+
+        Reading what they would have made or written raises `ConflictError`, with the code
+        `cancelled`. All other tensors stay.
+        """
+        return self._state.session.cancel()
+
+    @blocking_or_async
     def info(self) -> Task[dict[str, Any]]:
         """The server's version, devices and limits."""
         reply: dict[str, Any] = yield Request("GET", "/info")
+        return reply
+
+    @blocking_or_async
+    def usage(self) -> Task[dict[str, Any]]:
+        """Memory, device time and sessions: the owner's own, or everyone's for an admin."""
+        reply: dict[str, Any] = yield Request("GET", "/usage")
         return reply
 
     def __repr__(self) -> str:

@@ -5,6 +5,7 @@ import contextlib
 import json
 import re
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -116,15 +117,17 @@ def test_past_the_queues_depth_clients_are_told_to_wait_and_do(gate, gated, pool
     assert_error(http.get("/tensors/never"), 404, "unknown_tensor")
 
 
-def test_owners_take_turns_and_short_jobs_go_first(gate, gated, pool, http):
+def test_the_owner_that_has_had_less_time_goes_first_and_so_do_short_jobs(gate, gated, pool, http):
     long = {"input": spread(2**12, 2**15), "other": spread(2**15, 2**12)}
     with caller(gated, "b") as other:
+        other.post("/ops/abs", json=LARGE).raise_for_status()
         futures = [hold_worker(gate, pool, http)]
         futures += [submit(pool, http, "/ops/neg", LARGE) for _ in range(2)]
         futures += [submit(pool, other, "/ops/abs", LARGE) for _ in range(2)]
+        time.sleep(0.5)
         gate.open()
         assert [each.result().status_code for each in futures] == [200] * 5
-    assert gate.started() == ["sin", "abs", "neg", "abs", "neg"]
+    assert gate.started() == ["sin", "abs", "abs", "neg", "neg"]
     hold_worker(gate, pool, http)
     with contextlib.closing(raw_post(gated, "/ops/matmul", long)):
         eventually(lambda: queued(http) == 2)

@@ -8,15 +8,17 @@ from onnx import helper, numpy_helper, parser
 
 from teletensor.spec.declare.op import from_wire
 from teletensor.spec.layout import Layout, View, as_array
-from teletensor_service.backends.protocol import NEVER
 from teletensor_service.engine.execution import read_back
-from teletensor_service.engine.memory.quotas import Quotas, Reservation
+from teletensor_service.engine.memory.quotas import Quotas
 from teletensor_service.engine.models.call import ModelCall
+from teletensor_service.engine.scheduling.context import Peer, RequestContext
+from teletensor_service.engine.scheduling.executor import Executor
 from teletensor_service.engine.stores.loaded_model import LoadedModel
+from teletensor_service.engine.stores.sessions import Sessions
 from teletensor_service.onnx.convert.graph import model_from_proto
 
-# Everything runs on the calling thread, and compiles when it is linked.
-_EXECUTOR = SimpleNamespace(is_idle=lambda: True, deadline=lambda: NEVER, compile=lambda each: None)
+# No job is given to it: all runs on the calling thread, and compiles when it is linked.
+_EXECUTOR = Executor()
 
 
 def make_model(nodes, inputs, outputs, constants=None, opset=18):
@@ -44,8 +46,8 @@ def run_onnx(engine, proto, inputs, **fields):
 def run_loaded(engine, loaded, inputs, **fields):
     """`fields` are those of the request, such as `seed`."""
     quotas = _quotas(engine)
-    reservation = Reservation(quotas, quotas.accounts["default"])
-    context = SimpleNamespace(reservation=reservation, executor=_EXECUTOR, is_queued=False)
+    sessions, times = Sessions(quotas, 60), SimpleNamespace(queue_seconds=0, compute_seconds=0)
+    context = RequestContext(_EXECUTOR, quotas, sessions, "default", None, times, Peer())
     arrays = {name: np.asarray(each) for name, each in inputs.items()}
     views = {n: View(a.dtype, Layout.row_major(a.shape), a.ravel()) for n, a in arrays.items()}
     flow = ModelCall(engine, from_wire, loaded, {"inputs": views, **fields}).run(context)
@@ -55,7 +57,7 @@ def run_loaded(engine, loaded, inputs, **fields):
     except StopIteration as end:
         return {name: as_array(read_back(view)) for name, view in end.value.items()}
     finally:
-        reservation.release()
+        context.reservation.release()
 
 
 @functools.cache

@@ -34,7 +34,6 @@ from .steps import (
     RemoteGraph,
     StorageRecord,
     fail_steps_with_same_weights,
-    propagate_failures,
 )
 from .tasks import BlockingCall, Exclusive, StartRenewals, Task, Value
 
@@ -215,11 +214,21 @@ class ClientSession:
         except Error as error:
             lease.has_ended |= isinstance(error, SessionGoneError)
 
+    def cancel(self) -> Task[None]:
+        """Stop the unsettled batch, even if it has yet to reach the server. It takes no lock."""
+        self.check_open()
+        lease = self.lease
+        if lease is not None and (unsettled := lease.unsettled) and unsettled[0].is_numbered:
+            request = Request("POST", "/session/cancel", {"seq": unsettled[1]}, lease.headers)
+            with contextlib.suppress(SessionGoneError):
+                yield from send_with_retries(request)
+
     def close(self) -> Task[None]:
         """End the session. A second call, as from a SIGTERM handler, finishes a first one."""
         lease = self._closing = self.lease or self._closing
         self.is_closed, self.lease = True, None
-        unraised = [str(each.error()) for each in self.queue.unraised() if each.caller]
+        errors = [each.error() for each in self.queue.unraised() if each.caller]
+        unraised = [str(each) for each in errors if each.code != "cancelled"]
         self.queue.fail_all(_CLOSED)
         if lease is not None and not lease.has_ended:
             with contextlib.suppress(Error):
@@ -323,10 +332,8 @@ class ClientSession:
                 lease.unsettled = None
                 return None
             failed = [each for each in reply["errors"] if each["step"] is not None]
-            for each in failed:
-                batch.sent[each["step"]].fail(from_reply(None, each["code"], each["error"]))
             if failed:
-                batch.spoiled = propagate_failures(batch.steps)[1]
+                batch.fail_steps(failed)
             if batch.model_step is not None:
                 batch.model_step.described = reply.get("described") or ()
             batch.is_answered = True

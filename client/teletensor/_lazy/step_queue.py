@@ -9,7 +9,7 @@ server's answer is applied here, and settling a batch twice does no harm.
 import itertools
 
 from ..spec.codec import Message
-from ..spec.errors import Error, SessionGoneError
+from ..spec.errors import Error, SessionGoneError, from_reply
 from .steps import Failure, ModelStep, Step, StorageRecord, propagate_failures
 
 
@@ -38,6 +38,16 @@ class SentBatch:
         if self.model_step is not None:
             request["describe"] = [record.id for record in self.model_step.writes]
         return request
+
+    def fail_steps(self, errors: list[Message]) -> None:
+        """A caller's cancelled steps share one failure, so that its `sync` raises only once."""
+        cancelled: dict[int, Failure | None] = {}
+        for each in errors:
+            step = self.sent[each["step"]]
+            step.fail(from_reply(None, each["code"], each["error"]))
+            if each["code"] == "cancelled":
+                step.failure = cancelled.setdefault(id(step.caller), step.failure)
+        self.spoiled = propagate_failures(self.steps)[1]
 
 
 def _split_by_use(

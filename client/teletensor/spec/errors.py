@@ -139,6 +139,7 @@ ERRORS: dict[str, tuple[int, type[Error]]] = {
     "request_timeout": (408, RequestTimeoutError),
     "bad_seq": (409, ConflictError),
     "weights_changed": (409, ConflictError),
+    "cancelled": (409, ConflictError),
     "session_gone": (410, SessionGoneError),
     "too_large": (413, TooLargeError),
     "unsupported_media_type": (415, ArgumentError),

@@ -75,6 +75,7 @@ def _routes(service: Service, metrics: Metrics) -> list[Route]:
         ),
         route(service, "/graphs/{id}/explain", POST=graphs.explain_graph),
         route(service, "/graphs/{id:path}", PUT=graphs.put_graph, DELETE=graphs.delete_graph),
+        route(service, "/session/cancel", POST=sessions.cancel_session),
         route(service, "/tensors", GET=sessions.list_tensors),
         route(
             service,

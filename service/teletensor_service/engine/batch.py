@@ -20,7 +20,7 @@ from .memory.storage import Operand, Resident
 from .models.step import ModelStep
 from .references import References, reference_to
 from .scheduling.context import RequestContext
-from .scheduling.flow import Flow
+from .scheduling.flow import Flow, Work
 from .steps import check_fields, check_steps, listed, parse_step, parse_store
 from .stores.graphs import Specialization
 from .stores.sessions import Session
@@ -52,6 +52,7 @@ class Batch(Job):
         if calls_model and last.get("precision") is None:
             last = {**last, "precision": request.get("precision")}
         nodes = check_steps(engine.limits, steps[:-1] if calls_model else steps, check, "batch")
+        self._model_name = last["model"] if calls_model else None
         # It runs after the nodes, and after the fetches have been read.
         self.model_step = (
             _check_model(engine, references, last, len(nodes)) if calls_model else None
@@ -84,17 +85,21 @@ class Batch(Job):
     def changes_session(self) -> bool:
         return bool(self.seq) or super().changes_session()
 
+    def number_to_cancel(self) -> int | None:
+        """A batch that is sent again only fetches, which no cancellation is meant for."""
+        return None if self._repeats else self.seq
+
     def keeps_errors(self) -> bool:
         return bool(self.seq and (self._step_count or self.model_step))
 
-    def compute(self, deadline: Deadline) -> Iterator[int]:
+    def compute(self, deadline: Deadline, context: RequestContext | None = None) -> Iterator[Work]:
         session, failures = self.session, dict[int, Failure]()
         self._change_names()
         errors = session.errors if self._repeats else []
         if self.seq is not None:
             session.seq, session.errors = self.seq, errors
         try:
-            yield from self._run_nodes(deadline, failures)
+            yield from self._run_nodes(deadline, context, failures)
         finally:
             errors += (
                 {"step": step, "error": failure.message, "code": failure.code}
@@ -121,7 +126,7 @@ class Batch(Job):
 
     def call_model(self, context: RequestContext) -> Flow[None]:
         assert self.model_step is not None
-        session = self.session
+        session, context.model = self.session, self._model_name
         if failure := (yield from self.model_step.run(context, session)):
             self.errors.append(
                 {"step": self._step_count, "error": failure.message, "code": failure.code}

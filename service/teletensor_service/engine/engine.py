@@ -23,7 +23,7 @@ from .job import Job, Outputs
 from .limits import Limits
 from .memory.storage import Operand, Resident, Storage, Weight
 from .scheduling.context import RequestContext
-from .scheduling.flow import Flow, Work, needs_worker
+from .scheduling.flow import SMALL_WORK, Flow, Work, needs_worker
 
 Convert = Callable[[Kind, Any], Any]
 
@@ -91,21 +91,22 @@ class Engine:
 
         `reply_work` is what the caller will spend on the outputs, on the same thread.
         """
-        if job.unplanned_steps:
-            yield Work(job.unplanned_steps * _WORK_PER_PLANNED_STEP)
-        job.plan(self._plan, context.reservation)
-        reserve_memory(job, context.reservation)
-        for compilation in job.uncompiled():
-            yield functools.partial(context.executor.compile, compilation)
-        if needs_worker(context, work := job.work + reply_work, job.is_on_host):
-            yield Work(work)
-        can_be_dropped = context.is_queued and not job.changes_session()
-        if can_be_dropped:
-            context.drop_if_client_left()
-        for work in job.compute(context.executor.deadline()):
-            yield Work(work)
-            if can_be_dropped:
-                context.drop_if_client_left()
+        context.job = job
+        try:
+            if job.unplanned_steps:
+                yield Work(job.unplanned_steps * _WORK_PER_PLANNED_STEP)
+            job.plan(self._plan, context.reservation)
+            reserve_memory(job, context.reservation)
+            for compilation in job.uncompiled():
+                yield functools.partial(context.compile, compilation)
+            if needs_worker(context, work := job.work + reply_work, job.is_on_host):
+                yield Work(work, job.device)
+            yield from job.compute(context.deadline, context)
+        finally:
+            context.job = None
+        if not job.is_on_host and (size := sum(e.layout.numel() for e in job.outputs)) > SMALL_WORK:
+            # A GPU can copy while it computes, so the next job need not wait for this.
+            yield Work(size, f"{job.device} copies")
         return job.read_outputs()
 
     def call(self, op: Op, arguments: Mapping[str, Any], device: object = None) -> list[HostView]:

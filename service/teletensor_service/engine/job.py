@@ -1,7 +1,7 @@
 """A job: one request's graph on its way through the engine, and the names that it changes."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 from teletensor.spec.errors import Error
@@ -13,10 +13,13 @@ from ..backends.protocol import Backend, Compilation, Deadline
 from ..planner.cache import CachedPlan
 from .execution import read_back, run_node
 from .failures import Failure
-from .memory.quotas import Reservation
+from .memory.quotas import HOST, Reservation
 from .memory.storage import Operand, Resident, Storage, stored_operands
-from .stores.graphs import GraphCall
-from .stores.sessions import Session, session_gone
+from .scheduling.context import RequestContext, exception_for
+from .scheduling.flow import SMALL_WORK, Work
+from .scheduling.usage import OpTimer, Usage
+from .stores.graphs import GraphCall, changed_views
+from .stores.sessions import CANCELLED, Session, session_gone
 from .unconfirmed import UnconfirmedSteps
 
 # An output is None if it is spoiled, which only a batch's can be.
@@ -24,6 +27,8 @@ Outputs = Sequence[HostView | None]
 # What a step costs before its kernel starts, in the kernels' inner-loop steps.
 _WORK_PER_STEP = 1024
 _NOTHING: Any = {}
+# For jobs that belong to no request.
+_UNREPORTED = Usage()
 
 
 class Job:
@@ -36,6 +41,11 @@ class Job:
     noun = "request"
     # The steps of the graphs that it calls and that have no plan yet.
     unplanned_steps = 0
+    # The device whose worker it needs. Any but the host may make even a tiny job wait long.
+    device = HOST
+    is_on_host = True
+    # It is None until the first node starts.
+    _timer: OpTimer | None = None
 
     def __init__(
         self,
@@ -52,8 +62,6 @@ class Job:
         # That of its ops. A graph's call and a model's segment each come with their own.
         self.precision = precision
         self.frees: Set[str] = _NOTHING.keys()
-        # It is false if the job may wait behind a device's queue, however small it is.
-        self.is_on_host = True
         self.work = 0
 
     def plan(
@@ -75,11 +83,15 @@ class Job:
             self.plans.append(plan)
             self.work += node.meta.work + _WORK_PER_STEP
             if not (plan.backend.is_host and _home(node).is_host):
-                self.is_on_host = False
+                self._use(_home(node) if plan.backend.is_host else plan.backend)
         for output in self.outputs:
             if type(output.storage) is Storage and not output.storage.backend.is_host:
-                self.is_on_host = False
+                self._use(output.storage.backend)
             self.work += output.layout.numel()
+
+    def _use(self, gpu: Backend) -> None:
+        if self.is_on_host:
+            self.is_on_host, self.device = False, gpu.device
 
     def plan_call(self, call: GraphCall, *, folds: bool = True) -> CachedPlan:
         assert self._reservation is not None
@@ -110,9 +122,16 @@ class Job:
         calls = (node.written for node in self.nodes if type(node) is GraphCall)
         return bool(self.stores or self.frees) or any(writes) or any(calls)
 
-    def compute(self, deadline: Deadline) -> Iterator[int]:
+    def running_op(self) -> str | None:
+        """Any thread may ask."""
+        try:
+            return None if self._timer is None else self.nodes[0].op.name
+        except IndexError:
+            return None
+
+    def compute(self, deadline: Deadline, context: RequestContext | None = None) -> Iterator[Work]:
         """Run the nodes. Once the deadline has passed it pauses, and yields the next work."""
-        yield from self._run_nodes(deadline, None)
+        yield from self._run_nodes(deadline, context, None)
         if self.session is not None:
             for id, view in self.stores.items():
                 self.session.store(id, view)
@@ -120,50 +139,93 @@ class Job:
     def read_outputs(self) -> Outputs:
         return [read_back(each, is_shared=self.session is not None) for each in self.outputs]
 
-    def _run_nodes(self, deadline: Deadline, failures: dict[int, Failure] | None) -> Iterator[int]:
+    def _run_nodes(
+        self,
+        deadline: Deadline,
+        context: RequestContext | None,
+        failures: dict[int, Failure] | None,
+    ) -> Iterator[Work]:
         """With `failures` to fill in, a node that fails spoils what it writes, and the rest go on.
 
         The devices are waited for once, at the end, unless a node fails or the job pauses.
         """
-        unconfirmed = UnconfirmedSteps({} if failures is None else failures)
-        for next_work in self._launch_nodes(deadline, unconfirmed, goes_on=failures is not None):
-            # With no work to wait for, a job is due at once, so only overdue jobs overtake it.
-            yield next_work or 0
-            self._check_session()
+        unconfirmed = UnconfirmedSteps(failures)
+        count, why_stop = len(self.nodes), self._why_stop(context)
+        if count and why_stop is None:
+            timer = self._timer = OpTimer(context.executor.usage if context else _UNREPORTED)
+            launching = self._launch_nodes(deadline, unconfirmed, timer, context is not None)
+            for next_work in launching:
+                timer.pause()
+                # With no work to wait for, a job is due at once, so only overdue jobs overtake it.
+                yield Work(next_work or 0, self.device)
+                timer.resume()
+                if (why_stop := self._why_stop(context)) is not None:
+                    launching.close()
+            unconfirmed.settle()
+            timer.pause()
+            if context is not None and context.model is not None:
+                context.model_seconds += timer.seconds
+        if why_stop is not None:
+            self._stop(why_stop, count - len(self.nodes), failures)
         if unconfirmed.lost is not None:
             raise unconfirmed.lost.error()
         if failures is None and unconfirmed.failures:
             raise next(iter(unconfirmed.failures.values())).error()
 
     def _launch_nodes(
-        self, deadline: Deadline, unconfirmed: UnconfirmedSteps, *, goes_on: bool
-    ) -> Iterator[int | None]:
+        self, deadline: Deadline, unconfirmed: UnconfirmedSteps, timer: OpTimer, has_workers: bool
+    ) -> Generator[int | None, None, None]:
         """A pause yields the next node's work, or None in the middle of a node."""
-        busy: set[Backend] = set()
-        for number in range(len(self.nodes)):
-            if number and deadline.has_passed():
-                unconfirmed.settle(busy)
-                yield self.nodes[0].meta.work
-            self._check_session()
-            node = self.nodes.popleft()
-            busy.add(_home(node))
+        nodes, plans, uses_gpus = self.nodes, self.plans, not self.is_on_host
+        for number in range(len(nodes)):
+            node, plan = nodes[0], plans[0]
+            moves = uses_gpus and has_workers and self._move_for(node, plan)
+            if moves or (number and deadline.has_passed()):
+                unconfirmed.settle()
+                yield node.meta.work
+            timer.start(node.op.name)
+            if uses_gpus:
+                unconfirmed.busy.add(_home(node))
+                if not plan.backend.is_host:
+                    timer.note_queued(node.meta.work)
             try:
-                errors = yield from run_node(
-                    node, self.plans.popleft(), deadline, self._reservation
-                )
+                errors = yield from run_node(node, plan, deadline, self._reservation)
             except Exception as cause:
-                if not goes_on:
+                if not unconfirmed.goes_on:
                     raise
-                unconfirmed.fail(number, node, Failure.of(cause), busy)
+                unconfirmed.fail(number, node, Failure.of(cause))
             else:
                 if errors or unconfirmed:
                     unconfirmed.note(number, node, errors)
-        self._check_session()
-        unconfirmed.settle(busy)
+            nodes.popleft()
+            plans.popleft()
 
-    def _check_session(self) -> None:
+    def _move_for(self, node: Node, plan: CachedPlan) -> bool:
+        """Whether the node needs another worker. If so, `device` names that from now on."""
+        is_small = plan.backend.is_host and node.meta.work <= SMALL_WORK
+        if is_small or plan.backend.device == self.device:
+            return False
+        self.device = plan.backend.device
+        return True
+
+    def _why_stop(self, context: RequestContext | None) -> Failure | None:
+        if context is not None:
+            return context.why_stop()
         if self.session is not None and self.session.is_closed:
-            raise session_gone(self.session.id)
+            return Failure.of(session_gone(self.session.id))
+        return None
+
+    def _stop(self, why: Failure, done: int, failures: dict[int, Failure] | None) -> None:
+        """A cancellation spoils what the remaining nodes write: the first may be half done."""
+        is_cancelled = why.code == CANCELLED.code
+        if is_cancelled and (self._timer is not None or failures is not None):
+            for node in self.nodes:
+                for view in changed_views(node):
+                    view.storage.spoil(why)
+        if not is_cancelled or failures is None:
+            raise exception_for(why)
+        failures.update(dict.fromkeys(range(done, done + len(self.nodes)), why))
+        self.nodes.clear()
 
 
 def _home(node: Node) -> Backend:

@@ -6,7 +6,7 @@ results of such unconfirmed steps back before `settle`.
 """
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from teletensor.spec.graph import Node
@@ -28,11 +28,13 @@ class _Step(NamedTuple):
 
 
 class UnconfirmedSteps(list[_Step]):
-    __slots__ = ("_last_writers", "failures", "lost")
+    __slots__ = ("_last_writers", "busy", "failures", "goes_on", "lost")
 
-    def __init__(self, failures: dict[int, Failure]) -> None:
-        """`failures` is filled in by step number, in order."""
-        self.failures = failures
+    def __init__(self, failures: dict[int, Failure] | None) -> None:
+        """`failures` is filled in by step number, in order. With none, a failure ends the job."""
+        self.failures, self.goes_on = {} if failures is None else failures, failures is not None
+        # The devices that steps have been queued on.
+        self.busy: set[Backend] = set()
         self._last_writers: weakref.WeakKeyDictionary[Storage, int] | None = None
         # It is set once a device has failed to answer.
         self.lost: Failure | None = None
@@ -49,16 +51,16 @@ class UnconfirmedSteps(list[_Step]):
             results = [weakref.ref(each.storage) for each in changed_views(node)]
             self.append(_Step(number, node.op.name, causes, own, results))
 
-    def fail(self, number: int, node: Node, own: Failure, busy: Iterable[Backend]) -> None:
+    def fail(self, number: int, node: Node, own: Failure) -> None:
         """What the step read may have been nonsense, which is then the first cause."""
-        to_wait_for = busy if self else ()
+        waits = bool(self)
         self.note(number, node, own)
-        self.settle(to_wait_for)
+        self.settle(waits=waits)
 
-    def settle(self, busy: Iterable[Backend]) -> None:
+    def settle(self, *, waits: bool = True) -> None:
         """Wait for the devices, and spoil the results of the steps that have failed."""
         try:
-            for backend in busy:
+            for backend in self.busy if waits else ():
                 backend.synchronize()
         except Exception as cause:
             self.lost = Failure.of(cause)

@@ -21,8 +21,8 @@ from .compression import decompress, is_compressed
 from .errors import error_response
 from .negotiation import parse_query, reply_codec, request_codec
 
-# Where a scope holds a function that says whether its connection has closed.
-HAS_LEFT = "teletensor.has_left"
+# Where a scope holds its connection's `Peer`.
+PEER = "teletensor.peer"
 
 
 class Exchange:
@@ -53,7 +53,7 @@ class Exchange:
             self.owner,
             None if id is None else parse_name("X-Session-Id", id.decode("latin-1")),
             self.record,
-            scope[HAS_LEFT],
+            scope[PEER],
         )
 
     async def receive(self) -> AsgiMessage:

@@ -11,7 +11,7 @@ from ...engine.batch import Batch
 from ...engine.counting import check_counted
 from ...engine.memory.storage import flat
 from ...engine.references import names_an_id, reference_to
-from ...engine.scheduling.flow import Flow, Work, drive
+from ...engine.scheduling.flow import Flow, drive
 from ...engine.steps import parse_store
 from ...engine.stores.sessions import Session
 from ..http.decoding import decode, decoding_work
@@ -76,11 +76,12 @@ def _run_batch(exchange: Exchange, session: Session, codec: Codec, body: Buffer)
     batch = yield from references.checked(
         context, lambda: Batch(engine, session, references, request)
     )
+    context.seq = batch.number_to_cancel()
     shapes = (each.shape for each in batch.outputs)
     listing = reserve_lists(exchange, shapes) if exchange.as_lists else 0
     if batch.model_step is not None:
         # Joining the queue may be refused, which must happen before the batch changes anything.
-        yield Work(0)
+        context.join_queue()
     views = yield from engine.run(batch, context, listing)
     if batch.model_step is not None:
         yield from batch.call_model(context)

@@ -1,22 +1,25 @@
 """`/session` and `/tensors`."""
 
 from teletensor.spec.codec import Body, Buffer, Codec, Message
-from teletensor.spec.errors import ArgumentError, ConflictError, shown
+from teletensor.spec.errors import ArgumentError, ConflictError, Error, shown
 from teletensor.spec.graph import Graph
 from teletensor.spec.layout import View
 from teletensor.spec.names import AFTER_SEQ_HEADER, parse_name
+from teletensor.spec.numbers import parse_integer
 from teletensor.spec.tensors import parse_tensor
 
 from ...engine import Job
 from ...engine.memory.storage import Storage, stored_bytes
 from ...engine.references import check_nesting, reference_to
 from ...engine.scheduling.flow import Flow, Work, drive, needs_worker
+from ...engine.steps import check_fields
 from ...engine.stores.sessions import Session
 from ..http.decoding import decode, decoding_work
 from ..http.exchange import Exchange
 from ..http.listing import replied_fields, reserve_lists
 
 _WORK_PER_LISTED_TENSOR = 2048
+_MOST_CANCEL_BYTES = 1024
 
 
 async def open_session(exchange: Exchange) -> Message:
@@ -39,6 +42,33 @@ async def close_session(exchange: Exchange) -> Message:
     else:
         exchange.service.sessions.close(exchange.owner, exchange.context.session_id)
     return {}
+
+
+async def cancel_session(exchange: Exchange) -> Message:
+    """It takes no lock and no place in the queue, since it is needed most when both are taken."""
+    session, body = exchange.context.session(), await exchange.body()
+    if len(body) > _MOST_CANCEL_BYTES:
+        raise ArgumentError(f"the body holds at most a seq, but it has {len(body)} bytes")
+    request = decode(exchange, exchange.request_codec(), body) if len(body) else {}
+    check_fields("field", request, {"seq"})
+    if request.get("seq") is None:
+        session.cancel()
+    else:
+        session.cancel_batches(_parse_last_seq(session, request["seq"]))
+    return {}
+
+
+def _parse_last_seq(session: Session, value: object) -> int:
+    if session.id is None:
+        raise ArgumentError("seq needs a session; send X-Session-Id")
+    try:
+        seq = parse_integer(value)
+    except Error as error:
+        error.prefix("seq")
+        raise
+    if seq < 0:
+        raise ArgumentError(f"seq must not be negative; got {shown(seq)}")
+    return seq
 
 
 def _lease(exchange: Exchange, session: Session) -> Message:
@@ -103,7 +133,7 @@ def _upload(
         reservation.check_tensors("with this one", 1)
     reservation.reserve_stored("the tensor", stored_bytes(kept), backend.device)
     if needs_worker(exchange.context, view.storage.size, backend.is_host):
-        yield Work(view.storage.size)
+        yield Work(view.storage.size, backend.device)
     is_copied = lies_in_body and not stays and backend.is_host
     kept.storage.data = backend.upload(view.storage.copy() if is_copied else view.storage)
     session.store(id, kept)

@@ -20,6 +20,7 @@ import uvloop
 from teletensor.spec.errors import Error
 from teletensor.spec.numbers import MAX_DIGITS
 
+from ...engine.stores.sessions import Sessions
 from ..access.gate import Gate, Observer
 from ..access.policy import Access
 from ..app import create_app
@@ -28,7 +29,7 @@ from ..observe.request_log import RequestLog
 from ..service import Service
 from .protocol import KEEP_ALIVE_SECONDS, Protocol
 
-_LONGEST_SWEEP_SECONDS = 5
+_SHORTEST_SWEEP_SECONDS, _LONGEST_SWEEP_SECONDS = 0.02, 5
 _LONGEST_IDLE_SECONDS = 15
 _STALL_CHECK_SECONDS = 0.25
 # A batch makes about ten objects a step, and none of them is in a cycle.
@@ -90,6 +91,7 @@ def run(
         async with asyncio.TaskGroup() as tasks:
             chores = [
                 tasks.create_task(_warm_up(service, on_ready)),
+                tasks.create_task(_end_leases(service.sessions)),
                 tasks.create_task(_tidy_up(service)),
                 tasks.create_task(_give_memory_back(service)),
                 tasks.create_task(_end_stalled(server.server_state.connections)),
@@ -116,10 +118,16 @@ async def _warm_up(service: Service, on_ready: Callable[[], None]) -> None:
     on_ready()
 
 
+async def _end_leases(sessions: Sessions) -> None:
+    while True:
+        sessions.close_expired()
+        usual = min(sessions.lease_seconds / 4, _LONGEST_SWEEP_SECONDS)
+        await asyncio.sleep(min(usual, max(sessions.seconds_to_stop(), _SHORTEST_SWEEP_SECONDS)))
+
+
 async def _tidy_up(service: Service) -> None:
     while True:
         await asyncio.sleep(min(service.sessions.lease_seconds / 4, _LONGEST_SWEEP_SECONDS))
-        service.sessions.close_expired()
         for store in service.stores:
             with contextlib.suppress(OSError):
                 await service.executor.run_blocking(store.tidy_up)
@@ -135,7 +143,7 @@ async def _give_memory_back(service: Service) -> None:
         if has_fallen_idle or closed != sessions.closed_count:
             closed = sessions.closed_count
             with contextlib.suppress(Error):
-                await executor.run(service.engine.devices.give_memory_back)
+                await executor.run_blocking(service.engine.devices.give_memory_back)
             jobs_when_given = executor.job_count
         jobs = executor.job_count
 

@@ -10,8 +10,9 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from teletensor.spec.errors import ArgumentError, Error, RequestTimeoutError, TooLargeError
 
 from ...engine import Limits
+from ...engine.scheduling.context import Peer
 from ..http.errors import error_body
-from ..http.exchange import HAS_LEFT
+from ..http.exchange import PEER
 from ..observe.record import RECORD
 
 # Longer than proxies keep an idle connection, so that they never reuse one that we have closed.
@@ -74,7 +75,7 @@ class Protocol(HttpToolsProtocol):
     def __init__(self, *args: Any, limits: Limits, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.parser, self._limits = _DecliningParser(self), limits
-        self._is_arriving = False
+        self._is_arriving, self._peer = False, Peer()
         self._requests = self._body_bytes = 0
         # Since the last byte of a body, or the end of a head. The parser keeps all of these.
         self._head_bytes = 0
@@ -91,6 +92,10 @@ class Protocol(HttpToolsProtocol):
             self.connections.discard(evicted)
             evicted.transport.abort()
 
+    def connection_lost(self, error: Exception | None) -> None:
+        super().connection_lost(error)
+        self._peer.leave()
+
     def data_received(self, data: bytes) -> None:
         self._head_bytes += len(data)
         super().data_received(data)
@@ -100,7 +105,7 @@ class Protocol(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         super().on_message_begin()
         self._is_arriving, self._requests, self._body_bytes = True, self._requests + 1, 0
-        self.scope[HAS_LEFT] = self.transport.is_closing  # type: ignore[literal-required]
+        self.scope[PEER] = self._peer  # type: ignore[literal-required]
 
     def on_headers_complete(self) -> None:
         self._head_bytes = 0

@@ -1,14 +1,17 @@
-"""What the engine knows of a request: its owner, its memory, and what it waits for."""
+"""What the engine knows of a request: its owner, its memory, and whether it should stop."""
 
+import asyncio
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any, Protocol, TypeVar
 
 from teletensor.spec.errors import OverloadedError
 
+from ...backends.protocol import NEVER, Compilation, Deadline
+from ..failures import Failure
 from ..limits import above
 from ..memory.quotas import Quotas, Reservation
-from ..stores.sessions import Session, Sessions, session_gone
+from ..stores.sessions import CANCELLED, Session, Sessions, session_gone
 from .executor import Executor
 
 Value = TypeVar("Value")
@@ -18,16 +21,56 @@ class ClientLeft(Exception):
     """Nobody waits for the reply any more."""
 
 
+_CLIENT_LEFT = Failure("client_left", "the client has left")
+
+
+def exception_for(why_stop: Failure) -> Exception:
+    return ClientLeft() if why_stop is _CLIENT_LEFT else why_stop.error()
+
+
 class Times(Protocol):
     queue_seconds: float
     compute_seconds: float
 
 
+class RunningJob(Protocol):
+    def changes_session(self) -> bool: ...
+
+    def running_op(self) -> str | None: ...
+
+
+class Peer:
+    """The client at the other end of a connection."""
+
+    has_left = False
+    # Its request, from when that first waits.
+    request: "RequestContext | None" = None
+
+    def leave(self) -> None:
+        self.has_left = True
+        if self.request is not None:
+            self.request.renew_lease()
+            self.request.interrupt()
+
+
 class RequestContext:
     is_queued = False
+    # The number of its batch, and the name of the model that it calls.
+    seq: int | None = None
+    model: str | None = None
+    model_seconds = 0.0
+    job: RunningJob | None = None
+    # While it computes for other requests too, nothing stops it.
+    is_shared = False
+    # What runs on the event loop is short, and never pauses.
+    deadline = NEVER
+    # It may have to stop, and has not looked yet. Whatever it waits for sets `on_interrupt`.
+    is_interrupted = False
+    on_interrupt: Callable[[], object] | None = None
     # The session that it has found, and the one whose lock it holds.
     _session: Session | None = None
     _locked: Session | None = None
+    _has_waited = False
 
     def __init__(
         self,
@@ -37,12 +80,15 @@ class RequestContext:
         owner: str,
         session_id: str | None,
         times: Times,
-        has_client_left: Callable[[], bool],
+        peer: Peer,
     ) -> None:
         self.executor, self._sessions, self._limits = executor, sessions, quotas.limits
         self.owner, self.account, self.session_id = owner, quotas.accounts[owner], session_id
         self.reservation = Reservation(quotas, self.account)
-        self.times, self._has_client_left = times, has_client_left
+        self.times, self.peer = times, peer
+        # The session whose time it uses, and whose cancellation stops it.
+        self.billed_session = sessions.defaults[owner]
+        self._earlier_cancellation = self.billed_session.cancellation
 
     def join_queue(self) -> None:
         """Before it first waits, and so before it changes anything: a refused client may resend."""
@@ -56,14 +102,90 @@ class RequestContext:
         self.is_queued = True
         self.account.queued += 1
 
+    def begin_waiting(self) -> None:
+        """For the server, not for its own body. From now on it can be interrupted."""
+        if not self._has_waited:
+            self.join_queue()
+            self._has_waited, self.peer.request = True, self
+            self.billed_session.requests.add(self)
+
+    def own_deadline(self) -> Deadline:
+        if self.deadline is NEVER:
+            self.deadline = Deadline()
+        return self.deadline
+
+    def book_seconds(self, seconds: float) -> None:
+        self.times.compute_seconds += seconds
+        self.billed_session.device_seconds += seconds
+        self.executor.usage.owners[self.owner] += seconds
+
+    def running_op(self) -> str | None:
+        job = self.job
+        return None if job is None else job.running_op()
+
+    def is_awaited(self) -> bool:
+        return not self.peer.has_left
+
+    def interrupt(self) -> None:
+        """Have it ask `why_stop` as soon as it can."""
+        self.is_interrupted = True
+        if self.on_interrupt is not None:
+            self.on_interrupt()
+
+    def why_stop(self) -> Failure | None:
+        """What changes a session goes on without its client, which may come back for the result."""
+        session, self.is_interrupted = self.billed_session, False
+        if self.is_shared:
+            return None
+        if session.cancellation is not self._earlier_cancellation:
+            return session.cancellation
+        if self.seq is not None and self.seq <= session.cancelled_seq:
+            return CANCELLED
+        if session.is_closed:
+            return Failure.of(session_gone(session.id))
+        if self.peer.has_left and not (self.job is not None and self.job.changes_session()):
+            return _CLIENT_LEFT
+        return None
+
+    def check(self) -> None:
+        if (why := self.why_stop()) is not None:
+            raise exception_for(why)
+
     def drop_if_client_left(self) -> None:
-        if self._has_client_left():
+        if self.peer.has_left:
             raise ClientLeft
+
+    async def wait(self, future: "asyncio.Future[Any]") -> None:
+        """Until the future is done, or the request should stop. It never cancels the future."""
+        self.begin_waiting()
+        woken = asyncio.Event()
+
+        def wake(_: object = None) -> None:
+            woken.set()
+
+        self.on_interrupt = wake
+        future.add_done_callback(wake)
+        try:
+            while not future.done() and self.why_stop() is None:
+                await woken.wait()
+                woken.clear()
+        finally:
+            self.on_interrupt = None
+            future.remove_done_callback(wake)
+
+    async def compile(self, compilation: Compilation) -> None:
+        """It returns early if the request should stop."""
+        if self.why_stop() is None:
+            await self.wait(future := self.executor.compile(compilation))
+            if future.done():
+                future.result()
 
     def session(self) -> Session:
         """The request's session, with its lease renewed. Its tensors need `lock_session`."""
         sessions, id = self._sessions, self.session_id
         found = sessions.default(self.owner) if id is None else sessions.find(self.owner, id)
+        if self._session is None and id is not None:
+            self.billed_session, self._earlier_cancellation = found, found.cancellation
         self._session = found
         return found
 
@@ -75,13 +197,16 @@ class RequestContext:
         """Wait for the session's earlier requests. The lock is held until the reply is ready."""
         session, asked_at = self.session(), perf_counter()
         if session.lock.locked():
-            self.join_queue()
+            self.begin_waiting()
         await session.lock.acquire()
         self._locked = session
         self.times.queue_seconds += perf_counter() - asked_at
         if session.is_closed:
             raise session_gone(session.id)
         return session
+
+    def holds_lock(self) -> bool:
+        return self._locked is not None
 
     async def run_blocking(self, function: Callable[..., Value], *args: Any) -> Value:
         """For work that is slow and needs no device, such as the disk's."""
@@ -90,6 +215,12 @@ class RequestContext:
     def end_work(self) -> None:
         """Leave the queue, and unlock the session. The reservation ends with the reply."""
         self.account.queued -= self.is_queued
+        if self._has_waited:
+            self.peer.request = None
+            self.billed_session.requests.discard(self)
+            self.renew_lease()
+        if self.model is not None:
+            self.executor.usage.add_model_call(self.owner, self.model, self.model_seconds)
         if self._locked is not None:
             self._sessions.book(self.account, self._locked)
             self._locked.renew()

@@ -1,24 +1,53 @@
 """Sessions: whose tensors are whose, and for how long."""
 
 import asyncio
+import secrets
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from teletensor.spec.errors import ArgumentError, SessionGoneError
 
+from ..failures import Failure
 from ..memory.quotas import HOST, Account, Quotas
 from ..memory.storage import Resident, stored_bytes
 from .graphs import StoredGraph
 
 DEFAULT_OWNER = "default"
+CANCELLED = Failure("cancelled", "the session's work was cancelled")
+_KILLED = Failure("cancelled", "the session was killed, and its work cancelled")
 _BYTES_PER_ERROR = 300
+
+
+class Share:
+    """One owner's or one session's use of one device, as its fair queue counts it."""
+
+    __slots__ = ("virtual_time",)
+
+    def __init__(self) -> None:
+        self.virtual_time = 0.0
+
+
+class WaitingRequest(Protocol):
+    def interrupt(self) -> None: ...
+
+    def is_awaited(self) -> bool: ...
+
+    def running_op(self) -> str | None: ...
 
 
 class Session:
     def __init__(self, id: str | None) -> None:
         """`id` is None for an owner's default session."""
-        self.id = id
+        self.id, self.opened_at = id, time.monotonic()
+        # Its name for operators. The id is a secret.
+        self.handle = "default" if id is None else secrets.token_hex(4)
+        # Its requests that wait or run, but for those that the event loop answers at once.
+        self.requests: set[WaitingRequest] = set()
+        self.shares, self.device_seconds = defaultdict[str, Share](Share), 0.0
+        # A request stops if this has been replaced since it arrived, or its `seq` is at most this.
+        self.cancellation, self.cancelled_seq = CANCELLED, 0
         # A request holds it for as long as it uses the fields below.
         self.lock = asyncio.Lock()
         # Change it only through `store` and `free`.
@@ -27,7 +56,7 @@ class Session:
         self.graphs: dict[str, StoredGraph] = {}
         # What its owner's account has yet to learn: bytes by device, and the number of tensors.
         self.growth: dict[str, int] = {}
-        self.booked_tensors = 0
+        self.booked_tensors = self._booked_bytes = 0
         # The latest numbered batch, and its steps' errors.
         self.seq = 0
         self.errors: list[dict[str, Any]] = []
@@ -36,6 +65,37 @@ class Session:
 
     def renew(self) -> None:
         self.renewed_at = time.monotonic()
+
+    def cancel(self, why: Failure = CANCELLED) -> None:
+        """Stop every request that has arrived."""
+        self.cancellation = Failure(*why)
+        self.interrupt()
+
+    def cancel_batches(self, seq: int) -> None:
+        """Stop those up to this number, even if they have yet to arrive."""
+        self.cancelled_seq = max(self.cancelled_seq, seq)
+        self.interrupt()
+
+    def interrupt(self) -> None:
+        for request in self.requests:
+            request.interrupt()
+
+    @property
+    def running(self) -> str | None:
+        """The op that it has begun and not finished."""
+        return next(filter(None, (each.running_op() for each in self.requests)), None)
+
+    @property
+    def queued(self) -> int:
+        return len(self.requests)
+
+    @property
+    def bytes(self) -> int:
+        """Of its tensors, graphs and kept errors, on all devices. It needs no lock."""
+        return self._booked_bytes + sum(self.growth.copy().values())
+
+    def mark_booked(self, tensors: int) -> None:
+        self._booked_bytes, self.growth, self.booked_tensors = self.bytes, {}, tensors
 
     def stored_bytes(self) -> int:
         return sum(map(stored_bytes, self.tensors.values()))
@@ -97,7 +157,8 @@ class Sessions:
         self._is_abandoned = is_abandoned or (lambda id: False)
         self._quotas, self.lease_seconds, self._require_id = quotas, lease_seconds, require_id
         self._leased: dict[tuple[str, str], Session] = {}
-        self._defaults: dict[str, Session] = {}
+        # By owner. A request that names no session is billed to its owner's.
+        self.defaults = defaultdict[str, Session](lambda: Session(None))
         self.closed_count = 0
 
     def open(self, owner: str, id: str) -> Session:
@@ -127,15 +188,39 @@ class Sessions:
                 "this server keeps tensors only in sessions (--require-session); "
                 "open one with POST /session, and send its id as X-Session-Id"
             )
-        if owner not in self._defaults:
-            self._defaults[owner] = Session(None)
-        return self._defaults[owner]
+        return self.defaults[owner]
+
+    def of(self, owner: str) -> list[Session]:
+        """The open ones, after the default one if that has been used."""
+        default = self.defaults.get(owner)
+        leased = [each for (holder, _), each in self._leased.items() if holder == owner]
+        if default is not None and (default.device_seconds or default.requests):
+            return [default, *leased]
+        return leased
+
+    async def kill(self, owner: str, handle: str) -> bool:
+        """Cancel and close the session, if there is one. The default session is only emptied."""
+        found = [each for each in self.of(owner) if each.handle == handle]
+        for session in found:
+            session.cancel(_KILLED)
+            if session.id is not None:
+                self.close(owner, session.id)
+            else:
+                async with session.lock:
+                    session.free_all()
+                    self.book(self._quotas.accounts[owner], session)
+        return bool(found)
+
+    def cancel_all(self, why: Failure) -> None:
+        for session in (*self.defaults.values(), *self._leased.values()):
+            session.cancel(why)
 
     def close(self, owner: str, id: str) -> None:
-        """It does not wait for the session's lock: a running job stops when it next pauses."""
+        """It does not wait for the session's lock: a running job stops at its next pause."""
         if session := self._leased.pop((owner, id), None):
             account = self._quotas.accounts[owner]
             session.is_closed = True
+            session.interrupt()
             account.sessions -= 1
             self.closed_count += 1
             if not session.lock.locked():
@@ -148,13 +233,24 @@ class Sessions:
         if session.growth:
             count = len(session.tensors) + len(session.graphs)
             self._quotas.book(account, session.growth, count - session.booked_tensors)
-            session.growth, session.booked_tensors = {}, count
+            session.mark_booked(count)
 
     def close_expired(self) -> None:
         for (owner, id), session in list(self._leased.items()):
             if self._has_expired(session) or self._is_abandoned(id):
                 self.close(owner, id)
 
+    def seconds_to_stop(self) -> float:
+        """Until the first lease runs out under which work goes on with no client."""
+        now = time.monotonic()
+        left = (each for each in self._leased.values() if each.requests and not _is_awaited(each))
+        return min((each.renewed_at - now for each in left), default=0.0) + self.lease_seconds
+
     def _has_expired(self, session: Session) -> bool:
         is_late = time.monotonic() - session.renewed_at > self.lease_seconds
-        return is_late and not session.lock.locked()
+        return is_late and not _is_awaited(session)
+
+
+def _is_awaited(session: Session) -> bool:
+    """A client that waits for a reply is alive, even if it sends nothing."""
+    return any(each.is_awaited() for each in session.requests)
