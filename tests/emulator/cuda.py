@@ -7,6 +7,7 @@ import threading
 
 import cupy
 
+from .cublaslt import StandIn
 from .gpu import Gpu, Work
 from .modules import Driver, Module, Nvrtc
 from .pool import MemoryPool
@@ -31,6 +32,7 @@ class EmulatedCuda:
         self.driver = Driver()
         self.Module = functools.partial(Module, self)
         self.MemoryPool = functools.partial(MemoryPool, self)
+        self.cublaslt = StandIn(self)
 
     def enqueue(self, stream, run, reads=(), writes=()):
         """For a library's stand-in. It lists the device memory that it uses as (address, bytes)."""
@@ -77,6 +79,7 @@ class Runtime(StreamRuntime):
     def setDevice(self, device):
         self._cuda.thread.gpu = self._cuda.gpus[device]
         self._cuda.thread.gpu.is_started = True
+        self._cuda.cublaslt.make_current()
 
     @like(real.runtime.hostAlloc)
     def hostAlloc(self, size, flags):

@@ -1,6 +1,7 @@
 """A GPU as a device, and finding those that can be used."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from ..builder import Target
 from ..cache import usable_folder
 from ..launches import Plan
 from ..protocol import Compilation
+from . import cublaslt
 from .arrays import ALIGNMENT, DeviceArray, Tail
 from .compiler import Program, fingerprint
 from .error_slots import ErrorSlots
@@ -93,7 +95,8 @@ class CudaBackend:
         return self._compilations(programs) + self._chooser.uncompiled(plan)
 
     def float32_compilations(self) -> list[Compilation]:
-        return self._compilations(FOR_FLOAT32)
+        library = Compilation(functools.partial(cublaslt.load, self._gpu))
+        return [*self._compilations(FOR_FLOAT32), library]
 
     def _compilations(self, programs: list[Program]) -> list[Compilation]:
         missing = (each for each in dict.fromkeys(programs) if not self._gpu.has_loaded(each))

@@ -18,15 +18,13 @@ from teletensor.spec.dtypes import Array, DType
 from teletensor.spec.errors import OutOfMemoryError
 
 from . import transfers
-from .arrays import ALIGNMENT, DeviceArray
+from .arrays import DeviceArray
 from .compiler import Compiler
 from .context import Context
 from .modules import Modules
 from .path_status import PathStatus
 from .pool import LARGE_UPLOADS, TENSORS, Pool
 from .probe import choose_target
-
-__all__ = ["ALIGNMENT", "DeviceArray", "Gpu"]
 
 # The pool may take this share of the GPU's memory. The rest is left to CUDA and to other programs.
 _DEFAULT_SHARE = 0.9
