@@ -13,9 +13,9 @@ from teletensor.spec.layout import Layout, View
 from teletensor.spec.precision import HIGHEST
 
 from ..backends.builder import Builder, Target
-from ..backends.launches import NUMBERS, PACKED, Buffer, Launch, Packing, Plan, Tensor
+from ..backends.launches import NUMBERS, PACKED, Buffer, Launch, MovableSlot, Packing, Plan, Tensor
 from .arena import place_temporaries
-from .dataflow import Folded, find_writes
+from .dataflow import Folded, Writes, find_writes
 from .lower import GraphLowering, lower_node
 from .passes.constants import fold_constants
 from .passes.copies import remove_copies
@@ -66,12 +66,25 @@ def plan_graph(graph: Graph, target: Target, assumptions: InputAssumptions) -> P
     lowering = GraphLowering(target, buffers, packable | {each.buffer for each in folds})
     for node in fuse(graph, target.kernels):
         lowering.add(node)
-    return _finished(lowering.launches, [*folds, *lowering.packings.values()], slots, target)
+    plan = _finished(lowering.launches, [*folds, *lowering.packings.values()], slots, target)
+    return plan._replace(movable=_movable_slots(graph, buffers, writes))
+
+
+def _movable_slots(
+    graph: Graph, buffers: dict[Placeholder, Buffer], writes: Writes
+) -> list[MovableSlot]:
+    """An input that may overlap a written one is among `writes` too."""
+    given = [e for e in graph.inputs if e and not (e.storage.is_captured or e.storage in writes)]
+    return [
+        MovableSlot(buffers[each.storage].slot, each.storage.size * each.dtype.itemsize, is_result)
+        for is_result, views in ((False, given), (True, graph.outputs))
+        for each in views
+    ]
 
 
 def _target_for(nodes: Sequence[Node], target: Target) -> Target:
     """Ops on 16-bit floats compute in float32, and those products must not be rounded further."""
-    if not target.uses_bfloat16:
+    if target.precision == HIGHEST:
         return target
     has_halves = any(each and each.dtype in HALVES for node in nodes for each in node.operands)
     return target.at(HIGHEST) if has_halves else target

@@ -8,7 +8,7 @@ ALIGNMENT = 256
 class DeviceArray:
     """A flat run of elements. But for a `Tail`, it starts on a multiple of ALIGNMENT bytes."""
 
-    __slots__ = ("address", "dtype", "epoch", "owner", "size")
+    __slots__ = ("__weakref__", "address", "dtype", "epoch", "owner", "size")
 
     def __init__(self, owner: object, address: int, dtype: DType, size: int, epoch: int) -> None:
         # The memory goes back to the pool when nothing refers to its owner.

@@ -51,7 +51,7 @@ class CudaBackend:
 
     def __init__(self, gpu: Gpu) -> None:
         self.device, self._gpu, self._error_slots = gpu.device, gpu, ErrorSlots(gpu)
-        self.fast_paths, self._chooser = gpu.fast_paths, Chooser(gpu, self._link_plain)
+        self.fast_paths, self._chooser = gpu.fast_paths, Chooser(gpu, self.link_plain)
         self._graphs, self._has_checked_graphs = Graphs(gpu, self._error_slots), False
         has_ampere_types = gpu.architecture >= _AMPERE
         self.target = Target(
@@ -72,10 +72,10 @@ class CudaBackend:
         plan = self._chooser.resolved(plan)
         is_long = len(plan.launches) >= LEAST_LAUNCHES
         return (
-            self._link_replayed(plan) if is_long and self._has_graphs() else self._link_plain(plan)
+            self._link_replayed(plan) if is_long and self._has_graphs() else self.link_plain(plan)
         )
 
-    def _link_plain(self, plan: Plan) -> CudaExecutable:
+    def link_plain(self, plan: Plan) -> CudaExecutable:
         return CudaExecutable(plan, self._gpu, self._error_slots)
 
     def _link_replayed(self, plan: Plan) -> CudaExecutable:
@@ -85,7 +85,7 @@ class CudaBackend:
         """The first call checks them. If there is no memory for that, a later one does."""
         if not self._has_checked_graphs and self.fast_paths.is_enabled(GRAPHS):
             with contextlib.suppress(MemoryError):
-                check_graphs(self._gpu, self.target, self._link_replayed, self._link_plain)
+                check_graphs(self._gpu, self.target, self._link_replayed, self.link_plain)
                 self._has_checked_graphs = True
         return self._has_checked_graphs
 
