@@ -7,7 +7,7 @@ from support.engines import make_engine
 from support.models import load_onnx, parse_model, planned_segments, run_loaded, run_onnx
 from teletensor.spec.errors import Error
 from teletensor_service.engine import Limits
-from teletensor_service.engine.stores import segments
+from teletensor_service.engine.stores import loaded_model
 
 F = np.float32
 
@@ -112,7 +112,7 @@ def test_a_repeated_layer_is_planned_once(engine):
 
 
 def test_plans_for_ever_new_lengths_take_bounded_memory(engine, monkeypatch):
-    monkeypatch.setattr(segments, "_MOST_CACHED_BYTES", 20_000)
+    monkeypatch.setattr(loaded_model, "_MOST_SEGMENT_BYTES", 20_000)
     loaded = load_onnx(engine, parse_model("g (float[?] x) => (float[?] y) { y = Neg(x) }"))
     for length in [*range(1, 60), 1]:
         x = normal(length)
@@ -210,7 +210,7 @@ def test_a_call_may_wait_for_only_so_many_shapes(engine):
 
 
 def test_the_values_that_a_plan_depends_on_count_toward_the_cache(engine, monkeypatch):
-    monkeypatch.setattr(segments, "_MOST_CACHED_BYTES", 2**18)
+    monkeypatch.setattr(loaded_model, "_MOST_SEGMENT_BYTES", 2**18)
     text = "g (float[?] x, float[?] ratio) => (float[?] y) { y = Dropout(x, ratio) }"
     loaded = load_onnx(engine, parse_model(text))
     for seed in range(20):

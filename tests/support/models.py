@@ -78,6 +78,10 @@ def planned_segments(loaded):
     return [entry.value for entry, _ in loaded.segments._entries.values()]
 
 
+def joined_calls(loaded):
+    return [entry.value for entry, _ in loaded.joined_calls._entries.values()]
+
+
 def launched_ops(loaded):
     """The ops in all the plans that the model has."""
     launches = [each for segment in planned_segments(loaded) for each in segment.plan.plan.launches]

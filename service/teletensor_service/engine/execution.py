@@ -11,6 +11,7 @@ from teletensor.spec.layout import HostView, Layout, View
 
 from ..backends.protocol import NEVER, Deadline, DeferredError
 from ..planner.cache import CachedPlan
+from .binding import BoundPlan
 from .memory.quotas import Reservation
 from .memory.storage import Operand, Storage, Weight
 from .packing import add_packings
@@ -47,10 +48,12 @@ def run_node(
     try:
         if not node.op.in_place:
             _allocate_results(node, plan, slots)
-        if plan.packings:
-            slot_storages = [each.storage for each in node.operands if each is not None]
-            slot_storages += [None] * (len(slots) - len(slot_storages))
-            yield from add_packings(plan, slots, slot_storages, starts, reservation, deadline)
+        if type(plan) is BoundPlan:
+            if not plan.add_known(slots):
+                yield from plan.look_up(slots, _storages(node, slots), reservation, deadline)
+        elif plan.packings:
+            storages = _storages(node, slots)
+            yield from add_packings(plan, slots, storages, starts, reservation, deadline)
         executable = plan.executable or plan.link()
         errors = yield from executable.run(slots, deadline, node.meta.result.numbers)
     except Error as error:
@@ -62,6 +65,12 @@ def run_node(
             data = home.upload(backend.download(data, 0, result.storage.size))
         result.storage.data = data
     return errors
+
+
+def _storages(node: Node, slots: list[Any]) -> list[Any]:
+    """The storage that each slot is from, or None for a result's."""
+    storages = [each.storage for each in node.operands if each is not None]
+    return storages + [None] * (len(slots) - len(storages))
 
 
 def _allocate_results(node: Node, plan: CachedPlan, slots: list[Any]) -> None:

@@ -1,6 +1,6 @@
 """One call of a model. Its request is checked, and its functions are called in turn."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from teletensor.spec.ops.copy import copy, to_dtype
 from teletensor.spec.placement import place
 from teletensor.spec.precision import HIGHEST
 
+from ...onnx.instructions import signature
 from ...onnx.tracing import Segment
 from ...planner.dataflow import fills
 from ..engine import Convert, Engine
@@ -27,6 +28,7 @@ from ..stores.loaded_model import LoadedModel
 from ..stores.sessions import Session
 from .inputs import check_inputs
 from .interpreter import Interpreter, host_view, planning_work
+from .joined import JoinedCall, can_join
 from .segment import PlannedSegment
 
 # Those of a request. Whoever finds the model checks its `version`.
@@ -37,6 +39,9 @@ NewJob = Callable[[Graph, Session | None], Job]
 
 class ModelCall:
     """Making one checks the request, and changes nothing. `convert` is `Op.bind`'s."""
+
+    # Whether it may run as a `JoinedCall`, or make one.
+    joins_plans = True
 
     def __init__(
         self,
@@ -70,33 +75,56 @@ class ModelCall:
         self, context: RequestContext, session: Session | None = None, new_job: NewJob = Job
     ) -> Flow[dict[str, Resident]]:
         """The row-major results. Those that `store` names are in the session by then."""
-        engine, loaded, program = self._engine, self._loaded, self._loaded.program
+        loaded, nodes = self._loaded, list[Node]()
         if loaded.weights is None:
             yield from self._run_setup(context)
+        arguments = self._arguments(nodes)
+        signatures = map(signature, arguments.values())
+        key = self._backend.device, self._precision, self._outputs, *signatures
+        if self.joins_plans and (joined := loaded.joined_calls.find(key)):
+            values = joined.apply(arguments, nodes)
+        else:
+            values = yield from self._interpret(
+                context, lambda graph: new_job(graph, session), key, arguments, nodes
+            )
+        taken = {each.storage for each in self._inputs if type(each.storage) is Storage}
+        self.results = {
+            name: self._own_storage(values[name], taken, nodes) for name in self._outputs
+        }
+        job = new_job(Graph((), nodes, ()), session)
+        job.stores = {id: self.results[name] for name, id in self.ids.items()}
+        # A storage then goes with the last node that reads it.
+        del arguments, values, nodes
+        yield from self._engine.run(job, context)
+        return self.results
+
+    def _interpret(
+        self,
+        context: RequestContext,
+        new_job: Callable[[Graph], Job],
+        key: Hashable,
+        arguments: dict[str, Any],
+        nodes: list[Node],
+    ) -> Flow[dict[str, Any]]:
+        """The outputs by name. It adds the nodes that have yet to run for them."""
+        loaded, backend, first = self._loaded, self._backend, len(nodes)
         assert loaded.weights is not None
+        program, values = loaded.program, loaded.weights | arguments
         interpreter = Interpreter(
-            engine,
-            context,
-            self._backend,
-            self._precision,
-            loaded.segments,
-            lambda graph: new_job(graph, session),
+            self._engine, context, backend, self._precision, loaded.segments, new_job, nodes
         )
-        values = loaded.weights | self._arguments(interpreter.nodes)
         unwanted = {value for name, value in program.outputs.items() if name not in self._outputs}
         for call in program.calls:
             yield from interpreter.call(call, values, unwanted)
-        taken = {each.storage for each in self._inputs if type(each.storage) is Storage}
-        self.results = {
-            name: self._own_storage(values[program.outputs[name]], taken, interpreter.nodes)
-            for name in self._outputs
-        }
-        job = new_job(Graph((), interpreter.nodes, ()), session)
-        job.stores = {id: self.results[name] for name, id in self.ids.items()}
-        # A storage then goes with the last node that reads it.
-        del values, interpreter
-        yield from engine.run(job, context)
-        return self.results
+        outputs = {name: values[program.outputs[name]] for name in self._outputs}
+        is_static = self.joins_plans and not interpreter.reads
+        if is_static and can_join(nodes[first:], arguments) and loaded.count_call(key):
+            yield planning_work(len(nodes))
+            joined = JoinedCall(nodes[first:], arguments, outputs, backend)
+            # Its one arena must not make a call fail that its segments' arenas would serve.
+            if 2 * joined.plan.working_bytes <= context.reservation.room(backend.device):
+                loaded.joined_calls.add(key, joined, joined.bytes, context.reservation)
+        return outputs
 
     def _arguments(self, nodes: list[Node]) -> dict[str, Any]:
         """The inputs and the seeds by name. Copies spare each layout a plan of its own."""

@@ -55,14 +55,16 @@ class Interpreter:
         precision: str,
         cache: SegmentCache,
         new_job: Callable[[Graph], Job],
+        nodes: list[Node],
     ) -> None:
+        """`nodes` has those that have not run yet."""
         self._engine, self._context, self._backend = engine, context, backend
         self._precision, self._target = precision, backend.target.at(precision)
-        self._cache, self._new_job = cache, new_job
-        # Those that have not run yet.
-        self.nodes: list[Node] = []
+        self._cache, self._new_job, self._nodes = cache, new_job, nodes
+        # How often a shape or a branch has depended on data.
+        self.reads = 0
         self._reserved = context.reservation.snapshot()
-        self._ops = self._cost = self._reads = self._unpaused_variables = 0
+        self._ops = self._cost = self._unpaused_variables = 0
 
     def call(self, call: FunctionCall, values: dict[str, Any], unwanted: Set[str]) -> Flow[None]:
         """Bind the call's outputs in `values`, but for the `unwanted` ones."""
@@ -74,7 +76,7 @@ class Interpreter:
             values.pop(name, None)
         while position < len(function.code):
             segment = yield from self._segment(function, position, own, left_out)
-            segment.apply(own, self.nodes)
+            segment.apply(own, self._nodes)
             position = segment.end
             if segment.awaited:
                 last_reads = function.last_reads
@@ -120,13 +122,13 @@ class Interpreter:
 
     def _read(self, names: Sequence[str], values: dict[str, Any]) -> Flow[None]:
         """Run the nodes so far, and replace these values by their elements."""
-        self._reads += 1
-        if self._reads > _MOST_READS:
+        self.reads += 1
+        if self.reads > _MOST_READS:
             raise TooLargeError(
                 f"a shape or a branch depends on data more than {_MOST_READS} times in the call"
             )
-        job = self._new_job(Graph((), self.nodes, [values[name] for name in names]))
-        self.nodes.clear()
+        job = self._new_job(Graph((), self._nodes, [values[name] for name in names]))
+        self._nodes.clear()
         views = yield from self._engine.run(job, self._context)
         for name, view in zip(names, views, strict=True):
             assert view is not None

@@ -40,6 +40,8 @@ def profile(
             self.stores = {}
             super().plan(timed_plan, reservation)
 
+    # Each round must run the same plans.
+    call.joins_plans = False
     reserved = context.reservation.snapshot()
     for _ in range(ROUNDS):
         latest_round.clear()

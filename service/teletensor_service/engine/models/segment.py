@@ -1,6 +1,6 @@
 """A segment of a model with its plan, which becomes a node of each call that meets it."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
 from teletensor.spec.declare.meta import CallMeta, Output, Result
@@ -10,6 +10,7 @@ from teletensor.spec.graph import Node
 from teletensor.spec.layout import Layout, View
 from teletensor.spec.value import Value
 
+from ...backends.launches import Plan
 from ...backends.protocol import Backend
 from ...onnx.instructions import host_bytes, is_on_device
 from ...onnx.recording import Argument
@@ -34,6 +35,21 @@ class _SegmentOp(Op):
 
 
 SEGMENT = _SegmentOp()
+
+
+def segment_meta(plan: CachedPlan, outputs: Sequence[Output], work: int) -> CallMeta:
+    return with_plan(CallMeta(Result(uint8, ()), tuple(outputs), work, 0, 0, 0, {}), plan)
+
+
+def plan_of(segment: Node) -> Plan:
+
+    cached: CachedPlan = next(iter(segment.meta.plans.values()))
+    return cached.plan
+
+
+def plan_bytes(plan: Plan, tensors: int) -> int:
+    """The memory of a plan, and of the descriptions of so many tensors."""
+    return _BYTES_PER_LAUNCH * len(plan.launches) + _BYTES_PER_TENSOR * (1 + tensors)
 
 
 class PlannedSegment:
@@ -69,13 +85,9 @@ class PlannedSegment:
         captured = frozenset(n for n, name in enumerate(self._operands) if name in fixed)
         plan = plan_graph(graph, backend.target.at(precision), InputAssumptions(captured=captured))
         self.plan = CachedPlan(backend, plan)
-        outputs = tuple(
-            Output(each.dtype, each.layout, each.storage.size) for each in graph.outputs
-        )
-        work = sum(map(_scheduled_work, graph.nodes))
-        self._meta = with_plan(CallMeta(Result(uint8, ()), outputs, work, 0, 0, 0, {}), self.plan)
-        tensors = 1 + len(graph.inputs) + len(values)
-        self.bytes = _BYTES_PER_LAUNCH * len(plan.launches) + _BYTES_PER_TENSOR * tensors
+        outputs = [Output(each.dtype, each.layout, each.storage.size) for each in graph.outputs]
+        self._meta = segment_meta(self.plan, outputs, sum(map(_scheduled_work, graph.nodes)))
+        self.bytes = plan_bytes(plan, len(graph.inputs) + len(values))
         self.bytes += sum(map(host_bytes, self._known.values()))
 
     def apply(self, values: dict[str, Any], nodes: list[Node]) -> None:

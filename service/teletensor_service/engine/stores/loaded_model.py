@@ -1,6 +1,6 @@
 """A model in memory: its program, its weights, and the plans that it has needed lately."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,10 @@ from .segments import SegmentCache
 # Measured with tracemalloc, and rounded up.
 _BYTES_PER_INSTRUCTION = 1280
 _MOST_TRACED_VALUES = 4
+# What one model's plans may take, however many input shapes it meets: of segments, of whole calls.
+_MOST_SEGMENT_BYTES, _MOST_JOINED_BYTES = 24 * 2**20, 8 * 2**20
+# Joining a call's plans costs about as much as it then saves in this many calls.
+_CALLS_BEFORE_JOINING, _MOST_COUNTED_SHAPES = 4, 1024
 # Winograd's packings are up to four times their weights. Those that do not fit in this share of the
 # file, or in these bytes, are made again at each call, which costs a few percent.
 _PACKING_GROWTH, _LEAST_GROWTH = 0.25, 4 * 2**20
@@ -45,7 +49,9 @@ class LoadedModel:
         self.weights: dict[str, View[Any]] | None = None
         if not program.setup.outputs:
             self.finish_setup(())
-        self.segments = SegmentCache()
+        self.segments = SegmentCache(_MOST_SEGMENT_BYTES)
+        self.joined_calls = SegmentCache(_MOST_JOINED_BYTES)
+        self._unjoined_calls: dict[Hashable, int] = {}
         self._traced_values: dict[str, set[int]] = {name: set() for name in program.shaping_inputs}
 
         functions = {each.function for each in program.calls}
@@ -72,6 +78,15 @@ class LoadedModel:
         if len(values) < _MOST_TRACED_VALUES:
             values.add(array.item())
         return array if array.item() in values else view
+
+    def count_call(self, key: Hashable) -> bool:
+        """Whether there have been enough calls like this one to join them. It then starts anew."""
+        counts = self._unjoined_calls
+        if (count := counts.pop(key, 0) + 1) < _CALLS_BEFORE_JOINING:
+            if len(counts) >= _MOST_COUNTED_SHAPES:
+                counts.clear()
+            counts[key] = count
+        return count >= _CALLS_BEFORE_JOINING
 
     def finish_setup(self, results: Sequence[Array]) -> None:
         """They are kept on the host, as stored weights are, so that every device can use them."""

@@ -7,17 +7,14 @@ from typing import Any
 from ..memory.cache import Entry
 from ..memory.quotas import HOST, Reservation
 
-# What one model's plans may take, however many input shapes it meets.
-_MOST_CACHED_BYTES = 24 * 2**20
-
 
 class SegmentCache:
     """Any thread may find a segment, but only the worker adds one."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_bytes: int) -> None:
         # The least recently used comes first. Each has its bytes beside it, with those of its key.
         self._entries = OrderedDict[Hashable, tuple[Entry[Any], int]]()
-        self._bytes = 0
+        self._bytes, self._most_bytes = 0, most_bytes
 
     def find(self, key: Hashable) -> Any:
         try:
@@ -28,7 +25,7 @@ class SegmentCache:
 
     def add(self, key: Hashable, segment: object, size: int, reservation: Reservation) -> None:
         self._bytes -= self._entries.pop(key, (None, 0))[1]
-        while self._entries and self._bytes + size > _MOST_CACHED_BYTES:
+        while self._entries and self._bytes + size > self._most_bytes:
             self._bytes -= self._entries.popitem(last=False)[1][1]
         if entry := reservation.cache(segment, size, HOST, evicts=True):
             self._entries[key] = entry, size
