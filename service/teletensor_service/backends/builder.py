@@ -82,6 +82,8 @@ class Target:
     # Whether the device has instructions that multiply bfloat16 numbers, and TF32 numbers.
     has_bfloat16: bool = False
     has_tf32: bool = False
+    # Whether subnormal numbers slow its products down, so that flushing them pays.
+    has_slow_subnormals: bool = False
     # How far kernels may round float32 products. It is `HIGHEST` in a plan that has 16-bit floats.
     precision: str = HIGHEST
     # A GPU's fast paths that are turned off, and so are not worth planning.
@@ -103,7 +105,7 @@ class Target:
     def _by_precision(self) -> dict[str, "Target"]:
         """All the targets in it share this dictionary."""
         own = {p: self if p == self.precision else replace(self, precision=p) for p in PRECISIONS}
-        high = own[HIGH if self.has_tf32 else HIGHEST]
+        high = own[HIGH if self.has_tf32 or self.has_slow_subnormals else HIGHEST]
         targets = own | {HIGH: high, MEDIUM: own[MEDIUM] if self.has_bfloat16 else high}
         for each in own.values():
             vars(each)["_by_precision"] = targets

@@ -21,7 +21,8 @@ from teletensor.spec.precision import HIGHEST, PRECISIONS
 
 from ..api.access.keys import Keys
 from ..api.access.policy import Access
-from ..api.server.listening import allow_files, is_local, listen, load_tls
+from ..api.server.listening import allow_files, is_local, listen
+from ..api.server.tls import load_tls
 from ..api.service import Service
 from ..engine import Engine, Limits
 from ..engine.devices import Devices
@@ -71,6 +72,11 @@ def _limit_settings(command: Callable[..., None]) -> Callable[..., None]:
     type=click.Choice(PRECISIONS, case_sensitive=False),
     default=HIGHEST,
     help="How far float32 products may round, unless a request or a model says.",
+)
+@setting(
+    "--flush-subnormals",
+    is_flag=True,
+    help="Take subnormal numbers as zero inside the CPU's products, at every precision.",
 )
 @cache_dir_setting
 @setting(
@@ -125,6 +131,13 @@ def _limit_settings(command: Callable[..., None]) -> Callable[..., None]:
     default=900,
     help="How long running work may show no progress before health fails.",
 )
+@setting(
+    "--shutdown-seconds",
+    type=parse_seconds,
+    metavar="SECONDS",
+    show_default="no limit",
+    help="How long stopping waits for the work in flight before it cancels that.",
+)
 @_limit_settings
 @setting(
     "--max-device-bytes",
@@ -136,8 +149,9 @@ def _limit_settings(command: Callable[..., None]) -> Callable[..., None]:
 def serve(**flags: Any) -> None:
     """Serve tensor ops over HTTP."""
     started = time.monotonic()
-    # Until the server takes the signal over. A container's first process would ignore it.
+    # Until the server takes them over. A container's first process would ignore SIGTERM.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGHUP, lambda *_: None)
     try:
         keys = Keys(flags["api_key"], flags["api_key_file"])
         tls = load_tls(flags["tls_cert"], flags["tls_key"])
@@ -164,12 +178,26 @@ def serve(**flags: Any) -> None:
         click.echo(f"Ready after {time.monotonic() - started:.1f} s.")
 
     with contextlib.suppress(KeyboardInterrupt):
-        run(service, access, listener, tls, flags["log_requests"], on_ready)
+        run(
+            service,
+            access,
+            listener,
+            tls,
+            flags["log_requests"],
+            flags["shutdown_seconds"],
+            on_ready,
+        )
 
 
 def _service(flags: dict[str, Any], keys: Keys) -> Service:
     cache_dir, data_dir = flags["cache_dir"].expanduser(), flags["data_dir"].expanduser().absolute()
-    devices = Devices(flags["device"], cache_dir, flags["threads"], flags["max_device_bytes"])
+    devices = Devices(
+        flags["device"],
+        cache_dir,
+        flags["threads"],
+        flags["max_device_bytes"],
+        flushes_subnormals=flags["flush_subnormals"],
+    )
     limits = Limits(**{each.name: flags[each.name] for each in dataclasses.fields(Limits)})
     quotas = Quotas(devices, limits, keys.owners)
     sessions = Sessions(

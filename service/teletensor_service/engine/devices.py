@@ -36,6 +36,8 @@ class Devices:
         cache_dir: Path,
         threads: int | None = None,
         max_device_bytes: int | None = None,
+        *,
+        flushes_subnormals: bool = False,
     ) -> None:
         """`wanted` is auto, cpu or cuda. With cpu, no GPU is touched."""
         # Importing a backend imports its compiler, which takes time.
@@ -51,7 +53,7 @@ class Devices:
         if self.why_no_cpu is None:
             from ..backends.cpu import CpuBackend
 
-            found.append(CpuBackend(cache_dir, threads))
+            found.append(CpuBackend(cache_dir, threads, flushes_subnormals))
         elif not gpus:
             raise DeviceError("; ".join([f"there is no cpu device: {self.why_no_cpu}", *problems]))
         self.backends = {each.device: each for each in found}

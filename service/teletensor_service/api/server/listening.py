@@ -1,12 +1,9 @@
-"""The server's socket, and its TLS."""
+"""The server's socket."""
 
 import contextlib
 import ipaddress
 import resource
 import socket
-import ssl
-from pathlib import Path
-from typing import NoReturn
 
 from teletensor.spec.errors import ArgumentError
 
@@ -43,23 +40,3 @@ def allow_files(connections: int) -> None:
         with contextlib.suppress(OSError, ValueError, OverflowError):
             most = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
-
-
-def load_tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
-    if certificate is None:
-        if key is not None:
-            raise ArgumentError("--tls-key needs --tls-cert")
-        return None
-
-    def ask_password() -> NoReturn:
-        raise OSError("the key is encrypted")
-
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(certificate, key, ask_password)
-    except OSError as error:
-        raise ArgumentError(
-            f"cannot read a PEM certificate from {certificate} (--tls-cert) and its key from "
-            f"{key or certificate} (--tls-key): {error}"
-        ) from None
-    return context

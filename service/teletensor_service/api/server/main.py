@@ -4,10 +4,8 @@ import asyncio
 import contextlib
 import functools
 import gc
-import os
 import signal
 import socket
-import ssl
 import sys
 import time
 from collections.abc import Callable
@@ -23,11 +21,14 @@ from teletensor.spec.numbers import MAX_DIGITS
 from ...engine.stores.sessions import Sessions
 from ..access.gate import Gate, Observer
 from ..access.policy import Access
+from ..access.reloading import watch_keys
 from ..app import create_app
 from ..observe.metrics import Metrics
 from ..observe.request_log import RequestLog
 from ..service import Service
 from .protocol import KEEP_ALIVE_SECONDS, Protocol
+from .stopping import Shutdown
+from .tls import Tls
 
 _SHORTEST_SWEEP_SECONDS, _LONGEST_SWEEP_SECONDS = 0.02, 5
 _LONGEST_IDLE_SECONDS = 15
@@ -41,15 +42,12 @@ _SWITCH_SECONDS = 0.001
 class _Server(uvicorn.Server):
     """It listens for as long as work is in flight, so that it can say that it is not ready."""
 
-    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+    def __init__(self, config: uvicorn.Config, service: Service, shutdown: Shutdown) -> None:
         super().__init__(config)
-        self._service = service
+        self._service, self._shutdown = service, shutdown
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        if self._service.is_stopping and sig == signal.SIGINT:
-            # A normal exit would wait for the work that is in flight.
-            os._exit(1)
-        self._service.is_stopping = True
+        self._shutdown.on_signal(sig)
 
     async def on_tick(self, counter: int) -> bool:
         service = self._service
@@ -61,8 +59,9 @@ def run(
     service: Service,
     access: Access,
     listener: socket.socket,
-    tls: ssl.SSLContext | None,
+    tls: Tls | None,
     log_requests: str,
+    shutdown_seconds: float | None,
     on_ready: Callable[[], None],
 ) -> None:
     """Serve until a signal. Health answers while the kernels compile, and ops wait for them."""
@@ -84,12 +83,16 @@ def run(
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
     )
     config.load()
-    config.ssl = tls
-    server = _Server(config, service)
+    config.ssl = None if tls is None else tls.context
+    reload_tls = (lambda: None) if tls is None else tls.reload
 
     async def serve() -> None:
+        server = _Server(config, service, Shutdown(service, shutdown_seconds))
+        hangup = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hangup.set)
         async with asyncio.TaskGroup() as tasks:
             chores = [
+                tasks.create_task(watch_keys(access, service, hangup, reload_tls)),
                 tasks.create_task(_warm_up(service, on_ready)),
                 tasks.create_task(_end_leases(service.sessions)),
                 tasks.create_task(_tidy_up(service)),

@@ -20,6 +20,7 @@ from .native.target import VECTOR_UNIT
 from .native.tasks import FOR_FLOAT32, CFunction
 from .native.threads import ThreadPool
 from .ops import KERNELS
+from .subnormals import InMode, with_flushing
 
 
 class CpuBackend:
@@ -28,9 +29,17 @@ class CpuBackend:
     device = "cpu"
     is_host = True
 
-    def __init__(self, cache_dir: Path, threads: int | None = None) -> None:
+    def __init__(
+        self, cache_dir: Path, threads: int | None = None, flushes_subnormals: bool = False
+    ) -> None:
         self.threads = threads or host.usable_cpus()
-        self.target = Target(KERNELS, self.threads, ALIGNMENT, has_bfloat16=bool(DOT_INSTRUCTION))
+        self.target = Target(
+            with_flushing(KERNELS, always=flushes_subnormals),
+            self.threads,
+            ALIGNMENT,
+            has_bfloat16=bool(DOT_INSTRUCTION),
+            has_slow_subnormals=True,
+        )
         compiler.use_cache(cache_dir)
         self.pool = ThreadPool(self.threads)
         self._launcher = Launcher(self.pool)
@@ -44,8 +53,8 @@ class CpuBackend:
             if not launch.function.address:
                 missing.append(Compilation(launch.function.compile))
             for each in launch.pointers:
-                if type(each) in (Loop, CFunction) and not each.address:
-                    missing.append(Compilation(each.compile, is_quick=type(each) is Loop))
+                if type(each) in (Loop, InMode, CFunction) and not each.address:
+                    missing.append(Compilation(each.compile, is_quick=type(each) is not CFunction))
         return missing
 
     def float32_compilations(self) -> list[Compilation]:
