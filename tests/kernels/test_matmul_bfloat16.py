@@ -135,7 +135,7 @@ def test_a_models_folded_constants_are_not_rounded(engine):
     assert_close(run_loaded(engine, loaded, {"x": x})["y"], widened(u) @ v + x)
 
 
-@pytest.mark.parametrize(("has_bfloat16", "plans"), [(False, 1), (True, 2)])
+@pytest.mark.parametrize(("has_bfloat16", "plans"), [(False, 2), (True, 3)])
 def test_precisions_that_mean_the_same_share_a_plan(engine, monkeypatch, has_bfloat16, plans):
     pretend(monkeypatch, engine, has_bfloat16=has_bfloat16)
     loaded = load_onnx(

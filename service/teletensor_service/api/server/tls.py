@@ -15,7 +15,7 @@ class Tls:
         # The listener keeps this one. A failed load would damage it, so each reload makes another.
         self.context = self._latest = self._load()
         # OpenSSL calls this in every handshake, even if the client names no host.
-        self.context.sni_callback = self._use_latest  # type: ignore[assignment]
+        self.context.sni_callback = self._use_latest
 
     def reload(self) -> None:
         """Open connections keep the certificate that they began with."""
