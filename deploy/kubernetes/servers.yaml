@@ -19,6 +19,7 @@ spec:
       terminationGracePeriodSeconds: 180
       securityContext:
         runAsNonRoot: true
+        # Many drivers ignore this on a shared volume: see docs/operate/deploy.md.
         fsGroup: 10001
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
@@ -74,6 +75,7 @@ spec:
           persistentVolumeClaim: {claimName: teletensor-weights}
         - name: keys
           secret: {secretName: teletensor-keys}
+        # With NFS, the copies of loaded weight sets and models lie here.
         - name: tmp
           emptyDir: {}
 ---

@@ -1,6 +1,5 @@
 """Each way to install, in a new environment outside the checkout. Needs the package index."""
 
-import ctypes
 import os
 import shutil
 import subprocess
@@ -15,7 +14,7 @@ import teletensor as tt
 from install import ROOT, commit_all, run
 from support import speech
 from support.caches import copy_kernels
-from support.servers import Server
+from support.servers import Server, obey_permissions
 
 pytestmark = pytest.mark.install
 
@@ -47,13 +46,6 @@ def pip(environment, *arguments):
 def install(environment, what):
     pip(environment, "uninstall", "-y", "teletensor", "teletensor-client")
     pip(environment, "install", "--no-compile", "-c", ROOT / "constraints.txt", what)
-
-
-def obey_permissions():
-    """Root writes to read-only folders, unless it gives that capability up."""
-    drop_capability, override_permissions = 24, 1
-    if os.geteuid() == 0 and sys.platform == "linux":
-        ctypes.CDLL(None).prctl(drop_capability, override_permissions, 0, 0, 0)
 
 
 def test_the_client_alone(source, empty_environment, server, tmp_path):

@@ -41,4 +41,21 @@ def test_the_pool_is_sized_from_the_cpu_quota(tmp_path, monkeypatch, files, cpus
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert host.usable_cpus(tmp_path) == cpus
+    assert host.usable_cpus(tmp_path, tmp_path / "none") == cpus
+
+
+@pytest.mark.parametrize("limited", ["system.slice", "system.slice/teletensor.service"])
+@pytest.mark.parametrize("controllers", ["", "cpu,cpuacct"])
+def test_a_systemd_quota_counts_at_any_level_above_the_process(
+    tmp_path, monkeypatch, controllers, limited
+):
+    monkeypatch.setattr("os.sched_getaffinity", lambda process: set(range(16)), raising=False)
+    own = "system.slice/teletensor.service"
+    (tmp_path / "membership").write_text(f"7:cpuset:/other\n3:{controllers}:/{own}\n")
+    for group, cpus in {own: 8, "system.slice": 6, "other": 1, limited: 3}.items():
+        (folder := tmp_path / controllers / group).mkdir(parents=True, exist_ok=True)
+        version_1 = {"cpu.cfs_quota_us": f"{cpus}00000", "cpu.cfs_period_us": "100000"}
+        files = version_1 if controllers else {"cpu.max": f"{cpus}00000 100000"}
+        for name, text in files.items():
+            (folder / name).write_text(text)
+    assert host.usable_cpus(tmp_path, tmp_path / "membership") == 3

@@ -1,5 +1,6 @@
 """Real server processes on loopback."""
 
+import ctypes
 import os
 import re
 import socket
@@ -16,6 +17,13 @@ from .patience import PATIENCE_SECONDS
 START_SECONDS = PATIENCE_SECONDS
 # httpx's own timeout is 5 s. With no TLS to verify, loading the certificates would be waste.
 HTTPX_OPTIONS = {"timeout": PATIENCE_SECONDS, "trust_env": False, "verify": False}
+
+
+def obey_permissions():
+    """Root writes to read-only folders, unless it gives that capability up."""
+    drop_capability, override_permissions = 24, 1
+    if os.geteuid() == 0 and sys.platform == "linux":
+        ctypes.CDLL(None).prctl(drop_capability, override_permissions, 0, 0, 0)
 
 
 class Server:

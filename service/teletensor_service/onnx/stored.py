@@ -4,11 +4,12 @@ docs/operate/model-files.md describes the format. Every later release must open 
 structs here are the format's own, and do not follow changes to `Model`.
 """
 
+import contextlib
 import math
 import mmap
 import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 import msgspec
@@ -18,6 +19,7 @@ from teletensor.spec.dtypes import NAMES, Array, bool_, parse_dtype
 from teletensor.spec.errors import Error, ServerError, TooLargeError, shown
 from teletensor.spec.safetensors import (
     MAX_PARSED_HEADER_BYTES,
+    Entry,
     make_header,
     parse_header_with_metadata,
 )
@@ -28,6 +30,7 @@ _FORMAT = "teletensor-model"
 _FORMAT_VERSION = 1
 # A tensor whose size is a multiple of this many bytes starts on such a boundary: a cache line.
 _ALIGNMENT = 64
+_CHECKED_BYTES = 2**20
 
 
 class _Escaped(msgspec.Struct, omit_defaults=True):
@@ -83,6 +86,8 @@ class _Metadata(msgspec.Struct):
     options: str
     graph: str
     graph_crc32: str
+    # A file without it is not checked.
+    tensors_crc32: str = ""
 
 
 def write_model(model: Model, file: BinaryIO, most_bytes: int | None = None) -> None:
@@ -96,11 +101,12 @@ def write_model(model: Model, file: BinaryIO, most_bytes: int | None = None) -> 
     nodes = _stored_nodes(model.nodes, tensors)
     graph = msgspec.json.encode(_Graph(model.opset, inputs, outputs, nodes, constants))
     options = msgspec.json.encode(_Options(model.options.precision, model.options.max_batch))
-    metadata = _Metadata(
-        _FORMAT, str(_FORMAT_VERSION), model.version, options.decode(), graph.decode(), _crc(graph)
-    )
     # The format allows no padding between tensors, so only their order can align them.
     order = sorted(tensors, key=lambda key: -math.gcd(tensors[key].nbytes, _ALIGNMENT))
+    checksums = _crc([graph]), _crc(_bytes_of(tensors[key]) for key in order)
+    metadata = _Metadata(
+        _FORMAT, str(_FORMAT_VERSION), model.version, options.decode(), graph.decode(), *checksums
+    )
     layouts = {key: (tensors[key].dtype, tensors[key].shape) for key in order}
     header = make_header(layouts, msgspec.structs.asdict(metadata), _ALIGNMENT)
     if len(header) > MAX_PARSED_HEADER_BYTES:
@@ -115,22 +121,23 @@ def write_model(model: Model, file: BinaryIO, most_bytes: int | None = None) -> 
         )
     file.write(header)
     for key in order:
-        file.write(tensors[key].ravel().view(np.uint8).data)
+        file.write(_bytes_of(tensors[key]))
     file.flush()
+
+
+def read_description(file: BinaryIO) -> Model:
+    """The model without its nodes and constants. Only the header is read."""
+    return _read_header(file)[0]
 
 
 def read_model(file: BinaryIO) -> Model:
     """The constants lie in a mapping of the file, which lasts after the file is closed."""
-    file.seek(0)
-    try:
-        entries, raw = parse_header_with_metadata(file.read, os.fstat(file.fileno()).st_size)
-    except Error as error:
-        raise _damaged(f"it is {error}") from None
-    try:
-        metadata = _parse_metadata(raw)
-        graph = msgspec.json.decode(metadata.graph, type=_Graph)
-        options = msgspec.json.decode(metadata.options, type=_Options)
-        mapped = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+    model, graph, entries, checksum = _read_header(file)
+    # Reading, unlike going through the mapping, adds no pages to the process.
+    if checksum and checksum != _crc(iter(lambda: file.read(_CHECKED_BYTES), b"")):
+        raise _damaged("its tensors do not match their checksum")
+    mapped = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+    with _reading_metadata():
         tensors = {
             key: mapped[start:end].view(dtype).reshape(shape)
             for key, (dtype, shape, start, end) in entries.items()
@@ -138,18 +145,38 @@ def read_model(file: BinaryIO) -> Model:
         bools = (array.view(np.uint8) for array in tensors.values() if array.dtype == bool_)
         if any(array.max(initial=0) > 1 for array in bools):
             raise _damaged("it holds a bool that is not 0 or 1")
+        constants = {name: tensors[key] for name, key in graph.constants.items()}
+        return model._replace(nodes=_loaded_nodes(graph.nodes, tensors), constants=constants)
+
+
+def _read_header(file: BinaryIO) -> tuple[Model, _Graph, dict[str, Entry], str]:
+    """The description, the graph, and the tensors' places and checksum. The tensors come next."""
+    file.seek(0)
+    try:
+        entries, raw = parse_header_with_metadata(file.read, os.fstat(file.fileno()).st_size)
+    except Error as error:
+        raise _damaged(f"it is {error}") from None
+    with _reading_metadata():
+        metadata = _parse_metadata(raw)
+        graph = msgspec.json.decode(metadata.graph, type=_Graph)
+        options = msgspec.json.decode(metadata.options, type=_Options)
         inputs, outputs = (
             [TensorType(each.name, parse_dtype(each.dtype), each.shape) for each in types]
             for types in (graph.inputs, graph.outputs)
         )
-        nodes = _loaded_nodes(graph.nodes, tensors)
-        constants = {name: tensors[key] for name, key in graph.constants.items()}
+    chosen = ModelOptions(options.precision, options.max_batch)
+    model = Model(metadata.version, graph.opset, inputs, outputs, (), {}, chosen)
+    return model, graph, entries, metadata.tensors_crc32
+
+
+@contextlib.contextmanager
+def _reading_metadata() -> Iterator[None]:
+    try:
+        yield
     except KeyError as error:
         raise _damaged(f"it lacks the tensor {shown(error.args[0])}") from None
     except (ValueError, RecursionError) as error:
         raise _damaged(f"its metadata is corrupt: {error}") from None
-    chosen = ModelOptions(options.precision, options.max_batch)
-    return Model(metadata.version, graph.opset, inputs, outputs, nodes, constants, chosen)
 
 
 def _parse_metadata(raw: msgspec.Raw) -> _Metadata:
@@ -163,13 +190,20 @@ def _parse_metadata(raw: msgspec.Raw) -> _Metadata:
             f"version {_FORMAT_VERSION}; upgrade the server, or push the model again"
         )
     metadata = msgspec.convert(fields, _Metadata)
-    if _crc(metadata.graph.encode()) != metadata.graph_crc32:
+    if _crc([metadata.graph.encode()]) != metadata.graph_crc32:
         raise _damaged("its graph does not match its checksum")
     return metadata
 
 
-def _crc(graph: bytes) -> str:
-    return f"{zlib.crc32(graph):08x}"
+def _crc(chunks: Iterable[bytes | memoryview]) -> str:
+    checksum = 0
+    for chunk in chunks:
+        checksum = zlib.crc32(chunk, checksum)
+    return f"{checksum:08x}"
+
+
+def _bytes_of(tensor: Array) -> memoryview:
+    return tensor.ravel().view(np.uint8).data
 
 
 def _add_tensor(array: Array, tensors: dict[str, Array]) -> str:

@@ -1,6 +1,7 @@
 """Models under the quotas on disk and memory."""
 
 import concurrent.futures
+import contextlib
 import re
 import sys
 from pathlib import Path
@@ -45,16 +46,25 @@ def tight(tight_server):
     with server.http() as http:
         for name in "abcde":
             http.delete(f"/models/{name}")
-            place(folder, "default", name, table_model)
+            # Its version tells it from the others.
+            marked = re.sub(b"[0-9a-f]{64}", name.encode() * 64, table_model, count=1)
+            place(folder, "default", name, marked)
         yield http
         http.delete("/session")
 
 
 @pytest.fixture
 def mapped(tight_server):
-    """Gives the names of the models' files that are mapped, once for each mapping."""
-    mappings = Path(f"/proc/{tight_server[0].process.pid}/maps")
-    return lambda: "".join(sorted(re.findall(r"default/(\w+)\.safetensors", mappings.read_text())))
+    """Gives the names of the mapped models, once for each mapping, which keeps a file open."""
+
+    def names():
+        for link in Path(f"/proc/{tight_server[0].process.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                if str(link.readlink()).endswith("(deleted)"):
+                    with link.open("rb") as file:
+                        yield from re.findall(rb"([a-e])\1{63}", file.read(4096))
+
+    return lambda: b"".join(sorted(names())).decode()
 
 
 def look_up(http, name):

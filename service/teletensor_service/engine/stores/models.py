@@ -11,13 +11,14 @@ from typing import Any
 from teletensor.spec.errors import ConflictError
 
 from ...onnx.model import Model, ModelOptions
-from ...onnx.stored import read_model
+from ...onnx.stored import read_description, read_model
 from ..memory.cache import Entry
 from ..memory.quotas import HOST, Account, Quotas, Reservation
 from .conversions import Conversions
 from .files import MODELS, SHARED, DataFolder, Identity, identity_of
 from .loaded_model import LoadedModel
 from .sharing import SharingFileStore
+from .snapshots import snapshot
 from .statistics import ModelStatistics
 from .uploads import Upload, disk_errors
 
@@ -77,7 +78,7 @@ class ModelStore(SharingFileStore[Entry[LoadedModel]]):
         if entry is not None and (loaded := entry.value):
             model = loaded.model
         else:
-            _, model = await run_blocking(self._read, self.holder(owner, name), name)
+            model = await run_blocking(self._describe, self.holder(owner, name), name)
         return model
 
     def statistics(self, owner: str, name: str) -> ModelStatistics:
@@ -130,8 +131,8 @@ class ModelStore(SharingFileStore[Entry[LoadedModel]]):
                 self._statistics.pop(key, None)
 
     def _load_upload(self, target: Upload) -> LoadedModel:
-        with disk_errors():
-            return LoadedModel(read_model(target.completed()), self._quotas.limits)
+        with disk_errors(), snapshot(target.completed()) as copy:
+            return LoadedModel(read_model(copy), self._quotas.limits)
 
     def _load(self, owner: str, name: str) -> LoadedModel:
         identity, model = self._read(owner, name)
@@ -142,7 +143,13 @@ class ModelStore(SharingFileStore[Entry[LoadedModel]]):
     def _read(self, owner: str, name: str) -> tuple[Identity, Model]:
         path = self._path(owner, name)
         with self._existing(owner, name), open(path, "rb") as file:
-            return identity_of(file.fileno()), read_model(file)
+            identity = identity_of(file.fileno())
+            with snapshot(file) as copy:
+                return identity, read_model(copy)
+
+    def _describe(self, owner: str, name: str) -> Model:
+        with self._existing(owner, name), open(self._path(owner, name), "rb") as file:
+            return read_description(file)
 
     def _remember(self, owner: str, name: str, identity: Identity, loaded: LoadedModel) -> None:
         quotas, path = self._quotas, self._path(owner, name)

@@ -16,6 +16,7 @@ from teletensor.spec.safetensors import parse_header
 from ..memory.storage import Weight
 from .files import WEIGHT_SETS, DataFolder, Identity, identity_of
 from .sharing import SharingFileStore
+from .snapshots import snapshot
 from .uploads import Upload, disk_errors
 
 _SCANNED_BYTES = 2**20
@@ -50,8 +51,8 @@ class WeightStore(SharingFileStore[WeightSet]):
     def finish(self, owner: str, name: str, upload: Upload) -> WeightSet:
         """Check the upload, and put it in place."""
         path = self._path(owner, name)
-        with disk_errors():
-            loaded = WeightSet(upload.sha256.hexdigest(), _map(upload.completed()))
+        with disk_errors(), snapshot(upload.completed()) as copy:
+            loaded = WeightSet(upload.sha256.hexdigest(), _map(copy))
             with self._changing.setdefault(owner, threading.Lock()):
                 self._remember(path, self._folder.place(WEIGHT_SETS, owner, name, upload), loaded)
         return loaded
@@ -60,14 +61,15 @@ class WeightStore(SharingFileStore[WeightSet]):
         path = self._path(owner, name)
         with self._existing(owner, name), open(path, "rb") as file:
             identity = identity_of(file.fileno())
-            try:
-                tensors = _map(file)
-            except Error as error:
-                raise ServerError(
-                    f"the stored weight set {name!r} is damaged; push it again. It is {error}"
-                ) from None
-            file.seek(0)
-            loaded = WeightSet(hashlib.file_digest(file, "sha256").hexdigest(), tensors)
+            with snapshot(file) as copy:
+                try:
+                    tensors = _map(copy)
+                except Error as error:
+                    raise ServerError(
+                        f"the stored weight set {name!r} is damaged; push it again. It is {error}"
+                    ) from None
+                copy.seek(0)
+                loaded = WeightSet(hashlib.file_digest(copy, "sha256").hexdigest(), tensors)
         self._remember(path, identity, loaded)
         return loaded
 
