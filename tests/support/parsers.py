@@ -195,13 +195,10 @@ def check_decompression(data: bytes) -> None:
 
 def _inflated(body: bytes, encoding: bytes) -> bytes:
     plain = bytearray()
-
-    def write(chunk: bytes) -> None:
+    for chunk in compression.decompress(body, encoding):
         plain.extend(chunk)
         if len(plain) > _MOST_INFLATED_BYTES:
             raise Error("enough")
-
-    compression.decompress(body, encoding, write)
     return bytes(plain)
 
 

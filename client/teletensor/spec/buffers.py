@@ -1,5 +1,8 @@
 """Large buffers, reused: the page faults of a fresh one cost more than most kernels."""
 
+import sys
+from collections.abc import Callable
+
 import numpy as np
 
 from .dtypes import Array
@@ -8,6 +11,7 @@ ALIGNMENT = 64
 # Below this, malloc reuses memory by itself.
 POOLED_FROM_BYTES = 64 * 1024
 _MAX_IDLE_BLOCKS = 64
+_NO_BLOCK: Array = np.empty(0, np.uint8)
 
 
 class BufferPool:
@@ -20,6 +24,10 @@ class BufferPool:
 
     def __init__(self, max_idle_bytes: int) -> None:
         self.max_idle_bytes = max_idle_bytes
+        # How much larger than it needs a brief use's block may be.
+        self.max_surplus_bytes = sys.maxsize
+        # It is told the size of each new block beforehand, and may drop idle ones to make room.
+        self.before_allocating: Callable[[int], None] = lambda size: None
         # By address, oldest first.
         self._idle: dict[int, Array] = {}
 
@@ -34,14 +42,26 @@ class BufferPool:
         step = 1 << (size.bit_length() - 4)
         capacity = -(-size // step) * step + ALIGNMENT
         for address, block in reversed(self._idle.copy().items()):
-            fits = block.size == capacity or (is_brief and block.size > capacity)
+            surplus = block.size - capacity
+            fits = not surplus or (is_brief and 0 < surplus <= self.max_surplus_bytes)
             if fits and self._idle.pop(address, None) is not None:
                 return np.asarray(_Lease(self, block, address, size))
+        # The loop's variable would keep a dropped block alive.
+        block = _NO_BLOCK
+        self.before_allocating(capacity)
         block = np.empty(capacity, np.uint8)
         return np.asarray(_Lease(self, block, block.ctypes.data, size))
 
     def idle_bytes(self) -> int:
         return sum(map(len, self._idle.copy().values()))
+
+    def drop_idle(self, size: int) -> int:
+        """Drop the oldest idle blocks, until they add up to `size`. Returns their bytes."""
+        dropped = 0
+        for oldest in list(self._idle):
+            if dropped < size:
+                dropped += len(self._idle.pop(oldest, _NO_BLOCK))
+        return dropped
 
     def clear(self) -> None:
         self._idle.clear()

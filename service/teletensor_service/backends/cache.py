@@ -12,6 +12,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from . import host
+
 _log = logging.getLogger("teletensor")
 # Far longer than any kernel takes. A process that was suspended must not hold the others up.
 _LONGEST_WAIT_SECONDS = 120
@@ -33,12 +35,14 @@ def load_or_compile(folder: Path | None, name: str, make: Callable[[], bytes]) -
     if folder is not None and (code := _read(folder / name)) is not None:
         return code
     if folder is None or (writable := _writable_folder(folder)) is None:
-        return make()
+        with host.compiling():
+            return make()
     entry = writable / name
     if (code := _read(entry)) is None:
         with turn_to_compile(entry):
             if (code := _read(entry)) is None:
-                _write(entry, code := make())
+                with host.compiling():
+                    _write(entry, code := make())
     return code
 
 

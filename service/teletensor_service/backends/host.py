@@ -1,14 +1,24 @@
 """How much of this machine the process may use."""
 
+import contextlib
 import ctypes
 import math
+import mmap
 import os
 import platform
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 _CGROUP = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
+_LIBC = ctypes.CDLL(None)
+# As in glibc's malloc.h.
+_M_ARENA_MAX = -8
+# Requests grow the process during a compilation too, and must not hide behind it.
+_MOST_COMPILER_BYTES = 384 * 2**20
+
+_compiler_bytes = 0
 
 
 def usable_cpus(cgroup: Path = _CGROUP, membership: Path = _MEMBERSHIP) -> int:
@@ -35,9 +45,36 @@ def usable_memory_bytes(cgroup: Path = _CGROUP, membership: Path = _MEMBERSHIP) 
     return min([physical, *(int(limit) for limit in limits if limit.isdigit())])
 
 
+def resident_bytes() -> int:
+    """The process's memory, without mapped files and the compiler's. It is 0 except on Linux."""
+    try:
+        with open("/proc/self/statm", "rb", buffering=0) as file:
+            _, resident, of_files, *_ = file.read(256).split()
+    except OSError:
+        return 0
+    return (int(resident) - int(of_files)) * mmap.PAGESIZE - _compiler_bytes
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """What the process grows by meanwhile is taken for the compiler's, which keeps it for good."""
+    global _compiler_bytes
+    before = resident_bytes()
+    yield
+    trim_heap()
+    growth = max(resident_bytes() - before, 0)
+    _compiler_bytes = min(_compiler_bytes + growth, _MOST_COMPILER_BYTES)
+
+
+def use_one_heap() -> None:
+    """glibc gives each thread a heap, and cannot be asked for the free end of any but the first."""
+    if configure := getattr(_LIBC, "mallopt", None):
+        configure(_M_ARENA_MAX, 1)
+
+
 def trim_heap() -> None:
     """glibc keeps freed blocks of up to 32 MiB until it is asked for them."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+    if trim := getattr(_LIBC, "malloc_trim", None):
         trim(ctypes.c_size_t(0))
 
 

@@ -24,6 +24,7 @@ from ..api.access.policy import Access
 from ..api.server.listening import allow_files, is_local, listen
 from ..api.server.tls import load_tls
 from ..api.service import Service
+from ..backends.host import use_one_heap
 from ..engine import Engine, Limits
 from ..engine.devices import Devices
 from ..engine.limits import flag_of
@@ -175,6 +176,7 @@ def serve(**flags: Any) -> None:
     from ..api.server.main import run
 
     def on_ready() -> None:
+        service.quotas.resident.start()
         click.echo(f"Ready after {time.monotonic() - started:.1f} s.")
 
     with contextlib.suppress(KeyboardInterrupt):
@@ -191,6 +193,7 @@ def serve(**flags: Any) -> None:
 
 def _service(flags: dict[str, Any], keys: Keys) -> Service:
     cache_dir, data_dir = flags["cache_dir"].expanduser(), flags["data_dir"].expanduser().absolute()
+    use_one_heap()
     devices = Devices(
         flags["device"],
         cache_dir,
@@ -208,6 +211,9 @@ def _service(flags: dict[str, Any], keys: Keys) -> Service:
         is_abandoned=click.get_current_context().obj,
     )
     folder = DataFolder(data_dir, limits)
+    if cause := folder.why_unwritable():
+        warning = "Warning: pushes will fail, as the data folder (--data-dir) cannot be written"
+        click.echo(f"{warning}: {cause}.", err=True)
     stores = Stores(WeightStore(folder), ModelStore(folder, quotas))
     engine = Engine(devices, limits, flags["precision"])
     return Service(engine, quotas, sessions, stores, flags["stuck_seconds"], has_keys=bool(keys))

@@ -24,6 +24,7 @@ from .limits import Limits
 from .memory.storage import Operand, Resident, Storage, Weight
 from .scheduling.context import RequestContext
 from .scheduling.flow import SMALL_WORK, Flow, Work, needs_worker
+from .waiting import memory_granted_or_stopped
 
 Convert = Callable[[Kind, Any], Any]
 
@@ -97,6 +98,8 @@ class Engine:
                 yield Work(job.unplanned_steps * _WORK_PER_PLANNED_STEP)
             job.plan(self._plan, context.reservation)
             reserve_memory(job, context.reservation)
+            if context.reservation.wanted:
+                yield from memory_granted_or_stopped(context)
             for compilation in job.uncompiled():
                 yield functools.partial(context.compile, compilation)
             if needs_worker(context, work := job.work + reply_work, job.is_on_host):

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from teletensor.spec.buffers import POOLED_FROM_BYTES
 from teletensor.spec.errors import OutOfMemoryError, TooLargeError
 from teletensor.spec.graph import last_uses
 from teletensor.spec.outline import CUT_FROM_BYTES
@@ -20,7 +21,10 @@ _ROUGH_BYTES = 64 * 2**20
 
 
 def reserve_memory(job: Job, reservation: Reservation) -> None:
-    """The last check: that there is room for the job's peak, and for what it leaves."""
+    """The last check: that there is room for the job's peak, and for what it leaves.
+
+    What other requests hold for now, the reservation still wants afterwards.
+    """
     if job.session is not None:
         _check_session(job, job.session, reservation)
     _reserve_results(job, reservation)
@@ -56,11 +60,12 @@ def _reserve_results(job: Job, reservation: Reservation) -> None:
             if growth > max(rooms[device], 0):
                 with _naming(job.origin(number)):
                     what = f"{job.nodes[number].op.name}'s result"
-                    reservation.reserve_stored(what, growth, device)
+                    reservation.check_room(what, growth, device)
             needs[device] = max(needs.get(device, 0), growth)
     for device, size in needs.items():
         if size:
-            reservation.reserve_stored(f"the {job.noun}", size, device)
+            pooled = max(size - len(job.nodes) * POOLED_FROM_BYTES, 0)
+            reservation.request(f"the {job.noun}", size, device, pooled=pooled)
 
 
 def _unfold_what_does_not_fit(job: Job, reservation: Reservation) -> None:
@@ -82,7 +87,7 @@ def _reserve_arenas(job: Job, reservation: Reservation) -> None:
     for device, (size, number) in largest.items():
         with _naming(job.origin(number)):
             what = f"{job.nodes[number].op.name}'s working memory"
-            reservation.reserve_stored(what, size, device)
+            reservation.request(what, size, device, pooled=size)
 
 
 def _reserve_outputs(job: Job, reservation: Reservation) -> None:
@@ -99,7 +104,8 @@ def _reserve_outputs(job: Job, reservation: Reservation) -> None:
                 raise TooLargeError(
                     f"the fetched tensors have {replied} bytes, {above('max_owner_bytes', most)}"
                 )
-            reservation.add("the fetched tensors", allocated)
+            if allocated > UNCOUNTED_BYTES:
+                reservation.request("the fetched tensors", allocated)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Reading and writing ASGI bodies, with as few copies as ASGI allows."""
 
 import asyncio
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -11,7 +12,9 @@ from teletensor.spec.buffers import take_end_aligned
 from teletensor.spec.codec import Body, Buffer
 
 from ...engine import Limits
-from ...engine.memory.quotas import HOST, UNCOUNTED_BYTES, Reservation
+from ...engine.memory.quotas import HOST, UNCOUNTED_BYTES
+from ...engine.scheduling.context import RequestContext
+from ...engine.waiting import wait_for_memory
 
 Headers = Sequence[tuple[bytes, bytes]]
 
@@ -22,42 +25,63 @@ _WHAT = "the request body"
 
 
 class BodyBuffer:
-    """Collects a body, within the limits. `declared` is its size, or 0 if that is not known."""
+    """Collects a body, within the limits."""
 
-    def __init__(self, limits: Limits, reservation: Reservation, declared: int = 0) -> None:
-        self._limits, self._reservation = limits, reservation
-        self._buffer, self._filled = memoryview(bytearray()), 0
-        if declared:
-            self._grow(declared, declared)
+    def __init__(self, limits: Limits, context: RequestContext) -> None:
+        self._limits, self._context = limits, context
+        self._buffer, self._filled, self._capacity = memoryview(bytearray()), 0, 0
+
+    async def make_room(self, size: int, *, is_last: bool = False) -> None:
+        """For `size` more bytes, and for some beyond them unless they are the last."""
+        needed, reservation = self._filled + size, self._context.reservation
+        if needed <= self._capacity:
+            return
+        self._limits.check("max_body_bytes", needed, _WHAT)
+        capacity = needed if is_last else min(needed + needed // 2, self._limits.max_body_bytes)
+        more = capacity - self._capacity
+        if capacity <= UNCOUNTED_BYTES:
+            reservation.add_small(_WHAT, more)
+        else:
+            reservation.request(_WHAT, more, pooled=more)
+        if reservation.wanted:
+            # If bodies filled the memory, none of their requests would have room for its result.
+            reservation.headroom = int(min(more, reservation.room(HOST) / 2))
+            self._context.join_queue()
+            await wait_for_memory(self._context)
+        self._capacity = capacity
 
     def write(self, chunk: bytes) -> None:
+        """There must be room for it."""
+        if len(self._buffer) < self._capacity:
+            grown = take_end_aligned(self._capacity)
+            grown[: self._filled] = np.frombuffer(self._buffer, np.uint8, self._filled)
+            self._buffer = grown.data
         end = self._filled + len(chunk)
-        if end > len(self._buffer):
-            self._grow(end, min(end + end // 2, self._limits.max_body_bytes))
         self._buffer[self._filled : end] = chunk
         self._filled = end
+
+    def fill(self, chunks: Iterable[bytes]) -> bytes | None:
+        """Write them while there is room. Returns the first that does not fit, if any."""
+        for chunk in chunks:
+            if self._filled + len(chunk) > self._capacity:
+                return chunk
+            self.write(chunk)
+        return None
 
     def whole(self) -> memoryview:
         return self._buffer[: self._filled]
 
-    def _grow(self, needed: int, capacity: int) -> None:
-        self._limits.check("max_body_bytes", needed, _WHAT)
-        if capacity > UNCOUNTED_BYTES:
-            self._reservation.reserve_stored(_WHAT, capacity - len(self._buffer), HOST)
-        else:
-            self._reservation.add_small(_WHAT, capacity - len(self._buffer))
-        grown = take_end_aligned(capacity)
-        grown[: self._filled] = np.frombuffer(self._buffer, np.uint8, self._filled)
-        self._buffer = grown.data
-
 
 async def read_body(
-    receive: Receive, declared: int, limits: Limits, reservation: Reservation
+    receive: Receive, declared: int, limits: Limits, context: RequestContext
 ) -> Buffer:
     """The whole body. `declared` is its Content-Length, or 0 if it comes in chunks."""
     limits.check("max_body_bytes", declared, _WHAT)
-    # Refusing before the first `receive` spares a client that waits for 100 Continue the sending.
-    buffer = BodyBuffer(limits, reservation, declared) if declared > UNCOUNTED_BYTES else None
+    buffer = None
+    if declared > UNCOUNTED_BYTES:
+        # A refusal before the first `receive` spares the sending, with 100 Continue.
+        buffer = BodyBuffer(limits, context)
+        await buffer.make_room(declared, is_last=True)
     while True:
         message = await receive()
         if message["type"] == "http.disconnect":
@@ -66,10 +90,22 @@ async def read_body(
         if buffer is None:
             if not message["more_body"] and len(chunk) <= limits.max_body_bytes:
                 return chunk
-            buffer = BodyBuffer(limits, reservation, declared)
+            buffer = BodyBuffer(limits, context)
+            await buffer.make_room(declared, is_last=True)
+        if not declared:
+            await buffer.make_room(len(chunk))
         buffer.write(chunk)
         if not message["more_body"]:
             return buffer.whole()
+
+
+async def collect_body(chunks: Iterator[bytes], limits: Limits, context: RequestContext) -> Buffer:
+    """A body whose chunks take long to make, as in decompressing."""
+    buffer, rest = BodyBuffer(limits, context), chunks
+    while (chunk := await context.run_blocking(buffer.fill, rest)) is not None:
+        await buffer.make_room(len(chunk))
+        rest = itertools.chain([chunk], chunks)
+    return buffer.whole()
 
 
 async def send_body(

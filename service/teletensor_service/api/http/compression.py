@@ -1,7 +1,7 @@
 """gzip and deflate, in slices: a small body can stand for a huge one."""
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 
 from teletensor.spec.codec import Buffer
 from teletensor.spec.errors import ArgumentError, shown
@@ -28,8 +28,7 @@ def is_compressed(content_encoding: bytes, *, allowed: bool = True) -> bool:
     return True
 
 
-def decompress(body: Buffer, content_encoding: bytes, write: Callable[[bytes], None]) -> None:
-    """`write` ends it by raising."""
+def decompress(body: Buffer, content_encoding: bytes) -> Iterator[bytes]:
     name, whole = content_encoding.lower(), memoryview(body)
     inflater, streams, written = zlib.decompressobj(ENCODINGS[name]), 1, 0
     try:
@@ -41,10 +40,10 @@ def decompress(body: Buffer, content_encoding: bytes, write: Callable[[bytes], N
                     if (streams := streams + 1) > _FREE_STREAMS + written // _BYTES_PER_STREAM:
                         raise zlib.error("it is cut into too many streams")
                     inflater = zlib.decompressobj(ENCODINGS[name])
-                write(plain := inflater.decompress(rest, _OUTPUT_BYTES))
+                yield (plain := inflater.decompress(rest, _OUTPUT_BYTES))
                 written += len(plain)
                 rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-        write(inflater.flush())
+        yield inflater.flush()
         if not inflater.eof:
             raise zlib.error("it is cut short")
     except zlib.error as error:

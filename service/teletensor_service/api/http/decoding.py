@@ -5,6 +5,8 @@ from teletensor.spec.outline import CUT_FROM_BYTES
 
 from ...engine.garbage import collection_paused
 from ...engine.memory.quotas import UNCOUNTED_BYTES
+from ...engine.scheduling.flow import Flow
+from ...engine.waiting import memory_granted
 from .exchange import Exchange
 
 _WORK_PER_BODY_BYTE = 4
@@ -17,7 +19,7 @@ def decoding_work(body: Buffer) -> int | None:
     return len(body) * _WORK_PER_BODY_BYTE if len(body) > CUT_FROM_BYTES else None
 
 
-def decode(exchange: Exchange, codec: Codec, body: Buffer) -> Message:
+def decode(exchange: Exchange, codec: Codec, body: Buffer) -> Flow[Message]:
     """The message, if its objects and its decoded data are within the limits."""
     limits = exchange.limits
     if len(body) < CUT_FROM_BYTES and len(body) <= limits.max_body_items:
@@ -26,7 +28,11 @@ def decode(exchange: Exchange, codec: Codec, body: Buffer) -> Message:
     what = "binary and base64 data aside, the request body, as far as it was read,"
     limits.check("max_body_items", items, what)
     reservation = exchange.context.reservation
-    add = reservation.add if len(body) > UNCOUNTED_BYTES else reservation.add_small
-    add("the decoded body", items * _BYTES_PER_ITEM + codec.decoded_bytes(data))
+    what, size = "the decoded body", items * _BYTES_PER_ITEM + codec.decoded_bytes(data)
+    if len(body) <= UNCOUNTED_BYTES:
+        reservation.add_small(what, size)
+    elif size > UNCOUNTED_BYTES:
+        reservation.request(what, size, pooled=codec.decoded_bytes(data))
+        yield from memory_granted(exchange.context)
     with collection_paused():
         return codec.parse(text, data)

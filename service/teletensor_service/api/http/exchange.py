@@ -16,7 +16,7 @@ from ...engine.references import References
 from ...engine.scheduling.context import ClientLeft, RequestContext
 from ..observe.record import RECORD, RequestRecord
 from ..service import Service
-from .bodies import BUFFERED_BYTES, BodyBuffer, Headers, read_body, send_body
+from .bodies import BUFFERED_BYTES, Headers, collect_body, read_body, send_body
 from .compression import decompress, is_compressed
 from .errors import error_response
 from .negotiation import parse_query, reply_codec, request_codec
@@ -75,12 +75,10 @@ class Exchange:
         is_plain = not is_compressed(encoding)
         if declared > UNCOUNTED_BYTES or not is_plain:
             self.context.join_queue()
-        body = await read_body(self.receive, declared, self.limits, self.context.reservation)
+        body = await read_body(self.receive, declared, self.limits, self.context)
         if is_plain:
             return body
-        plain = BodyBuffer(self.limits, self.context.reservation)
-        await self.context.run_blocking(decompress, body, encoding, plain.write)
-        return plain.whole()
+        return await collect_body(decompress(body, encoding), self.limits, self.context)
 
     def references(self) -> References:
         return References(self.service.stores, self.owner, self.limits)

@@ -13,6 +13,7 @@ from teletensor.spec.layout import HostView, Shape
 from teletensor.spec.numbers import to_list
 from teletensor.spec.tensors import tensor_fields
 
+from ...engine.memory.quotas import UNCOUNTED_BYTES
 from .exchange import Exchange
 
 _WORK_PER_ITEM = 32
@@ -23,10 +24,14 @@ _ITEMS_PER_PIECE = 2**15
 
 
 def reserve_lists(exchange: Exchange, shapes: Iterable[Shape]) -> int:
-    """The work of listing tensors of these shapes, if they are within the limits."""
+    """The work of listing tensors of these shapes, if they are within the limits.
+
+    The job that reads them waits for this memory, with its own.
+    """
     items = sum(map(_items, shapes))
     exchange.limits.check("max_list_items", items, "the reply, as lists,")
-    exchange.context.reservation.add("the reply, as lists", items * _BYTES_PER_ITEM)
+    if (size := items * _BYTES_PER_ITEM) > UNCOUNTED_BYTES:
+        exchange.context.reservation.request("the reply, as lists", size)
     return items * _WORK_PER_ITEM
 
 

@@ -27,11 +27,8 @@ async def post_op(exchange: Exchange) -> Body:
 
 
 def _run_op(exchange: Exchange, op: Op, codec: Codec, body: Buffer) -> Flow[Body]:
-    engine, context, arguments = (
-        exchange.service.engine,
-        exchange.context,
-        decode(exchange, codec, body),
-    )
+    engine, context = exchange.service.engine, exchange.context
+    arguments = yield from decode(exchange, codec, body)
     device, store = arguments.pop("device", None), arguments.pop("store", None)
     precision = engine.precision(arguments.pop("precision", None))
     references, session = exchange.references(), None
@@ -72,7 +69,8 @@ async def post_run(exchange: Exchange) -> Body:
 
 def _run_batch(exchange: Exchange, session: Session, codec: Codec, body: Buffer) -> Flow[Body]:
     engine, context = exchange.service.engine, exchange.context
-    request, references = decode(exchange, codec, body), exchange.references()
+    request = yield from decode(exchange, codec, body)
+    references = exchange.references()
     batch = yield from references.checked(
         context, lambda: Batch(engine, session, references, request)
     )

@@ -25,7 +25,8 @@ def _define(
     exchange: Exchange, session: Session, id: str, codec: Codec, body: Buffer
 ) -> Flow[Body]:
     engine, context = exchange.service.engine, exchange.context
-    request, references = decode(exchange, codec, body), exchange.references()
+    request = yield from decode(exchange, codec, body)
+    references = exchange.references()
     stored = yield from references.checked(
         context, lambda: define_graph(engine, references, request)
     )
@@ -53,7 +54,8 @@ def _explain(
     exchange: Exchange, session: Session, id: str, codec: Codec, body: Buffer
 ) -> Flow[Body]:
     engine, context = exchange.service.engine, exchange.context
-    request, references = decode(exchange, codec, body), exchange.references()
+    request = yield from decode(exchange, codec, body)
+    references = exchange.references()
     check_fields("field", request, {"args", "precision"})
     stored, references.stored = find_graph(session.graphs, id), session.tensors
     job = yield from references.checked(

@@ -26,7 +26,8 @@ async def call_model(exchange: Exchange) -> Body:
 
 def _call(exchange: Exchange, codec: Codec, body: Buffer) -> Flow[Body]:
     engine, context, name = exchange.service.engine, exchange.context, exchange.path["name"]
-    request, references, session = decode(exchange, codec, body), exchange.references(), None
+    request = yield from decode(exchange, codec, body)
+    references, session = exchange.references(), None
     check_fields("field", request, _FIELDS)
     is_profiled = request.get("profile") is not None and FLAG.parse_plain(request["profile"])
     if request.get("store") or any(map(names_an_id, named(request, "inputs").values())):
@@ -34,6 +35,7 @@ def _call(exchange: Exchange, codec: Codec, body: Buffer) -> Flow[Body]:
         references.stored = session.tensors
     version = request.get("version")
     loaded = yield from references.checked(context, lambda: references.model(name, version))
+    context.model = name
     reply: Message = {"version": loaded.model.version}
     started_at, succeeded = time.perf_counter(), False
     try:

@@ -14,6 +14,7 @@ from ...engine.references import check_nesting, reference_to
 from ...engine.scheduling.flow import Flow, Work, drive, needs_worker
 from ...engine.steps import check_fields
 from ...engine.stores.sessions import Session
+from ...engine.waiting import memory_granted
 from ..http.decoding import decode, decoding_work
 from ..http.exchange import Exchange
 from ..http.listing import replied_fields, reserve_lists
@@ -115,7 +116,8 @@ def _check_not_overtaken(session: Session, after_seq: bytes | None) -> None:
 def _upload(
     exchange: Exchange, session: Session, id: str, codec: Codec, body: Buffer
 ) -> Flow[Body]:
-    engine, limits, fields = exchange.service.engine, exchange.limits, decode(exchange, codec, body)
+    engine, limits = exchange.service.engine, exchange.limits
+    fields = yield from decode(exchange, codec, body)
     backend = engine.devices.find(fields.pop("device", None))
     check_nesting(limits, fields)
     view = parse_tensor(fields)
@@ -127,11 +129,13 @@ def _upload(
     lies_in_body = isinstance(fields["data"], memoryview)
     stays = lies_in_body and view.storage.flags.aligned and stored_bytes(view) > 0.9 * len(body)
     reservation = exchange.context.reservation
-    if stays and backend.is_host:
-        reservation.release()
     if id not in session.tensors:
         reservation.check_tensors("with this one", 1)
-    reservation.reserve_stored("the tensor", stored_bytes(kept), backend.device)
+    if stays and backend.is_host:
+        reservation.replace({}, "the tensor", stored_bytes(kept), backend.device)
+    else:
+        reservation.request("the tensor", stored_bytes(kept), backend.device)
+        yield from memory_granted(exchange.context)
     if needs_worker(exchange.context, view.storage.size, backend.is_host):
         yield Work(view.storage.size, backend.device)
     is_copied = lies_in_body and not stays and backend.is_host

@@ -20,14 +20,20 @@ _clock = itertools.count()
 class Budget:
     """Bytes under one limit: in sessions, held by requests, and in the cache."""
 
-    __slots__ = ("cached", "held", "limit", "name", "stored")
+    __slots__ = ("cached", "held", "limit", "name", "overhead", "stored")
 
     def __init__(self, name: str, limit: int) -> None:
         self.name, self.limit = name, limit
         self.stored = self.held = self.cached = 0
+        # What the stored tensors take beside their elements, as far as that counts.
+        self.overhead = 0
+
+    def room(self) -> int:
+        """What all requests together may hold."""
+        return self.limit - self.stored - self.overhead
 
     def free_bytes(self) -> int:
-        return self.limit - self.stored - self.held - self.cached
+        return self.room() - self.held - self.cached
 
     def cache_room(self) -> float:
         return min(self.free_bytes(), self.limit * _MOST_SHARE - self.cached)

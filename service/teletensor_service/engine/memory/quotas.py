@@ -4,16 +4,19 @@ Memory is counted when a request is checked, before it is allocated. A request h
 until its reply has left; what it leaves in a session is booked when it unlocks that.
 """
 
+import contextlib
 import dataclasses
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from teletensor.spec.errors import Error, OutOfMemoryError, OverloadedError, TooLargeError
 
 from ...backends.host import usable_memory_bytes
 from ..devices import Devices
 from ..limits import Limits, above
+from .admission import Admission, Holder
 from .cache import Budget, Cache, Entry, Value
+from .resident import ResidentMemory
 
 HOST = "cpu"
 # What a request may use without asking, so that an owner at its limit can still read and free.
@@ -22,6 +25,8 @@ UNCOUNTED_BYTES = 2**20
 _OWN_BYTES = 512 * 2**20
 _LEAST_BYTES = 64 * 2**20
 _USABLE_SHARE = 0.75
+# About what a stored tensor's objects take, so that many tiny ones cause a measurement too.
+OBJECT_BYTES = 1024
 _NOTHING: Mapping[Budget, int] = {}
 
 
@@ -51,6 +56,10 @@ class Quotas:
         # Threads iterate over it, so it is replaced and never changed.
         self.accounts: dict[str, Account] = {}
         self.set_owners(owners)
+        self.admission = Admission(self.cache)
+        self.resident = ResidentMemory(
+            self.host, lambda: sum(each.tensors for each in self.accounts.values())
+        )
 
     def set_owners(self, owners: list[str]) -> None:
         """An owner who has lost its keys keeps its account, since its requests may go on."""
@@ -85,6 +94,8 @@ class Quotas:
             self.host.stored += growth.get(HOST, 0)
             for device, size in growth.items():
                 account.budgets[device].stored += size
+            if self.admission.waiting:
+                self.admission.serve_waiting()
 
     def cache_budgets(self, account: Account, device: str) -> tuple[Budget, ...]:
         """Even on a GPU that is all one owner's, its cache must give way."""
@@ -101,14 +112,14 @@ class Quotas:
         return sum(each.budgets[device].stored for each in self.accounts.values())
 
 
-class Reservation:
+class Reservation(Holder):
     """The memory of one request."""
 
-    __slots__ = ("_held", "_quotas", "account")
+    __slots__ = ("_quotas", "_wanted_for", "account")
 
     def __init__(self, quotas: Quotas, account: Account) -> None:
+        super().__init__()
         self._quotas, self.account = quotas, account
-        self._held: dict[Budget, int] = {}
 
     def add(self, what: str, size: int) -> None:
         """Host memory that the request needs for a while."""
@@ -117,17 +128,73 @@ class Reservation:
 
     def reserve_stored(self, what: str, size: int, device: str) -> None:
         """As `add`, on any device, and even for small amounts, which add up in a session."""
-        budgets = self._quotas.budgets(self.account, device)
+        self.request(what, size, device)
+        self.check_granted()
+
+    def check_granted(self) -> None:
+        if self.wanted:
+            self.wanted = {}
+            raise _busy(self._wanted_for)
+
+    def request(self, what: str, size: int, device: str = HOST, *, pooled: int = 0) -> None:
+        """As `reserve_stored`, but what others hold stays `wanted`, for `engine/waiting.py`.
+
+        At least `pooled` of the bytes will come from the pool of buffers.
+        """
+        quotas = self._quotas
+        budgets = quotas.budgets(self.account, device)
+        if device == HOST:
+            quotas.resident.before_reserving(size + OBJECT_BYTES, size - pooled)
+        with quotas.lock:
+            if not budgets and (own := self.account.budgets[device]).cached:
+                quotas.cache.evict(own, lambda budget: size <= budget.free_bytes())
+            self._request(what, size, device, budgets)
+
+    def check_room(self, what: str, size: int, device: str) -> None:
+        """Raise if so much would not fit even with no other request under way."""
+        if device == HOST:
+            self._quotas.resident.before_reserving(size, 0)
+        self._check_room(what, size, device, self._quotas.budgets(self.account, device))
+
+    def replace(self, kept: Mapping[Budget, int], what: str, size: int, device: str) -> None:
+        """`release(kept)` and `reserve_stored`, for memory that must not pass to others between."""
         with self._quotas.lock:
-            if short := [
-                budget for budget in budgets if budget.stored + budget.held + size > budget.limit
-            ]:
-                raise self._refusal(what, size, device, short)
-            for budget in budgets or (self.account.budgets[device],):
-                if budget.cached:
-                    self._quotas.cache.evict(budget, lambda budget: size <= budget.free_bytes())
-            for budget in budgets:
-                self._take(budget, size)
+            self._shrink(kept)
+            try:
+                self._request(what, size, device, self._quotas.budgets(self.account, device))
+            finally:
+                self._quotas.admission.serve_waiting()
+        self.check_granted()
+
+    @contextlib.contextmanager
+    def waiting(
+        self, wake: Callable[[], object], *, holds_lock: bool
+    ) -> Iterator[Callable[[], bool]]:
+        """Stand in line for what is `wanted`.
+
+        The function says whether it should give up: nothing has moved since it was last called.
+        """
+        quotas, admission = self._quotas, self._quotas.admission
+        host_bytes, seen = self.wanted.get(quotas.host, 0), -1
+
+        def is_deadlocked() -> bool:
+            nonlocal seen
+            with quotas.lock:
+                is_still, seen = seen == admission.releases, admission.releases
+                return is_still and admission.must_give_up(self)
+
+        with quotas.lock:
+            self.wake, admission.waiting[self] = wake, holds_lock or self.has_started
+            admission.holders[self] = None
+            admission.serve_waiting()
+        try:
+            yield is_deadlocked
+        finally:
+            with quotas.lock:
+                self.headroom = 0
+                if admission.waiting.pop(self, None) is not None:
+                    admission.serve_waiting()
+        quotas.resident.before_allocating(host_bytes)
 
     def can_cache(self, size: int, device: str) -> bool:
         with self._quotas.lock:
@@ -154,12 +221,12 @@ class Reservation:
         """Host memory that even a full account may have, and that keeps no other owner out."""
         self.check_unread_replies(what)
         with self._quotas.lock:
-            self._take(self.account.budgets[HOST], size)
+            self.take(self.account.budgets[HOST], size)
 
     def check_unread_replies(self, what: str) -> None:
         """Before using memory without asking. The owner's unread replies may have piled up."""
         budget = self.account.budgets[HOST]
-        if budget.held - self._held.get(budget, 0) > budget.limit:
+        if budget.held - self.held.get(budget, 0) > budget.limit:
             raise _busy(what)
 
     def check_stored(self, what: str, about_to_go: int) -> None:
@@ -172,48 +239,71 @@ class Reservation:
 
     def keep_for_reply(self, size: int) -> None:
         """Give up all but the reply's memory. What it borrows from a tensor is not the host's."""
-        host = self._quotas.host
-        allocated = min(size, self._held.get(host, 0))
-        self.release()
-        with self._quotas.lock:
-            self._take(host, allocated)
-            self._take(self.account.budgets[HOST], size)
+        quotas = self._quotas
+        allocated = min(size, self.held.get(quotas.host, 0))
+        with quotas.lock:
+            self._shrink({quotas.host: allocated})
+            self.take(self.account.budgets[HOST], size)
+            if size > UNCOUNTED_BYTES:
+                quotas.admission.holders[self], self.has_started = None, True
+            if quotas.admission.waiting:
+                quotas.admission.serve_waiting()
 
     def room(self, device: str) -> float:
         """How much more it could have if no other request were under way."""
         budgets = self._quotas.budgets(self.account, device)
-        return min((self._room(budget) for budget in budgets), default=float("inf"))
+        return min(map(self.room_in, budgets), default=float("inf"))
 
     def snapshot(self) -> Mapping[Budget, int]:
-        return self._held.copy()
+        return self.held.copy()
 
     def release(self, kept: Mapping[Budget, int] = _NOTHING) -> None:
         """Give up all that it holds, but for what it held at the `snapshot` that is `kept`."""
-        if self._held:
+        admission = self._quotas.admission
+        if self.held or self in admission.holders:
             with self._quotas.lock:
-                for budget, size in self._held.items():
-                    budget.held -= size - kept.get(budget, 0)
-                self._held = {**kept}
+                self._shrink(kept)
+                if kept is _NOTHING:
+                    admission.holders.pop(self, None)
+                    self.has_started = False
+                if admission.waiting:
+                    admission.serve_waiting()
 
-    def _take(self, budget: Budget, size: int) -> None:
-        budget.held += size
-        self._held[budget] = self._held.get(budget, 0) + size
+    def _request(self, what: str, size: int, device: str, budgets: Sequence[Budget]) -> None:
+        admission, is_large = self._quotas.admission, size > UNCOUNTED_BYTES
+        if is_large:
+            admission.holders[self] = None
+        # A small amount is too quickly back to be worth a place in the line.
+        if not self.wanted and admission.may_take(self, dict.fromkeys(budgets, size), is_large):
+            self.has_started |= is_large
+            for budget in budgets:
+                admission.give(self, budget, size)
+            return
+        self._check_room(what, size, device, budgets)
+        admission.holders[self], self._wanted_for = None, what
+        for budget in budgets:
+            self.wanted[budget] = self.wanted.get(budget, 0) + size
 
-    def _room(self, budget: Budget) -> int:
-        return budget.limit - budget.stored - self._held.get(budget, 0)
+    def _check_room(self, what: str, size: int, device: str, budgets: Sequence[Budget]) -> None:
+        if lasting := [budget for budget in budgets if size > self.room_in(budget)]:
+            # If the owner's own limit is the tighter, no room on the server would help.
+            budget = min(lasting, key=lambda each: each.limit)
+            need = size + budget.room() - self.room_in(budget)
+            self.wanted = {}
+            raise _refusal(what, need, device, budget, is_servers=budget is self._quotas.host)
 
-    def _refusal(self, what: str, size: int, device: str, short: list[Budget]) -> Error:
-        lasting = [budget for budget in short if size > self._room(budget)]
-        if not lasting:
-            return _busy(what)
-        # If the owner's own limit is the tighter, no room on the server would help.
-        budget = min(lasting, key=lambda each: each.limit)
-        need = size + self._held.get(budget, 0)
-        is_servers = budget is self._quotas.host and need <= budget.limit
-        return (OutOfMemoryError if is_servers else TooLargeError)(
-            f"with {what}, the request needs {need} bytes on {device}, beside {budget.stored} in "
-            f"stored tensors and graphs, which is {above(budget.name, budget.limit)}"
-        )
+    def _shrink(self, kept: Mapping[Budget, int]) -> None:
+        for budget, size in self.held.items():
+            budget.held -= size - kept.get(budget, 0)
+        self.held, self.wanted = {**kept}, {}
+
+
+def _refusal(what: str, need: int, device: str, budget: Budget, *, is_servers: bool) -> Error:
+    overhead = f" and {budget.overhead} of overhead for small ones" if budget.overhead else ""
+    return (OutOfMemoryError if is_servers and need <= budget.limit else TooLargeError)(
+        f"with {what}, the request needs {need} bytes on {device}, beside {budget.stored} in "
+        f"stored tensors and graphs{overhead}, which is {above(budget.name, budget.limit)}"
+    )
 
 
 def _busy(what: str) -> OverloadedError:

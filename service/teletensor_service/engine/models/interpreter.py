@@ -138,7 +138,6 @@ class Interpreter:
         """The jobs so far have ended, so their arenas and their other results are free again."""
         reservation = self._context.reservation
         if reservation.snapshot() != self._reserved:
-            reservation.release(self._reserved)
             views = {e.storage: e for e in alive if type(e) is View and type(e.storage) is Storage}
             size = sum(map(stored_bytes, views.values()))
-            reservation.reserve_stored("the model's values", size, self._backend.device)
+            reservation.replace(self._reserved, "the model's values", size, self._backend.device)

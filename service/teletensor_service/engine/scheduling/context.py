@@ -198,7 +198,9 @@ class RequestContext:
         session, asked_at = self.session(), perf_counter()
         if session.lock.locked():
             self.begin_waiting()
+        self.reservation.is_blocked = True
         await session.lock.acquire()
+        self.reservation.is_blocked = False
         self._locked = session
         self.times.queue_seconds += perf_counter() - asked_at
         if session.is_closed:

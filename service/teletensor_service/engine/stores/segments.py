@@ -1,5 +1,6 @@
 """The cache of one model's planned segments, which keeps those that it has used lately."""
 
+import threading
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Any
@@ -9,12 +10,12 @@ from ..memory.quotas import HOST, Reservation
 
 
 class SegmentCache:
-    """Any thread may find a segment, but only the worker adds one."""
+    """Any thread may use it. Only adding takes the lock."""
 
     def __init__(self, most_bytes: int) -> None:
         # The least recently used comes first. Each has its bytes beside it, with those of its key.
         self._entries = OrderedDict[Hashable, tuple[Entry[Any], int]]()
-        self._bytes, self._most_bytes = 0, most_bytes
+        self._bytes, self._most_bytes, self._lock = 0, most_bytes, threading.Lock()
 
     def find(self, key: Hashable) -> Any:
         try:
@@ -24,9 +25,10 @@ class SegmentCache:
             return None
 
     def add(self, key: Hashable, segment: object, size: int, reservation: Reservation) -> None:
-        self._bytes -= self._entries.pop(key, (None, 0))[1]
-        while self._entries and self._bytes + size > self._most_bytes:
-            self._bytes -= self._entries.popitem(last=False)[1][1]
-        if entry := reservation.cache(segment, size, HOST, evicts=True):
-            self._entries[key] = entry, size
-            self._bytes += size
+        with self._lock:
+            self._bytes -= self._entries.pop(key, (None, 0))[1]
+            while self._entries and self._bytes + size > self._most_bytes:
+                self._bytes -= self._entries.popitem(last=False)[1][1]
+            if entry := reservation.cache(segment, size, HOST, evicts=True):
+                self._entries[key] = entry, size
+                self._bytes += size

@@ -47,7 +47,7 @@ async def infer(exchange: Exchange) -> Body:
 
 
 def _infer_op(exchange: Exchange, op: Op, body: Buffer) -> Flow[Body]:
-    request = _parse(exchange, body)
+    request = yield from _parse(exchange, body)
     arguments = op_arguments(op, request)
     device = arguments.pop("device", None)
     precision = exchange.service.engine.precision(arguments.pop("precision", None))
@@ -81,7 +81,7 @@ async def _infer_counted(exchange: Exchange, model: StoredModel, body: Buffer) -
 
 def _infer_model(exchange: Exchange, model: StoredModel, body: Buffer) -> Flow[Body]:
     engine, context, references = exchange.service.engine, exchange.context, exchange.references()
-    request = _parse(exchange, body)
+    request = yield from _parse(exchange, body)
     fields = model_request(request)
     call = yield from references.checked(
         context,
@@ -93,10 +93,11 @@ def _infer_model(exchange: Exchange, model: StoredModel, body: Buffer) -> Flow[B
     return (yield from _run_and_reply(exchange, model.name, request, [], results))
 
 
-def _parse(exchange: Exchange, body: Buffer) -> Inference:
+def _parse(exchange: Exchange, body: Buffer) -> Flow[Inference]:
     whole = memoryview(body)
     length = _json_length(exchange.headers.get(_JSON_LENGTH), len(whole))
-    return parse_request(decode(exchange, JSON, whole[:length]), whole[length:])
+    message = yield from decode(exchange, JSON, whole[:length])
+    return parse_request(message, whole[length:])
 
 
 def _run_and_reply(
