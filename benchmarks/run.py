@@ -19,7 +19,7 @@ import memory
 import resident
 import server
 import whisper
-from models import costs, speed
+from models import batching, costs, speed
 from models.cases import CASES
 from teletensor_service.engine import Engine, Limits
 from teletensor_service.engine.devices import Devices, default_cache_dir
@@ -49,6 +49,7 @@ BENCHMARKS = {
     "models": lambda engine: speed.against_peers(),
     "lengths": lambda engine: costs.new_lengths(),
     "loading": lambda engine: costs.loading(),
+    "batching": lambda engine: batching.joined_calls(),
 }
 
 

@@ -1,6 +1,8 @@
 """One call of a model. Its request is checked, and its functions are called in turn."""
 
+import functools
 from collections.abc import Callable, Collection, Hashable, Mapping
+from copy import copy as copy_object
 from typing import Any
 
 import numpy as np
@@ -20,12 +22,13 @@ from ...onnx.tracing import Segment
 from ...planner.dataflow import fills
 from ..engine import Convert, Engine
 from ..job import Job
-from ..memory.storage import Resident, Storage
+from ..memory.storage import Operand, Resident, Storage
 from ..scheduling.context import RequestContext
 from ..scheduling.flow import Flow
 from ..steps import listed, named
 from ..stores.loaded_model import LoadedModel
 from ..stores.sessions import Session
+from .batching import Place, count_rows
 from .inputs import check_inputs
 from .interpreter import Interpreter, host_view, planning_work
 from .joined import JoinedCall, can_join
@@ -75,6 +78,30 @@ class ModelCall:
         self, context: RequestContext, session: Session | None = None, new_job: NewJob = Job
     ) -> Flow[dict[str, Resident]]:
         """The row-major results. Those that `store` names are in the session by then."""
+        loaded, device = self._loaded, self._backend.device
+        most_rows = loaded.model.options.max_batch or 0
+        # The calls of a batch could not each draw from their own seed.
+        if not (most_rows and 0 < count_rows(self._inputs) < most_rows) or loaded.program.seeds:
+            return (yield from self.run_alone(context, session, new_job))
+        key = context.owner, device, self._precision, self._outputs
+        # The kind of job decides whether a waiting call goes on after its client has left.
+        context.job = new_job(Graph((), (), ()), session)
+        with Place(loaded.waiting_calls, key, self._inputs) as place:
+            run_batch = functools.partial(self._run_batch, context)
+            rows = yield from place.results(self._engine, context, device, most_rows, run_batch)
+            if rows is None:
+                return (yield from self.run_alone(context, session, new_job))
+        self.results, nodes = rows, list[Node]()
+        if self.ids:
+            for name in self.ids:
+                self.results[name] = self._own_storage(rows[name], set(), nodes)
+            yield from self._finish(new_job(Graph((), nodes, ()), session), context)
+        return self.results
+
+    def run_alone(
+        self, context: RequestContext, session: Session | None = None, new_job: NewJob = Job
+    ) -> Flow[dict[str, Resident]]:
+        """As `run`, but never in a batch with other calls."""
         loaded, nodes = self._loaded, list[Node]()
         if loaded.weights is None:
             yield from self._run_setup(context)
@@ -92,10 +119,9 @@ class ModelCall:
             name: self._own_storage(values[name], taken, nodes) for name in self._outputs
         }
         job = new_job(Graph((), nodes, ()), session)
-        job.stores = {id: self.results[name] for name, id in self.ids.items()}
         # A storage then goes with the last node that reads it.
         del arguments, values, nodes
-        yield from self._engine.run(job, context)
+        yield from self._finish(job, context)
         return self.results
 
     def _interpret(
@@ -125,6 +151,19 @@ class ModelCall:
             if 2 * joined.plan.working_bytes <= context.reservation.room(backend.device):
                 loaded.joined_calls.add(key, joined, joined.bytes, context.reservation)
         return outputs
+
+    def _finish(self, job: Job, context: RequestContext) -> Flow[object]:
+        job.stores = {id: self.results[name] for name, id in self.ids.items()}
+        return self._engine.run(job, context)
+
+    def _run_batch(
+        self, context: RequestContext, inputs: list[Operand], nodes: list[Node]
+    ) -> Flow[dict[str, Resident]]:
+        if nodes:
+            yield from self._engine.run(Job(Graph((), nodes, ())), context)
+        batch = copy_object(self)
+        batch._inputs, batch.ids = inputs, {}
+        return (yield from batch.run_alone(context))
 
     def _arguments(self, nodes: list[Node]) -> dict[str, Any]:
         """The inputs and the seeds by name. Copies spare each layout a plan of its own."""

@@ -45,6 +45,6 @@ def profile(
     reserved = context.reservation.snapshot()
     for _ in range(ROUNDS):
         latest_round.clear()
-        yield from call.run(context, session, TimedJob)
+        yield from call.run_alone(context, session, TimedJob)
         context.reservation.release(reserved)
     return report(latest_round)

@@ -52,6 +52,8 @@ class LoadedModel:
         self.segments = SegmentCache(_MOST_SEGMENT_BYTES)
         self.joined_calls = SegmentCache(_MOST_JOINED_BYTES)
         self._unjoined_calls: dict[Hashable, int] = {}
+        # The lines of `engine/models/batching.py`, by what their calls have in common.
+        self.waiting_calls: dict[Hashable, list[Any]] = {}
         self._traced_values: dict[str, set[int]] = {name: set() for name in program.shaping_inputs}
 
         functions = {each.function for each in program.calls}
