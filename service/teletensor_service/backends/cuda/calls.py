@@ -53,14 +53,14 @@ class KernelCall(Call):
     CUDA copies the arguments as it queues a launch, so each run may overwrite the last one's.
     """
 
-    __slots__ = ("_function", "_launch", "_numbers", "_shape", "_table", "_words")
+    __slots__ = ("_function", "_last_numbers", "_launch", "_numbers", "_shape", "_table", "_words")
 
     def __init__(self, gpu: Gpu, launch: Launch, pointers: Sequence[Pointer]) -> None:
         super().__init__(launch, pointers)
-        program, name, threads = launch.function[:3]
+        program, name, threads = launch.function
         self._function, self._launch = gpu.function(program, name), gpu.driver.launchKernel
-        # The function, the grid, the block, and the bytes of dynamic shared memory.
-        self._shape = self._function.ptr, *(*launch.grid, 1, 1)[:3], threads, 1, 1, 0
+        across, down = launch.grid if len(launch.grid) > 1 else (*launch.grid, 1)
+        self._shape = self._function.ptr, across, down, threads
         words = self._words = array.array("Q", [0] * len(launch.pointers))
         starts, of_each_run = [*range(len(words))], []
         for value in launch.values:
@@ -77,14 +77,19 @@ class KernelCall(Call):
         self._table = address + table * WORD_BYTES
         self._numbers = [np.frombuffer(words, *each) for each in of_each_run]
         self.takes_numbers = bool(of_each_run)
+        # Equal calls share their numbers, which never change.
+        self._last_numbers: Array | None = None
 
     def queue(self, bases: Sequence[int], numbers: Array | None, stream: int) -> None:
         words = self._words
         for position, base, offset in self.pointers:
             words[position] = bases[base] + offset
-        for argument in self._numbers:
-            argument[...] = numbers
-        self._launch(*self._shape, stream, self._table, 0)
+        if numbers is not self._last_numbers:
+            self._last_numbers = numbers
+            for argument in self._numbers:
+                argument[...] = numbers
+        function, across, down, threads = self._shape
+        self._launch(function, across, down, 1, threads, 1, 1, 0, stream, self._table, 0)
 
 
 def argument_bytes(value: Any) -> bytes:

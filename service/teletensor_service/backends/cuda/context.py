@@ -41,11 +41,6 @@ class Context:
         if error is not None:
             self.raise_ours(error)
 
-    def start(self) -> None:
-        """One thread at a time may call it."""
-        with self:
-            self.stream = new_stream(self._runtime)
-
     def raise_ours(self, error: Any) -> None:
         """Do nothing unless the error is CUDA's."""
         if isinstance(error, self.errors):

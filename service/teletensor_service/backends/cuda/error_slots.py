@@ -29,7 +29,8 @@ class ErrorSlots:
         # The slots, and their copy on the host. They are allocated on first use and then kept, so
         # that a full GPU can still check indices.
         self._memory: DeviceArray | None = None
-        self._copy_address, self._copy = 0, np.empty((0, ERROR_WORDS), uint64)
+        self._address = self._copy_address = 0
+        self._copy = np.empty((0, ERROR_WORDS), uint64)
         self._needs_cleaning = True
         # There is an entry for each slot that has been handed out, in the slots' order.
         self._taken: list[tuple[DeferredError, ErrorSlot]] = []
@@ -43,24 +44,29 @@ class ErrorSlots:
 
         It adds to `errors` one for each, which `collect` fills in.
         """
-        gpu = self._gpu
-        if len(self._taken) + len(slots) > SLOTS:
+        if (count := len(self._taken)) + len(slots) > SLOTS:
             self.collect()
-        if self._read and self._read == len(self._taken):
-            with self._lock:
-                self._taken, self._copied, self._read = [], 0, 0
-        if self._memory is None:
-            memory = gpu.allocate(uint8, SLOTS * SLOT_BYTES)
-            self._copy_address, copy = pinned(gpu.runtime, memory.size)
-            self._memory, self._copy = memory, copy.view(uint64).reshape(SLOTS, ERROR_WORDS)
-        if self._needs_cleaning and not self._taken:
-            gpu.fill_bytes(self._memory, CLEAN_BYTE)
-            self._needs_cleaning = False
-        address = self._memory.address + len(self._taken) * SLOT_BYTES
+        if count == self._read:
+            self._start_again()
+            count = 0
         for slot in slots:
             errors.append(deferred := DeferredError())
             self._taken.append((deferred, slot))
-        return address
+        return self._address + count * SLOT_BYTES
+
+    def _start_again(self) -> None:
+        """Every slot that was handed out has been read."""
+        gpu = self._gpu
+        with self._lock:
+            self._taken, self._copied, self._read = [], 0, 0
+        if self._memory is None:
+            memory = gpu.allocate(uint8, SLOTS * SLOT_BYTES)
+            self._copy_address, copy = pinned(gpu.runtime, memory.size)
+            self._copy = copy.view(uint64).reshape(SLOTS, ERROR_WORDS)
+            self._memory, self._address = memory, memory.address
+        if self._needs_cleaning:
+            gpu.fill_bytes(self._memory, CLEAN_BYTE)
+            self._needs_cleaning = False
 
     def collect(self) -> None:
         """Wait for all that is queued, and fill in its deferred errors.
@@ -70,9 +76,9 @@ class ErrorSlots:
         gpu, runtime = self._gpu, self._gpu.runtime
         with gpu:
             taken, count = self._taken, len(self._taken)
-            if self._memory is not None and count > self._copied:
+            if count > self._copied:
                 start, size = self._copied * SLOT_BYTES, (count - self._copied) * SLOT_BYTES
-                sides = self._copy_address + start, self._memory.address + start
+                sides = self._copy_address + start, self._address + start
                 runtime.memcpyAsync(*sides, size, runtime.memcpyDeviceToHost, gpu.stream)
                 self._copied = count
             end = gpu.end_epoch()

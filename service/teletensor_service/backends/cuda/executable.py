@@ -4,6 +4,7 @@ A run only queues its launches. Its arena goes back to the pool as soon as it en
 which is safe because all kernels go to one stream: see gpu.py.
 """
 
+import operator
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -17,6 +18,8 @@ from .error_slots import SLOT_BYTES, ErrorSlots
 from .gpu import Gpu
 from .graphs import Graphs, replayable_parts
 from .pool import ARENAS
+
+_ADDRESS = operator.attrgetter("address")
 
 
 class CudaExecutable:
@@ -50,58 +53,59 @@ class CudaExecutable:
     def run(
         self, storages: Sequence[DeviceArray], deadline: Deadline, numbers: Array | None = None
     ) -> Generator[None, None, Sequence[DeferredError]]:
-        gpu, calls, errors = self._gpu, self._calls, list[DeferredError]()
+        gpu = self._gpu
         bases = [0 if each is None else each.address for each in storages]
         # The constants and the arena come first, so a run without room for them queues nothing.
         # These names keep their memory until the run ends.
         if self._constants:
-            constants = [self._uploaded(each, numbers) for each in self._constants]
-            bases += [each.address for each in constants]
+            constants = self._upload_constants(numbers)
+            bases += map(_ADDRESS, constants)
         if self._arena_bytes:
             arena = gpu.allocate(uint8, self._arena_bytes, ARENAS)
             bases += 0, arena.address
         else:
             bases += 0, 0
-        position, count = 0, len(calls)
-        while position < count:
+        errors: list[DeferredError] = []
+        calls, parts, position = self._calls, self._parts, 0
+        while position < len(calls):
             if position:
                 yield
             with gpu:
                 try:
                     while True:
-                        position = self._queue(position, storages, bases, numbers, errors)
-                        if position == count or deadline.has_passed():
+                        if position in parts and self._replay(position, storages, bases, errors):
+                            position += len(parts[position].calls)
+                        else:
+                            call = calls[position]
+                            if call.error_slots:
+                                bases[ERRORS] = self._error_slots.take(call.error_slots, errors)
+                            call.queue(bases, numbers, gpu.stream)
+                            position += 1
+                        if position == len(calls) or deadline.has_passed():
                             break
                 finally:
-                    # Running out of error slots ends an epoch.
+                    # It is read last, since running out of error slots ends an epoch.
                     epoch = gpu.epoch
                     for each in storages:
                         if each is not None:
                             each.epoch = epoch
         return errors
 
-    def _queue(
+    def _replay(
         self,
         position: int,
         storages: Sequence[DeviceArray],
         bases: list[int],
-        numbers: Array | None,
         errors: list[DeferredError],
-    ) -> int:
-        """Queue one graph or one launch, and return the position after it."""
-        if position in self._parts and self._graphs is not None:
-            part = self._parts[position]
-            if self._graphs.replay(part, storages, bases, errors):
-                return position + len(part.calls)
-        call = self._calls[position]
-        if call.error_slots:
-            bases[ERRORS] = self._error_slots.take(call.error_slots, errors)
-        call.queue(bases, numbers, self._gpu.stream)
-        return position + 1
+    ) -> bool:
+        assert self._graphs is not None
+        return self._graphs.replay(self._parts[position], storages, bases, errors)
 
-    def _uploaded(self, constant: Any, numbers: Any) -> DeviceArray:
-        gpu = self._gpu
-        return gpu.upload(numbers) if type(constant) is Buffer else gpu.upload_constant(constant)
+    def _upload_constants(self, numbers: Any) -> list[DeviceArray]:
+        return [
+            self._gpu.upload(numbers) if type(each) is Buffer else self._gpu.upload_constant(each)
+            for each in self._constants
+        ]
 
 
 def _pointers(launch: Launch, constants: dict[int, tuple[int, Any]]) -> list[Pointer]:

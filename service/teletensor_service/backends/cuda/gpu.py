@@ -20,7 +20,7 @@ from teletensor.spec.errors import OutOfMemoryError
 from . import transfers
 from .arrays import DeviceArray
 from .compiler import Compiler
-from .context import Context
+from .context import Context, new_stream
 from .modules import Modules
 from .path_status import PathStatus
 from .pool import LARGE_UPLOADS, TENSORS, Pool
@@ -55,7 +55,7 @@ class Gpu:
     def __init__(self, cuda: Any, number: int, cache: Path | None, max_bytes: int | None) -> None:
         self.runtime, self.driver = cuda.runtime, cuda.driver
         self.context = Context(cuda, number)
-        self.device = self.context.device
+        self.device, self._number = self.context.device, number
         properties = cuda.runtime.getDeviceProperties(number)
         self.name: str = properties["name"].decode()
         self.memory_bytes: int = properties["totalGlobalMem"]
@@ -80,10 +80,14 @@ class Gpu:
         self._spare_events: list[int] = []
 
     def __enter__(self) -> None:
-        self.context.__enter__()
-        self._lock.acquire()
-        if not self.stream:
+        # Each op comes here twice, so this spares the usual case a call of the context.
+        if self.context.fault is not None or not self.stream:
             self._start()
+        try:
+            self.runtime.setDevice(self._number)
+        except self.context.errors as error:
+            self.context.raise_ours(error)
+        self._lock.acquire()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._lock.release()
@@ -95,12 +99,8 @@ class Gpu:
         return self.context.fault
 
     def _start(self) -> None:
-        try:
-            self.context.start()
-        except BaseException:
-            self._lock.release()
-            raise
-        self.stream = self.context.stream
+        with self._lock, self.context:
+            self.stream = self.context.stream = self.stream or new_stream(self.runtime)
 
     def allocate(self, dtype: DType, count: int, use: str = TENSORS) -> DeviceArray:
         with self:

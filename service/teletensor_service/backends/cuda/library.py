@@ -12,8 +12,10 @@ QueueCall = Callable[[Sequence[int], int], None]
 class LibraryCall(ABC):
     """The `function` of a launch that has pointers, but no grid, values or error slots."""
 
-    # What a profile shows.
-    name: str
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """What a profile shows."""
 
     @abstractmethod
     def link(self, gpu: Gpu) -> QueueCall:

@@ -28,7 +28,7 @@ class Pool:
 
     def malloc(self, size: int, use: str) -> Any:
         """A pointer that owns the memory. The free blocks are given up before any MemoryError."""
-        key = use, (size - 1 | _ROUNDING_BYTES - 1).bit_length()
+        key = use, (size - 1 if size > _ROUNDING_BYTES else _ROUNDING_BYTES - 1).bit_length()
         if (pool := self._pools.get(key)) is None:
             pool = self._cuda.MemoryPool()
             # A limit of 0 is none, in place of the one that CuPy takes from the environment.
