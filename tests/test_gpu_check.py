@@ -60,9 +60,9 @@ def test_what_a_part_started_ends_with_it(check, tmp_path):
     eventually(lambda: subprocess.run(["flock", "-n", tmp_path / "lock", "true"]).returncode == 0)
 
 
-def test_every_part_gets_its_time_within_eight_minutes(gpu_check):
+def test_every_part_gets_its_time_within_ten_minutes(gpu_check):
     limits = [part.seconds or 0 for part in gpu_check.parts(is_emulated=False)]
-    assert sum(limits) < gpu_check.TOTAL_SECONDS < 8 * 60
+    assert sum(limits) < gpu_check.TOTAL_SECONDS < 10 * 60
 
 
 def test_the_kit_refuses_a_file_that_is_no_recording():

@@ -1,6 +1,6 @@
 """Check teletensor on an offline GPU host, from a checkout that holds `make gpu-kit`'s .gpu-kit/.
 
-It takes under eight minutes, and exits with 1 unless every part passes. To add a part, add a line
+It takes under ten minutes, and exits with 1 unless every part passes. To add a part, add a line
 to `parts`.
 """
 
@@ -20,7 +20,7 @@ from typing import NamedTuple, TextIO
 
 from gpu_kit import KIT, PYTHON_VERSION, RECORDING, ROOT
 
-TOTAL_SECONDS = 470
+TOTAL_SECONDS = 580
 # The emulator compiles with g++, and runs a kernel's threads one at a time.
 EMULATOR_SLOWDOWN = 10
 # An H100 has this many multiprocessors, and the rehearsal plans its launches for as many.
@@ -31,7 +31,7 @@ PRINT_VERSIONS = """
 import sys, importlib.metadata
 print("Python", sys.version)
 for each in sorted(importlib.metadata.distributions(), key=lambda each: each.name):
-    if each.name.startswith(("cupy", "numba", "numpy", "nvidia-cuda-nvrtc", "torch")):
+    if each.name.startswith(("cupy", "num", "nvidia-cu", "nvmath", "onnx", "torch", "transf")):
         print(each.name, each.version)
 """
 
@@ -56,13 +56,15 @@ def parts(is_emulated: bool) -> list[Part]:
         # These run nothing on a GPU, and the CPU's tests cannot be imported without Numba.
         *(f"--ignore-glob=*{name}.py" for name in ("_cpu", "/test_compile", "/test_emulator")),
     ]
+    small = ["--small"] if is_emulated else []
     sanitizer = ["compute-sanitizer", "--error-exitcode=1", "--report-api-errors=no"]
     chosen = [
         Part("versions", 10, [python, "-c", PRINT_VERSIONS]),
         Part("conv1d", 120, [python, "tools/gpu_conv1d.py", KIT / RECORDING, *teletensor]),
         Part("selftest", 100, [*selftest, "--only=checks"]),
         Part("kernel tests", 120, [*pytest, "tests/kernels", "tests/cuda"]),
-        Part("timings", 110, [*selftest, "--only=times"]),
+        Part("timings", 130, [*selftest, "--only=times"]),
+        Part("models", 80, [python, "tools/gpu_models.py", *small, *teletensor]),
     ]
     # The emulator checks every access itself.
     if not is_emulated:

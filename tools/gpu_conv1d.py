@@ -7,15 +7,14 @@ It exits with 1 unless the result is NumPy's. tools/gpu_check.py runs it.
 
 import base64
 import json
-import re
 import statistics
-import subprocess
 import sys
 import time
 import wave
 
 import httpx
 import numpy as np
+from gpu_server import served
 from numpy.typing import NDArray
 
 TAPS = 1025
@@ -70,23 +69,12 @@ def filter_wav(http: httpx.Client, path: str) -> None:
 
 def main() -> None:
     path, *teletensor = sys.argv[1:]
-    command = [*teletensor, "serve", "--device=cuda", "--host=127.0.0.1", "--port=0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            greeting = ""
-            for line in server.stdout:
-                print(line, end="")
-                greeting += line
-                if line.startswith("Ready after"):
-                    break
-            else:
-                sys.exit("error: the server ended before it was ready")
-            url = re.search(r"listening on (\S+)", greeting)[1]
-            with httpx.Client(base_url=url, timeout=None, trust_env=False) as http:
-                filter_wav(http, path)
-                print(http.get("/info").json()["devices"])
-        finally:
-            server.terminate()
+    with (
+        served(teletensor) as url,
+        httpx.Client(base_url=url, timeout=None, trust_env=False) as http,
+    ):
+        filter_wav(http, path)
+        print(http.get("/info").json()["devices"])
 
 
 if __name__ == "__main__":
