@@ -84,7 +84,7 @@ soak: .venv/dev-installed ## Ten minutes of mixed load on loopback
 
 ## Develop
 
-.PHONY: lint generate bench bench-ops bench-wire
+.PHONY: lint generate bench bench-ops bench-cuda-host bench-wire
 
 lint: .venv/dev-installed ## ruff, mypy and import-linter
 	.venv/bin/ruff check .
@@ -103,6 +103,9 @@ bench: .venv-peers/bench-installed ## Time kernels and models beside PyTorch, ON
 
 bench-ops: .venv-peers/installed ## Time every op on awkward shapes beside PyTorch
 	cd benchmarks && $(BENCH_ENV) "$(CURDIR)/.venv-peers/bin/python" -u -m sweep $(ARGS)
+
+bench-cuda-host: .venv-peers/bench-installed ## Time the host's share of a GPU's work, with CUDA stubbed out
+	.venv-peers/bin/python benchmarks/cuda_host.py $(ARGS)
 
 bench-wire: .venv-peers/wire-installed .venv-triton/installed ## Time round trips beside Triton
 	cd benchmarks && $(BENCH_ENV) "$(CURDIR)/.venv-peers/bin/python" -m wire $(ARGS)
