@@ -105,10 +105,12 @@ def test_each_replay_in_a_batch_reports_its_own_bad_index(cuda):
 @pytest.mark.parametrize("seed", range(4))
 def test_random_histories_of_tensors_give_numpys_results(cuda, monkeypatch, seed):
     """Small limits make some operands too large to copy, cut the plan in two, and evict graphs."""
+    engine, session, rng = make_engine("cuda", cuda), Session("s"), np.random.default_rng(seed)
+    # Graphs are checked here, while the limits are still the usual ones.
+    run_batch(engine, session, steps=[scanning("y", 0, 0, {"dtype": "float32", "data": [[0] * 3]})])
     monkeypatch.setattr(parts, "BUFFER_BYTES", [2**20, 1024][seed % 2])
     monkeypatch.setattr(parts, "MOST_LAUNCHES", [1024, 4][seed // 2])
     monkeypatch.setattr(replay, "MOST_KEPT_LAUNCHES", 40)
-    engine, session, rng = make_engine("cuda", cuda), Session("s"), np.random.default_rng(seed)
     held = {}
     for _ in range(80):
         name, action = f"t{rng.integers(4)}", rng.random()
@@ -123,7 +125,7 @@ def test_random_histories_of_tensors_give_numpys_results(cuda, monkeypatch, seed
             request = {"steps": [scanning(result, *ids, name)], "fetch": [{"id": result}]}
             assert run_batch(engine, session, **request) == ([expected_rows(held[name], *ids)], [])
     assert status(engine)["enabled"]
-    assert status(engine)["chosen"] > 2
+    assert status(engine)["chosen"] > 5
 
 
 @emulated
@@ -171,9 +173,10 @@ def test_when_a_graph_fails_plain_launches_serve_and_it_is_reported(
     cuda = EmulatedCuda()
     scans_rightly(engine := make_engine("cuda", cuda), int(has_been_checked))
     monkeypatch.setattr(cuda.runtime, call, refuse(801))
-    scans_rightly(engine, 4)
+    scans_rightly(engine, 12)
     assert not status(engine)["enabled"]
-    assert "cudaErrorNotSupported" in status(engine)["problem"]
+    assert "a graph failed" in status(engine)["problem"]
+    assert "cudaErrorNotSupported" in caplog.text
     assert caplog.text.count("graphs is off") == 1
     assert engine.devices.fault() is None
 
@@ -209,20 +212,32 @@ def test_a_replay_that_differs_from_plain_launches_never_serves(monkeypatch):
 
 
 @emulated
-def test_graphs_come_back_after_a_lack_of_memory(monkeypatch):
+@pytest.mark.parametrize(("error", "words"), [(2, "memory"), (901, "CaptureInvalidated")])
+def test_graphs_come_back_after_a_passing_failure(monkeypatch, error, words):
     cuda = EmulatedCuda()
     scans_rightly(engine := make_engine("cuda", cuda), 1)
     with monkeypatch.context() as patch:
-        patch.setattr(cuda.runtime, "graphInstantiate", refuse(2))
+        patch.setattr(cuda.runtime, "graphInstantiate", refuse(error))
         scans_rightly(engine, 2)
     before = cuda.gpus[0].graph_launches
     scans_rightly(engine, 5)
     assert cuda.gpus[0].graph_launches > before
-    assert (status(engine)["enabled"], "memory" in status(engine)["problem"]) == (True, True)
+    assert (status(engine)["enabled"], words in status(engine)["problem"]) == (True, True)
 
 
-def test_a_gpu_too_full_for_the_graphs_buffer_still_serves(cuda):
-    scans_rightly(make_engine("cuda", cuda, max_device_bytes=2**20), 4)
+def test_a_gpu_too_full_to_check_graphs_serves_without_them(cuda):
+    scans_rightly(engine := make_engine("cuda", cuda, max_device_bytes=2**20), 4)
+    assert (status(engine)["checked"], status(engine)["enabled"]) == (0, True)
+
+
+@emulated
+def test_no_graph_outlives_a_block_that_went_back_to_the_driver():
+    cuda = EmulatedCuda()
+    scans_rightly(engine := make_engine("cuda", cuda, max_device_bytes=2**23), 3)
+    for mebibytes in (3, 5):
+        engine.devices.default.allocate(tt.uint8, mebibytes * 2**20)
+    scans_rightly(engine, 1)
+    assert cuda.runtime.live_graphs() == 0
 
 
 @emulated

@@ -52,7 +52,7 @@ class CudaBackend:
     def __init__(self, gpu: Gpu) -> None:
         self.device, self._gpu, self._error_slots = gpu.device, gpu, ErrorSlots(gpu)
         self.fast_paths, self._chooser = gpu.fast_paths, Chooser(gpu, self.link_plain)
-        self._graphs, self._has_checked_graphs = Graphs(gpu, self._error_slots), False
+        self._graphs = Graphs(gpu, self._error_slots)
         has_ampere_types = gpu.architecture >= _AMPERE
         self.target = Target(
             KERNELS,
@@ -83,11 +83,11 @@ class CudaBackend:
 
     def _has_graphs(self) -> bool:
         """The first call checks them. If there is no memory for that, a later one does."""
-        if not self._has_checked_graphs and self.fast_paths.is_enabled(GRAPHS):
+        graphs = self._graphs
+        if not graphs.is_proven and self.fast_paths.is_enabled(GRAPHS):
             with contextlib.suppress(MemoryError):
-                check_graphs(self._gpu, self.target, self._link_replayed, self.link_plain)
-                self._has_checked_graphs = True
-        return self._has_checked_graphs
+                check_graphs(self._gpu, graphs, self.target, self._link_replayed, self.link_plain)
+        return graphs.is_proven
 
     def uncompiled(self, plan: Plan) -> list[Compilation]:
         functions = (each.function for each in self._chooser.plain_launches(plan))

@@ -72,7 +72,7 @@ class Gpu:
         # The epoch of the work that is queued now, and the last that is known to have finished.
         self.epoch, self.finished_epoch = 1, 0
         self._lock = threading.RLock()
-        self._pool = Pool(cuda, self.max_bytes)
+        self.pool = Pool(cuda, self.max_bytes)
         self._transfers = transfers.Transfers(cuda.runtime, self.context)
         # The uploaded constants, by the id of the host array. An entry goes when that array does.
         self._constants: dict[int, tuple[DeviceArray, weakref.ref[Array]]] = {}
@@ -105,7 +105,7 @@ class Gpu:
     def allocate(self, dtype: DType, count: int, use: str = TENSORS) -> DeviceArray:
         with self:
             try:
-                pointer = self._pool.malloc(count * dtype.itemsize, use)
+                pointer = self.pool.malloc(count * dtype.itemsize, use)
             except MemoryError:
                 pointer = None
             if pointer is None:
@@ -122,29 +122,29 @@ class Gpu:
             elif not drops_constants:
                 continue
             try:
-                return self._pool.malloc(size, use)
+                return self.pool.malloc(size, use)
             except MemoryError:
                 pass
         raise OutOfMemoryError(
             f"{self.device} is out of memory: {size} more bytes are needed, with "
-            f"{self._pool.used_bytes()} in use and {self._pool.total_bytes()} pooled of at "
+            f"{self.pool.used_bytes()} in use and {self.pool.total_bytes()} pooled of at "
             f"most {self.max_bytes} (--max-device-bytes); other programs may hold the rest"
         )
 
     def pooled_bytes(self) -> tuple[int, int]:
         """The bytes that are in use, and all those that the pool holds. It takes no lock."""
-        if not self._pool.total_bytes() or self.fault is not None:
+        if not self.pool.total_bytes() or self.fault is not None:
             return 0, 0
         with self.context:
             freed = sum(each.mem.size for each in self._freed_uploads.copy())
-            return max(self._pool.used_bytes() - freed, 0), self._pool.total_bytes()
+            return max(self.pool.used_bytes() - freed, 0), self.pool.total_bytes()
 
     def free_idle_blocks(self) -> None:
-        if self._pool.total_bytes() and self.fault is None:
+        if self.pool.total_bytes() and self.fault is None:
             if self._freed_uploads:
                 self.synchronize()
             with self:
-                self._pool.free_idle_blocks()
+                self.pool.free_idle_blocks()
 
     def upload(self, elements: Array) -> DeviceArray:
         """A copy on the GPU. It is only queued, but `elements` may change once this returns."""

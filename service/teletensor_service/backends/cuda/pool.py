@@ -25,6 +25,8 @@ class Pool:
         # The bytes that each pool holds, whether in use or free, and their sum.
         self._pooled: dict[_Key, int] = {}
         self._total_bytes = 0
+        # It grows whenever blocks go back to the driver.
+        self.releases = 0
 
     def malloc(self, size: int, use: str) -> Any:
         """A pointer that owns the memory. The free blocks are given up before any MemoryError."""
@@ -41,7 +43,7 @@ class Pool:
                 self.free_idle_blocks()
             else:
                 if pool.total_bytes() != self._pooled[key]:
-                    self._recount(key)
+                    self._recount(key, size)
                 return pointer
         elif pool.free_bytes() < size:
             # CuPy collects garbage before it refuses, which is slow, so make room first.
@@ -72,9 +74,12 @@ class Pool:
             return pool.malloc(size)
         finally:
             pool.set_limit(size=0)
-            self._recount(key)
+            self._recount(key, size)
 
-    def _recount(self, key: _Key) -> None:
-        held = self._pools[key].total_bytes()
-        self._total_bytes += held - self._pooled[key]
-        self._pooled[key] = held
+    def _recount(self, key: _Key, requested: int = 0) -> None:
+        """CuPy too gives up a pool's free blocks, when it cannot serve a request."""
+        growth = self._pools[key].total_bytes() - self._pooled[key]
+        self._total_bytes += growth
+        self._pooled[key] += growth
+        if growth not in (0, requested + -requested % _ROUNDING_BYTES):
+            self.releases += 1

@@ -12,7 +12,7 @@ from ...launches import ARENA, Buffer, MovableSlot, Plan
 from ...protocol import NEVER, Executable
 from ..arrays import DeviceArray
 from ..gpu import Gpu
-from .replay import GRAPHS
+from .replay import GRAPHS, Graphs
 
 _COUNT = 1024
 # Each copy reads with one of these strides: reversed, in a row, or the first half twice.
@@ -23,8 +23,8 @@ _RUNS = 4
 Link = Callable[[Plan], Executable]
 
 
-def check_graphs(gpu: Gpu, target: Target, link: Link, link_plain: Link) -> None:
-    """Turn graphs off unless they agree. Each run has new numbers, at new addresses."""
+def check_graphs(gpu: Gpu, graphs: Graphs, target: Target, link: Link, link_plain: Link) -> None:
+    """Prove graphs, or turn them off. If memory is too short for either, nothing changes."""
     plan, rng, held = _chain_of_copies(target), np.random.default_rng(0), list[DeviceArray]()
 
     def result_of(executable: Executable, elements: Array) -> Array:
@@ -33,12 +33,14 @@ def check_graphs(gpu: Gpu, target: Target, link: Link, link_plain: Link) -> None
         gpu.read(result := np.empty(_COUNT, uint32), held[-1], 0)
         return result
 
-    replayed, plain = link(plan), link_plain(plan)
+    replayed, plain, replays = link(plan), link_plain(plan), graphs.replays
     for _ in range(_RUNS):
+        # Each run has new numbers, at new addresses.
         elements = rng.integers(2**32, size=_COUNT, dtype=np.uint32)
         if not np.array_equal(result_of(replayed, elements), result_of(plain, elements)):
             gpu.fast_paths.disable(GRAPHS, "a replay differs from plain launches")
-    if gpu.fast_paths.is_enabled(GRAPHS):
+    if gpu.fast_paths.is_enabled(GRAPHS) and graphs.replays - replays >= _RUNS - 1:
+        graphs.is_proven = True
         gpu.fast_paths.count_check(GRAPHS)
 
 

@@ -32,6 +32,8 @@ GRAPHS = "graphs"
 MOST_KEPT_LAUNCHES = 2**15
 # A capture that is replayed fewer times than this has cost more than it saved.
 _LEAST_REPLAYS = 4
+# Another thread's call may spoil one capture, so only this many failures in a row turn graphs off.
+_MOST_FAILURES = 3
 
 
 class _Entry:
@@ -61,7 +63,10 @@ class Graphs:
         self._entries: OrderedDict[tuple[Part, Any], _Entry] = OrderedDict()
         self._kept_launches = 0
         self._buffer: DeviceArray | None = None
-        self._buffer_address = self._capturing_stream = 0
+        self._buffer_address = self._capturing_stream = self._releases = 0
+        # It is set once a replay has agreed with plain launches.
+        self.is_proven = False
+        self.replays = self._failures = 0
 
     def replay(
         self,
@@ -73,12 +78,16 @@ class Graphs:
         """Queue the part as a graph. If it returns False, the caller must make the launches."""
         if GRAPHS in self._status.disabled:
             return False
+        gpu, stream = self._gpu, self._gpu.stream
+        if gpu.pool.releases != self._releases:
+            # A graph's copies may be tied to a block, and not only to its address.
+            self._releases = gpu.pool.releases
+            self._evict_all()
         key = part, part.fixed_addresses(bases)
         if (entry := self._entries.get(key)) is None:
             entry = self._add(key)
         else:
             self._entries.move_to_end(key)
-        gpu, stream = self._gpu, self._gpu.stream
         try:
             if entry.pick(bases) != entry.addresses and not self._capture(part, entry, bases):
                 return False
@@ -92,6 +101,7 @@ class Graphs:
             self._give_up(part, entry, error)
             return False
         entry.runs += 1
+        self.replays, self._failures = self.replays + 1, 0
         for slot, size, _, offset in entry.results:
             gpu.queue_copy(bases[slot], buffer + offset, size, stream)
         if part.error_slots:
@@ -104,8 +114,7 @@ class Graphs:
         return not self._entries
 
     def clear(self) -> None:
-        while self._entries:
-            self._evict()
+        self._evict_all()
         self._buffer = None
 
     def _add(self, key: tuple[Part, Any]) -> _Entry:
@@ -114,6 +123,10 @@ class Graphs:
             self._evict()
         self._kept_launches += launches
         return self._entries.setdefault(key, _Entry())
+
+    def _evict_all(self) -> None:
+        while self._entries:
+            self._evict()
 
     def _evict(self) -> None:
         (part, _), entry = self._entries.popitem(last=False)
@@ -164,8 +177,13 @@ class Graphs:
         if self._gpu.fault is not None:
             raise ServerError(self._gpu.fault)
         self._destroy(entry)
+        part.runs_before_capture *= 2
         if isinstance(error, MemoryError) or getattr(error, "status", None) == OUT_OF_MEMORY:
-            part.runs_before_capture *= 2
             self._status.report(GRAPHS, "no memory was free for a graph")
+            return
+        self._failures += 1
+        problem = f"a graph failed: {one_line(error)}"
+        if self.is_proven and self._failures < _MOST_FAILURES:
+            self._status.report(GRAPHS, problem)
         else:
-            self._status.disable(GRAPHS, f"a graph failed: {one_line(error)}")
+            self._status.disable(GRAPHS, problem)
