@@ -50,7 +50,7 @@ async def cancel_session(exchange: Exchange) -> Message:
     session, body = exchange.context.session(), await exchange.body()
     if len(body) > _MOST_CANCEL_BYTES:
         raise ArgumentError(f"the body holds at most a seq, but it has {len(body)} bytes")
-    request = decode(exchange, exchange.request_codec(), body) if len(body) else {}
+    request = exchange.request_codec().parse(body, {}) if len(body) else {}
     check_fields("field", request, {"seq"})
     if request.get("seq") is None:
         session.cancel()
