@@ -1,5 +1,6 @@
 """A tensor is a storage plus a layout. Sizes, strides and offsets count elements."""
 
+import functools
 import math
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -21,6 +22,16 @@ _MOST_MARKED = 2**20
 _new_tuple = tuple.__new__
 
 
+@functools.lru_cache(maxsize=1024)
+def _row_major_strides(shape: Shape) -> Shape:
+    strides: Shape = ()
+    step = 1
+    for size in shape[::-1]:
+        strides = (step, *strides)
+        step *= int(size) or 1
+    return strides
+
+
 class Layout(NamedTuple):
     shape: Shape
     strides: Shape
@@ -28,12 +39,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def row_major(cls, shape: Shape, offset: int = 0) -> "Layout":
-        strides: Shape = ()
-        step = 1
-        for size in shape[::-1]:
-            strides = (step, *strides)
-            step *= size or 1
-        return _new_tuple(cls, (shape, strides, offset))
+        return _new_tuple(cls, (shape, _row_major_strides(shape), offset))
 
     def __str__(self) -> str:
         return f"shape {list(self.shape)}, strides {list(self.strides)}, offset {self.offset}"
@@ -42,6 +48,8 @@ class Layout(NamedTuple):
         return math.prod(self.shape)
 
     def is_row_major(self) -> bool:
+        if self.strides == _row_major_strides(self.shape):
+            return True
         step = 1
         for size, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
             if size != 1 and stride != step:

@@ -28,7 +28,8 @@ def check_counted(
 ) -> Flow[Node]:
     """`Engine.check`. If the op needs a size that was not given, a job counts it first."""
 
-    def checked(called: Op, given: dict[str, Any]) -> Flow[Node]:
+    # Without the quotes, each request would evaluate the annotations.
+    def checked(called: Op, given: "dict[str, Any]") -> "Flow[Node]":
         check = functools.partial(engine.check, called, given, device, references.convert)
         return references.checked(context, check)
 

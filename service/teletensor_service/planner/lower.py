@@ -118,7 +118,7 @@ class GraphLowering:
 def _describe(target: Target, node: Node | FusedNode, slots: dict[Placeholder, int]) -> Builder:
     b, buffers = Builder(target), {storage: Buffer(slot) for storage, slot in slots.items()}
 
-    def bound(view: View[Any]) -> Tensor:
+    def bound(view: Tensor) -> Tensor:
         return View(view.dtype, view.layout, buffers.get(view.storage, view.storage.elements))
 
     results = [*map(bound, node.results)]

@@ -2,7 +2,7 @@
 
 The table holds one launch after another, and then a zero. A launch is its function's address, its
 number of tasks and of arguments, and then a (base, byte offset) pair for each argument. Each run
-supplies the address of each base, so the table never changes.
+supplies an array or None for each base, so the table never changes.
 """
 
 import array
@@ -18,34 +18,44 @@ from teletensor.spec.layout import View
 from ..launches import ARENA, ERROR_WORDS, Buffer, ErrorSlot, Plan, byte_offset
 from ..protocol import Deadline, DeferredError
 from .native.atomics import stack_words
-from .native.compiler import compile_for_python
-from .native.pointers import Words, address_of, array_address, array_addresses, pointer_to
+from .native.compiler import compile_for_python, inlined
+from .native.pointers import Words, address_of, array_address, pointer_to
 from .native.tasks import MOST_ARGUMENTS
 from .native.threads import ThreadPool, has_passed, run_tasks
 
 FUNCTION, TASKS, ARGUMENTS, HEADER_WORDS = range(4)
-# The bases. NULL is address zero, for values and constants. The plan's slots come last.
-DEADLINE, NULL, ERRORS, NUMBERS_BASE, ARENA_BASE = range(5)
+# The bases. NULL is None, or address zero, for values and constants. The plan's slots come last.
+NULL, ERRORS, NUMBERS_BASE, ARENA_BASE = range(4)
 _FIRST_SLOT = ARENA_BASE - ARENA
 
 # A run returns DONE, or where it stopped: a launch's place in the table, and below it a task.
 DONE = -1
 _TASK_BITS = 36
+# NumPy's ABI puts the address of an array's data right after the object's header.
+_DATA_AT = object.__basicsize__
 _NO_ERROR = np.full(ERROR_WORDS, 2**64 - 1, uint64)
 
 
-def _run_launches(board: Words, scratch: int, table: Words, bases: Words, start: int) -> int:
+@inlined
+def _address(bases: Words, base: int) -> int:
+    """`bases` has each one's `id`. Finding a model's addresses in Python would take 50 µs."""
+    return 0 if bases[base] == bases[NULL] else pointer_to("int64", bases[base] + _DATA_AT)[0]
+
+
+def _run_launches(
+    board: Words, scratch: int, table: Words, bases: Words, deadline: int, start: int
+) -> int:
     """Stops when the deadline has passed, and at a launch that has reported an error."""
-    arguments, errors = stack_words(MOST_ARGUMENTS), pointer_to("int64", bases[ERRORS])
-    place, task, deadline = start >> _TASK_BITS, start % (1 << _TASK_BITS), bases[DEADLINE]
+    arguments, errors = stack_words(MOST_ARGUMENTS), pointer_to("int64", _address(bases, ERRORS))
+    place, task = start >> _TASK_BITS, start % (1 << _TASK_BITS)
     while table[place + FUNCTION]:
         launch = table + place
         pairs, count, tasks = launch + HEADER_WORDS, launch[ARGUMENTS], launch[TASKS]
         for i in range(count):
-            arguments[i] = bases[pairs[2 * i]] + pairs[2 * i + 1]
+            arguments[i] = _address(bases, pairs[2 * i]) + pairs[2 * i + 1]
         job = launch[FUNCTION], address_of(arguments), tasks, deadline
         task = run_tasks(board, scratch, job, task)
-        if task < tasks or (bases[ERRORS] != 0 and errors[0] != -1):
+        if task < tasks or (address_of(errors) != 0 and errors[0] != -1):
             return place << _TASK_BITS | task
         place, task = int(place + HEADER_WORDS + 2 * count), 0
         if table[place + FUNCTION] != 0 and has_passed(board, deadline):
@@ -60,8 +70,8 @@ class Launcher:
         self._board, self._scratch = pool.board_address, pool.scratch
         self._run = compile_for_python(_run_launches, returns=ctypes.c_int64)
 
-    def run(self, table: bytes, bases: bytes, start: int) -> int:
-        stop: int = self._run(self._board, self._scratch.address, table, bases, start)
+    def run(self, table: bytes, bases: bytes, deadline: int, start: int) -> int:
+        stop: int = self._run(self._board, self._scratch.address, table, bases, deadline, start)
         return stop
 
 
@@ -93,19 +103,13 @@ class CpuExecutable:
     def run(
         self, storages: Sequence[Array | None], deadline: Deadline, numbers: Array | None = None
     ) -> Generator[None, None, Sequence[DeferredError]]:
-        bases = [deadline.address, 0, 0, 0, 0, *array_addresses(storages)]
-        if numbers is not None:
-            bases[NUMBERS_BASE] = array_address(numbers)
-        if self._plan.arena_bytes:
-            arena = self._allocate(self._plan.arena_bytes)
-            bases[ARENA_BASE] = array_address(arena)
-        if self._error_slots:
-            errors = _NO_ERROR.copy()
-            bases[ERRORS] = array_address(errors)
-        packed, stop = array.array("q", bases).tobytes(), 0
-        while (stop := self._launcher.run(self._table, packed, stop)) != DONE:
+        arena = self._allocate(self._plan.arena_bytes) if self._plan.arena_bytes else None
+        errors = _NO_ERROR.copy() if self._error_slots else None
+        bases = None, errors, numbers, arena, *storages
+        ids, stop = array.array("Q", [*map(id, bases)]).tobytes(), 0
+        while (stop := self._launcher.run(self._table, ids, deadline.address, stop)) != DONE:
             # Tasks are claimed in order, so even a paused launch has found its first bad value.
-            if self._error_slots and errors[0] != _NO_ERROR[0]:
+            if errors is not None and errors[0] != _NO_ERROR[0]:
                 raise self._error_slots[stop >> _TASK_BITS].error(errors.tolist())
             yield
         return ()
