@@ -81,7 +81,8 @@ def whisper(client: tt.Client, sizes: dict[str, int]) -> tuple[Run, Run]:
     """From a spectrogram to a fixed number of greedy tokens, since random weights never stop."""
     if importlib.util.find_spec("av") is None:
         # The package asks for it, but no audio file is read here.
-        sys.modules["av"] = mock.MagicMock(__spec__=importlib.machinery.ModuleSpec("av", None))
+        spec = importlib.machinery.ModuleSpec("av", None)
+        sys.modules["av"] = mock.MagicMock(__spec__=spec, __version__="0")
     from teletensor.models.whisper import _decoder, _encoder, _layers, _search
 
     config = transformers.WhisperConfig(**sizes)

@@ -1,5 +1,7 @@
 """A long plan replays as one CUDA graph, and gives what its plain launches would."""
 
+import itertools
+
 import cupy
 import numpy as np
 import pytest
@@ -9,9 +11,12 @@ from emulator.cuda import EmulatedCuda
 from support.batches import outcome, planned_batch, run_batch, step
 from support.engines import make_engine
 from teletensor.spec.composite import composite
+from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import OPS
 from teletensor.spec.value import Value
+from teletensor_service.backends.builder import Builder, element
 from teletensor_service.backends.cuda.graphs import parts, replay
+from teletensor_service.backends.launches import Buffer, MovableSlot, Plan
 from teletensor_service.backends.protocol import Deadline
 from teletensor_service.engine.stores.sessions import Session
 
@@ -144,6 +149,27 @@ def test_a_plan_of_several_graphs_pauses_and_stops_between_them(monkeypatch):
     assert cuda.gpus[0].graph_launches - before == 1
     assert list(finished.compute(deadline))
     assert outcome(finished) == ([expected_rows(TABLE, 2, 1)], [])
+
+
+def test_a_moving_result_keeps_what_each_of_several_graphs_wrote(cuda, monkeypatch):
+    scans_rightly(engine := make_engine("cuda", cuda), 1)
+    monkeypatch.setattr(parts, "MOST_LAUNCHES", 6)
+    b, backend = Builder(engine.devices.default.target), engine.devices.default
+    source, result = (View(tt.float32, Layout((12,), (1,)), Buffer(slot)) for slot in range(2))
+    for at in range(12):
+        b.copy(element(result, at), element(source, 11 - at))
+    movable = [MovableSlot(slot, 48, is_result=slot == 1) for slot in range(2)]
+    executable, held = backend.link(Plan(b.launches, 0, movable=movable)), []
+    (deadline := Deadline()).set(-1)
+    for _ in range(3):
+        runs, inputs = [], (TABLE.ravel(), -TABLE.ravel())
+        for numbers in inputs:
+            held += backend.upload(numbers), backend.allocate(tt.float32, 12)
+            runs.append(executable.run(held[-2:], deadline))
+        # They take turns, and so does their use of the graphs' buffer.
+        list(itertools.zip_longest(*runs))
+        for numbers, got in zip(inputs, held[-3::2], strict=True):
+            assert backend.download(got, 0, 12).tolist() == numbers[::-1].tolist()
 
 
 @emulated
