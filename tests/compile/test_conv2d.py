@@ -17,6 +17,7 @@ from support import reference
         pytest.param((2, 20, 40, 99), (20, 1, 3, 3), id="depthwise"),
         pytest.param((2, 3, 9, 10), (2, 3, 3, 3), id="filter"),
         pytest.param((5, 37, 24, 17), (50, 37, 3, 3), id="winograd"),
+        pytest.param((1, 150, 18, 17), (170, 150, 3, 3), id="small winograd"),
     ],
 )
 def test_a_residual_block_follows_its_weight_and_keeps_a_nan_in_place(client, input, weight):

@@ -73,15 +73,18 @@ def convolve(
     sizes = g.batch, g.in_channels, g.out_channels, h.out_length, w.out_length
     n = Layer(*sizes, down, across, sample, row, column)
     s = _shares(n, b.target.processors, dense.cell_size(g, b.target.processors))
-    size = ceil_div(g.out_channels, _WIDTH) * panel_size(g.in_channels, _WIDTH)
-    packed, prepared = b.packed(weight, size, _prepare_for_winograd), b.temporary(float32, (size,))
-    _prepare_for_winograd(b, prepared, weight, unless=packed)
-    marks = b.copy(b.temporary(int32, (ceil_div(g.positions, s.cell),)), zero(int32))
     tasks = ceil_div(n.batch * down, s.rows) * ceil_div(across, s.columns) * s.splits
-    pointers = out, padded, prepared, packed, bias and b.row_major(bias), marks
-    b.launch(
-        convolve_tiles[float32], tasks, (*pointers, *fusion_arguments(b, epilogue, out)), *n, *s
-    )
+    panels, size = ceil_div(g.out_channels, _WIDTH), panel_size(g.in_channels, _WIDTH)
+    packed = b.packed(weight, panels * size, _prepare_for_winograd)
+    # If no two tasks use the same panel, each prepares its own, and uses it while it is cached.
+    is_unshared = tasks == s.splits
+    prepared = b.temporary(float32, ((tasks if is_unshared else panels) * size,))
+    if not is_unshared:
+        _prepare_for_winograd(b, prepared, weight, unless=packed)
+    marks = b.copy(b.temporary(int32, (ceil_div(g.positions, s.cell),)), zero(int32))
+    weights = prepared, packed, weight if is_unshared else None, bias and b.row_major(bias)
+    pointers = out, padded, *weights, marks, *fusion_arguments(b, epilogue, out)
+    b.launch(convolve_tiles[float32], tasks, pointers, *n, *s, *weight.layout.strides)
     dense.convolve_padded(b, out, (padded, weight, None, bias, marks), g, epilogue)
 
 
@@ -102,7 +105,9 @@ def _shares(n: Layer, threads: int, cell: int) -> Shares:
     rows = dense.evened(n.batch * n.down, most // columns)
     areas, tiles = ceil_div(n.batch * n.down, rows) * ceil_div(n.across, columns), rows * columns
     products = POINTS * tiles * n.in_channels * n.out_channels
-    wanted = ceil_div(_TASKS_PER_THREAD * threads, areas) if threads > 1 else 1
+    # Each split transforms the inputs again, so one task for each thread is best if they are equal.
+    per_thread = _TASKS_PER_THREAD if threads % areas and threads > 1 else 1
+    wanted = ceil_div(per_thread * threads, areas)
     # Each task has a whole panel, so that its check of the outputs is not left to chance.
     most_splits = max(ceil_div(n.out_channels, _WIDTH) // 2, 1)
     splits = min(max(wanted, ceil_div(products, _MOST_TASK_PRODUCTS)), most_splits)

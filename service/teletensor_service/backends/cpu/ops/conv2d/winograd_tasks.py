@@ -95,21 +95,34 @@ def prepare_panel(
     steps: Steps,
 ) -> None:
     """It does nothing if `unless` is not null, since that has the same contents."""
-    if address_of(unless):
-        return
-    lanes, taps = lane_count(weight), TAPS * TAPS
+    if not address_of(unless):
+        target = prepared + task * panel_size(in_channels, PANEL_VECTORS * lane_count(weight))
+        _prepare(target, offsets, weight, task, (in_channels, out_channels), steps)
+
+
+@native
+def _prepare(
+    target: Pointer,
+    offsets: Words,
+    weight: Pointer,
+    number: int,
+    channels: tuple[int, int],
+    steps: Steps,
+) -> None:
+    """Transform the weights of the panel `number`. `offsets` is the start of scratch memory."""
+    (in_channels, out_channels), lanes, taps = channels, lane_count(weight), TAPS * TAPS
     width, most_terms = PANEL_VECTORS * lanes, _WEIGHT_PASS_CHANNELS * taps
     panel = pointer_like(weight, address_of(offsets + most_terms))
-    spare, target = panel + most_terms * width, prepared + task * panel_size(in_channels, width)
-    point_size = _point_size(in_channels, width)
+    spare, point_size = panel + most_terms * width, _point_size(in_channels, width)
     squares, walk = target + POINTS * point_size, Walk(TAPS, TAPS, *steps[1:])
-    source, columns = weight + task * width * steps.column, min(width, out_channels - task * width)
+    source = weight + number * width * steps.column
+    columns = min(width, out_channels - number * width)
     zero_run(squares, width)
     for first in range(0, in_channels, _WEIGHT_PASS_CHANNELS):
-        channels = min(_WEIGHT_PASS_CHANNELS, in_channels - first)
-        fill_offsets(offsets, first * taps, channels * taps, walk)
-        pack_panel(panel, source, offsets, channels * taps, columns, steps.column)
-        for channel in range(channels):
+        count = min(_WEIGHT_PASS_CHANNELS, in_channels - first)
+        fill_offsets(offsets, first * taps, count * taps, walk)
+        pack_panel(panel, source, offsets, count * taps, columns, steps.column)
+        for channel in range(count):
             for i in range(0, width, lanes):
                 weights = (panel + (channel * taps * width + i), TAPS * width, width)
                 to = target + ((first + channel) * width + i)
@@ -125,13 +138,18 @@ def convolve_tiles(
     padded: Pointer,
     prepared: Pointer,
     packed: Pointer,
+    weight: Pointer,
     bias: Pointer,
     marks: Marks,
     n: Layer,
     s: Shares,
+    steps: Steps,
     epilogue: Variadic,
 ) -> None:
-    """`packed`, unless it is null, stands in for `prepared`. `bias` may be null."""
+    """`packed`, unless it is null, stands in for `prepared`. `bias` may be null.
+
+    If `weight` is not null, `prepared` has room for one panel for each task, which fills it itself.
+    """
     lanes, strips = lane_count(out), -(-n.across // s.columns)
     width, split, strip = PANEL_VECTORS * lanes, task % s.splits, task // s.splits % strips
     row, column = task // (s.splits * strips) * s.rows, strip * s.columns
@@ -156,7 +174,12 @@ def convolve_tiles(
     weight_squares, point_size = filled(out, 0), _point_size(n.in_channels, width)
     for panel in range(split * panels // s.splits, (split + 1) * panels // s.splits):
         weights = packed if address_of(packed) else prepared
-        weights = weights + panel * panel_size(n.in_channels, width)
+        if address_of(packed) or not address_of(weight):
+            weights = weights + panel * panel_size(n.in_channels, width)
+        else:
+            weights = weights + task * panel_size(n.in_channels, width)
+            free = pointer_like(scratch, address_of(inputs + POINTS * s.point_step))
+            _prepare(weights, free, weight, panel, (n.in_channels, n.out_channels), steps)
         for point in range(POINTS):
             multiply_panel(
                 (products + point * product_step, width),
