@@ -35,7 +35,8 @@ PYTEST = -m pytest --numprocesses 2 --dist worksteal
 GPU_TESTS = tests/cuda tests/kernels tests/test_selftest.py tests/client/test_programs.py \
 	tests/api/test_errors.py tests/api/test_reported.py tests/client/test_gradients.py \
 	tests/compile/test_programs.py tests/compile/test_calls.py tests/peers/test_onnx_models.py
-NVRTC_TESTS = tests/cuda/test_compile.py tests/cuda/test_emulator.py
+NVRTC_TESTS = tests/cuda/test_compile.py tests/cuda/test_emulator.py \
+	tests/cuda/test_machine_code.py tests/cuda/test_tensor_cores.py
 
 # Workers share the cores, so the idle threads of NumPy and PyTorch must not spin.
 $(SUITES) test-gpu: export OMP_WAIT_POLICY = passive
@@ -55,10 +56,10 @@ test-cuda: .venv-peers/cuda-installed ## Run the CUDA kernels on the emulator
 	.venv-peers/bin/python $(PYTEST) -m "not targets" --device emulated $(GPU_TESTS) \
 		$(NVRTC_TESTS:%=--ignore %) $(ARGS)
 
-test-nvrtc: .venv-peers/cuda-installed ## Compile the CUDA kernels for sm_90, and test the emulator
+test-nvrtc: .venv-peers/cuda-installed .cache/nvidia/installed ## Compile the CUDA kernels for sm_90, and test the emulator
 	.venv-peers/bin/python $(PYTEST) -m "not targets" --device emulated $(NVRTC_TESTS) $(ARGS)
 
-test-targets: .venv-peers/cuda-installed ## Compile the CUDA kernels for sm_75 and sm_80
+test-targets: .venv-peers/cuda-installed .cache/nvidia/installed ## Compile the CUDA kernels for sm_75 and sm_80
 	.venv-peers/bin/python $(PYTEST) -m targets --device emulated tests/cuda $(ARGS)
 
 test-tiles: .venv-peers/installed ## The CPU kernels with the tile sizes of AVX-512 and NEON
@@ -153,10 +154,18 @@ site_packages = $(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("
 	.venv-peers/bin/python $(INSTALL) --editable '.[dev]' $(PEERS)
 	touch $@
 
+# A file of requirements, without their dependencies, into a folder of their own.
+define INSTALL_ALONE
+rm -rf $(@D)
+.venv/bin/python -m pip install --quiet --no-compile --no-deps --target $(@D) --requirement $<
+touch $@
+endef
+
 .cache/kserve/installed: tests/peers/kserve-requirements.txt | .venv/created
-	rm -rf $(@D)
-	.venv/bin/python -m pip install --quiet --no-compile --no-deps --target $(@D) --requirement $<
-	touch $@
+	$(INSTALL_ALONE)
+
+.cache/nvidia/installed: tests/cuda/requirements.txt | .venv/created
+	$(INSTALL_ALONE)
 
 # cuBLASLt's stand-in is built against the runtime's header of data types.
 .venv-peers/cuda-installed: .venv-peers/installed

@@ -17,6 +17,7 @@ from support.engines import as_views, call, make_engine, prefer
 from support.reference import assert_close, assert_same, assert_same_bits
 from teletensor.spec.layout import Layout, View, as_array
 from teletensor.spec.ops import OPS
+from teletensor_service.backends.cuda.fast_paths.choice import Choice
 from teletensor_service.backends.cuda.ops import conv as conv_kernel
 from teletensor_service.backends.cuda.ops import matmul
 from teletensor_service.backends.cuda.ops.conv import algorithms as conv_algorithms
@@ -56,7 +57,9 @@ def planned(engine, processors, op, layouts, **scalars):
 
 
 def first_launch(*arguments, **scalars):
-    return planned(*arguments, **scalars).launches[0]
+    """That of the plain kernel, whatever fast paths there are beside it."""
+    launch = planned(*arguments, **scalars).launches[0]
+    return launch.function.plain.launches[0] if type(launch.function) is Choice else launch
 
 
 @pytest.mark.parametrize(
@@ -68,7 +71,10 @@ def first_launch(*arguments, **scalars):
     ids=str,
 )
 def test_each_algorithm_on_any_shape(engine, monkeypatch, plans, algorithm, dtype):
-    ran, short_range = collections.Counter(), 256 if algorithm == "filter" else 16
+    ran, short_range = (
+        collections.Counter(),
+        {"filter": 256, "depthwise_window": 32}.get(algorithm, 16),
+    )
     for seed in range(1000):
         rng = np.random.default_rng(seed)
         tensors, scalars, g = random_case(rng, FAMILIES[seed % 6], dtype, 200_000)
@@ -97,10 +103,11 @@ def test_each_algorithm_on_any_shape(engine, monkeypatch, plans, algorithm, dtyp
 
 @pytest.mark.parametrize("processors", [40, 132])
 def test_common_shapes_get_their_own_kind_of_kernel_and_fill_the_gpu(engine, processors):
+    kinds = {"conformer": "depthwise_window", "mamba": "depthwise_window", "fir": "filter"}
     for name, conv in CONVS.items():
         layouts = {"input": Layout.row_major(conv.input), "kernel": Layout.row_major(conv.kernel)}
         launch = first_launch(engine, processors, "conv1d", layouts, **conv.scalars())
-        kind = {"conformer": "filter", "fir": "filter", "mamba": "depthwise"}.get(name, "dense")
+        kind = kinds.get(name, "dense")
         assert launch.function.name.startswith(kind), name
         assert "general" not in launch.function.name
         assert math.prod(launch.grid) >= 0.9 * processors

@@ -16,7 +16,8 @@ from teletensor.spec.ops import OPS
 from teletensor.spec.value import Value
 from teletensor_service.backends.cuda import probe
 from teletensor_service.backends.cuda.compiler import Compiler, Program, compile_program
-from teletensor_service.backends.cuda.functions import FOR_FLOAT32, MEMCPY, PROGRAMS
+from teletensor_service.backends.cuda.fast_paths.choice import Choice
+from teletensor_service.backends.cuda.functions import FOR_FLOAT32, PROGRAMS, Function
 from teletensor_service.planner.plan import plan_node
 from teletensor_service.selftest import checks
 from teletensor_service.selftest.runner import Runner
@@ -27,6 +28,15 @@ nvrtc = cupy.cuda.nvrtc
 SINE_STACK_BYTES = 40
 MAIN_OPS = "conv1d clamp embedding copy cat add gelu sum argmax softmax layer_norm linear matmul"
 TARGETS = ["sm_90", *(pytest.param(name, marks=pytest.mark.targets) for name in ("sm_75", "sm_80"))]
+
+
+def kernels_of(launches):
+    for function, *_ in launches:
+        if type(function) is Choice:
+            for path in (function.plain, *function.fast):
+                yield from kernels_of(path.launches)
+        elif type(function) is Function:
+            yield function
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +50,8 @@ def launched(cuda):
             for algorithm in algorithms or [None]:
                 with prefer(engine, algorithm), contextlib.suppress(tt.Error):
                     plan = plan_node(engine.check(op, resident), runner.backend.target)
-                    found.update((each.function, (op.name, dtype)) for each in plan.launches)
-    kernels = ((function, call) for function, call in found if function is not MEMCPY)
-    return {(function, call) for function, call in kernels if not function.program.generated}
+                    found.update((each, (op.name, dtype)) for each in kernels_of(plan.launches))
+    return {(function, call) for function, call in found if not function.program.generated}
 
 
 def test_every_program_is_declared_and_those_of_the_main_ops_are_compiled_at_the_start(launched):

@@ -1,6 +1,7 @@
 """The emulator catches each kind of fault that it is trusted to catch."""
 
 import re
+import subprocess
 import types
 
 import cupy
@@ -15,6 +16,8 @@ from emulator.temporaries import separate_temporaries
 from support import reference
 from support.engines import call, make_engine, prefer
 from support.generate import Strided, row_major
+from support.nvidia import INCLUDES, needs_nvidia_tools
+from support.tensor_cores import PathRefused, call_on, error_by_norm, sample_call
 from teletensor_service.backends.builder import reshaped
 from teletensor_service.backends.cuda.compiler import KERNEL_FOLDER
 from teletensor_service.backends.cuda.ops import KERNELS
@@ -22,6 +25,7 @@ from teletensor_service.backends.cuda.ops import KERNELS
 pytestmark = pytest.mark.only_on("emulated")
 
 SOURCE = """
+#include "ptx.cuh"
 struct alignas(16) Four { float at[4]; };
 extern "C" __global__ void __launch_bounds__(32) probe(float* data, long long what) {
   __shared__ float shared[8];
@@ -31,6 +35,13 @@ extern "C" __global__ void __launch_bounds__(32) probe(float* data, long long wh
   if (what == 4) data[0] = shared[threadIdx.x];
   if (what == 5 && threadIdx.x < 16) __syncthreads();
   if (what == 6) data[int(what) * (1 << 30) + int(threadIdx.x)] = 0;
+  __shared__ Four rows[64];
+  unsigned words[4];
+  if (what == 7 && threadIdx.x < 16) __syncwarp();
+  if (what == 8) load_matrices(words, rows + 2 * threadIdx.x);
+  if (what == 9) load_matrices(words, data);
+  if (what == 10) copy_async<true>(rows, data + 32, true);
+  if (what == 11) copy_async<true>(rows, data + 1, true);
   data[threadIdx.x + 1] = 1;
 }
 """
@@ -56,6 +67,11 @@ def bare():
         (4, "an index out of bounds"),
         (5, "waited at a barrier"),
         (6, "an overflow"),
+        (7, "only some lanes of a warp"),
+        (8, "a bank conflict"),
+        (9, "outside shared memory"),
+        (10, "a load out of bounds"),
+        (11, "a misaligned access"),
     ],
 )
 def test_faults_in_a_kernel(bare, what, report):
@@ -148,6 +164,7 @@ def test_overrunning_a_temporary_into_the_next(monkeypatch):
 
 
 ATTENTION = "scaled_dot_product_attention"
+MMA_PATHS = {"mma_conv.cu": "mma_64x64", "mma_attention.cu": "mma_attention_16"}
 BARRIERS = [
     (path.name, found.start())
     for path in sorted(KERNEL_FOLDER.glob("*.cu*"))
@@ -169,7 +186,20 @@ def is_attention_right(engine):
     return np.max(errors) < 1e-4
 
 
+def is_product_right(engine, path, dtype=np.float16):
+    """The check before a path's first use is what notices a wrong one."""
+    op, tensors, want = sample_call(path, dtype)
+    try:
+        return error_by_norm(call_on(engine, path, op, "high", **tensors), want) < 1e-3
+    except PathRefused as refusal:
+        if "plain kernel" not in str(refusal):
+            raise
+        return False
+
+
 def is_right(engine, file):
+    if file in MMA_PATHS:
+        return is_product_right(engine, MMA_PATHS[file])
     if file == "attention.cu":
         return is_attention_right(engine)
     rng = np.random.default_rng(0)
@@ -211,3 +241,48 @@ def test_each_barrier_is_missed(tmp_path, file, position):
 
     assert is_right(make_engine("cuda", EmulatedCuda()), file)
     assert not is_right(make_engine("cuda", EmulatedCuda(edit=without_it), cache=tmp_path), file)
+
+
+@pytest.mark.parametrize(
+    ("file", "path", "dtype", "right", "wrong"),
+    [
+        pytest.param(
+            *("mma.cuh", "mma_64x64", np.float16),
+            "mma_half(sums, left, b0, b1)",
+            "mma_half(sums, {left[0], left[2], left[1], left[3]}, b0, b1)",
+            id="two left registers swapped",
+        ),
+        pytest.param(
+            *("mma.cuh", "mma_64x64", np.float32),
+            *("mma_tf32(sums, left, b0, b1)", "mma_tf32(sums, left, b1, b0)"),
+            id="two right registers swapped",
+        ),
+        pytest.param(
+            *("mma_attention.cu", "mma_attention_16", np.float32),
+            *("column / 2 + column % 2 * 4", "column"),
+            id="TF32 scores taken for a 16-bit fragment",
+        ),
+        pytest.param(
+            *("mma_conv.cu", "mma_64x64", np.float16),
+            *("wait_for_copies<STAGES - 2>", "wait_for_copies<STAGES - 1>"),
+            id="a copy not waited for",
+        ),
+    ],
+)
+def test_a_mistake_with_tensor_cores_is_caught(tmp_path, file, path, dtype, right, wrong):
+    def with_mistake(name, text):
+        assert name != file or right.encode() in text
+        return text.replace(right.encode(), wrong.encode()) if name == file else text
+
+    assert is_product_right(make_engine("cuda", EmulatedCuda()), path, dtype)
+    mistaken = make_engine("cuda", EmulatedCuda(edit=with_mistake), cache=tmp_path)
+    assert not is_product_right(mistaken, path, dtype)
+
+
+@needs_nvidia_tools
+def test_the_fragment_layouts_are_those_of_nvidias_headers(tmp_path):
+    """To write layouts.h again, run the same program."""
+    program, source = tmp_path / "layouts", build.HERE / "layouts.cpp"
+    subprocess.run(["g++", "-std=c++17", "-w", *INCLUDES, source, "-o", program], check=True)
+    printed = subprocess.run([program], capture_output=True, text=True, check=True).stdout
+    assert printed == (build.HERE / "layouts.h").read_text()

@@ -13,8 +13,9 @@ from pathlib import Path
 HERE = Path(__file__).parent
 _CACHE = HERE.parents[1] / ".cache" / "emulator"
 _COMMON = ["g++", "-std=c++17", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", "-fno-exceptions"]
+_FOR_HALVES = ["-mf16c"] if platform.machine() == "x86_64" else []
 _FOR_KERNELS = [
-    *(["-mf16c"] if platform.machine() == "x86_64" else []),
+    *_FOR_HALVES,
     *("-O1", "-fno-strict-aliasing", "-fvisibility=hidden", "-fno-gnu-unique", "-fno-plt"),
     "-fsanitize=kernel-address,alignment,bounds,signed-integer-overflow,integer-divide-by-zero",
     *("--param=asan-stack=0", "--param=asan-globals=0"),
@@ -35,7 +36,7 @@ class CompileError(Exception):
 
 @functools.cache
 def fingerprint():
-    sources = [HERE / name for name in ("build.py", "machine.h", "prelude.h", "ptx.cuh")]
+    sources = [HERE / "build.py", HERE / "ptx.cuh", *sorted(HERE.glob("*.h"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
@@ -61,9 +62,8 @@ def _library(source, options):
 
 @functools.cache
 def machine():
-    path = _library(
-        (HERE / "machine.cpp").read_text(), [f"-I{HERE}", "-O2", "-fno-semantic-interposition"]
-    )
+    options = [f"-I{HERE}", *_FOR_HALVES, "-O2", "-fno-semantic-interposition"]
+    path = _library((HERE / "machine.cpp").read_text(), options)
     library = ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)
     word, number = ctypes.c_size_t, ctypes.c_int
     library.add_allocation.argtypes = library.is_allocated.argtypes = word, word, number

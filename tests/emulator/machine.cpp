@@ -2,7 +2,8 @@
 //
 // Kernels are compiled with the sanitizers' instrumentation but without their libraries: the
 // callbacks are here. The order of the threads turns round from one block to the next, and shared
-// memory starts as NaN, so a missing barrier gives wrong results.
+// memory starts as NaN, so a missing barrier gives wrong results. The lanes of a warp also meet
+// at each instruction that they share, but the warp then goes on without waiting for the others.
 #include "machine.h"
 
 #include <link.h>
@@ -14,7 +15,10 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <deque>
 #include <map>
+
+#include "warp.h"
 
 Coordinates threadIdx, blockIdx;
 
@@ -35,9 +39,20 @@ struct Allocation {
   int gpu;
 };
 
+// A cp.async that has not been waited for. It copies zeros if `from` is null.
+struct AsyncCopy {
+  void* to;
+  const void* from;
+  unsigned group;
+};
+
 struct Thread {
   jmp_buf resume;
-  bool is_made, has_finished;
+  bool is_made, has_finished, waits_for_warp;
+  WarpInstruction instruction;
+  Registers* registers;
+  std::deque<AsyncCopy> copies;
+  unsigned committed_groups;
 };
 
 std::map<uintptr_t, Allocation> allocations;
@@ -85,17 +100,56 @@ __attribute__((noinline)) void run_thread(unsigned number) {
   setcontext(&start);
 }
 
+void check_warp(unsigned first, const Lanes& lanes) {
+  const WarpInstruction instruction = threads[first].instruction;
+  for (const Thread* thread = threads + first; thread < threads + first + WARP; ++thread) {
+    if (!thread->waits_for_warp || thread->instruction != instruction) {
+      fail(LAUNCH_FAILURE, "only some lanes of a warp reached an instruction that needs them all");
+    }
+  }
+  if (instruction == LOAD_MATRICES && has_bank_conflict(lanes)) {
+    fail(LAUNCH_FAILURE, "a bank conflict in ldmatrix");
+  }
+}
+
+// Runs `count` threads from `first` on, until each has ended or reached a barrier. At __syncwarp it
+// stops early and returns true, so that other warps get a chance to spoil what the lanes exchange.
+bool run_warp(unsigned first, unsigned count, bool is_reversed) {
+  for (;;) {
+    Lanes lanes = {};
+    bool shares_instruction = false;
+    for (unsigned i = 0; i < count; ++i) {
+      const unsigned lane = is_reversed ? count - 1 - i : i;
+      run_thread(first + lane);
+      if (status) return false;
+      lanes[lane] = threads[first + lane].registers;
+      shares_instruction |= threads[first + lane].waits_for_warp;
+    }
+    if (!shares_instruction || _setjmp(scheduler)) return false;
+    check_warp(first, lanes);
+    if (threads[first].instruction == SYNC_WARP) return true;
+    execute(threads[first].instruction, lanes);
+  }
+}
+
 void run_block(unsigned count) {
   const bool is_reversed = blocks_run++ % 2;
+  const unsigned warps = (count + WARP - 1) / WARP;
   memset(reinterpret_cast<void*>(shared.start), 0xFF, shared.size);
-  for (unsigned i = 0; i < count; ++i) threads[i].has_finished = false;
+  for (Thread* thread = threads; thread < threads + warps * WARP; ++thread) {
+    thread->has_finished = thread->waits_for_warp = false;
+    thread->copies.clear();
+  }
   for (unsigned finished = 0; !finished;) {
-    for (unsigned i = 0; i < count; ++i) {
-      const unsigned number = is_reversed ? count - 1 - i : i;
-      run_thread(number);
+    std::deque<unsigned> running;
+    for (unsigned i = 0; i < warps; ++i) running.push_back(i * WARP);
+    if (is_reversed) std::reverse(running.begin(), running.end());
+    for (; !running.empty(); running.pop_front()) {
+      const unsigned first = running.front();
+      if (run_warp(first, std::min(count - first, WARP), is_reversed)) running.push_back(first);
       if (status) return;
-      finished += threads[number].has_finished;
     }
+    for (unsigned i = 0; i < count; ++i) finished += threads[i].has_finished;
     if (finished && finished < count && !_setjmp(scheduler)) {
       fail(LAUNCH_FAILURE, "some threads ended while others waited at a barrier");
     }
@@ -134,6 +188,11 @@ inline void check_access(uintptr_t address, size_t size, bool is_store) {
   check_device_access(address, size, is_store);
 }
 
+void check_shared_chunk(const void* chunk) {
+  if (!shared.holds(uintptr_t(chunk), 16)) fail(ILLEGAL_ADDRESS, "an access outside shared memory");
+  if (uintptr_t(chunk) % 16) fail(MISALIGNED_ADDRESS, "a misaligned access");
+}
+
 struct SourceLocation {
   const char* file;
   uint32_t line, column;
@@ -168,6 +227,35 @@ FAULT_CALLBACK(negate_overflow, LAUNCH_FAILURE, "an overflow")
 FAULT_CALLBACK(divrem_overflow, LAUNCH_FAILURE, "a bad division")
 
 void __syncthreads() { yield(); }
+
+void run_in_warp(WarpInstruction instruction, Registers* registers) {
+  if (instruction == LOAD_MATRICES) check_shared_chunk(registers->row);
+  Thread& thread = threads[threadIdx.x];
+  thread.instruction = instruction, thread.registers = registers, thread.waits_for_warp = true;
+  yield();
+  thread.waits_for_warp = false;
+}
+
+// The target is spoiled at once and filled as late as may be, so both kinds of race show.
+void queue_async_copy(void* to, const void* from, bool is_read) {
+  check_shared_chunk(to);
+  check_device_access(uintptr_t(from), 16, false);
+  if (uintptr_t(from) % 16) fail(MISALIGNED_ADDRESS, "a misaligned access");
+  memset(to, 0xFF, 16);
+  Thread& thread = threads[threadIdx.x];
+  thread.copies.push_back({to, is_read ? from : nullptr, thread.committed_groups});
+}
+
+void commit_async_group() { ++threads[threadIdx.x].committed_groups; }
+
+void finish_async_groups(unsigned pending) {
+  Thread& thread = threads[threadIdx.x];
+  for (auto& copies = thread.copies; !copies.empty(); copies.pop_front()) {
+    const AsyncCopy& copy = copies.front();
+    if (thread.committed_groups - copy.group <= pending) break;
+    copy.from ? memcpy(copy.to, copy.from, 16) : memset(copy.to, 0, 16);
+  }
+}
 
 // A GPU that was dropped with work in its queue leaves its entries behind, but not its memory.
 void add_allocation(uintptr_t start, size_t size, int on_gpu) {

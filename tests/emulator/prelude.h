@@ -18,6 +18,19 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+
+// Every lane of the warp must take part in these, whatever the mask says.
+inline void __syncwarp() { run_in_warp(SYNC_WARP, nullptr); }
+template <class T> inline T __shfl_sync(unsigned, T value, unsigned lane) {
+  Registers own = {{__builtin_bit_cast(unsigned, value)}, {}, {}, nullptr, lane};
+  run_in_warp(SHUFFLE, &own);
+  return __builtin_bit_cast(T, own.b[0]);
+}
+template <class T> inline T __shfl_xor_sync(unsigned mask, T value, unsigned flipped) {
+  return __shfl_sync(mask, value, threadIdx.x % 32 ^ flipped);
+}
+
 template <class T> inline void atomicAdd(T* to, T value) { *to += value; }
 // As PTX's atom.add.f32 does on global memory, this flushes subnormal operands and results.
 inline void atomicAdd(float* to, float value) {

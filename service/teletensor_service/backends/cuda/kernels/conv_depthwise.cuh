@@ -8,7 +8,7 @@ constexpr int DEPTHWISE_THREADS = 256;
 
 template <class Index>
 __device__ void depthwise(const Task& task) {
-  constexpr int POSITIONS = 4;
+  constexpr int POSITIONS = 4, WARP = 32;
   const Conv& c = task.conv;
   Index line = Index(blockIdx.x) * DEPTHWISE_THREADS + threadIdx.x;
   const Index in_line = split_off(line, task.grid.across);
@@ -32,17 +32,29 @@ __device__ void depthwise(const Task& task) {
   Sum sums[POSITIONS];
 #pragma unroll
   for (int j = 0; j < POSITIONS; ++j) sums[j] = task.initial_sum(out_channel);
+  // Away from a line's ends no bounds are checked, and each load's offset is in its instruction.
+  const Index first_place = (in_line & ~(lanes - 1)) * POSITIONS * Index(c.stride.value);
+  const Index reach = POSITIONS * hop + (Index(c.taps.value) - 1) * dilation;
+  const bool is_inside = lanes == WARP && c.stride.value == 1 && element_step == 1 &&
+                         first_place >= c.left && first_place - Index(c.left) + reach <= length;
   for (Index left = task.end_term() - task.first_term(); left; tap = 0) {
     const Index taps = min(Index(c.taps.value) - tap, left);
+    const auto add_taps = [&](auto read) {
 #pragma unroll 4
-    for (Index i = 0; i < taps; ++i, ++weight) {
+      for (Index i = 0; i < taps; ++i, ++weight) {
 #pragma unroll
-      for (int j = 0; j < POSITIONS; ++j) {
-        const Element* value = task.input + as_signed(offset + j * hop_step);
-        const Sum read = widened(place + j * hop < length ? *value : Element{});
-        sums[j] += Sum(widened(*weight)) * read;
+        for (int j = 0; j < POSITIONS; ++j) {
+          sums[j] += Sum(widened(*weight)) * Sum(widened(read(j)));
+        }
+        place += dilation, offset += dilation * element_step;
       }
-      place += dilation, offset += dilation * element_step;
+    };
+    if (is_inside) {
+      add_taps([&](int j) { return (task.input + as_signed(offset))[j * WARP]; });
+    } else {
+      add_taps([&](int j) {
+        return place + j * hop < length ? task.input[as_signed(offset + j * hop_step)] : Element{};
+      });
     }
     const Index window = Index(c.taps.value) * dilation;
     left -= taps, place -= window, offset += Index(c.channel_step) - window * element_step;

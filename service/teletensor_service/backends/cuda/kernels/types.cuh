@@ -14,6 +14,8 @@ using float32 = float;
 using float64 = double;
 struct float16 { uint16 bits; };
 struct bfloat16 { uint16 bits; };
+// Tensor cores multiply float32 numbers in this type, which has 10 bits of fraction.
+struct tfloat32;
 
 // A dtype's number, for kernels that learn it at run time.
 enum DType {

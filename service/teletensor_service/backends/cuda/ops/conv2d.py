@@ -8,10 +8,13 @@ from teletensor.spec.ops.conv2d import Conv2dGeometry
 
 from ...builder import Builder, zero
 from ...dims import ceil_div
+from ...fusion import Fusion
 from ...launches import Tensor
 from ...widening import in_wide_dtype, wrapping_dtype
+from ..compiler import FAST_DTYPES
 from ..functions import Function, programs
 from ..structs import divisor, struct
+from .convolutions import choose_convolution, path_names
 from .matmul import sum_partials
 from .registry import KERNELS
 
@@ -52,9 +55,24 @@ def _walks(input: Tensor, g: Conv2dGeometry) -> tuple[_Walk, _Walk]:
     )
 
 
-@KERNELS.register(ops.conv2d)
-@in_wide_dtype
+@KERNELS.register(ops.conv2d, algorithms=path_names, epilogue_dtypes=FAST_DTYPES)
 def conv2d(
+    b: Builder,
+    out: Tensor,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    g: Conv2dGeometry,
+    epilogue: Fusion | None = None,
+) -> None:
+    operands = input, weight, bias
+    choose_convolution(
+        b, "conv2d", out, operands, g, epilogue, lambda b: _plain(b, out, *operands, g)
+    )
+
+
+@in_wide_dtype
+def _plain(
     b: Builder, out: Tensor, input: Tensor, weight: Tensor, bias: Tensor | None, g: Conv2dGeometry
 ) -> None:
     (positions, taps), plane = _walks(input, g), g.height.out_length * g.width.out_length

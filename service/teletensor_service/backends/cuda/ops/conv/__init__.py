@@ -3,14 +3,19 @@
 from teletensor.spec.dtypes import NUMBERS, DType, is_float, uint32
 from teletensor.spec.ops import conv as ops
 from teletensor.spec.ops.conv import ConvGeometry
+from teletensor.spec.ops.conv2d import Conv2dGeometry
+from teletensor.spec.windows import Axis
 
-from ....builder import Builder
+from ....builder import Builder, strided
 from ....dims import BITS
+from ....fusion import Fusion
 from ....launches import Tensor
 from ...compiler import FAST_DTYPES
 from ...functions import Function, programs
+from ..convolutions import choose_convolution, path_names
 from ..matmul import sum_partials
 from ..registry import KERNELS
+from ..tensor_cores import NO_AXIS
 from .algorithms import ALGORITHMS, GENERAL, ConvStrides, choose_launch
 
 # Sums that wrap have the same bits, signed or not.
@@ -23,8 +28,40 @@ def _algorithms(dtype: DType) -> tuple[str, ...]:
     return ALGORITHMS if dtype in FAST_DTYPES else GENERAL
 
 
-@KERNELS.register(ops.conv1d, algorithms=_algorithms)
+@KERNELS.register(
+    ops.conv1d,
+    algorithms=lambda dtype: _algorithms(dtype) + path_names(dtype),
+    epilogue_dtypes=FAST_DTYPES,
+)
 def conv1d(
+    b: Builder,
+    out: Tensor,
+    input: Tensor,
+    kernel: Tensor,
+    bias: Tensor | None,
+    g: ConvGeometry,
+    epilogue: Fusion | None = None,
+) -> None:
+    axis = Axis(g.length, g.out_length, g.taps, g.stride, g.dilation, g.left)
+    as_images = Conv2dGeometry(g.batch, g.groups, g.in_channels, g.out_channels, NO_AXIS, axis)
+    images = _as_one_row(input), _as_one_row(kernel), bias
+    choose_convolution(
+        b,
+        "conv1d",
+        out,
+        images,
+        as_images,
+        epilogue,
+        lambda b: _plain(b, out, input, kernel, bias, g),
+    )
+
+
+def _as_one_row(tensor: Tensor) -> Tensor:
+    *outer, along = zip(tensor.shape, tensor.layout.strides, strict=True)
+    return strided(tensor, [*outer, (1, 0), along])
+
+
+def _plain(
     b: Builder, out: Tensor, input: Tensor, kernel: Tensor, bias: Tensor | None, g: ConvGeometry
 ) -> None:
     program, kernel = _PROGRAMS[out.dtype], b.row_major(kernel)

@@ -33,12 +33,14 @@ _TILES = {
 }
 # The number of instructions that each of these spends on one product.
 _DEPTHWISE = {"depthwise_32bit": 8, "depthwise_general": 14}
+# The threads that share a tile of one line in each of these, and the taps in a chunk.
+_WINDOWS = {"depthwise_window": (32, 32), "filter": (128, 256)}
 GENERAL = ("dense_general", "depthwise_general", "filter")
-ALGORITHMS = (*_TILES, *_DEPTHWISE, "filter")
+ALGORITHMS = (*_TILES, *_DEPTHWISE, *_WINDOWS)
 
 _DENSE_DEPTH = 8
 _DEPTHWISE_THREADS, _DEPTHWISE_POSITIONS = 256, 4
-_FILTER_THREADS, _FILTER_TILE, _FILTER_CHUNK = 128, 1536, 256
+_WINDOW_THREADS, _WINDOW_POSITIONS = 128, 12
 _WARP, _INSTRUCTIONS_PER_CYCLE = 32, 128
 # With this many warps on it, a multiprocessor runs at half its rate.
 _HALF_RATE_WARPS = 3
@@ -120,8 +122,8 @@ def choose_launch(
 
 
 def _can_run(algorithm: str, g: ConvGeometry, steps: ConvStrides, outputs: int) -> bool:
-    if algorithm == "filter":
-        return g.dilation == 1 and g.stride <= g.taps
+    if algorithm in _WINDOWS and (g.dilation > 1 or g.stride > g.taps):
+        return False
     if algorithm in GENERAL:
         return True
     sizes = g.batch, g.groups * g.in_channels, g.length
@@ -145,13 +147,16 @@ def _work(algorithm: str, g: ConvGeometry) -> _Workload:
         threads, blocks = _DEPTHWISE_THREADS, ceil_div(lines * across, _DEPTHWISE_THREADS)
         costs = threads * _DEPTHWISE_POSITIONS * _DEPTHWISE[algorithm], 120 * threads
         return _Workload(blocks, threads, terms, *costs, across, lane_bits=lane_bits)
-    phase_taps, across = ceil_div(g.taps, g.stride), ceil_div(g.out_length, _FILTER_TILE)
-    chunks = ceil_div(phase_taps, _FILTER_CHUNK)
-    costs = _FILTER_TILE * (1.2 * phase_taps / chunks + 24), 16 * _FILTER_TILE
-    terms = g.in_channels * g.stride * chunks
-    return _Workload(
-        lines * across, _FILTER_THREADS, terms, *costs, across, chunks, 0, 1, _FILTER_CHUNK
+    (lanes, chunk), threads = _WINDOWS[algorithm], _WINDOW_THREADS
+    phase_taps, across = (
+        ceil_div(g.taps, g.stride),
+        ceil_div(g.out_length, lanes * _WINDOW_POSITIONS),
     )
+    chunks, sums = ceil_div(phase_taps, chunk), threads * _WINDOW_POSITIONS
+    # Each term loads its inputs, which takes twice the instructions with 64-bit offsets.
+    costs = sums * (1.15 * phase_taps / chunks + (24 if algorithm in GENERAL else 12)), 16 * sums
+    blocks, terms = ceil_div(lines * across * lanes, threads), g.in_channels * g.stride * chunks
+    return _Workload(blocks, threads, terms, *costs, across, chunks, products_per_term=chunk)
 
 
 def _slice_counts(work: _Workload, processors: int) -> Iterator[int]:

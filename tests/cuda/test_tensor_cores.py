@@ -1,0 +1,252 @@
+"""The tensor-core paths, each forced in turn, against NumPy in float64."""
+
+import dataclasses
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+import teletensor as tt
+from emulator.cuda import EmulatedCuda
+from support import generate, reference
+from support.convs import logical, random_case
+from support.engines import as_views, call, make_engine
+from support.generate import row_major
+from support.tensor_cores import (
+    ATTENTION,
+    call_on,
+    error_by_norm,
+    exact_attention,
+    exact_conv2d,
+    sample_call,
+    with_epilogue,
+)
+from teletensor.spec.ops import OPS
+from teletensor_service.backends.cuda.fast_paths.choice import Choice
+from teletensor_service.backends.cuda.ops.tensor_cores import ATTENTION_PATHS, CONV_PATHS
+from teletensor_service.planner.plan import plan_node
+from teletensor_service.selftest.workloads import CONVS
+
+# Twice the error by norm that rounding both operands, or the result, to 10 or 7 bits gives.
+TOLERANCES = {tt.float16: 7e-4, tt.bfloat16: 6e-3, "high": 7e-4, "medium": 6e-3}
+
+
+def tolerance(dtype, precision):
+    return TOLERANCES[precision if dtype == tt.float32 else dtype]
+
+
+@pytest.fixture
+def engine(cuda):
+    engine = make_engine("cuda", cuda)
+    if not engine.devices.default.target.has_tf32:
+        pytest.skip("needs sm_80")
+    return engine
+
+
+def with_processors(engine, count):
+    """With few, a block has whole sums. With many, the sums are split."""
+    gpu = engine.devices.default
+    gpu.target = dataclasses.replace(gpu.target, processors=count)
+    return engine
+
+
+def fast_launches(engine, op, precision="highest", path=None, **arguments):
+    """Each path that is offered, with its launches."""
+    target = dataclasses.replace(engine.devices.default.target, algorithm=path).at(precision)
+    (launch, *_) = plan_node(engine.check(OPS[op], as_views(arguments)), target).launches
+    paths = launch.function.fast if type(launch.function) is Choice else ()
+    return {each.name: each.launches for each in paths if each.name.startswith("mma")}
+
+
+@pytest.mark.parametrize(
+    ("path", "dtype", "precision"),
+    [
+        *zip(CONV_PATHS, itertools.repeat(tt.float16), itertools.repeat("highest")),
+        ("mma_64x64", tt.bfloat16, "highest"),
+        ("mma_64x64", tt.float32, "high"),
+        ("mma_64x128", tt.float32, "medium"),
+    ],
+    ids=str,
+)
+def test_conv1d_of_any_shape_and_view(engine, path, dtype, precision):
+    served = 0
+    for seed, family in enumerate(["dense", "pointwise", "anything", "few inputs"] * 3):
+        rng = np.random.default_rng(seed)
+        tensors, scalars, g = random_case(rng, family, dtype, 300_000)
+        if g.batch * g.groups > 12 or not fast_launches(
+            engine, "conv1d", precision, path, **tensors, **scalars
+        ):
+            continue
+        print(seed, g)
+        got = call_on(engine, path, "conv1d", precision, **tensors, **scalars)
+        want = reference.conv1d(**logical(tensors), **scalars)
+        assert error_by_norm(got, want) < tolerance(dtype, precision)
+        served += 1
+    assert served >= 6
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_conv2d_of_any_shape_and_view(engine, seed):
+    rng = np.random.default_rng(seed)
+    batch, groups = rng.integers(1, 3, 2).tolist()
+    taps, stride, dilation, padding = rng.integers(1, 4, (4, 2)).tolist()
+    inputs, outputs = rng.integers(1, 40, 2).tolist()
+    tensors = {
+        "input": (batch, groups * inputs, *rng.integers(7, 13, 2).tolist()),
+        "weight": (groups * outputs, inputs, *taps),
+        "bias": (groups * outputs,),
+    }
+    tensors = {name: generate.view(rng, tt.float16, shape) for name, shape in tensors.items()}
+    scalars = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    got = call_on(engine, "mma_64x64", "conv2d", **tensors, **scalars)
+    assert error_by_norm(got, exact_conv2d(**logical(tensors), **scalars)) < TOLERANCES[tt.float16]
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_nan_or_an_infinity_reaches_exactly_the_outputs_that_read_it(engine, bad):
+    """Neither the channels nor the taps fill their last chunk or stage."""
+    x, kernel = np.ones((2, 11, 90), np.float16), np.ones((9, 11, 3), np.float16)
+    x[0, 10, 40] = x[1, 0, 0] = kernel[8, 10, 2] = bad
+    got = call_on(engine, "mma_64x64", "conv1d", input=row_major(x), kernel=row_major(kernel))
+    want = np.full((2, 9, 88), 33, np.float16)
+    want[0, :, 38:41] = want[1, :, 0] = want[:, 8] = bad
+    np.testing.assert_array_equal(got, want)
+
+
+ATTENTIONS = {
+    "plain": ("mma_attention_16", tt.float16, 64, None),
+    "two tiles of queries": ("mma_attention_32", tt.float16, 32, None),
+    "wide": ("mma_attention_16", tt.bfloat16, 96, tt.bool),
+    "TF32": ("mma_attention_16", tt.float32, 64, tt.float32),
+}
+
+
+@pytest.mark.parametrize(("path", "dtype", "width", "mask"), ATTENTIONS.values(), ids=ATTENTIONS)
+def test_attention_of_any_shape_and_view(engine, path, dtype, width, mask):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        queries, keys = rng.integers(1, 64 + 64 * ("32" in path)), rng.integers(1, 150)
+        queries, keys, shares_heads = int(queries), int(keys), seed % 2 == 0
+        narrower, heads = int(rng.integers(12)), 2 if shares_heads else 1
+        shapes = {
+            "query": (2 * heads, queries, width - narrower),
+            "key": (2, keys, width - narrower),
+            "value": (2, keys, width - narrower // 2 * 2),
+        }
+        tensors = {name: generate.view(rng, dtype, shape) for name, shape in shapes.items()}
+        if mask is not None:
+            shape = [(queries, keys), (1, keys), (2 * heads, queries, keys), (queries, 1)][seed]
+            hidden = rng.random(shape) < 0.3
+            added = np.where(hidden, -np.inf, rng.standard_normal(shape))
+            tensors["attn_mask"] = row_major(~hidden if mask == tt.bool else added.astype(mask))
+        scalars = {"enable_gqa": shares_heads, "is_causal": mask is None and seed > 1}
+        got = call_on(engine, path, ATTENTION, "high", **tensors, **scalars)
+        want = exact_attention(**logical(tensors), **scalars)
+        assert error_by_norm(got, want) < 2 * tolerance(dtype, "high")
+
+
+def test_a_mask_of_the_least_float_hides_no_more_than_it_does_in_pytorch(engine):
+    """Beside it the scores vanish, so a query whose keys all have it weighs them equally."""
+    x = np.random.default_rng(0).standard_normal((40, 64), np.float32)
+    mask = np.full((40, 40), np.finfo(np.float32).min)
+    tensors = dict.fromkeys(("query", "key", "value"), row_major(x))
+    got = call_on(
+        engine, ATTENTION_PATHS[0], ATTENTION, "high", **tensors, attn_mask=row_major(mask)
+    )
+    np.testing.assert_allclose(got, np.tile(x.mean(0), (40, 1)), atol=1e-3)
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_attention_over_ranges_of_keys(engine, is_causal):
+    rng, path = np.random.default_rng(0), "mma_attention_16"
+    query, key, value = rng.standard_normal((3, 1110, 64)).astype(np.float16)
+    tensors = {"query": query if is_causal else query[:10], "key": key, "value": value}
+    tensors = {name: row_major(each) for name, each in tensors.items()}
+    with_processors(engine, 400)
+    launches = fast_launches(engine, ATTENTION, path=path, **tensors, is_causal=is_causal)[path]
+    assert launches[-1].function.name == "merge_ranges"
+    got = call_on(engine, path, ATTENTION, **tensors, is_causal=is_causal)
+    assert error_by_norm(got, exact_attention(**logical(tensors), is_causal=is_causal)) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("processors", "gain", "kernels"),
+    [
+        (1, (20, 1, 1), ["mma_64x64"]),
+        (132, (20, 1, 1), ["mma_64x64", "sum_ranges"]),
+        # The kernel sees an image as one row, along which no stride gives a gain for each column.
+        (1, (4,), ["mma_64x64", "fused_single"]),
+    ],
+)
+def test_a_convolution_applies_its_epilogue(engine, monkeypatch, processors, gain, kernels):
+    with_epilogue(monkeypatch, OPS, "conv2d", ("weight", "bias"))
+    rng, path = np.random.default_rng(0), "mma_64x64"
+    shapes = {"a": (2, 300, 7, 6), "b": (20, 300, 3, 3), "c": (20,), "gain": gain}
+    tensors = {name: generate.view(rng, tt.float16, shape) for name, shape in shapes.items()}
+    tensors["residual"] = row_major(rng.standard_normal((2, 20, 5, 4)).astype(np.float16))
+    launches = fast_launches(with_processors(engine, processors), "fused", path=path, **tensors)
+    assert [each.function.name for each in launches[path]] == ["pack_operands", *kernels]
+    a, b, c, gain, residual = logical(tensors).values()
+    want = (exact_conv2d(a, b, c) * gain + residual).clip(0)
+    assert error_by_norm(call_on(engine, path, "fused", **tensors), want) < 1e-3
+
+
+def test_attention_applies_its_epilogue(engine, monkeypatch):
+    with_epilogue(monkeypatch, OPS, ATTENTION, ("key", "value"))
+    rng, path = np.random.default_rng(0), "mma_attention_16"
+    shapes = dict.fromkeys(("a", "b", "c", "residual"), (2, 30, 16)) | {"gain": (16,)}
+    tensors = {name: generate.view(rng, tt.float16, shape) for name, shape in shapes.items()}
+    assert len(fast_launches(engine, "fused", path=path, **tensors)[path]) == 2
+    a, b, c, residual, gain = logical(tensors).values()
+    want = (exact_attention(a, b, c) * gain + residual).clip(0)
+    assert error_by_norm(call_on(engine, path, "fused", **tensors), want) < 1e-3
+
+
+@pytest.mark.parametrize("path", ["mma_64x64", "mma_attention_16"])
+def test_precision_decides_how_far_float32_is_rounded(engine, path):
+    op, tensors, want = sample_call(path, np.float32)
+    assert not fast_launches(engine, op, **tensors)
+    assert error_by_norm(call(engine, op, **tensors), want) < 1e-6
+    assert 1e-4 < error_by_norm(call_on(engine, path, op, "high", **tensors), want) < 1e-3
+    assert 1e-3 < error_by_norm(call_on(engine, path, op, "medium", **tensors), want) < 1e-2
+
+
+@pytest.mark.only_on("emulated")
+@pytest.mark.parametrize("path", ["mma_64x64", "mma_attention_16"])
+def test_turing_multiplies_only_float16(tmp_path, path):
+    def for_turing(name, text):
+        return text.replace(b"__CUDA_ARCH__", b"750")
+
+    engine = make_engine("cuda", EmulatedCuda(architecture=75, edit=for_turing), cache=tmp_path)
+    op, tensors, want = sample_call(path, np.float16)
+    assert error_by_norm(call_on(engine, path, op, **tensors), want) < 1e-3
+    for dtype in (tt.bfloat16, tt.float32):
+        assert not fast_launches(engine, op, "medium", **sample_call(path, dtype)[1])
+
+
+def zeros(shape):
+    return row_major(np.zeros(shape, np.float16))
+
+
+def test_common_shapes_spread_evenly_over_132_multiprocessors(engine):
+    def busiest_share(launches):
+        blocks = math.prod(launches[1].grid)
+        return blocks / (132 * math.ceil(blocks / 132))
+
+    with_processors(engine, 132)
+    for name, conv in CONVS.items():
+        tensors = {"input": zeros(conv.input), "kernel": zeros(conv.kernel)}
+        paths = fast_launches(engine, "conv1d", **tensors, **conv.scalars())
+        if name in ("conformer", "mamba", "fir"):
+            assert not paths
+        else:
+            assert max(map(busiest_share, paths.values())) > 0.5, name
+    tensors = dict.fromkeys(("query", "key", "value"), zeros((6, 1500, 64)))
+    assert busiest_share(fast_launches(engine, ATTENTION, **tensors)["mma_attention_16"]) > 0.85
+
+
+def test_operands_that_packing_would_blow_up_are_left_to_the_plain_kernel(engine):
+    kernel, sparse = zeros((64, 64, 2)), {"stride": 10**6, "dilation": 7, "padding": 10**8}
+    assert fast_launches(engine, "conv1d", input=zeros((64, 200)), kernel=kernel)
+    assert not fast_launches(engine, "conv1d", input=zeros((64, 200)), kernel=kernel, **sparse)
