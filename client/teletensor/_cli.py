@@ -8,6 +8,7 @@ from ._commands.info import info
 from ._commands.run import run
 from ._commands.stored import ls, push, rm
 from ._commands.transcribe import transcribe
+from ._commands.usage import kill, top
 from ._local import NEEDS_SERVER
 from .spec import VERSION
 
@@ -39,7 +40,7 @@ def _unavailable(name: str) -> click.Command:
     )
 
 
-@click.group(cls=_Commands, commands=[info, ls, push, rm, run, transcribe])
+@click.group(cls=_Commands, commands=[info, kill, ls, push, rm, run, top, transcribe])
 @click.version_option(VERSION, prog_name="teletensor")
 def main() -> None:
     """teletensor, a tensor service."""

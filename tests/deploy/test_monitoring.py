@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support.deployment import DEPLOY, KEY, SECRET, request, run, tool
+from support.deployment import DEPLOY, KEY, SECRET, run, tool
+from support.team import caller
 
 pytestmark = pytest.mark.deploy
 
@@ -33,10 +34,11 @@ def test_each_alert_fires_when_it_should():
     run(tool("promtool"), "test", "rules", Path(__file__).with_name("alerts.yml"))
 
 
-def test_every_metric_and_label_in_a_query_exists(keyed_server):
-    request(keyed_server.url, "POST", "/ops/clamp", json={"input": [1], "min": 0})
-    request(keyed_server.url, "POST", "/ops/clamp", json={})
-    exposed = request(keyed_server.url, "GET", "/metrics").text
+def test_every_metric_and_label_in_a_query_exists(team):
+    with caller(team, "root") as http:
+        http.post("/ops/clamp", json={"input": [1], "min": 0})
+        http.post("/ops/clamp", json={})
+        exposed = http.get("/metrics").text
     # Prometheus adds `up`, `job` and `instance`.
     labels = {"up": set()}
     for name, pairs in re.findall(r"^(\w+)(\{.*\})? ", exposed, re.MULTILINE):

@@ -5,6 +5,7 @@ from click.testing import CliRunner
 from teletensor._cli import main
 
 FLAGS = *(f"--api-key={name}:{name}-secret" for name in ("root", "ann", "bob")), "--admin=root"
+LONG_NAME = "a" * 128
 
 
 def caller(server, owner, **headers):

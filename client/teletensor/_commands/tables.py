@@ -12,6 +12,15 @@ def size_text(count: int) -> str:
     return f"{count} B"
 
 
+def duration_text(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    for size, unit in ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms")):
+        if seconds >= size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds * 1e6:.0f} us" if seconds else "0 s"
+
+
 def table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
     """Aligned columns: the first `text_columns` to the left, and the numbers to the right."""
     rows = [[*map(printable, row)] for row in rows]

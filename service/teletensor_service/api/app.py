@@ -24,6 +24,8 @@ from .routes import (
     openapi,
     sessions,
     sharing,
+    status,
+    usage,
     v2,
     weights,
 )
@@ -60,7 +62,7 @@ def _routes(service: Service, metrics: Metrics) -> list[Route]:
     """Routes are tried in order. A name may hold a slash here, so that its error can say so."""
 
     async def scrape(exchange: Exchange) -> Body:
-        exchange.reply_type, text = MEDIA_TYPE, metrics.text()
+        exchange.reply_type, text = MEDIA_TYPE, metrics.text(exchange.record.role)
         return Body(len(text), [text])
 
     return [
@@ -106,6 +108,8 @@ def _routes(service: Service, metrics: Metrics) -> list[Route]:
         route(service, "/models", query_names=sharing.QUERY_NAMES, GET=models.list_models),
         route(service, "/ops", GET=info.list_ops),
         route(service, "/info", GET=info.describe_server),
+        route(service, "/usage", GET=usage.report_usage),
+        route(service, "/sessions/{owner}/{id}", DELETE=usage.kill_session),
         route(service, "/metrics", GET=scrape),
         *v2.routes(service),
     ]
@@ -132,4 +136,5 @@ def create_app(service: Service, metrics: Metrics) -> FastAPI:
     app.model_routes = [by_path["/models/{name:path}"], by_path["/v2/models/{model}/infer"]]
     info.add_health(app, service)
     info.add_docs(app)
+    status.add_status_page(app, needs_key=service.has_keys)
     return app

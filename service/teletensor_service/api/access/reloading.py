@@ -46,7 +46,7 @@ async def watch_keys(
             applied = found
             on_reload()
         previous = found
-        _close_sessions_of_revoked(access, service, revoked_at)
+        await _close_sessions_of_revoked(access, service, revoked_at)
 
 
 def _content_or_fault(file: Path) -> bytes | str:
@@ -79,7 +79,7 @@ def _apply(access: Access, service: Service, found: bytes | str) -> list[str]:
     return removed
 
 
-def _close_sessions_of_revoked(
+async def _close_sessions_of_revoked(
     access: Access, service: Service, revoked_at: dict[str, float]
 ) -> None:
     """Only after a lease, so that a line removed by mistake can be put back with nothing lost."""
@@ -88,7 +88,8 @@ def _close_sessions_of_revoked(
             del revoked_at[owner]
         elif time.monotonic() - since > service.sessions.lease_seconds:
             del revoked_at[owner]
-            service.sessions.close_all(owner)
+            for session in service.sessions.of(owner):
+                await service.sessions.kill(owner, session.handle)
 
 
 def _log(line: str) -> None:

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Every label's value comes from a fixed set, and none names an owner."""
+"""Prometheus metrics. Only an admin sees those that name an owner or a model."""
 
 import functools
 from collections.abc import Iterator
@@ -11,7 +11,8 @@ from starlette.types import Scope
 from teletensor.spec.errors import ERRORS
 
 from ..service import Service
-from .record import RequestRecord
+from .device_time import ByOp, ByOwner
+from .record import RequestRecord, Role
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _BUCKET_SECONDS = (0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120)
@@ -23,6 +24,8 @@ class Metrics:
         self._registry = registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
         registry.register(_State(service))
+        registry.register(ByOp(service))
+        self._by_owner = ByOwner(service)
         self._requests = prometheus.Counter(
             "teletensor_requests", "Requests.", ["route", "op", "status"], registry=registry
         )
@@ -49,8 +52,9 @@ class Metrics:
         if record.code:
             self._errors.labels(record.code).inc()
 
-    def text(self) -> bytes:
-        return prometheus.generate_latest(self._registry)
+    def text(self, role: Role) -> bytes:
+        shown = [self._registry, self._by_owner] if role is Role.ADMIN else [self._registry]
+        return b"".join(map(prometheus.generate_latest, shown))
 
     def _find_children(
         self, route: str, op: str, status: int

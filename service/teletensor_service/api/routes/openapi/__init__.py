@@ -1,6 +1,6 @@
 """The OpenAPI document of the routes that are plain ASGI, which FastAPI cannot describe."""
 
-from . import models, v2
+from . import models, usage, v2
 from .components import SCHEMAS, Json
 from .ops import describe_ops, op_paths
 from .routes import PATHS
@@ -15,7 +15,7 @@ def add_routes(document: Json) -> Json:
         **document,
         # Relative to the document's own URL, so that calls keep a proxy's path prefix.
         "servers": [{"url": "."}],
-        "paths": op_paths() | models.PATHS | PATHS | v2.PATHS | document["paths"],
+        "paths": op_paths() | models.PATHS | PATHS | usage.PATHS | v2.PATHS | document["paths"],
         "components": {"schemas": SCHEMAS, "securitySchemes": {"key": _KEY}},
         # Only a server that has keys asks for one.
         "security": [{"key": []}, {}],

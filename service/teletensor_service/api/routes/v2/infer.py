@@ -89,6 +89,7 @@ def _infer_model(exchange: Exchange, model: StoredModel, body: Buffer) -> Flow[B
             engine, references.convert, references.model(model.name, model.version), fields
         ),
     )
+    context.model = model.name
     results = yield from call.run(context)
     return (yield from _run_and_reply(exchange, model.name, request, [], results))
 
