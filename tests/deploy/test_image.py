@@ -24,6 +24,14 @@ from teletensor_service.backends.cuda.compiler import Program, compile_program
 
 print(compile_program(cupy.cuda.nvrtc, Program("clamp.cu", float32), "sm_80")[0][1:4].decode())
 """
+# The bindings would not call the library without a driver.
+LOAD_CUBLASLT = """
+import ctypes
+import nvmath.bindings.cublasLt
+from cuda.pathfinder import load_nvidia_dynamic_lib
+
+print(ctypes.CDLL(load_nvidia_dynamic_lib("cublasLt").abs_path).cublasLtGetVersion() // 10000)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +82,10 @@ def test_the_cuda_target_compiles_a_kernel(builder):
     image = builder.enter("cuda")
     # The server sets this itself before it imports CuPy.
     assert run("python", "-c", COMPILE_A_KERNEL, **inside(image, CUPY_CACHE_DIR="/")) == "ELF\n"
+
+
+def test_the_cuda_target_has_cublaslt_and_its_bindings(builder):
+    assert run("python", "-c", LOAD_CUBLASLT, **inside(builder.enter("cuda"))) == "12\n"
 
 
 def test_the_cuda_target_exits_without_a_gpu(builder):

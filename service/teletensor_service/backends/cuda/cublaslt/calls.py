@@ -112,6 +112,8 @@ def load(gpu: Gpu) -> _Library | None:
             gpu.fast_paths.disable(CUBLASLT, "nvmath-python is not installed", has_failed=False)
             return None
         try:
+            # Importing takes a while, so it is not done under the GPU's lock.
+            importlib.import_module("nvmath.bindings.cublasLt")
             with gpu:
                 library = _libraries.setdefault(gpu, _Library())
             gpu.fast_paths.versions[CUBLASLT] = library.version

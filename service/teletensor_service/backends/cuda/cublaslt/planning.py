@@ -16,6 +16,7 @@ from teletensor.spec.precision import HIGHEST
 
 from ...builder import Builder, Target, reshaped
 from ...launches import Tensor, byte_offset
+from ..factors import zero_unused_strides
 from ..fast_paths import Describe
 from .calls import BIAS_ALIGNMENT, CUBLASLT, Gemm, Matrix
 
@@ -99,16 +100,14 @@ def _matrix(target: Target, tensor: Tensor) -> Matrix | None:
     if layout is None:
         return None
     # A stride along one element is never used, so it may be whatever suits the library.
-    batch_stride, down, across = (
-        step if size > 1 else None for size, step in zip(layout.shape, layout.strides, strict=True)
-    )
-    if across in (1, None) and (down is None or down >= width):
+    batch_stride, down, across = zero_unused_strides(layout).strides
+    if (width == 1 or across == 1) and (height == 1 or down >= width):
         rows, columns, leading, is_transposed = width, height, down or width, False
-    elif down in (1, None) and across is not None and across >= height:
+    elif (height == 1 or down == 1) and across >= height:
         rows, columns, leading, is_transposed = height, width, across, True
     else:
         return None
-    if leading > _MOST_SIZE or (batch_stride := batch_stride or 0) < 0:
+    if leading > _MOST_SIZE or batch_stride < 0:
         return None
     steps = (each * tensor.dtype.itemsize for each in (leading, batch_stride))
     alignment = math.gcd(target.slot_alignment, byte_offset(tensor), *steps)

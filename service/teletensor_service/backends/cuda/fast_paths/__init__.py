@@ -5,6 +5,6 @@ linked, chooser.py replaces that launch with those of one path, after trial.py h
 timed them on the GPU. ../path_status.py keeps what the log, `/info` and the self-test report.
 """
 
-from .choice import Describe, UnsupportedCall, choose
+from .choice import Describe, UnsupportedCall, choose, is_small
 
-__all__ = ["Describe", "UnsupportedCall", "choose"]
+__all__ = ["Describe", "UnsupportedCall", "choose", "is_small"]

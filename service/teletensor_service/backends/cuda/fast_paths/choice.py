@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from teletensor.spec.dtypes import NAMES, uint8
 from teletensor.spec.layout import View
 
-from ...builder import Builder
+from ...builder import Builder, Target
 from ...launches import ARENA, Buffer, Launch, Tensor
 
 # It adds one implementation's launches to the builder that it is given.
@@ -108,7 +108,7 @@ def choose(
     names = [name for name in fast if name not in b.target.disabled_paths]
     if forced is not None:
         names = [name for name in names if name == forced]
-    if not names or math.prod(sizes) < (1 if forced else LEAST_WORK):
+    if not names or is_small(b.target, math.prod(sizes)):
         plain(b)
         return
     pointers: list[Any] = [each for each in tensors if _is_in_buffer(each)]
@@ -128,6 +128,11 @@ def choose(
         in_slots.append(_in_slot(pointers[-1], len(in_slots)))
     call = op, b.target.precision, sizes, variant, amplifies_rounding, in_slots
     b.launch(Choice(*call, paths[0], paths[1:], forced is not None), None, pointers)
+
+
+def is_small(target: Target, multiply_adds: int) -> bool:
+    """Whether `choose` would plan only the plain kernel, whatever paths it is offered."""
+    return multiply_adds < (1 if target.algorithm else LEAST_WORK)
 
 
 def function_name(launch: Launch) -> str:

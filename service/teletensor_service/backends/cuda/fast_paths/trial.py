@@ -22,7 +22,7 @@ Link = Callable[[Plan], Executable]
 
 # How far two right results may differ, by norm. TF32 has float16's digits.
 _TOLERANCES = {float64: 1e-12, float16: 4e-3, bfloat16: 3e-2}
-_FLOAT32_TOLERANCES = {HIGHEST: 2e-5, HIGH: 4e-3, MEDIUM: 3e-2}
+FLOAT32_TOLERANCES = {HIGHEST: 2e-5, HIGH: 4e-3, MEDIUM: 3e-2}
 # One wrong element hardly moves a norm, so the largest difference has a limit too: this many times
 # the tolerance, as a share of the largest element.
 _OUTLIER_FACTOR = 4
@@ -73,14 +73,14 @@ class Trial:
             both = np.abs([got - expected, expected])
             squares += np.square(both).sum(1)
             largest = np.maximum(largest, both.max(1, initial=0))
-        by_precision = _FLOAT32_TOLERANCES[self._choice.precision]
+        by_precision = FLOAT32_TOLERANCES[self._choice.precision]
         tolerance = by_precision if dtype == float32 else _TOLERANCES[dtype]
-        for what, (difference, size), limit in (
+        for what, (difference, scale), limit in (
             ("by norm", np.sqrt(squares), tolerance),
             ("in one element", largest, _OUTLIER_FACTOR * tolerance),
         ):
-            if difference > limit * size:
-                share = difference / size if size else math.inf
+            if difference > limit * scale:
+                share = difference / scale if scale else math.inf
                 return f"it differs from the plain kernel by {share:.1e} {what}, over {limit:.0e}"
         return None
 

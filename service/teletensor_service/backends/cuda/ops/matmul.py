@@ -1,17 +1,20 @@
-"""matmul and linear. The choices here have not been tuned on a GPU."""
+"""matmul and linear, by our kernels or by cuBLASLt. No choice here has been tuned on a GPU."""
 
 import math
 from typing import NamedTuple
 
-from teletensor.spec.dtypes import NUMBERS, Array, DType, is_float, uint32, uint64
+from teletensor.spec.dtypes import FLOATS, NUMBERS, Array, DType, is_float, uint32, uint64
 from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import matmul as ops
 
-from ...builder import Builder
+from ...builder import Builder, reshaped
 from ...dims import BITS, ceil_div
+from ...fusion import Fusion
 from ...launches import Tensor
 from ..compiler import FAST_DTYPES, Program
+from ..cublaslt import CUBLASLT, parse_epilogue, product_paths
 from ..factors import batch_walk, factor, transposed
+from ..fast_paths import choose, is_small
 from ..functions import Function, programs
 from ..structs import divisor, struct
 from ..thread_groups import BLOCK_THREADS, BLOCKS_PER_PROCESSOR, choose_groups, split_terms
@@ -80,8 +83,12 @@ def choose_launch(
     return MatmulLaunch(algorithm, (blocks, ranges), is_swapped, struct(fields, sizes))
 
 
-def _algorithms(dtype: DType) -> tuple[str, ...]:
+def _kernels(dtype: DType) -> tuple[str, ...]:
     return ALGORITHMS if dtype in FAST_DTYPES else GENERAL
+
+
+def _algorithms(dtype: DType) -> tuple[str, ...]:
+    return (*_kernels(dtype), CUBLASLT) if is_float(dtype) else _kernels(dtype)
 
 
 def sum_partials(b: Builder, program: Program, out: Tensor, partials: Tensor) -> None:
@@ -91,12 +98,12 @@ def sum_partials(b: Builder, program: Program, out: Tensor, partials: Tensor) ->
     b.launch(function, (ceil_div(outputs, BLOCK_THREADS),), (out, partials), outputs, ranges)
 
 
-def _multiply(b: Builder, out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None) -> None:
+def _launch(b: Builder, out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None) -> None:
     program, outputs = _PROGRAMS[out.dtype], out.layout.numel()
     dtype = out.dtype if program.dtype.itemsize == out.dtype.itemsize else uint64
     left, right, bias = b.cast(left, dtype), b.cast(right, dtype), bias and b.cast(bias, dtype)
     bias_step = bias.layout.strides[0] if bias and bias.layout.numel() > 1 else 0
-    algorithms = b.target.narrowed(_algorithms(out.dtype))
+    algorithms = b.target.narrowed(_kernels(out.dtype))
     chosen = choose_launch(left.layout, right.layout, bias_step, algorithms, b.target.processors)
     result = out if out.dtype == dtype else b.temporary(dtype, out.shape)
     ranges, partials = chosen.grid[1], None
@@ -111,14 +118,66 @@ def _multiply(b: Builder, out: Tensor, left: Tensor, right: Tensor, bias: Tensor
         b.copy(out, result)
 
 
-@KERNELS.register(ops.matmul, algorithms=_algorithms)
-def matmul(b: Builder, out: Tensor, input: Tensor, other: Tensor, params: None) -> None:
-    _multiply(b, out, input, other, None)
+def _multiply(
+    b: Builder,
+    out: Tensor,
+    left: Tensor,
+    right: Tensor,
+    bias: Tensor | None,
+    epilogue: Fusion | None,
+) -> None:
+    parsed = epilogue and parse_epilogue(epilogue, out, most_addends=1 if bias else 2)
+    if epilogue and not parsed:
+        _multiply(b, out, left, right, bias, None)
+        _apply(b, out, epilogue)
+        return
+
+    def plain(b: Builder) -> None:
+        _launch(b, out, left, right, bias)
+        if epilogue:
+            _apply(b, out, epilogue)
+
+    if is_small(b.target, out.layout.numel() * left.shape[-1]):
+        plain(b)
+        return
+    addends, has_gelu = parsed or ((), False)
+    left_layout, right_layout = ops.as_matrices(left.layout, right.layout)
+    *batch, m, terms = left_layout.shape
+    choose(
+        b,
+        "matmul",
+        sizes=(math.prod(batch), m, right_layout.shape[-1], terms),
+        tensors=(out, left, right, bias, *addends),
+        plain=plain,
+        fast=product_paths(b.target, out, left, right, bias, *addends, has_gelu=has_gelu),
+    )
 
 
-@KERNELS.register(ops.linear, algorithms=_algorithms)
+def _apply(b: Builder, out: Tensor, epilogue: Fusion) -> None:
+    KERNELS.fused(b, reshaped(out, *epilogue.shape), epilogue)
+
+
+@KERNELS.register(ops.matmul, algorithms=_algorithms, epilogue_dtypes=FLOATS)
+def matmul(
+    b: Builder,
+    out: Tensor,
+    input: Tensor,
+    other: Tensor,
+    params: None,
+    epilogue: Fusion | None = None,
+) -> None:
+    _multiply(b, out, input, other, None, epilogue)
+
+
+@KERNELS.register(ops.linear, algorithms=_algorithms, epilogue_dtypes=FLOATS)
 def linear(
-    b: Builder, out: Tensor, input: Tensor, weight: Tensor, bias: Tensor | None, params: None
+    b: Builder,
+    out: Tensor,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    params: None,
+    epilogue: Fusion | None = None,
 ) -> None:
     layout = transposed(weight.layout) if weight.ndim == 2 else weight.layout
-    _multiply(b, out, input, View(weight.dtype, layout, weight.storage), bias)
+    _multiply(b, out, input, View(weight.dtype, layout, weight.storage), bias, epilogue)
