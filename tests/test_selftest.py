@@ -42,6 +42,7 @@ atexit.register(lambda: print("unused:", [k for k, n in gpus()[0].launches.items
 PYTORCH_WITHOUT_A_GPU = """
 import torch
 torch.cuda.is_available, torch.cuda.synchronize = lambda: True, lambda device: None
+torch.cuda.ExternalStream = torch.cuda.set_stream = lambda *_: None
 to = torch.Tensor.to
 torch.Tensor.to = lambda self, where: self if where == "cuda:0" else to(self, where)
 """
@@ -52,7 +53,7 @@ conv1d, defaults, seen = torch.conv1d, flags(), set()
 def recording(input, *more):
     seen.add((str(input.dtype).removeprefix("torch."), *flags()))
     return conv1d(input, *more)
-torch.conv1d = recording
+torch.conv1d = torch.nn.functional.conv1d = recording
 atexit.register(print, defaults, seen, sep="\\n")
 """
 
@@ -75,6 +76,12 @@ def test_every_kernel_is_checked_and_timed(device):
     for row in ("small", "clamp", "permuted copy", "embedding", "linear", "attention", "add"):
         assert re.search(rf"^{row} +(TF32 off +)?\d+\.\d\d ", result.stdout, re.MULTILINE)
     assert ("On the GPU" in result.stdout) == (device != "cpu")
+    if device != "cpu":
+        for numbers in ("float32", "high", "medium", "float16", "bfloat16"):
+            for path in ("plain", "cublaslt"):
+                assert re.search(rf"^matmul +{numbers} +{path}\*? +\d", result.stdout, re.MULTILINE)
+        assert re.search(r"^as a graph +\d", result.stdout, re.MULTILINE)
+        assert re.search("Fast path cublaslt: on.*\nFast path graphs: on", result.stdout, re.DOTALL)
     assert ("unused: []" in result.stdout) == (device == "emulated")
     assert ("not installed" in result.stdout) == (importlib.util.find_spec("torch") is None)
 
@@ -98,8 +105,11 @@ def test_on_a_gpu_pytorch_is_timed_in_three_modes(device):
     for mode in ("TF32 off", "defaults", "float16"):
         for row, cells in {"small": 6, "embedding": 6, "add": 6, "geometric mean": 2}.items():
             assert re.search(rf"^{row} +{mode}( +\d+\.\d\d){{{cells}}}", result.stdout, re.M)
+    assert re.search(r"^conv1d, geomean +float16 +\* +\d", result.stdout, re.M)
     defaults, seen = map(ast.literal_eval, result.stdout.splitlines()[-2:])
-    assert seen == {("float32", False, True), ("float32", *defaults), ("float16", True, True)}
+    modes = {("float32", False, True), ("float32", *defaults), ("float16", True, True)}
+    beside_each_path = {(name, False, True) for name in ("float16", "bfloat16")}
+    assert seen == modes | beside_each_path | {("float32", True, True)}
 
 
 def test_the_checks_run_alone(device):
@@ -128,3 +138,16 @@ KERNELS.register(OPS["hardtanh"], OPS["hardtanh_"])(wrong)
 def test_a_missing_device_gets_one_line(device):
     result = selftest(device, "", "--device", "cuda:99")
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+
+
+@pytest.mark.only_on("emulated")
+def test_a_wrong_fast_path_fails_it_although_the_plain_kernel_gives_right_results(device):
+    change = """
+from emulator import cublaslt
+cublaslt.library()
+cublaslt._rounded = lambda factor, kind: factor.astype("float16").astype("float32")
+"""
+    result = selftest(device, change + ONLY_THESE % ["linear"], "--device=cuda", "--only=checks")
+    assert re.search(r"linear +(\d+) of \1 checks passed", result.stdout), result.stderr
+    assert "cublaslt: FAILED, and plain kernels serve: for matmul in " in result.stdout
+    assert (result.returncode, result.stderr.endswith("fast paths failed: cublaslt\n")) == (1, True)

@@ -1,7 +1,7 @@
 """Small shapes for `teletensor selftest` to time, where the figures mean nothing."""
 
 from teletensor_service.backends.cuda import stopwatch
-from teletensor_service.selftest import timing, workloads
+from teletensor_service.selftest import measuring, workloads
 
 
 def shrink_workloads():
@@ -9,5 +9,6 @@ def shrink_workloads():
     workloads.SQUARE, workloads.HEADS = (64, 64), (2, 9, 3, 8)
     workloads.TABLE, workloads.IDS = (9, 8), 5
     workloads.TRANSFORMER = 9, 8, 2, 11
-    timing.ROUNDS, timing.TURN_SECONDS = 1, 0.001
+    workloads.MATMUL_SIDE = 16
+    measuring.ROUNDS, measuring.TURN_SECONDS = 1, 0.001
     stopwatch.BLOCKER_BYTES = 1024

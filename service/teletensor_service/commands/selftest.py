@@ -8,6 +8,8 @@ from teletensor.spec.errors import Error
 from teletensor.spec.ops import OPS
 from teletensor.spec.placement import parse_device
 
+from ..backends.cuda import CudaBackend
+from ..backends.cuda.path_status import PathStatus
 from ..engine import Engine, Limits
 from ..engine.devices import Devices
 from ..selftest.checks import check_op
@@ -41,6 +43,21 @@ def selftest(device: str, cache_dir: Path, only: str | None) -> None:
         except Error as error:
             passed = "" if only else "the checks passed, but "
             raise click.ClickException(f"{passed}timing failed: {error}") from None
+    if isinstance(runner.backend, CudaBackend):
+        _report_fast_paths(runner.backend.fast_paths)
+
+
+def _report_fast_paths(status: PathStatus) -> None:
+    """A path that has failed fails the self-test, although a server would work without it."""
+    if paths := status.describe():
+        click.echo()
+    for name, path in paths.items():
+        state = "FAILED, and plain kernels serve" if name in status.failed else "off"
+        if path["enabled"]:
+            state = f"on, and agreed with plain kernels in {path['checked']} checks"
+        click.echo(": ".join(filter(None, (f"Fast path {name}", state, path["problem"]))))
+    if status.failed:
+        raise click.ClickException(f"fast paths failed: {', '.join(sorted(status.failed))}")
 
 
 def _check_ops(runner: Runner) -> None:

@@ -3,16 +3,21 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
 from teletensor.spec.dtypes import ALL, NAMES, Array, DType, float32
+from teletensor.spec.errors import Error
 from teletensor.spec.ops import Op
+from teletensor.spec.precision import HIGHEST, PRECISIONS
 
+from ..backends.cuda.fast_paths.trial import FLOAT32_TOLERANCES
 from .runner import Runner
 from .samples import SAMPLES
-from .samples.compare import Expected, by_norm
+from .samples.compare import Comparison, Expected, by_norm
 from .samples.draw import Draw, Shape
 from .samples.entry import Arguments, Samples, described, drawn
 from .samples.values import Values, finite
@@ -60,16 +65,47 @@ def check_op(runner: Runner, op: Op) -> tuple[int, list[str]]:
     samples, count, failures = SAMPLES[op.name], 0, []
     for dtype, algorithms, name, arguments in _calls(runner, op, samples):
         expected = samples.expected(arguments, dtype)
-        for algorithm in algorithms or ("",):
+        for algorithm, precision in product(algorithms or ("",), PRECISIONS):
+            is_lowered = precision != HIGHEST
+            if is_lowered and (dtype != float32 or not algorithm):
+                continue
+            preferring = runner.preferring(algorithm) if algorithm else nullcontext()
+            with preferring, runner.at_precision(precision):
+                if is_lowered and not _has_fast_path(runner, op, arguments):
+                    continue
+                judge = replace(samples, compare=_roughly(precision)) if is_lowered else samples
+                problem = judge.problem(partial(runner.run, op.name, **arguments), expected)
             count += 1
-            with runner.preferring(algorithm) if algorithm else nullcontext():
-                problem = samples.problem(partial(runner.run, op.name, **arguments), expected)
             if problem:
-                where = filter(None, (NAMES[dtype], algorithm, name, described(arguments)))
-                failures.append(f"{', '.join(where)}: {problem}")
+                how = NAMES[dtype], precision * is_lowered, algorithm, name, described(arguments)
+                failures.append(f"{', '.join(filter(None, how))}: {problem}")
             if runner.backend.fault():
                 return count, failures
     return count, failures
+
+
+def _has_fast_path(runner: Runner, op: Op, arguments: Arguments) -> bool:
+    try:
+        return runner.fast_path(op.name, **arguments) is not None
+    except Error:
+        # The call at the highest precision reports it.
+        return False
+
+
+def _roughly(precision: str) -> Comparison:
+    """By norm, for float32 results whose products may have been rounded."""
+
+    def compare(got: Array, expected: Expected) -> str | None:
+        is_finite = np.isfinite(expected.values)
+        if not np.array_equal(got[~is_finite], expected.values[~is_finite], equal_nan=True):
+            return "a NaN or an infinity is missing"
+        exact = expected.values[is_finite]
+        error, norm = np.linalg.norm(got[is_finite] - exact), np.linalg.norm(exact)
+        if error <= FLOAT32_TOLERANCES[precision] * norm:
+            return None
+        return f"the error's norm is {error:.1e}, and the result's is {norm:.1e}"
+
+    return compare
 
 
 def _calls(

@@ -11,9 +11,11 @@ from teletensor.spec.dtypes import Array, DType
 from teletensor.spec.layout import Layout, View, as_array
 from teletensor.spec.ops import OPS
 
+from ..backends.cuda.fast_paths.choice import Choice
 from ..backends.protocol import Backend
 from ..engine import Engine
 from ..engine.memory.storage import Resident, Storage
+from ..planner.plan import plan_node
 
 
 class Runner:
@@ -22,12 +24,12 @@ class Runner:
 
     def launcher(self, op: str, **arguments: Any) -> Callable[[], None]:
         """Uploads the arrays. The result checks a call on them, and queues it on the device."""
-        resident = {name: self._uploaded(value) for name, value in arguments.items()}
+        resident = self._on_device(arguments)
         return lambda: self.engine.launch(self.engine.check(OPS[op], resident, self.backend.device))
 
     def run(self, op: str, **arguments: Any) -> Any:
         """Each array is a view of a row-major one. An op with several results gives a tuple."""
-        resident = {name: self._uploaded(value) for name, value in arguments.items()}
+        resident = self._on_device(arguments)
         results = tuple(map(as_array, self.engine.call(OPS[op], resident, self.backend.device)))
         return results if len(results) > 1 else results[0]
 
@@ -44,6 +46,27 @@ class Runner:
             yield
         finally:
             self.backend.target = usual
+
+    @contextlib.contextmanager
+    def at_precision(self, precision: str) -> Iterator[None]:
+        usual, self.engine.default_precision = self.engine.default_precision, precision
+        try:
+            yield
+        finally:
+            self.engine.default_precision = usual
+
+    def fast_path(self, op: str, **arguments: Any) -> str | None:
+        """The name of the fast path that serves this call on a GPU, if one does."""
+        node = self.engine.check(OPS[op], self._on_device(arguments), self.backend.device)
+        plan = plan_node(node, self.backend.target.at(self.engine.default_precision))
+        choices = [each.function for each in plan.launches if type(each.function) is Choice]
+        if choices:
+            self.backend.link(plan)
+        served = (each.chosen for each in choices if each.chosen is not each.plain)
+        return next((path.name for path in served if path), None)
+
+    def _on_device(self, arguments: dict[str, Any]) -> dict[str, object]:
+        return {name: self._uploaded(value) for name, value in arguments.items()}
 
     def _uploaded(self, value: object) -> object:
         if isinstance(value, list):

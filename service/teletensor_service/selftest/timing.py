@@ -2,7 +2,6 @@
 
 import functools
 import statistics
-import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -14,77 +13,14 @@ from teletensor.spec.dtypes import Array, float32
 from ..backends.cuda import CudaBackend
 from . import workloads
 from .checks import too_far
+from .measuring import TimedCall, gpu_microseconds, median_microseconds, normal, print_row
+from .path_times import print_path_times
+from .pytorch import PyTorch, in_pytorch
 from .runner import Runner
 from .samples.attention import plain_attention
 from .samples.compare import widened
 from .samples.conv import plain_conv1d
 from .samples.normalize import plain_layer_norm, plain_softmax
-
-ROUNDS = 7
-TURN_SECONDS = 0.05
-# This is long enough for the threads of the library that ran before to stop spinning.
-_PAUSE_SECONDS = 0.05
-# The host can queue this many calls while the GPU is kept busy.
-_MOST_QUEUED_CALLS = 20
-
-
-class _Mode(NamedTuple):
-    """A way to run PyTorch on a GPU. Its matrix products use no TF32 in any, as is its default."""
-
-    dtype: str
-    cudnn_allows_tf32: bool
-    cudnn_picks_fastest: bool
-
-
-_GPU_MODES = {
-    "TF32 off": _Mode("float32", cudnn_allows_tf32=False, cudnn_picks_fastest=True),
-    "defaults": _Mode("float32", cudnn_allows_tf32=True, cudnn_picks_fastest=False),
-    "float16": _Mode("float16", cudnn_allows_tf32=True, cudnn_picks_fastest=True),
-}
-
-
-class TimedCall(NamedTuple):
-    start: Callable[[], object]
-    wait: Callable[[], object]
-    # This sets the global flags that the call runs under, and is not timed.
-    set_up: Callable[[], object] = lambda: None
-
-    def seconds(self, calls: int) -> float:
-        """The mean time of some calls in a row. A GPU works on each while the next are queued."""
-        self.set_up()
-        began = time.perf_counter()
-        for _ in range(calls):
-            self.start()
-        self.wait()
-        return (time.perf_counter() - began) / calls
-
-
-def _median_microseconds(runner: Runner, timed_calls: list[TimedCall]) -> list[float]:
-    """Each call's time. They take turns, so that a change in the machine's load affects all."""
-    # A first call may compile, or try algorithms out.
-    calls = [1 + int(TURN_SECONDS / min(each.seconds(1), each.seconds(3))) for each in timed_calls]
-    times: list[list[float]] = [[] for _ in timed_calls]
-    for _ in range(ROUNDS):
-        for each, count, taken in zip(timed_calls, calls, times, strict=True):
-            if runner.backend.is_host:
-                time.sleep(_PAUSE_SECONDS)
-            each.seconds(1)
-            taken.append(each.seconds(count) * 1e6)
-    return [statistics.median(each) for each in times]
-
-
-def _gpu_microseconds(runner: Runner, timed: TimedCall) -> float:
-    """The median time of the GPU alone, without the host's."""
-    assert isinstance(runner.backend, CudaBackend)
-    calls = min(1 + int(TURN_SECONDS / ROUNDS / timed.seconds(1)), _MOST_QUEUED_CALLS)
-
-    def queue() -> None:
-        for _ in range(calls):
-            timed.start()
-
-    times = [runner.backend.device_seconds(queue) for _ in range(ROUNDS)]
-    timed.wait()
-    return statistics.median(times) / calls * 1e6
 
 
 class _Times(NamedTuple):
@@ -100,9 +36,9 @@ class _Times(NamedTuple):
 def _compare(runner: Runner, ours: TimedCall, theirs: dict[str, TimedCall]) -> list[_Times]:
     """The times with each side's Python, and on a GPU also those without it."""
     timed_calls = [ours, *theirs.values()]
-    measured = [_median_microseconds(runner, timed_calls)]
+    measured = [median_microseconds(runner, timed_calls)]
     if not runner.backend.is_host:
-        measured.append([_gpu_microseconds(runner, each) for each in timed_calls])
+        measured.append([gpu_microseconds(runner, each) for each in timed_calls])
     return [_Times(first, dict(zip(theirs, rest, strict=True))) for first, *rest in measured]
 
 
@@ -110,54 +46,14 @@ def _print_result(name: str, times: list[_Times], *more: str | float) -> None:
     """Print a row for each of PyTorch's modes."""
     for mode in times[0].theirs or [""]:
         cells = [cell for each in times for cell in each.cells(mode)]
-        _print_row(name, *([mode] if mode else []), *cells, *more)
+        print_row(name, *([mode] if mode else []), *cells, *more)
         more = ()
 
 
-class _PyTorch:
-    def __init__(self, device: str) -> None:
-        self._device = device
-        # On the CPU there is one mode, whose name is empty.
-        self.modes: list[str] = []
-        try:
-            import torch
-        except ImportError:
-            self.note = "PyTorch is not installed."
-            return
-        if device != "cpu" and not torch.cuda.is_available():
-            self.note = f"PyTorch {torch.__version__} cannot use CUDA."
-            return
-        self._torch, self.note = torch, f"Beside PyTorch {torch.__version__}."
-        self.modes = [""] if device == "cpu" else [*_GPU_MODES]
-        if device != "cpu":
-            self.note += f" It has cuDNN {torch.backends.cudnn.version()}, and a row for each mode."
-
-    def timed_calls(self, call: Callable[..., object], *arrays: Array) -> dict[str, TimedCall]:
-        """`call(torch, *tensors)` in each mode. The tensors keep the arrays' strides."""
-        return {name: self._timed_call(_GPU_MODES.get(name), call, arrays) for name in self.modes}
-
-    def _timed_call(
-        self, mode: _Mode | None, call: Callable[..., object], arrays: tuple[Array, ...]
-    ) -> TimedCall:
-        torch = self._torch
-        tensors = [torch.from_numpy(each).to(self._device) for each in arrays]
-        if mode is None:
-            return TimedCall(lambda: call(torch, *tensors), wait=lambda: None)
-        dtype = getattr(torch, mode.dtype)
-        tensors = [each.to(dtype) if each.is_floating_point() else each for each in tensors]
-
-        def set_up() -> None:
-            torch.backends.cudnn.allow_tf32 = mode.cudnn_allows_tf32
-            torch.backends.cudnn.benchmark = mode.cudnn_picks_fastest
-
-        wait = functools.partial(torch.cuda.synchronize, self._device)
-        return TimedCall(lambda: call(torch, *tensors), wait, set_up)
-
-
-def _print_heading(runner: Runner, peer: _PyTorch, name: str, *more: str) -> None:
+def _print_heading(runner: Runner, peer: PyTorch, name: str, *more: str) -> None:
     mode = ("Mode",) if any(peer.modes) else ()
     on_gpu = () if runner.backend.is_host else ("On the GPU", "PyTorch", "Ratio")
-    _print_row(name, *mode, "teletensor", "PyTorch", "Ratio", *on_gpu, *more)
+    print_row(name, *mode, "teletensor", "PyTorch", "Ratio", *on_gpu, *more)
 
 
 def _checked_call(runner: Runner, name: str, op: str, exact: Array, **arguments: Any) -> TimedCall:
@@ -166,17 +62,8 @@ def _checked_call(runner: Runner, name: str, op: str, exact: Array, **arguments:
     return TimedCall(runner.launcher(op, **arguments), runner.backend.synchronize)
 
 
-def _print_row(name: str, *cells: str | float | None) -> None:
-    texts = ("-" if c is None else f"{c:.2f}" if isinstance(c, float) else c for c in cells)
-    click.echo(f"{name:<16}" + "".join(f"{text:>12}" for text in texts))
-
-
-def _normal(shape: tuple[int, ...]) -> Array:
-    return np.random.default_rng(shape).standard_normal(shape, np.float32)
-
-
-def _time_conv(runner: Runner, peer: _PyTorch, name: str, conv: workloads.Conv) -> list[_Times]:
-    x, w = _normal(conv.input), _normal(conv.kernel)
+def _time_conv(runner: Runner, peer: PyTorch, name: str, conv: workloads.Conv) -> list[_Times]:
+    x, w = normal(conv.input), normal(conv.kernel)
     exact = plain_conv1d(x.astype(np.float64), w.astype(np.float64), None, *conv[2:])
     ours, theirs = (
         _checked_call(runner, name, "conv1d", exact, input=x, kernel=w, **conv.scalars()),
@@ -188,15 +75,15 @@ def _time_conv(runner: Runner, peer: _PyTorch, name: str, conv: workloads.Conv) 
     for algorithm in runner.algorithms("conv1d", float32):
         with runner.preferring(algorithm):
             if ours.seconds(2) * 1e6 < 10 * times[0].ours:
-                fastest.append((_gpu_microseconds(runner, ours), algorithm))
+                fastest.append((gpu_microseconds(runner, ours), algorithm))
     best = "  {1}, {0:.2f}".format(*min(fastest)) if fastest else ""
     _print_result(name, times, 2 * exact.size * w[0].size / times[-1].ours / 1e3, best)
     return times
 
 
-def _time_memory_bound(runner: Runner, peer: _PyTorch) -> None:
-    square, table = _normal(workloads.SQUARE), _normal(workloads.TABLE)
-    heads = _normal(workloads.HEADS).transpose(0, 2, 1, 3)
+def _time_memory_bound(runner: Runner, peer: PyTorch) -> None:
+    square, table = normal(workloads.SQUARE), normal(workloads.TABLE)
+    heads = normal(workloads.HEADS).transpose(0, 2, 1, 3)
     ids = np.random.default_rng(0).integers(len(table), size=workloads.IDS)
     cases: dict[str, tuple[str, dict[str, Any], Array, Callable[..., object]]] = {
         "clamp": (
@@ -225,40 +112,34 @@ def _time_memory_bound(runner: Runner, peer: _PyTorch) -> None:
 def _transformer_cases() -> Iterator[tuple[str, str, dict[str, Any], Array]]:
     """Each row's name, op, arguments in PyTorch's order, and exact result."""
     positions, width, heads, vocabulary = workloads.TRANSFORMER
-    x, (weight, bias) = _normal((positions, width)), _normal((2, width))
-    up, table = _normal((4 * width, width)), _normal((vocabulary, width))
-    linear = {"input": x, "weight": up, "bias": _normal((4 * width,))}
+    x, (weight, bias) = normal((positions, width)), normal((2, width))
+    up, table = normal((4 * width, width)), normal((vocabulary, width))
+    linear = {"input": x, "weight": up, "bias": normal((4 * width,))}
     yield "linear", "linear", linear, widened(x) @ up.T + linear["bias"]
     yield "linear, one row", "linear", {"input": x[:1], "weight": table}, widened(x[:1]) @ table.T
-    query, key, value = _normal((3, 1, positions, heads, width // heads)).transpose(0, 1, 3, 2, 4)
+    query, key, value = normal((3, 1, positions, heads, width // heads)).transpose(0, 1, 3, 2, 4)
     for name, asking in (("attention", query), ("one query", query[:, :, :1])):
         operands = {"query": asking, "key": key, "value": value}
         exact = plain_attention(widened(asking), widened(key), widened(value))
         yield name, "scaled_dot_product_attention", operands, exact
-    scores = _normal((heads, positions, positions))
+    scores = normal((heads, positions, positions))
     yield "softmax", "softmax", {"input": scores, "dim": -1}, plain_softmax(widened(scores), -1)
     norm = {"input": x, "normalized_shape": [width], "weight": weight, "bias": bias}
     yield "layer_norm", "layer_norm", norm, plain_layer_norm(widened(x), [width], weight, bias)
     yield "add", "add", {"input": x, "other": -2 * x}, -x
 
 
-def _in_pytorch(op: str, arguments: dict[str, Any], torch: Any, *tensors: object) -> object:
-    function = torch.add if op == "add" else getattr(torch.nn.functional, op)
-    left = iter(tensors)
-    return function(*(next(left) if type(v) is np.ndarray else v for v in arguments.values()))
-
-
-def _time_transformer(runner: Runner, peer: _PyTorch) -> None:
+def _time_transformer(runner: Runner, peer: PyTorch) -> None:
     for name, op, arguments, exact in _transformer_cases():
         arrays = [each for each in arguments.values() if isinstance(each, np.ndarray)]
-        theirs = peer.timed_calls(functools.partial(_in_pytorch, op, arguments), *arrays)
+        theirs = peer.timed_calls(functools.partial(in_pytorch, op, arguments), *arrays)
         _print_result(
             name, _compare(runner, _checked_call(runner, name, op, exact, **arguments), theirs)
         )
 
 
 def print_times(runner: Runner) -> None:
-    peer = _PyTorch(runner.backend.device)
+    peer = PyTorch(runner.backend)
     click.echo(f"\nOur float32, in microseconds. {peer.note} Ratio is PyTorch's time over ours.\n")
     has_choices = runner.algorithms("conv1d", float32)
     _print_heading(runner, peer, "conv1d", "GFLOP/s", "  Fastest algorithm" * bool(has_choices))
@@ -268,10 +149,12 @@ def print_times(runner: Runner) -> None:
         for column in zip(*rows, strict=True):
             ratios = [each.theirs[mode] / each.ours for each in column if each.theirs]
             cells += ["", "", statistics.geometric_mean(ratios)]
-        _print_row("geometric mean", *cells)
+        print_row("geometric mean", *cells)
     click.echo()
     _print_heading(runner, peer, "Memory-bound", "Of a copy")
     _time_memory_bound(runner, peer)
     click.echo()
     _print_heading(runner, peer, "Whisper-tiny")
     _time_transformer(runner, peer)
+    if isinstance(runner.backend, CudaBackend):
+        print_path_times(runner, runner.backend, peer)

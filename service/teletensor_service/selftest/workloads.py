@@ -1,4 +1,4 @@
-"""The shapes that the self-test and the benchmarks time, in float32."""
+"""The shapes that the self-test and the benchmarks time."""
 
 from typing import NamedTuple
 
@@ -41,3 +41,5 @@ HEADS = (8, 1500, 6, 64)
 TABLE, IDS = (51865, 384), 32768
 # These are Whisper-tiny's encoder positions, width, heads and vocabulary size.
 TRANSFORMER = 1500, 384, 6, 51865
+# The side of the square matrices that each of a GPU's paths multiplies.
+MATMUL_SIDE = 4096
