@@ -32,6 +32,11 @@ NO_MASK, BOOL_MASK, ADDED_MASK = range(3)
 _CHUNK_BYTES, _MOST_CHUNK_KEYS = 200 * 1024, 384
 _LEAST_TASK_QUERIES, _MOST_TASK_QUERIES = 8 * BLOCK_ROWS, 1024
 _TASKS_PER_THREAD = 6
+# A job pauses only between tasks, so one does about this many products at most. More keys than
+# that allows take several launches, each of which goes on from the last one's peaks and sums.
+_MOST_PRODUCTS, _MOST_LAUNCHES = 2**27, 4096
+# A score's exponential takes as long as this many products, and each of those with no panels as 4.
+_SCORE_PRODUCTS, _SLOW_PRODUCT = 32, 4
 
 
 class AttentionTiling(NamedTuple):
@@ -74,7 +79,26 @@ def scaled_dot_product_attention(
         mask = b.cast(mask, out.dtype)
     layouts = query.layout, key.layout, value.layout, layout_of(mask)
     tasks, dims, tiling = _tiling(a, out.dtype, b.target.processors, *layouts)
-    b.launch(attend[out.dtype], tasks, (out, query, key, value, mask, mask, dims), kind, *tiling)
+    keys = max(min(a.keys, a.queries) if a.is_causal else a.keys, 1)
+    span = _launch_keys(keys, tiling)
+    carried = b.temporary(out.dtype, (tasks, 2, tiling.task_queries)) if span < keys else None
+    pointers = out, query, key, value, mask, mask, dims, carried
+    for first in range(0, keys, span):
+        end = first + span if first + span < keys else a.keys
+        b.launch(attend[out.dtype], tasks, pointers, kind, first, end, *tiling)
+
+
+def _launch_keys(keys: int, p: AttentionTiling) -> int:
+    per_key = min(p.task_queries, p.queries) * _key_products(p.width, p.value_width, p.is_packed)
+    if per_key * keys <= 2 * _MOST_PRODUCTS:
+        return keys
+    wanted = max(_MOST_PRODUCTS // per_key, keys // _MOST_LAUNCHES)
+    return max(wanted // p.chunk_keys, 1) * p.chunk_keys
+
+
+def _key_products(width: int, value_width: int, is_packed: int) -> int:
+    """What one key costs one query."""
+    return (width + value_width) * (1 if is_packed else _SLOW_PRODUCT) + _SCORE_PRODUCTS
 
 
 def _tiling(
@@ -96,6 +120,9 @@ def _tiling(
     chunk_keys = min(room, _MOST_CHUNK_KEYS) // panel * panel if is_packed else _MOST_CHUNK_KEYS
     splits = ceil_div(_TASKS_PER_THREAD * threads, order.numel())
     wanted = min(max(ceil_div(a.queries, splits), _LEAST_TASK_QUERIES), _MOST_TASK_QUERIES)
+    if not is_packed:
+        per_query = chunk_keys * _key_products(a.width, a.value_width, False)
+        wanted = min(wanted, ceil_div(_MOST_PRODUCTS, per_query))
     task_queries = ceil_div(wanted, BLOCK_ROWS) * BLOCK_ROWS
     sizes = a.queries, a.keys, a.width, a.value_width, a.is_causal, float_word(a.scale)
     query_row, key_row, value_row, mask_row = (each.strides[-2] for each in views)
@@ -116,7 +143,10 @@ def attend(
     added: Pointer,
     allowed: Bytes,
     dims: Words,
+    carried: Pointer,
     mask_kind: int,
+    first_key: int,
+    end_key: int,
     p: AttentionTiling,
 ) -> None:
     splits = -(-p.queries // p.task_queries)
@@ -136,17 +166,20 @@ def attend(
     panel = BLOCK_VECTORS * lane_count(out)
     values = keys + p.is_packed * p.chunk_keys * p.width
     peaks = values + p.is_packed * p.chunk_keys * (p.value_width + panel)
+    if first_key or end_key < p.keys:
+        peaks = carried + 2 * task * p.task_queries
     wholes = peaks + p.task_queries
     fill_run(zeros, 0.0, p.chunk_keys)
-    fill_run(peaks, -math.inf, count)
-    fill_run(wholes, 0.0, count)
-    fill_run(out, 0.0, count * p.value_width)
+    if not first_key:
+        fill_run(peaks, -math.inf, count)
+        fill_run(wholes, 0.0, count)
+        fill_run(out, 0.0, count * p.value_width)
 
     end, block = (
-        min(p.keys, first + count) if p.is_causal else p.keys,
+        min(end_key, first + count) if p.is_causal else end_key,
         BLOCK_ROWS if p.is_packed else 1,
     )
-    for start in range(0, end, p.chunk_keys):
+    for start in range(first_key, end, p.chunk_keys):
         size = min(p.chunk_keys, end - start)
         own_keys, own_values = key + start * p.key_row, value + start * p.value_row
         if p.is_packed:
@@ -177,7 +210,7 @@ def attend(
                 multiply_panels(gathered, gathered, left, values, sizes, stage)
             else:
                 add_rows(gathered[0], scores, (own_values, p.value_row), size, p.value_width)
-    for r in range(count):
+    for r in range(count if end_key == p.keys else 0):
         own, factor = out + r * p.value_width, 1 / wholes[r] if wholes[r] != 0 else 0.0
         rescale(own, own, p.value_width, 0.0, factor, 0.0)
 

@@ -39,6 +39,11 @@ _LEAST_PRODUCTS, _LEAST_UNPACKED_PRODUCTS = 2**20, 2**15
 # Fewer rows would not pay for packing the tile again.
 _LEAST_TASK_ROWS = 8 * BLOCK_ROWS
 _TASKS_PER_THREAD, _UNPACKED_TASKS_PER_THREAD = 6, 2
+# A job pauses only between tasks, so one does at most this many products: about a millisecond's.
+_MOST_PRODUCTS = 2**25
+# Products that have no panels, or are of integers, take about this many times as long.
+_SLOW_PRODUCT = 4
+_MOST_LAUNCHES = 1024
 _LEAST_SPLIT_TERMS, _SPLIT_PARTS = 2**13, 16
 # Zero in every dtype.
 _ZERO = np.zeros(8, np.uint8)
@@ -110,7 +115,22 @@ def _multiply(
         how = product.terms, product.columns, product.right_term, product.right_column
         packed = b.packed(right, product.terms * padded, _pack_right, *how, product.pass_terms)
     pointers = out, left, right, packed, bias or _ZERO, dims, *fusion_arguments(b, epilogue, out)
-    b.launch(function, tasks, pointers, step, *product)
+    depth = product.end_term
+    span = depth if is_rounded else _launch_terms(dtype, product)
+    for first in range(0, depth, span):
+        b.launch(function, tasks, pointers, step, *product[:-2], first, min(first + span, depth))
+
+
+def _launch_terms(dtype: DType, p: Product) -> int:
+    """Long sums take several launches. Unlike fewer rows in a task, that repeats no packing."""
+    columns = max(p.task_columns, lanes_of(dtype))
+    per_pass = p.task_samples * p.task_rows * columns * p.pass_terms
+    if p.method != BY_PANELS or not is_float(dtype):
+        per_pass *= _SLOW_PRODUCT
+    passes = ceil_div(p.end_term, p.pass_terms)
+    if per_pass * passes <= 2 * _MOST_PRODUCTS:
+        return p.end_term
+    return p.pass_terms * max(_MOST_PRODUCTS // per_pass, ceil_div(passes, _MOST_LAUNCHES))
 
 
 def _multiply_in_parts(b: Builder, out: Tensor, left: Tensor, right: Tensor) -> None:
@@ -172,6 +192,7 @@ def _tiling(
         most = max(
             ceil_div(rows, splits), _LEAST_TASK_ROWS, _LEAST_PRODUCTS // (depth * task_columns)
         )
+        most = min(most, 2 * _MOST_PRODUCTS // (pass_terms * max(task_columns, lanes_of(dtype))))
         task_rows, least = _even(rows, most, BLOCK_ROWS), _LEAST_PRODUCTS
     task_samples = ceil_div(least, task_rows * depth * task_columns)
     sharing = len(dims), samples, task_samples, task_rows, task_columns, pass_terms
@@ -181,4 +202,9 @@ def _tiling(
         * ceil_div(columns, task_columns)
     )
     table = np.array([(size, *strides) for size, _, *strides in dims], int64)
-    return tasks, is_swapped, table, Product(method, rows, terms, columns, *steps, *sharing)
+    return (
+        tasks,
+        is_swapped,
+        table,
+        Product(method, rows, terms, columns, *steps, *sharing, 0, depth),
+    )

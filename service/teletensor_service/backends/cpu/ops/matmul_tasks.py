@@ -39,6 +39,9 @@ class Product(NamedTuple):
     task_rows: int
     task_columns: int
     pass_terms: int
+    # The whole passes that this launch adds to the result.
+    first_term: int
+    end_term: int
 
 
 @task_function(float32)
@@ -110,7 +113,8 @@ def multiply_tiles(
             _by_panels(c, a, b, scratch, (rows, columns), p, epilogue)
         else:
             _unpacked(c, a, b, scratch, columns, p)
-            _finish_rows(epilogue, c, rows, columns, p)
+            if p.end_term >= p.terms:
+                _finish_rows(epilogue, c, rows, columns, p)
 
 
 @native
@@ -136,7 +140,7 @@ def _by_packed_panels(
     stage, padded = bias + p.task_columns, p.columns + -p.columns % width
     parts = -(-rows * p.pass_terms * item_size(a) // _STREAMED_LEFT_BYTES)
     part_rows = -(-rows // (parts * BLOCK_ROWS)) * BLOCK_ROWS
-    for done in range(0, p.terms, p.pass_terms):
+    for done in range(p.first_term, p.end_term, p.pass_terms):
         terms = min(p.pass_terms, p.terms - done)
         later = min(p.pass_terms, p.terms - done - terms)
         packed = all_packed + (done * padded + column * terms)
@@ -160,7 +164,7 @@ def _by_panels(
     stage = bias + p.task_columns
     gathered = stage + BLOCK_ROWS * width
     packed = gathered + BLOCK_ROWS * (p.pass_terms + -p.pass_terms % lane_count(c))
-    for done in range(0, max(p.terms, 1), p.pass_terms):
+    for done in range(p.first_term, p.end_term, p.pass_terms):
         terms = min(p.pass_terms, p.terms - done)
         pack_panels(packed, (b + done * p.right_term, p.right_term, p.right_column), terms, columns)
         for row in range(0, rows, BLOCK_ROWS):
@@ -185,7 +189,7 @@ def _unpacked(c: Wide, a: Wide, b: Pointer, bias: Wide, columns: int, p: Product
     vector = sums + p.task_columns
     for row in range(p.rows):
         out = c + row * p.columns
-        for done in range(0, max(p.terms, 1), p.pass_terms):
+        for done in range(p.first_term, p.end_term, p.pass_terms):
             terms = min(p.pass_terms, p.terms - done)
             for i in range(terms):
                 vector[i] = a[row * p.left_row + (done + i) * p.left_term]

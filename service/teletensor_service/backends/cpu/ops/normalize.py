@@ -30,6 +30,7 @@ from .normalize_columns import (
     normalize_columns,
     softmax_columns,
 )
+from .normalize_long_rows import LONGEST_ROW, layer_norm_in_steps, softmax_in_steps
 from .registry import KERNELS, halves_in_float32
 
 _ELEMENTS_PER_TASK = 2**15
@@ -70,6 +71,9 @@ def _softmax(b: Builder, out: Tensor, input: Tensor, dim: int, is_log: bool) -> 
     if _has_short_rows(out, shape[1]):
         launch_short_rows(b, softmax_columns[out.dtype], (out, b.row_major(input)), shape, is_log)
         return
+    if shape[1] > LONGEST_ROW:
+        softmax_in_steps(b, out, input, dim, is_log)
+        return
     if dim < out.ndim - 1:
         input, out = _moved_last(input, dim), _moved_last(out, dim)
         result = b.temporary(out.dtype, out.shape)
@@ -93,6 +97,9 @@ def layer_norm(
     if _has_short_rows(out, norm.width):
         shape = out.layout.numel() // norm.width, norm.width, 1
         launch_short_rows(b, normalize_columns[out.dtype], pointers, shape, float_word(norm.eps))
+        return
+    if norm.width > LONGEST_ROW:
+        layer_norm_in_steps(b, *pointers, norm)
         return
     tasks, rows = _rows(out.layout.numel(), norm.width)
     has = weight is not None, bias is not None

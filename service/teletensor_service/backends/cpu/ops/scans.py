@@ -30,6 +30,8 @@ _LONGEST_SHORT_ROW = 32
 # Extremes are found a column at a time, in blocks that stay cached for the next column.
 _BLOCK_ELEMENTS = 8192
 _TASK_ELEMENTS, _MOST_TILE_ELEMENTS = 2**16, 2**21
+# A job pauses only between tasks, and logarithms and exponentials take far longer than sums.
+_MOST_LOG_TILE_ELEMENTS = 2**18
 
 
 class Scan(NamedTuple):
@@ -44,11 +46,16 @@ class Scan(NamedTuple):
 
 
 def _launch(
-    b: Builder, function: Specialization, tensors: tuple[Tensor, ...], dim: int, *values: int
+    b: Builder,
+    function: Specialization,
+    tensors: tuple[Tensor, ...],
+    dim: int,
+    *values: int,
+    most: int = _MOST_TILE_ELEMENTS,
 ) -> None:
     outer, length, inner = around(tensors[0].shape, dim)
     columns = min(inner, _TILE_COLUMNS)
-    rows = min(length, _MOST_TILE_ELEMENTS // columns)
+    rows = min(length, most // columns)
     per_task = ceil_div(_TASK_ELEMENTS, rows * columns)
     tasks = ceil_div(outer, per_task) * ceil_div(inner, columns)
     for begin in range(0, length, rows):
@@ -120,7 +127,14 @@ def _add_exponentials(total: float, term: float) -> float:
     return max(total, term) + math.log1p(math.exp(-gap))
 
 
-def _scan(function: TaskFunction, b: Builder, out: Tensor, input: Tensor, dim: int) -> None:
+def _scan(
+    function: TaskFunction,
+    b: Builder,
+    out: Tensor,
+    input: Tensor,
+    dim: int,
+    most: int = _MOST_TILE_ELEMENTS,
+) -> None:
     # Integers wrap to the same bits whether each total or only the result is cast.
     dtype = holding_dtype(out.dtype) if is_float(out.dtype) else int64
     result = out if out.dtype == dtype else b.temporary(dtype, out.shape)
@@ -128,7 +142,7 @@ def _scan(function: TaskFunction, b: Builder, out: Tensor, input: Tensor, dim: i
         input = b.cast(input, out.dtype)
     if input.dtype != dtype or not input.layout.is_row_major():
         input = b.copy(result, input)
-    _launch(b, function[dtype], (result, input), dim)
+    _launch(b, function[dtype], (result, input), dim, most=most)
     if result is not out:
         b.copy(out, result)
 
@@ -184,11 +198,14 @@ def _scan_column(
         values[i * step], indices[i * step] = best, place
 
 
-for _op, _function in (
-    (ops.cumsum, task_function(float32)(_scan_function(_add, 0))),
-    (ops.cumprod, task_function()(_scan_function(_multiply, 1))),
-    (ops.logcumsumexp, task_function()(_scan_function(_add_exponentials, -math.inf))),
-):
-    KERNELS.register(_op)(functools.partial(_scan, _function))
+_sums = task_function(float32)(_scan_function(_add, 0))
+_products = task_function()(_scan_function(_multiply, 1))
+_log_sums = task_function()(_scan_function(_add_exponentials, -math.inf))
+
+KERNELS.register(ops.cumsum)(functools.partial(_scan, _sums))
+KERNELS.register(ops.cumprod)(functools.partial(_scan, _products))
+KERNELS.register(ops.logcumsumexp)(
+    functools.partial(_scan, _log_sums, most=_MOST_LOG_TILE_ELEMENTS)
+)
 KERNELS.register(ops.cummax)(functools.partial(_extremes, is_least=False))
 KERNELS.register(ops.cummin)(functools.partial(_extremes, is_least=True))

@@ -14,6 +14,10 @@ from .registers import BLOCK_ROWS
 _LEAST_TASK_COST = 40_000
 _TASK_START_COST = 4000
 _MOST_TASKS_PER_THREAD = 8
+# A job pauses only between tasks, so one should take about 2 ms at most.
+_MOST_TASK_COST = 2**22
+# What it is worth to shorten tasks by that much, as a part of the cost.
+_LONG_TASK_PERCENT = 1
 _LEAST_TASK_ROWS = 16
 # The part of a task's time that the other threads spend waiting for the last one.
 _IDLE_PERCENT = 20
@@ -32,7 +36,7 @@ class ConvWork(NamedTuple):
 
 def most_tasks(cost: int, threads: int) -> int:
     wanted = threads * _MOST_TASKS_PER_THREAD if threads > 1 else 1
-    return min(ceil_div(cost, _LEAST_TASK_COST), wanted)
+    return max(min(ceil_div(cost, _LEAST_TASK_COST), wanted), cost // _MOST_TASK_COST)
 
 
 def share_out(work: ConvWork, groups: int, threads: int) -> tuple[int, int]:
@@ -51,7 +55,9 @@ def share_out(work: ConvWork, groups: int, threads: int) -> tuple[int, int]:
             tiles = min(max(ceil_div(wanted, fewer * parts), fewest_tiles), most_tiles)
             tasks = groups * tiles * splits
             idle_tasks = -tasks % threads + usually_idle
-            if (waste := tiles * per_tile + for_splits + cost * idle_tasks / tasks) < least:
+            too_long = max(cost / (tiles * splits * _MOST_TASK_COST) - 1, 0)
+            lost = idle_tasks / tasks + too_long * _LONG_TASK_PERCENT / 100
+            if (waste := tiles * per_tile + for_splits + cost * lost) < least:
                 least, best = waste, (tiles, task_rows)
             if tiles <= fewest_tiles:
                 break
