@@ -17,6 +17,7 @@ from teletensor.spec.precision import HIGHEST, parse_precision
 from ..backends.protocol import NEVER, Backend, Compilation
 from ..planner.cache import CachedPlan, PlanCache
 from .devices import Devices
+from .early_uploads import upload_early
 from .execution import run_node
 from .footprint import reserve_memory
 from .job import Job, Outputs
@@ -102,6 +103,8 @@ class Engine:
                 yield from memory_granted_or_stopped(context)
             for compilation in job.uncompiled():
                 yield functools.partial(context.compile, compilation)
+            if not job.is_on_host:
+                yield from upload_early(job, context)
             if needs_worker(context, work := job.work + reply_work, job.is_on_host):
                 yield Work(work, job.device)
             yield from job.compute(context.deadline, context)

@@ -13,7 +13,7 @@ from teletensor.spec.graph import Node
 
 from ..backends.protocol import Backend, DeferredError
 from .failures import Failure
-from .memory.storage import Storage, stored_operands
+from .memory.storage import Storage
 from .stores.graphs import changed_views
 
 
@@ -35,20 +35,24 @@ class UnconfirmedSteps(list[_Step]):
         self.failures, self.goes_on = {} if failures is None else failures, failures is not None
         # The devices that steps have been queued on.
         self.busy: set[Backend] = set()
-        self._last_writers: weakref.WeakKeyDictionary[Storage, int] | None = None
+        self._last_writers: dict[weakref.ref[Storage], int] = {}
         # It is set once a device has failed to answer.
         self.lost: Failure | None = None
 
     def note(self, number: int, node: Node, own: Failure | Sequence[DeferredError]) -> None:
         """After a step has been launched."""
-        if self._last_writers is None:
-            self._last_writers = weakref.WeakKeyDictionary()
         writers = self._last_writers
-        found = (each.failure or writers.get(each) for each in stored_operands(node))
-        causes = [each for each in found if each is not None]
+        causes: list[Failure | int] = []
+        for each in node.operands:
+            if each is not None and type(storage := each.storage) is Storage:
+                cause = storage.failure or writers.get(weakref.ref(storage))
+                if cause is not None:
+                    causes.append(cause)
         if causes or own:
-            writers.update({each.storage: number for each in changed_views(node)})
-            results = [weakref.ref(each.storage) for each in changed_views(node)]
+            results = []
+            for each in changed_views(node):
+                results.append(result := weakref.ref(each.storage))
+                writers[result] = number
             self.append(_Step(number, node.op.name, causes, own, results))
 
     def fail(self, number: int, node: Node, own: Failure) -> None:
@@ -71,7 +75,7 @@ class UnconfirmedSteps(list[_Step]):
                     if storage := result():
                         storage.spoil(failure)
         self.clear()
-        self._last_writers = None
+        self._last_writers.clear()
 
     def _first_cause(self, step: _Step) -> Failure | None:
         for cause in step.causes:
@@ -79,4 +83,7 @@ class UnconfirmedSteps(list[_Step]):
                 return failure
         if isinstance(step.own, Failure):
             return step.own
-        return next((Failure.in_op(step.op, each.error) for each in step.own if each.error), None)
+        for each in step.own:
+            if each.error:
+                return Failure.in_op(step.op, each.error)
+        return None
