@@ -44,7 +44,8 @@ from teletensor_service.engine.stores.sessions import Sessions
 from teletensor_service.onnx.convert.graph import model_from_proto
 
 OPS_IN_A_BATCH = 100
-WARM_UPS, BATCHES, MODEL_CALLS = 8, 50, 1000
+# Each round has a turn of each request. A model's graph is captured within the first warm-ups.
+ROUNDS, WARM_UPS, TURN = 20, 6, 10
 
 Request = Callable[[RequestContext], Flow[object]]
 
@@ -58,20 +59,26 @@ class TimedJob(Job):
         TimedJob.seconds += time.perf_counter() - began
 
 
-def microseconds(engine: Engine, request: Request, times: int) -> tuple[float, float]:
-    """The medians of running, and of all. The request stays on this thread."""
+def microseconds(engine: Engine, requests: dict[str, Request]) -> dict[str, tuple[float, float]]:
+    """Each request's medians of running, and of all. They take turns, on this thread."""
     quotas, executor = Quotas(engine.devices, engine.limits, ["default"]), Executor()
-    sessions, running, in_all = Sessions(quotas, 60), [], []
-    for _ in range(WARM_UPS + times):
+    sessions = Sessions(quotas, 60)
+
+    def seconds(request: Request) -> tuple[float, float]:
         spent = SimpleNamespace(queue_seconds=0, compute_seconds=0)
         context = RequestContext(executor, quotas, sessions, "default", None, spent, Peer())
         TimedJob.seconds, began = 0.0, time.perf_counter()
         for _ in request(context):
             pass
-        in_all.append(time.perf_counter() - began)
-        running.append(TimedJob.seconds)
+        in_all = time.perf_counter() - began
         context.reservation.release()
-    return statistics.median(running[WARM_UPS:]) * 1e6, statistics.median(in_all[WARM_UPS:]) * 1e6
+        return TimedJob.seconds, in_all
+
+    times: dict[str, list[tuple[float, float]]] = {name: [] for name in requests}
+    for _ in range(ROUNDS):
+        for name, request in requests.items():
+            times[name] += [seconds(request) for _ in range(WARM_UPS + TURN)][WARM_UPS:]
+    return {name: tuple(np.median(each, 0) * 1e6) for name, each in times.items()}
 
 
 def eager_calls(engine: Engine) -> dict[str, dict[str, Any]]:
@@ -95,36 +102,38 @@ def eager_calls(engine: Engine) -> dict[str, dict[str, Any]]:
     }
 
 
-def time_eager_ops(engine: Engine) -> None:
-    table_head(f"An op among {OPS_IN_A_BATCH} in a batch, in µs", "Op", "Running", "In all")
-    times = []
-    for op, arguments in eager_calls(engine).items():
+def batch_of(engine: Engine, op: str, arguments: dict[str, Any]) -> Request:
+    def request(context: RequestContext) -> Flow[object]:
+        nodes = [engine.check(OPS[op], arguments) for _ in range(OPS_IN_A_BATCH)]
+        return engine.run(TimedJob(Graph((), nodes, ())), context)
 
-        def batch(context: RequestContext, op: str = op, given: Any = arguments) -> Flow[object]:
-            nodes = [engine.check(OPS[op], given) for _ in range(OPS_IN_A_BATCH)]
-            return engine.run(TimedJob(Graph((), nodes, ())), context)
-
-        running, in_all = (each / OPS_IN_A_BATCH for each in microseconds(engine, batch, BATCHES))
-        table_row(op, running, in_all)
-        times.append(running)
-    verdict("Running an eager op, the mean, in µs", statistics.mean(times), most=12)
-    verdict("Running an eager op, the slowest, in µs", max(times), most=12)
+    return request
 
 
-def time_minilm(engine: Engine, path: Path) -> None:
+def minilm_call(engine: Engine, path: Path) -> Request:
     loaded = LoadedModel(model_from_proto(onnx.load(path)), engine.limits)
+    fields = {"inputs": {name: to_view(np.ones((1, 16), np.int64)) for name in loaded.inputs}}
 
-    def call(context: RequestContext) -> Flow[object]:
-        results = yield from ModelCall(engine, from_wire, loaded, request).run(
-            context, None, TimedJob
-        )
+    def request(context: RequestContext) -> Flow[object]:
+        call = ModelCall(engine, from_wire, loaded, fields)
+        results = yield from call.run(context, None, TimedJob)
         return [*map(read_back, results.values())]
 
-    request = {"inputs": {name: to_view(np.ones((1, 16), np.int64)) for name in loaded.inputs}}
-    running, in_all = microseconds(engine, call, MODEL_CALLS)
-    table_head("A model's call, in µs", "Model", "Running", "In all")
-    table_row("MiniLM, 1 x 16", running, in_all)
-    verdict("Replaying MiniLM, in µs", running, most=100)
+    return request
+
+
+def print_times(engine: Engine, minilm: Path) -> None:
+    batches = {op: batch_of(engine, op, given) for op, given in eager_calls(engine).items()}
+    times = microseconds(engine, batches | {"MiniLM": minilm_call(engine, minilm)})
+    table_head("The host's time, in µs", "Work", "Running", "In all")
+    for op in batches:
+        table_row(f"{op}, among {OPS_IN_A_BATCH}", *(each / OPS_IN_A_BATCH for each in times[op]))
+    table_row("MiniLM, 1 x 16", *times["MiniLM"])
+    running = [times[op][0] / OPS_IN_A_BATCH for op in batches]
+    print()
+    verdict("running an eager op, the mean", statistics.mean(running), most=12)
+    verdict("running an eager op, the slowest", max(running), most=12)
+    verdict("replaying MiniLM", times["MiniLM"][0], most=100)
 
 
 def main() -> None:
@@ -138,8 +147,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as cache, mock.patch.object(probe, "_import_cuda", stub):
         engine = Engine(Devices("cuda", Path(cache)), Limits())
         engine.devices.default.fast_paths.disable(CUBLASLT, "it has no stub", has_failed=False)
-        time_eager_ops(engine)
-        time_minilm(engine, path)
+        print_times(engine, path)
 
 
 if __name__ == "__main__":
