@@ -14,7 +14,7 @@ from . import files
 from .cases import minilm_tokens
 
 CLIENTS, TOKENS = 16, 16
-ROUNDS, SECONDS = 5, 0.7
+ROUNDS, SECONDS = 9, 0.7
 
 
 async def _rows_a_second(url: str, name: str, clients: int, rows: int) -> float:

@@ -67,6 +67,10 @@ def large_then_small(user):
     assert user.keep([60_000] * (LIMIT // 64_000))
 
 
+def large_and_small_swap_in_one_batch(user):
+    assert user.keep([60_000] * (LIMIT // 68_000), free=user.fill(LIMIT // 8))
+
+
 def ever_larger_ones(user):
     for size in (100 * KIB, 700 * KIB, 3 * MIB, 10 * MIB, 30 * MIB):
         user.drop(user.fill(size)[1:])
@@ -104,6 +108,7 @@ def bounded():
         few_small_ones_stay,
         small_and_large_swap_in_one_batch,
         large_then_small,
+        large_and_small_swap_in_one_batch,
         ever_larger_ones,
         gaps_smaller_than_a_page,
         random_sizes,
@@ -114,8 +119,7 @@ def test_resident_memory_stays_near_the_limit_and_all_of_it_comes_back(bounded, 
     server.reset_peak_memory()
     with server.http() as http:
         pattern(user := User(http))
-        growth = server.memory("VmHWM") - before
         user.drop(list(user.sizes))
         user.drop(whole := user.keep([LIMIT]))
-    assert growth <= 1.2 * LIMIT
+    assert server.memory("VmHWM") - before <= 1.2 * LIMIT
     assert whole

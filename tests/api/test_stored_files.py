@@ -14,10 +14,10 @@ import teletensor as tt
 from support.caches import copy_kernels
 from support.models import parse_model
 from support.servers import Server, obey_permissions
-from support.wire import assert_error
+from support.wire import assert_error, physical
 from teletensor_service.engine.stores import snapshots
 
-COUNT = 2**20
+COUNT = 2**18
 IDS = np.arange(0, COUNT, 16)
 MODEL, WEIGHTS = "models/default/net.safetensors", "weights/default/set.safetensors"
 
@@ -68,25 +68,30 @@ def test_files_that_change_under_running_calls_give_one_version_or_an_error(live
     server, home = live
     is_over, rng, answers = threading.Event(), random.Random(0), []
 
-    def keep_calling():
-        with tt.connect(server.url, timeout=1) as client:
+    def keep_calling(route, request):
+        with server.http() as http:
             while not is_over.is_set():
-                try:
-                    answers.extend(values(client))
-                except (tt.ServerError, tt.ConflictError, tt.OverloadedError):
-                    answers.append(None)
+                reply = http.post(route, json=request)
+                assert reply.status_code in (200, 429, 500), reply.text
+                if reply.status_code == 200:
+                    tensor = reply.json().get("output") or reply.json()["outputs"]["found"]
+                    answers.append(np.unique(physical(tensor)).tolist())
 
+    # Both read their file for as long as they run.
+    ids = {"dtype": "int64", "shape": [COUNT], "strides": [0], "data": [COUNT - 1]}
+    weight = {"weight": "set/w", "shape": [256, COUNT], "strides": [0, 1]}
+    calls = {"/models/net": {"inputs": {"ids": ids}}, "/ops/amin": {"input": weight}}
     with ThreadPoolExecutor(2) as pool:
-        callers = [pool.submit(keep_calling) for _ in range(2)]
+        callers = [pool.submit(keep_calling, *each) for each in calls.items()]
         try:
-            while len(list(filter(None, answers))) < 30 and not any(e.done() for e in callers):
+            while len(answers) < 30 and not any(each.done() for each in callers):
                 restore(home, rng.choice([1, 2]))
-                is_over.wait(rng.uniform(0, 0.08))
+                is_over.wait(rng.uniform(0, 0.03))
                 os.truncate(home / "data" / rng.choice([MODEL, WEIGHTS]), rng.randrange(4 * COUNT))
         finally:
             is_over.set()
     assert not any(each.result() for each in callers)
-    assert all(each in ([1], [2], None) for each in answers)
+    assert all(each in ([1], [2]) for each in answers)
 
 
 def test_a_model_whose_weights_have_changed_on_disk_is_refused(live):

@@ -26,7 +26,7 @@ class BufferPool:
         self.max_idle_bytes = max_idle_bytes
         # How much larger than it needs a brief use's block may be.
         self.max_surplus_bytes = sys.maxsize
-        # It is told the size of each new block beforehand, and may drop idle ones to make room.
+        # It is told the size of each allocation beforehand, and may drop idle blocks to make room.
         self.before_allocating: Callable[[int], None] = lambda size: None
         # By address, oldest first.
         self._idle: dict[int, Array] = {}
@@ -37,6 +37,7 @@ class BufferPool:
         A use that `is_brief` may get a much larger block, so that ever new sizes share a few.
         """
         if size < POOLED_FROM_BYTES:
+            self.before_allocating(size)
             return np.empty(size, np.uint8)
         # Eight size classes for each power of two let similar requests share blocks.
         step = 1 << (size.bit_length() - 4)

@@ -10,7 +10,7 @@ from typing import Any
 from ..backends.launches import Plan
 from ..backends.protocol import Backend, Deadline
 from ..planner.cache import CachedPlan
-from .memory.quotas import Reservation
+from .memory.reservation import Reservation
 from .memory.storage import Weight
 from .packing import add_packings
 

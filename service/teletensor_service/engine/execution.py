@@ -12,7 +12,7 @@ from teletensor.spec.layout import HostView, Layout, View
 from ..backends.protocol import NEVER, Deadline, DeferredError
 from ..planner.cache import CachedPlan
 from .binding import BoundPlan
-from .memory.quotas import Reservation
+from .memory.reservation import Reservation
 from .memory.storage import Operand, Storage, Weight
 from .packing import add_packings
 from .stores.graphs import GraphCall

@@ -11,7 +11,8 @@ from teletensor.spec.outline import CUT_FROM_BYTES
 from .execution import read_back_bytes
 from .job import Job
 from .limits import above
-from .memory.quotas import HOST, UNCOUNTED_BYTES, Reservation
+from .memory.quotas import HOST, UNCOUNTED_BYTES
+from .memory.reservation import Reservation
 from .memory.storage import Resident, Storage, stored_bytes, stored_operands
 from .stores.graphs import GraphCall
 from .stores.sessions import Session

@@ -13,7 +13,8 @@ from ..backends.protocol import Backend, Compilation, Deadline
 from ..planner.cache import CachedPlan
 from .execution import read_back, run_node
 from .failures import Failure
-from .memory.quotas import HOST, Reservation
+from .memory.quotas import HOST
+from .memory.reservation import Reservation
 from .memory.storage import Operand, Resident, Storage, stored_operands
 from .scheduling.context import RequestContext, exception_for
 from .scheduling.flow import SMALL_WORK, Work

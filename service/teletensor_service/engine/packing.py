@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..backends.protocol import Deadline
 from ..planner.cache import CachedPacking, CachedPlan
 from .memory.cache import Entry
-from .memory.quotas import Reservation
+from .memory.reservation import Reservation
 from .memory.storage import Packable, Storage, Weight
 
 # A storage keeps at most this many packings, such as one for each layer of stacked weights.

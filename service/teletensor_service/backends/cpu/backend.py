@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from teletensor.spec.buffers import ALIGNMENT, POOL, POOLED_FROM_BYTES
+from teletensor.spec.buffers import ALIGNMENT, POOL
 from teletensor.spec.dtypes import Array, DType
 
 from .. import host
@@ -21,6 +21,9 @@ from .native.tasks import FOR_FLOAT32, CFunction
 from .native.threads import ThreadPool
 from .ops import KERNELS
 from .subnormals import InMode, with_flushing
+
+# From this size on, results go through the pool, where the server watches its real memory.
+_WATCHED_BYTES = 4096
 
 
 class CpuBackend:
@@ -62,7 +65,7 @@ class CpuBackend:
 
     def allocate(self, dtype: DType, count: int) -> Array:
         size = count * dtype.itemsize
-        return np.empty(count, dtype) if size < POOLED_FROM_BYTES else POOL.take(size).view(dtype)
+        return np.empty(count, dtype) if size < _WATCHED_BYTES else POOL.take(size).view(dtype)
 
     def allocate_arena(self, size: int) -> Array:
         return POOL.take(size, is_brief=True)

@@ -17,6 +17,8 @@ from .cache import Budget
 _SLACK, _FREE_OVERHEAD, _STEP = 0.05, 0.1, 1 / 64
 # Plans and loops also grow the process, and must never make a server with few tensors refuse.
 _MOST_OVERHEAD_PER_TENSOR = 2**16
+# About what the objects of a stored tensor take.
+_OBJECT_BYTES = 1024
 
 
 class ResidentMemory:
@@ -25,16 +27,24 @@ class ResidentMemory:
     def __init__(self, budget: Budget, count_tensors: Callable[[], int]) -> None:
         self._budget, self._count_tensors = budget, count_tensors
         self._step = int(budget.limit * _STEP)
-        self._ceiling = self._trim_above = int(budget.limit * (1 + _SLACK))
+        self._ceiling = int(budget.limit * (1 + _SLACK))
         # The process's size with nothing stored. Until that is known, nothing is measured.
         self._baseline: int | None = None
-        self._unmeasured_reserved = self._unmeasured_allocated = self._trimmed_overhead = 0
+        self._unmeasured_reserved = self._unmeasured_allocated = 0
+        # The least of each since the heap was last trimmed.
+        self._trimmed_growth = self._trimmed_overhead = 0
 
     def start(self) -> None:
         """Call it once the server is ready. One server in a process may, since the pool is one."""
         host.trim_heap()
         self._baseline = host.resident_bytes() - self._budget.stored
         POOL.before_allocating, POOL.max_surplus_bytes = self.before_allocating, 2 * self._step
+
+    def before_storing(self, tensors: int) -> None:
+        """Many tiny tensors must lead to a measurement too."""
+        if tensors > 0:
+            self._unmeasured_reserved += tensors * _OBJECT_BYTES
+            self._unmeasured_allocated += tensors * _OBJECT_BYTES
 
     def before_reserving(self, size: int, unpooled: int) -> None:
         """Bring the budget's overhead up to date. `unpooled` of the bytes will come from malloc."""
@@ -58,16 +68,15 @@ class ResidentMemory:
         self._unmeasured_allocated += size
         if self._unmeasured_allocated <= self._step or self._baseline is None:
             return
+        self._unmeasured_allocated, growth = 0, self._growth()
+        self._trimmed_growth = min(self._trimmed_growth, growth)
         # A page becomes resident when it is first written, so all that is held may be yet to come.
-        coming = max(size, self._budget.held)
-        self._unmeasured_allocated, grown = 0, self._growth() + coming
-        has_dropped = grown > self._ceiling and POOL.drop_idle(grown - self._ceiling)
-        if has_dropped or grown > self._trim_above:
+        if (excess := growth + max(size, self._budget.held) - self._ceiling) <= 0:
+            return
+        # Trimming takes milliseconds, so it is repeated only after further growth.
+        if POOL.drop_idle(excess) or growth + size > self._trimmed_growth + self._step:
             host.trim_heap()
-            grown = self._growth() + coming
-            self._trim_above = grown + self._step
-        # Where trimming does not help, it is tried again only after further growth.
-        self._trim_above = max(self._ceiling, min(self._trim_above, grown + self._step))
+            self._trimmed_growth = self._growth()
 
     def _growth(self) -> int:
         return host.resident_bytes() - (self._baseline or 0)

@@ -108,7 +108,7 @@ class Place:
         with _lock:
             if self._line[:1] != [self]:
                 return []
-            group, left, rows = [], [self], 0
+            group, left, rows = list[Place](), [self], 0
             for each in self._line:
                 fits = rows + each._rows <= most_rows
                 (group if fits else left).append(each)

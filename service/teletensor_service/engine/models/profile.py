@@ -7,7 +7,7 @@ from teletensor.spec.graph import Node
 
 from ...planner.cache import CachedPlan
 from ..job import Job
-from ..memory.quotas import Reservation
+from ..memory.reservation import Reservation
 from ..scheduling.context import RequestContext
 from ..scheduling.flow import Flow
 from ..stores.sessions import Session

@@ -10,7 +10,8 @@ from teletensor.spec.errors import OverloadedError
 from ...backends.protocol import NEVER, Compilation, Deadline
 from ..failures import Failure
 from ..limits import above
-from ..memory.quotas import Quotas, Reservation
+from ..memory.quotas import Quotas
+from ..memory.reservation import Reservation
 from ..stores.sessions import CANCELLED, Session, Sessions, session_gone
 from .executor import Executor
 

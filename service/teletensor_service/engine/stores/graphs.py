@@ -19,7 +19,8 @@ from ...planner.passes.inputs import InputAssumptions
 from ...planner.plan import plan_graph
 from ..garbage import collection_paused
 from ..memory.cache import Entry
-from ..memory.quotas import HOST, Reservation
+from ..memory.quotas import HOST
+from ..memory.reservation import Reservation
 from ..memory.storage import Resident, Weight
 
 # Measured with tracemalloc, and rounded up.

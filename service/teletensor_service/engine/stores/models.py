@@ -13,7 +13,8 @@ from teletensor.spec.errors import ConflictError
 from ...onnx.model import Model, ModelOptions
 from ...onnx.stored import read_description, read_model
 from ..memory.cache import Entry
-from ..memory.quotas import HOST, Account, Quotas, Reservation
+from ..memory.quotas import HOST, Account, Quotas
+from ..memory.reservation import Reservation
 from .conversions import Conversions
 from .files import MODELS, SHARED, DataFolder, Identity, identity_of
 from .loaded_model import LoadedModel

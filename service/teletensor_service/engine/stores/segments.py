@@ -6,7 +6,8 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..memory.cache import Entry
-from ..memory.quotas import HOST, Reservation
+from ..memory.quotas import HOST
+from ..memory.reservation import Reservation
 
 
 class SegmentCache:

@@ -10,6 +10,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from io import BufferedRandom
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,7 +20,7 @@ _BYTES_PER_COPY = 2**30
 
 
 @contextlib.contextmanager
-def snapshot(file: BinaryIO) -> Iterator[BinaryIO]:
+def snapshot(file: BinaryIO) -> Iterator[BufferedRandom]:
     """A copy of a file that was opened by its path. A mapping of it outlasts the context."""
     before = _size_and_time(file)
     try:
@@ -37,14 +38,14 @@ def _size_and_time(file: BinaryIO) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _unnamed_file(folder: Path) -> BinaryIO:
+def _unnamed_file(folder: Path) -> BufferedRandom:
     """NFS refuses this, as it should: there, other machines can reach a file that is unlinked."""
     if not hasattr(os, "O_TMPFILE"):
         raise OSError
     return open(os.open(folder, os.O_TMPFILE | os.O_RDWR | os.O_EXCL, 0o600), "r+b")
 
 
-def _in_temporary_folder(file: BinaryIO) -> BinaryIO:
+def _in_temporary_folder(file: BinaryIO) -> BufferedRandom:
     try:
         return _filled(tempfile.TemporaryFile(), file)
     except OSError as error:
@@ -54,7 +55,7 @@ def _in_temporary_folder(file: BinaryIO) -> BinaryIO:
         ) from None
 
 
-def _filled(copy: BinaryIO, file: BinaryIO) -> BinaryIO:
+def _filled(copy: BufferedRandom, file: BinaryIO) -> BufferedRandom:
     """`copy`, with the file's bytes, and open at its start. It is closed if that fails."""
     with contextlib.ExitStack() as on_failure:
         on_failure.enter_context(copy)
