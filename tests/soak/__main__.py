@@ -17,10 +17,10 @@ import httpx
 
 from support.servers import Server
 
-from .visitor import CHECKED, COUNTS, REFUSED, REQUESTS, UNEXPECTED, WRONG, Visitor
+from .changes import KEYS, Operator, write_keys
+from .visitor import CANCELLED, CHECKED, COUNTS, REFUSED, REQUESTS, UNEXPECTED, WRONG, Visitor
 
 MIB = 2**20
-_KEYS = {f"owner{number}": f"secret{number}" for number in range(4)}
 # A killed client's session lasts this long.
 _LEASE_SECONDS = 20
 _GAUGES = ("sessions", "tensors", "memory_used_bytes", "queue_depth")
@@ -42,7 +42,7 @@ def _open_files(server: Server) -> int:
 def _load(server: Server, http: httpx.Client, options: Any) -> tuple[list[int], list[int]]:
     """The clients' counts, and the server's RSS after each second."""
     context, rng = multiprocessing.get_context("fork"), random.Random(options.seed)
-    seeds, keys = itertools.count(options.seed), list(_KEYS.values())
+    seeds, keys = itertools.count(options.seed), list(KEYS.values())
     # A lock would stay held by a client that is killed, so each has counts of its own.
     counts = [context.RawArray("q", COUNTS) for _ in range(options.clients)]
 
@@ -80,11 +80,17 @@ def _soak(server: Server, http: httpx.Client, data: Path, options: Any) -> list[
     _gauges(http)
     files_before = _open_files(server)
     print(f"   0 s: RSS {server.memory('VmRSS') // MIB} MiB", flush=True)
+    operator = Operator(server, data / "keys")
+    changing = multiprocessing.get_context("fork").Process(
+        target=operator.run, args=[options.seconds]
+    )
+    changing.start()
     totals, sizes = _load(server, http, options)
+    changing.join()
     print(
         f"{totals[REQUESTS]:,} requests, {len(sizes)} clients killed, {totals[CHECKED]:,} results "
-        f"checked, {totals[REFUSED]:,} errors as expected, {totals[WRONG]} wrong answers, "
-        f"{totals[UNEXPECTED]} unexpected errors"
+        f"checked, {totals[REFUSED]:,} errors as expected, {totals[CANCELLED]:,} batches "
+        f"cancelled, {totals[WRONG]} wrong answers, {totals[UNEXPECTED]} unexpected errors"
     )
     # The first quarter is for the pools and caches to fill.
     quarter = len(sizes) // 4
@@ -93,7 +99,7 @@ def _soak(server: Server, http: httpx.Client, data: Path, options: Any) -> list[
     deadline = time.monotonic() + 4 * _LEASE_SECONDS
     while any((left := _gauges(http)).values()) and time.monotonic() < deadline:
         time.sleep(1)
-    # A loaded set keeps its file open.
+    # A loaded set or model keeps its snapshot open.
     sets, uploads = [*data.rglob("*.safetensors")], [*data.rglob(".upload-*")]
     left |= {"uploads": len(uploads)}
     left |= {"open_files": max(_open_files(server) - files_before - len(sets), 0)}
@@ -101,6 +107,8 @@ def _soak(server: Server, http: httpx.Client, data: Path, options: Any) -> list[
     faults = {
         "wrong answers": totals[WRONG],
         "unexpected errors": totals[UNEXPECTED],
+        "a push or a reload of the keys failed": changing.exitcode,
+        "no batch was cancelled": not totals[CANCELLED],
         "no result was checked": not totals[CHECKED],
         "the server's memory grew": late - early > _MOST_GROWTH_BYTES,
         "something did not return to zero": any(left.values()),
@@ -116,15 +124,15 @@ def main() -> int:
     parser.add_argument("--pause", type=float, default=0.1, help="mean seconds between two acts")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    flags = [f"--api-key={owner}:{secret}" for owner, secret in _KEYS.items()]
-    flags += "--device=cpu", "--host=127.0.0.1", f"--lease-seconds={_LEASE_SECONDS}"
+    flags = ["--device=cpu", "--host=127.0.0.1", f"--lease-seconds={_LEASE_SECONDS}"]
     flags += "--cache-dir", str(Path(__file__).parents[2] / ".cache" / "kernels")
-    with (
-        tempfile.TemporaryDirectory() as data,
-        Server(*flags, "--data-dir", data) as server,
-        server.http(headers={"authorization": f"Bearer {_KEYS['owner0']}"}) as http,
-    ):
-        faults = _soak(server, http, Path(data), options)
+    with tempfile.TemporaryDirectory() as data:
+        write_keys(key_file := Path(data, "keys"))
+        with (
+            Server(*flags, "--data-dir", data, "--api-key-file", key_file) as server,
+            server.http(headers={"authorization": f"Bearer {KEYS['owner0']}"}) as http,
+        ):
+            faults = _soak(server, http, Path(data), options)
     print(f"FAILED: {'; '.join(faults)}" if faults else "Passed.")
     return int(bool(faults))
 

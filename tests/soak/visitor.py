@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import socket
+import threading
 import time
 from collections.abc import Callable, MutableSequence
 from typing import Any, NoReturn
@@ -16,8 +17,10 @@ from safetensors.numpy import save
 import teletensor as tt
 from support.servers import HTTPX_OPTIONS
 
+from .changes import WEIGHTS, WIDTH
+
 # The places in a client's counts.
-REQUESTS, CHECKED, REFUSED, WRONG, UNEXPECTED, COUNTS = range(6)
+REQUESTS, CHECKED, REFUSED, CANCELLED, WRONG, UNEXPECTED, COUNTS = range(7)
 
 _VAST = {"dtype": "float32", "shape": [2**40], "strides": [0], "data": [1]}
 _OUTSIDE = {"dtype": "float32", "shape": [3], "strides": [2], "data": [1, 2]}
@@ -53,6 +56,7 @@ class Visitor:
         )
         self._expected = self._array(256, 256)
         self._kept = self._client.tensor(self._expected)
+        self._compiled = tt.compile(lambda x: (x @ self._kept).clamp(-99, 99) + x)
 
     def run(self, pause_seconds: float) -> NoReturn:
         shares: dict[Callable[[], None], int] = {
@@ -60,6 +64,9 @@ class Visitor:
             self._chain: 6,
             self._update: 6,
             self._spoil: 1,
+            self._call_compiled: 4,
+            self._call_model: 6,
+            self._cancel: 1,
             self._use_weights: 1,
             self._post_json: 3,
             self._infer: 3,
@@ -127,6 +134,39 @@ class Visitor:
         except tt.Error as error:
             code = error.code
         self._check_code(code, "index_out_of_range")
+
+    def _call_compiled(self) -> None:
+        """It reads the kept tensor, which changes between its calls."""
+        x = self._array(2 ** self._rng.randrange(6), 256)
+        got = self._compiled(self._client.tensor(x))
+        self._check(got.numpy(), np.clip(x @ self._expected, -99, 99) + x)
+
+    def _call_model(self) -> None:
+        """The model may be replaced at any time, but one version makes the whole answer."""
+        x, model = self._array(self._size(2), 8, WIDTH), self._client.models.open("net")
+        got = np.asarray(model(self._client.tensor(x) if self._rng.random() < 0.5 else x)["y"])
+        since = self._client.models.open("net").version
+        weight = WEIGHTS[model.version]
+        if not np.array_equal(got[0, 0], x[0, 0] @ weight):
+            weight = WEIGHTS[since]
+        self._check(got, x @ weight)
+
+    def _cancel(self) -> None:
+        """The cancel may come before, in or after the batch. Earlier tensors outlast it."""
+        self._client.sync()
+        result = self._kept
+        for _ in range(50):
+            result = result @ self._client.eye(256)
+        timer = threading.Timer(self._rng.uniform(0, 0.03), self._client.cancel)
+        timer.start()
+        try:
+            self._check(result.numpy(), self._expected)
+        except tt.ConflictError as error:
+            self._check_code(error.code, "cancelled")
+            self._count(CANCELLED)
+        finally:
+            timer.join()
+        self._check(self._kept.numpy(), self._expected)
 
     def _use_weights(self) -> None:
         table = self._array(self._size(14), 64)
