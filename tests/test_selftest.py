@@ -77,7 +77,7 @@ def test_every_kernel_is_checked_and_timed(device):
         assert re.search(rf"^{row} +(TF32 off +)?\d+\.\d\d ", result.stdout, re.MULTILINE)
     assert ("On the GPU" in result.stdout) == (device != "cpu")
     if device != "cpu":
-        for numbers in ("float32", "high", "medium", "float16", "bfloat16"):
+        for numbers in ("float32", "high", "float16", "bfloat16"):
             for path in ("plain", "cublaslt"):
                 assert re.search(rf"^matmul +{numbers} +{path}\*? +\d", result.stdout, re.MULTILINE)
         assert re.search(r"^as a graph +\d", result.stdout, re.MULTILINE)

@@ -1,6 +1,5 @@
 """A fast path serves only once it has agreed with the plain kernel, and its choice is kept."""
 
-import functools
 import re
 import sys
 import threading
@@ -163,8 +162,8 @@ def test_a_path_that_was_wrong_once_serves_no_new_call(card):
 
 
 def test_a_mismatch_in_a_call_that_amplifies_rounding_leaves_the_path_on(card, monkeypatch):
-    choose = functools.partial(matmul.choose, amplifies_rounding=True)
-    monkeypatch.setattr(matmul, "choose", choose)
+    choose, amplifying = matmul.choose, {"amplifies_rounding": True}
+    monkeypatch.setattr(matmul, "choose", lambda *call, **how: choose(*call, **how | amplifying))
     card.library.spoil = all_a_little_off
     assert not card.multiply(m=131)
     card.library.spoil = lambda result: None
@@ -213,6 +212,19 @@ def test_a_library_that_is_not_installed_is_reported_but_is_no_failure(card, mon
     assert not card.multiply()
     assert card.status()["problem"] == "nvmath-python is not installed"
     assert not card.backend.fast_paths.failed
+
+
+def test_without_the_library_tensor_cores_are_offered_where_precision_allows(card):
+    left, right = operands()
+    node = card.engine.check(OPS["matmul"], {"input": left.tolist(), "other": right.tolist()})
+
+    def offered():
+        (launch,) = plan_node(node, card.backend.target.at("high")).launches
+        return {path.name.partition("_")[0] for path in launch.function.fast}
+
+    assert offered() == {"cublaslt"}
+    card.backend.fast_paths.disable("cublaslt", "it is not wanted")
+    assert offered() == {"mma"}
 
 
 def test_sizes_that_the_library_has_no_kernel_for_leave_it_on_for_others(card):

@@ -1,7 +1,9 @@
 """Small shapes for `teletensor selftest` to time, where the figures mean nothing."""
 
 from teletensor_service.backends.cuda import stopwatch
-from teletensor_service.selftest import measuring, workloads
+from teletensor_service.selftest import checks, measuring, path_times, workloads
+
+from .subsets import ALL_SAMPLES
 
 
 def shrink_workloads():
@@ -10,5 +12,9 @@ def shrink_workloads():
     workloads.TABLE, workloads.IDS = (9, 8), 5
     workloads.TRANSFORMER = 9, 8, 2, 11
     workloads.MATMUL_SIDE = 16
+    if not ALL_SAMPLES:
+        # Each tensor-core kernel is compiled once more for each precision.
+        checks.PRECISIONS = ("highest", "high")
+        del path_times._NUMBERS["medium"]
     measuring.ROUNDS, measuring.TURN_SECONDS = 1, 0.001
     stopwatch.BLOCKER_BYTES = 1024

@@ -37,7 +37,7 @@ _CHAIN_LAUNCHES = 64
 
 def print_path_times(runner: Runner, backend: CudaBackend, peer: PyTorch) -> None:
     click.echo("\nEach path, on the GPU alone. A star marks the one that serves.\n")
-    print_row("Call", "Numbers", "Path", "teletensor", "PyTorch", "Ratio")
+    print_row("Call", "Numbers", _column("Path"), "teletensor", "PyTorch", "Ratio")
     conv_ratios: dict[str, list[float]] = {}
     for name, op, arguments in _calls():
         for numbers in _NUMBERS:
@@ -45,12 +45,18 @@ def print_path_times(runner: Runner, backend: CudaBackend, peer: PyTorch) -> Non
             if ratio and op == "conv1d":
                 conv_ratios.setdefault(numbers, []).append(ratio)
     for numbers, ratios in conv_ratios.items():
-        print_row("conv1d, geomean", numbers, "*", "", "", statistics.geometric_mean(ratios))
+        print_row(
+            "conv1d, geomean", numbers, _column("*"), "", "", statistics.geometric_mean(ratios)
+        )
     click.echo(f"\n{_CHAIN_LAUNCHES} tiny kernels in a row, with the host's time.\n")
     print_row("Launched", "teletensor")
     names = "one by one", "as a graph"
     for name, microseconds in zip(names, _time_chain(runner, backend), strict=True):
         print_row(name, microseconds)
+
+
+def _column(path: str) -> str:
+    return f"  {path:<18}"
 
 
 def _calls() -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -93,7 +99,7 @@ def _time_paths(
                 time = gpu_microseconds(runner, ours)
             ratios[path] = theirs and theirs / time
             print_row(
-                name, numbers, f" {path}{'*' * (path == serving)}", time, theirs, ratios[path]
+                name, numbers, _column(path + "*" * (path == serving)), time, theirs, ratios[path]
             )
     return ratios.get(serving)
 

@@ -15,6 +15,7 @@ from .entry import Arguments, Samples
 Padding = int | Sequence[int]
 
 _SELF_TESTED = {
+    "pointwise": Conv((2, 8, 12), (5, 8, 1)),
     "dense": Conv((2, 19, 150), (70, 19, 3), padding=1),
     "grouped": Conv((3, 12, 90), (9, 4, 4), stride=2, padding=3, dilation=2, groups=3),
     "depthwise": Conv((2, 5, 300), (5, 1, 7), padding=3, groups=5),

@@ -1,4 +1,4 @@
-"""matmul and linear, by our kernels or by cuBLASLt. No choice here has been tuned on a GPU."""
+"""matmul and linear, by plain kernels, cuBLASLt or tensor cores. Nothing here is tuned on a GPU."""
 
 import math
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from teletensor.spec.dtypes import FLOATS, NUMBERS, Array, DType, is_float, uint
 from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import matmul as ops
 
-from ...builder import Builder, reshaped
+from ...builder import Builder
 from ...dims import BITS, ceil_div
 from ...fusion import Fusion
 from ...launches import Tensor
@@ -16,9 +16,12 @@ from ..cublaslt import CUBLASLT, parse_epilogue, product_paths
 from ..factors import batch_walk, factor, transposed
 from ..fast_paths import choose, is_small
 from ..functions import Function, programs
+from ..split_k import Split, cheapest_split
 from ..structs import divisor, struct
 from ..thread_groups import BLOCK_THREADS, BLOCKS_PER_PROCESSOR, choose_groups, split_terms
+from .fused import apply_epilogue
 from .registry import KERNELS
+from .tensor_cores import CONV_PATHS, matmul_paths
 
 # Sums that wrap have the same bits, signed or not. Narrow integers are cast to 64 bits.
 _PROGRAMS = programs("matmul.cu", NUMBERS, lambda dtype: dtype if is_float(dtype) else uint64)
@@ -30,7 +33,8 @@ ALGORITHMS = ("tiles_128", *GENERAL)
 
 # With no more rows or columns than this, most of a tile would be empty.
 _MOST_FEW_ROWS = 12
-_TILES_PER_PROCESSOR = 2
+# Estimates for one multiprocessor: its multiply-adds in a cycle, and what a block costs besides.
+_PRODUCTS_PER_CYCLE, _BLOCK_CYCLES = {"tiles_128": 102, "tiles_64": 90}, 1000
 # A shorter range would not repay the second launch.
 _LEAST_RANGE_TERMS, _LEAST_RANGE_ROUNDS = 128, 4
 # A longer float32 sum would drift toward the error that the ops promise to stay within.
@@ -46,13 +50,30 @@ class MatmulLaunch(NamedTuple):
     struct: Array
 
 
-def _choose(count: int, m: int, n: int, algorithms: tuple[str, ...], processors: int) -> str:
-    if min(m, n) <= _MOST_FEW_ROWS:
-        best = "few_rows"
-    else:
-        is_large = min(m, n) > 64 and count * ceil_div(m, 128) * ceil_div(n, 128) >= processors
-        best = "tiles_128" if is_large else "tiles_64"
-    return best if best in algorithms else algorithms[0]
+def _tiled_split(algorithm: str, count: int, m: int, n: int, terms: int, processors: int) -> Split:
+    side = _SIDES[algorithm]
+    return cheapest_split(
+        count * ceil_div(m, side) * ceil_div(n, side),
+        ceil_div(terms, _LEAST_RANGE_TERMS),
+        processors,
+        step_cycles=side * side * _LEAST_RANGE_TERMS / _PRODUCTS_PER_CYCLE[algorithm],
+        block_cycles=_BLOCK_CYCLES,
+        result_bytes=count * m * n * uint32.itemsize,
+    )
+
+
+def _choose(
+    count: int, m: int, n: int, terms: int, algorithms: tuple[str, ...], processors: int
+) -> tuple[str, Split | None]:
+    """The algorithm, and how to split its sums if it has tiles."""
+    tiled = [each for each in algorithms if each in _SIDES]
+    if not tiled or (min(m, n) <= _MOST_FEW_ROWS and "few_rows" in algorithms):
+        return "few_rows", None
+    # With fewer large tiles than multiprocessors, there are too few threads to hide any latency.
+    if "tiles_64" in tiled and count * ceil_div(m, 128) * ceil_div(n, 128) < processors:
+        tiled = ["tiles_64"]
+    split, best = min((_tiled_split(each, count, m, n, terms, processors), each) for each in tiled)
+    return best, split
 
 
 def choose_launch(
@@ -61,22 +82,19 @@ def choose_launch(
     left, right = ops.as_matrices(left, right)
     (*batch, m, terms), n, right = left.shape, right.shape[-1], transposed(right)
     count, out_steps, bias_steps = math.prod(batch), (n, 1), (0, bias_step)
-    algorithm = _choose(count, m, n, algorithms, processors)
+    algorithm, split = _choose(count, m, n, terms, algorithms, processors)
     if is_swapped := algorithm == "few_rows" and n < m:
         left, right, m, n, out_steps, bias_steps = right, left, n, m, (1, n), (bias_step, 0)
     groups = choose_groups(count * n, terms, factor(right).is_along_terms, processors)
-    if side := _SIDES.get(algorithm):
-        down, across, threads_per_sum = ceil_div(m, side), ceil_div(n, side), 1
-        per_processor, multiple = _TILES_PER_PROCESSOR, _LEAST_RANGE_TERMS
+    if split:
+        down, across = ceil_div(m, _SIDES[algorithm]), ceil_div(n, _SIDES[algorithm])
+        threads_per_sum, filling, multiple = 1, split.ranges, _LEAST_RANGE_TERMS
     else:
         down, across = ceil_div(m, _ROWS_AT_ONCE), ceil_div(n, groups.per_block)
-        threads_per_sum = 1 << groups.log2_size
-        per_processor, multiple = BLOCKS_PER_PROCESSOR, _LEAST_RANGE_ROUNDS * groups.round_terms
+        threads_per_sum, multiple = 1 << groups.log2_size, _LEAST_RANGE_ROUNDS * groups.round_terms
+        filling = BLOCKS_PER_PROCESSOR * processors // (count * down * across)
     blocks = count * down * across
-    wanted = max(
-        per_processor * processors // blocks,
-        ceil_div(terms, threads_per_sum * _MOST_TERMS_PER_THREAD),
-    )
+    wanted = max(filling, ceil_div(terms, threads_per_sum * _MOST_TERMS_PER_THREAD))
     ranges, size = split_terms(terms, wanted, multiple)
     fields = batch_walk(left, right), factor(left), factor(right), out_steps, bias_steps
     sizes = terms, size, count * m * n, divisor(down), divisor(across), groups
@@ -88,7 +106,8 @@ def _kernels(dtype: DType) -> tuple[str, ...]:
 
 
 def _algorithms(dtype: DType) -> tuple[str, ...]:
-    return (*_kernels(dtype), CUBLASLT) if is_float(dtype) else _kernels(dtype)
+    tensor_cores = CONV_PATHS[:1] * (dtype in FAST_DTYPES)
+    return _kernels(dtype) + (CUBLASLT,) * is_float(dtype) + tensor_cores
 
 
 def sum_partials(b: Builder, program: Program, out: Tensor, partials: Tensor) -> None:
@@ -126,35 +145,34 @@ def _multiply(
     bias: Tensor | None,
     epilogue: Fusion | None,
 ) -> None:
-    parsed = epilogue and parse_epilogue(epilogue, out, most_addends=1 if bias else 2)
-    if epilogue and not parsed:
-        _multiply(b, out, left, right, bias, None)
-        _apply(b, out, epilogue)
-        return
-
     def plain(b: Builder) -> None:
         _launch(b, out, left, right, bias)
-        if epilogue:
-            _apply(b, out, epilogue)
+        apply_epilogue(b, out, epilogue)
 
-    if is_small(b.target, out.layout.numel() * left.shape[-1]):
+    target = b.target
+    if is_small(target, out.layout.numel() * left.shape[-1]):
         plain(b)
         return
-    addends, has_gelu = parsed or ((), False)
+    parsed, by_library = epilogue and parse_epilogue(epilogue, out, 1 if bias else 2), {}
+    if CUBLASLT not in target.disabled_paths and target.algorithm not in CONV_PATHS:
+        addends, has_gelu = parsed or ((), False)
+        by_library = product_paths(target, out, left, right, bias, *addends, has_gelu=has_gelu)
+    if by_library and epilogue and not parsed:
+        _multiply(b, out, left, right, bias, None)
+        apply_epilogue(b, out, epilogue)
+        return
     left_layout, right_layout = ops.as_matrices(left.layout, right.layout)
     *batch, m, terms = left_layout.shape
     choose(
         b,
         "matmul",
         sizes=(math.prod(batch), m, right_layout.shape[-1], terms),
-        tensors=(out, left, right, bias, *addends),
+        tensors=(out, left, right, bias, *(epilogue.operands if epilogue else ())),
         plain=plain,
-        fast=product_paths(b.target, out, left, right, bias, *addends, has_gelu=has_gelu),
+        # Our tensor-core kernels pack both factors at each call, which the library need not do.
+        fast=by_library or matmul_paths(target, out, left, right, bias, epilogue),
+        amplifies_rounding=bool(epilogue and not parsed),
     )
-
-
-def _apply(b: Builder, out: Tensor, epilogue: Fusion) -> None:
-    KERNELS.fused(b, reshaped(out, *epilogue.shape), epilogue)
 
 
 @KERNELS.register(ops.matmul, algorithms=_algorithms, epilogue_dtypes=FLOATS)
