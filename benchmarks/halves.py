@@ -27,17 +27,19 @@ def _ratio(client: tt.Client, dtype: torch.dtype, rows: int) -> float:
     error = ours().numpy().astype(float) - expected
     assert np.linalg.norm(error) < TOLERANCE * np.linalg.norm(expected)
     theirs = functools.partial(torch.nn.functional.linear, x, weight)
-    seconds = race({"ours": ours, "theirs": theirs}, rounds=5 if rows == 1 else 2)
+    wide = functools.partial(torch.nn.functional.linear, x.float(), weight.float())
+    seconds = race({"ours": ours, "theirs": theirs, "wide": wide}, rounds=9 if rows == 1 else 2)
     ratio = seconds["theirs"] / seconds["ours"]
     name = str(dtype).removeprefix("torch.")
-    table_row(name, rows, seconds["ours"] * 1e3, seconds["theirs"] * 1e3, ratio)
+    table_row(
+        name, rows, seconds["ours"] * 1e3, seconds["theirs"] * 1e3, ratio, seconds["wide"] * 1e3
+    )
     return ratio
 
 
 def linear() -> None:
-    table_head(
-        f"linear by a weight of {SIDE} x {SIDE}", "Dtype", "Rows", "ms", "PyTorch ms", "Ratio"
-    )
+    columns = "Dtype", "Rows", "ms", "PyTorch ms", "Ratio", "PyTorch in float32, ms"
+    table_head(f"linear by a weight of {SIDE} x {SIDE}", *columns)
     with served("--device", "cpu") as server, tt.connect(server.url) as client:
         dtypes = torch.float16, torch.bfloat16
         ratios = [_ratio(client, dtype, rows) for dtype in dtypes for rows in (1, 512)]

@@ -168,7 +168,8 @@ def _resampling_row(client: tt.Client, up: int = 160, down: int = 441) -> None:
     runners = {"ours": resampled, "scipy": lambda: signal.resample_poly(x, up, down, window=taps)}
     np.testing.assert_allclose(resampled(), runners["scipy"](), atol=1e-5)
     ours, theirs = race(runners).values()
-    table_row(f"Resampling by {up}/{down}, beside SciPy", ours * 1e3, theirs * 1e3, theirs / ours)
+    title = f"Resampling by {up}/{down} through conv1d, beside SciPy"
+    table_row(title, ours * 1e3, theirs * 1e3, theirs / ours)
 
 
 def upsampling() -> None:

@@ -23,6 +23,7 @@ from .peers import Runner, onnx_runtime, open_vino
 
 OURS, ONNX_RUNTIME, OPENVINO = "Ours", "ONNX Runtime", "OpenVINO"
 TINY, _TINY = "A tiny op", np.zeros(16, np.float32)
+_CHECKED_CALLS = 6
 _CHART = Path(__file__).parents[2] / "docs/operate/models.svg"
 
 
@@ -48,7 +49,8 @@ def _checked(client: tt.Client, case: Case, notes: list[str]) -> tuple[dict[str,
     def error_of(run: Runner) -> float:
         return max(_error(run(inputs), outputs) for inputs, outputs in expected)
 
-    ours = error_of(runners[OURS])
+    # Later calls take the path that is timed: packed weights, and one plan.
+    ours = max(error_of(runners[OURS]) for _ in range(_CHECKED_CALLS))
     if ours > case.tolerance:
         notes.append(f"MISSED: on {case.title}, our error is over {case.tolerance:.0e}.")
     try:

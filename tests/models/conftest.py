@@ -22,7 +22,7 @@ def check(engine):
                 expected = reference.run(None, inputs)
             for got, due in zip(run_loaded(engine, loaded, inputs).values(), expected, strict=True):
                 np.testing.assert_allclose(got, due, rtol=1e-4, atol=1e-5, strict=True)
-        # A call that keeps coming back is joined into one plan, and must give the same bits.
+        # A call that keeps coming back gets one plan, and must give the same bits.
         first, *_, last = (run_loaded(engine, loaded, calls[0]) for _ in range(6))
         for name, each in last.items():
             np.testing.assert_array_equal(each, first[name], strict=True)

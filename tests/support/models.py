@@ -78,8 +78,8 @@ def planned_segments(loaded):
     return [entry.value for entry, _ in loaded.segments._entries.values()]
 
 
-def joined_calls(loaded):
-    return [entry.value for entry, _ in loaded.joined_calls._entries.values()]
+def whole_calls(loaded):
+    return [entry.value for entry, _ in loaded.whole_calls._entries.values()]
 
 
 def launched_ops(loaded):

@@ -31,8 +31,8 @@ from ..stores.sessions import Session
 from .batching import Place, count_rows
 from .inputs import check_inputs
 from .interpreter import Interpreter, host_view, planning_work
-from .joined import JoinedCall, can_join
 from .segment import PlannedSegment
+from .whole_call import WholeCall, can_run_whole
 
 # Those of a request. Whoever finds the model checks its `version`.
 FIELDS = ("inputs", "outputs", "store", "device", "precision", "seed", "version")
@@ -43,8 +43,8 @@ NewJob = Callable[[Graph, Session | None], Job]
 class ModelCall:
     """Making one checks the request, and changes nothing. `convert` is `Op.bind`'s."""
 
-    # Whether it may run as a `JoinedCall`, or make one.
-    joins_plans = True
+    # Whether it may run as a `WholeCall`, or make one.
+    may_run_whole = True
 
     def __init__(
         self,
@@ -108,8 +108,8 @@ class ModelCall:
         arguments = self._arguments(nodes)
         signatures = map(signature, arguments.values())
         key = self._backend.device, self._precision, self._outputs, *signatures
-        if self.joins_plans and (joined := loaded.joined_calls.find(key)):
-            values = joined.apply(arguments, nodes)
+        if self.may_run_whole and (whole := loaded.whole_calls.find(key)):
+            values = whole.apply(arguments, nodes)
         else:
             values = yield from self._interpret(
                 context, lambda graph: new_job(graph, session), key, arguments, nodes
@@ -143,13 +143,13 @@ class ModelCall:
         for call in program.calls:
             yield from interpreter.call(call, values, unwanted)
         outputs = {name: values[program.outputs[name]] for name in self._outputs}
-        is_static = self.joins_plans and not interpreter.reads
-        if is_static and can_join(nodes[first:], arguments) and loaded.count_call(key):
+        is_static = self.may_run_whole and not interpreter.reads
+        if is_static and can_run_whole(arguments, outputs) and loaded.count_call(key):
             yield planning_work(len(nodes))
-            joined = JoinedCall(nodes[first:], arguments, outputs, backend)
+            whole = WholeCall(nodes[first:], arguments, outputs, backend)
             # Its one arena must not make a call fail that its segments' arenas would serve.
-            if 2 * joined.plan.working_bytes <= context.reservation.room(backend.device):
-                loaded.joined_calls.add(key, joined, joined.bytes, context.reservation)
+            if 2 * whole.plan.working_bytes <= context.reservation.room(backend.device):
+                loaded.whole_calls.add(key, whole, whole.bytes, context.reservation)
         return outputs
 
     def _finish(self, job: Job, context: RequestContext) -> Flow[object]:

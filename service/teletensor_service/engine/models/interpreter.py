@@ -22,7 +22,7 @@ from ..job import Job
 from ..memory.storage import Storage, stored_bytes
 from ..scheduling.context import RequestContext
 from ..scheduling.flow import Flow, Work
-from ..stores.segments import SegmentCache
+from ..stores.model_plans import ModelPlans
 from .segment import PlannedSegment
 
 # In the kernels' inner-loop steps.
@@ -53,7 +53,7 @@ class Interpreter:
         context: RequestContext,
         backend: Backend,
         precision: str,
-        cache: SegmentCache,
+        cache: ModelPlans,
         new_job: Callable[[Graph], Job],
         nodes: list[Node],
     ) -> None:

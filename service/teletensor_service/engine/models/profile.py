@@ -41,7 +41,7 @@ def profile(
             super().plan(timed_plan, reservation)
 
     # Each round must run the same plans.
-    call.joins_plans = False
+    call.may_run_whole = False
     reserved = context.reservation.snapshot()
     for _ in range(ROUNDS):
         latest_round.clear()

@@ -42,7 +42,7 @@ def segment_meta(plan: CachedPlan, outputs: Sequence[Output], work: int) -> Call
 
 
 def plan_of(segment: Node) -> Plan:
-
+    """The one plan that `segment_meta` gave the node."""
     cached: CachedPlan = next(iter(segment.meta.plans.values()))
     return cached.plan
 

@@ -16,15 +16,15 @@ from ...onnx.recording import Argument
 from ..garbage import collection_paused
 from ..limits import Limits
 from ..memory.storage import PackingAllowance, Weight, stored_bytes
-from .segments import SegmentCache
+from .model_plans import ModelPlans
 
 # Measured with tracemalloc, and rounded up.
 _BYTES_PER_INSTRUCTION = 1280
 _MOST_TRACED_VALUES = 4
 # What one model's plans may take, however many input shapes it meets: of segments, of whole calls.
-_MOST_SEGMENT_BYTES, _MOST_JOINED_BYTES = 24 * 2**20, 8 * 2**20
-# Joining a call's plans costs about as much as it then saves in this many calls.
-_CALLS_BEFORE_JOINING, _MOST_COUNTED_SHAPES = 4, 1024
+_MOST_SEGMENT_BYTES, _MOST_WHOLE_CALL_BYTES = 24 * 2**20, 8 * 2**20
+# Concatenating a call's plans costs about as much as it then saves in this many calls.
+_CALLS_BEFORE_WHOLE, _MOST_COUNTED_SHAPES = 4, 1024
 # Winograd's packings are up to four times their weights. Those that do not fit in this share of the
 # file, or in these bytes, are made again at each call, which costs a few percent.
 _PACKING_GROWTH, _LEAST_GROWTH = 0.25, 4 * 2**20
@@ -49,9 +49,9 @@ class LoadedModel:
         self.weights: dict[str, View[Any]] | None = None
         if not program.setup.outputs:
             self.finish_setup(())
-        self.segments = SegmentCache(_MOST_SEGMENT_BYTES)
-        self.joined_calls = SegmentCache(_MOST_JOINED_BYTES)
-        self._unjoined_calls: dict[Hashable, int] = {}
+        self.segments = ModelPlans(_MOST_SEGMENT_BYTES)
+        self.whole_calls = ModelPlans(_MOST_WHOLE_CALL_BYTES)
+        self._unwhole_calls: dict[Hashable, int] = {}
         # The lines of `engine/models/batching.py`, by what their calls have in common.
         self.waiting_calls: dict[Hashable, list[Any]] = {}
         self._traced_values: dict[str, set[int]] = {name: set() for name in program.shaping_inputs}
@@ -82,13 +82,13 @@ class LoadedModel:
         return array if array.item() in values else view
 
     def count_call(self, key: Hashable) -> bool:
-        """Whether there have been enough calls like this one to join them. It then starts anew."""
-        counts = self._unjoined_calls
-        if (count := counts.pop(key, 0) + 1) < _CALLS_BEFORE_JOINING:
+        """Whether enough calls were like this one to earn a whole plan. The count then restarts."""
+        counts = self._unwhole_calls
+        if (count := counts.pop(key, 0) + 1) < _CALLS_BEFORE_WHOLE:
             if len(counts) >= _MOST_COUNTED_SHAPES:
                 counts.clear()
             counts[key] = count
-        return count >= _CALLS_BEFORE_JOINING
+        return count >= _CALLS_BEFORE_WHOLE
 
     def finish_setup(self, results: Sequence[Array]) -> None:
         """They are kept on the host, as stored weights are, so that every device can use them."""

@@ -105,7 +105,8 @@ def _shares(n: Layer, threads: int, cell: int) -> Shares:
     rows = dense.evened(n.batch * n.down, most // columns)
     areas, tiles = ceil_div(n.batch * n.down, rows) * ceil_div(n.across, columns), rows * columns
     products = POINTS * tiles * n.in_channels * n.out_channels
-    # Each split transforms the inputs again, so one task for each thread is best if they are equal.
+    # Each split transforms the inputs again. So where the threads can share the areas evenly, each
+    # gets just one task.
     per_thread = _TASKS_PER_THREAD if threads % areas and threads > 1 else 1
     wanted = ceil_div(per_thread * threads, areas)
     # Each task has a whole panel, so that its check of the outputs is not left to chance.

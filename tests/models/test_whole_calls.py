@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from support.models import joined_calls, load_onnx, parse_model, run_loaded
+from support.models import load_onnx, parse_model, run_loaded, whole_calls
 from teletensor.spec.errors import Error
 from teletensor_service.onnx import program
 
@@ -59,13 +59,26 @@ def test_calls_of_other_shapes_and_outputs_each_get_a_plan_of_their_own(call, lo
         call(2)
         call(9)
         call(9, outputs=["early"])
-    assert len(joined_calls(loaded)) == 3
+    assert len(whole_calls(loaded)) == 3
+
+
+@pytest.mark.parametrize("output", ["ids", "table"])
+def test_an_output_that_no_kernel_computes_can_be_asked_for_again_and_again(call, output):
+    for _ in range(6):
+        call(2, outputs=[output])
+
+
+def test_an_empty_batch_can_be_sent_again_and_again(engine, loaded):
+    inputs = {"ids": np.zeros(0, np.int64), "shift": np.zeros((0, WIDTH), np.float32)}
+    for _ in range(6):
+        shapes = [each.shape for each in run_loaded(engine, loaded, inputs).values()]
+        assert shapes == [(0, WIDTH), (WIDTH, 0), (0,), (WORDS, WIDTH)]
 
 
 def test_a_bad_id_still_names_its_node(call, loaded):
     for _ in range(5):
         call(2)
-    assert joined_calls(loaded)
+    assert whole_calls(loaded)
     with pytest.raises(Error, match=r"index 71 at position \[1\].*Gather 'rows'"):
         call(2, last_id=71)
     call(2)
@@ -94,7 +107,7 @@ def test_random_nodes_still_follow_the_seed(engine):
     loaded = load_onnx(engine, parse_model(text))
     inputs = {"x": np.zeros(9, np.float32)}
     drawn = [run_loaded(engine, loaded, inputs, seed=n % 4)["y"].tobytes() for n in range(8)]
-    assert joined_calls(loaded)
+    assert whole_calls(loaded)
     assert len(set(drawn)) == 4
     assert drawn[4:] == drawn[:4]
 

@@ -14,19 +14,21 @@ from teletensor.spec.layout import View
 from ...backends.launches import ARENA, Buffer
 from ...backends.protocol import Backend
 from ...onnx.instructions import host_bytes
-from ...planner.join import join_plans
+from ...planner.concatenate import concatenate_plans
 from ..binding import BoundPlan
 from ..memory.storage import Storage, Weight, stored_bytes
 from .segment import SEGMENT, plan_bytes, plan_of, segment_meta
 
 
-def can_join(nodes: Sequence[Node], arguments: Mapping[str, Any]) -> bool:
-    """If two arguments share a storage, the nodes do not tell which of them they read."""
-    storages = [id(each.storage) for each in arguments.values() if type(each) is View]
-    return bool(nodes) and len(set(storages)) == len(storages)
+def can_run_whole(arguments: Mapping[str, Any], results: Mapping[str, Any]) -> bool:
+    """A node must have a result. And if arguments share a storage, no node tells which it reads."""
+    given = [id(each.storage) for each in arguments.values() if type(each) is View]
+    storages = (each.storage for each in results.values() if type(each) is View)
+    has_result = any(type(each) is Storage and id(each) not in given for each in storages)
+    return has_result and len(set(given)) == len(given)
 
 
-class JoinedCall:
+class WholeCall:
     def __init__(
         self,
         nodes: Sequence[Node],
@@ -51,7 +53,7 @@ class JoinedCall:
             for node in nodes
         ]
         end, alignment = len(inputs) + len(kept), backend.target.alignment
-        plan = join_plans(parts, end + len(weights), range(len(inputs), end), alignment)
+        plan = concatenate_plans(parts, end + len(weights), range(len(inputs), end), alignment)
         self.plan = BoundPlan(backend, plan, len(inputs), [*weights.values()])
         outputs = [Output(each.dtype, each.layout, each.storage.size) for each in kept.values()]
         self._meta = segment_meta(self.plan, outputs, sum(node.meta.work for node in nodes))

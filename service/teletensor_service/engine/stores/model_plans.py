@@ -1,4 +1,4 @@
-"""The cache of one model's planned segments, which keeps those that it has used lately."""
+"""A cache of one model's planned segments or whole calls, which keeps those used lately."""
 
 import threading
 from collections import OrderedDict
@@ -10,7 +10,7 @@ from ..memory.quotas import HOST
 from ..memory.reservation import Reservation
 
 
-class SegmentCache:
+class ModelPlans:
     """Any thread may use it. Only adding takes the lock."""
 
     def __init__(self, most_bytes: int) -> None:
@@ -25,11 +25,11 @@ class SegmentCache:
         except KeyError:
             return None
 
-    def add(self, key: Hashable, segment: object, size: int, reservation: Reservation) -> None:
+    def add(self, key: Hashable, planned: object, size: int, reservation: Reservation) -> None:
         with self._lock:
             self._bytes -= self._entries.pop(key, (None, 0))[1]
             while self._entries and self._bytes + size > self._most_bytes:
                 self._bytes -= self._entries.popitem(last=False)[1][1]
-            if entry := reservation.cache(segment, size, HOST, evicts=True):
+            if entry := reservation.cache(planned, size, HOST, evicts=True):
                 self._entries[key] = entry, size
                 self._bytes += size

@@ -1,4 +1,4 @@
-"""Joining plans that run one after another into one plan."""
+"""Making one plan of several that run one after another."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,12 +9,12 @@ from ..backends.launches import ARENA, Buffer, Launch, MovableSlot, Packing, Pla
 from .arena import place_temporaries
 
 
-def join_plans(
+def concatenate_plans(
     parts: Sequence[tuple[Plan, Sequence[Buffer]]], count: int, results: range, alignment: int
 ) -> Plan:
     """Each plan comes with a buffer for each of its inputs and results.
 
-    That is a temporary, or one of the joined plan's `count` slots, of which some are `results`.
+    That is a temporary, or one of the new plan's `count` slots, of which some are `results`.
     """
     launches: list[Launch] = []
     packings: dict[tuple[Any, ...], Packing] = {}
