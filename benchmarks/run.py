@@ -18,6 +18,7 @@ import load
 import memory
 import resident
 import server
+import sharing
 import whisper
 from models import batching, costs, speed
 from models.cases import CASES
@@ -32,6 +33,7 @@ BENCHMARKS = {
     "halves": lambda engine: halves.linear(),
     "server": lambda engine: server.start_times(),
     "health": lambda engine: load.health(),
+    "sharing": lambda engine: sharing.beside_large_ops(),
     "growth": lambda engine: load.ten_times_the_size(),
     "chain": resident.small_ops,
     "resident": resident.conv1d,

@@ -25,7 +25,7 @@ SPEECH = Path("/usr/share/pocketsphinx/test/data/librivox")
 RATE = 16_000
 
 
-def _recordings() -> list[Array]:
+def recordings() -> list[Array]:
     if not SPEECH.is_dir():
         sys.exit("the Whisper benchmarks need Debian's pocketsphinx-testdata")
     return [soundfile.read(path, dtype="float32")[0] for path in sorted(SPEECH.glob("*.wav"))]
@@ -47,7 +47,7 @@ def against_transformers(engine: Engine) -> None:
     transformers.logging.set_verbosity_error()
     model = transformers.WhisperForConditionalGeneration.from_pretrained(MODEL)
     processor = transformers.WhisperProcessor.from_pretrained(MODEL)
-    samples = _recordings()[0]
+    samples = recordings()[0]
 
     def features() -> torch.Tensor:
         return processor(samples, sampling_rate=RATE, return_tensors="pt").input_features
@@ -111,7 +111,7 @@ def _against_ctranslate2(name: str) -> tuple[float, float]:
         threads = torch.get_num_threads()
         model = ctranslate2.models.Whisper(folder, compute_type="float32", intra_threads=threads)
     prompt = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
-    samples = _recordings()[0]
+    samples = recordings()[0]
 
     def their_text() -> str:
         features = processor(samples, sampling_rate=RATE, return_tensors="np").input_features
@@ -143,7 +143,7 @@ def against_ctranslate2(engine: Engine) -> None:
 
 def ten_times_the_audio(engine: Engine) -> None:
     # With 3 s of silence, a reading fills one window, so every window is the same work.
-    reading = np.pad(np.concatenate(_recordings()), (0, 3 * RATE))
+    reading = np.pad(np.concatenate(recordings()), (0, 3 * RATE))
     table_head(f"{MODEL} on long files", "Audio s", "Tokens", "s", "Server's peak MiB")
     rows = []
     with _served_model() as (whisper, _, pid), tempfile.NamedTemporaryFile() as file:

@@ -1,13 +1,19 @@
 """The cache of compiled CPU code."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
+from support.patience import PATIENCE_SECONDS
 from teletensor.spec.dtypes import int64
 from teletensor_service.backends.builder import Builder, constant, element
+from teletensor_service.backends.cpu import compiling
 from teletensor_service.backends.cpu.native import compiler, sources
 from teletensor_service.backends.cpu.native.pointers import Pointer
 from teletensor_service.backends.cpu.native.tasks import TaskFunction
+from teletensor_service.backends.cpu.ops.sequences import fill_ramp
 from teletensor_service.backends.launches import Plan
 from teletensor_service.backends.protocol import NEVER
 
@@ -49,3 +55,15 @@ def test_a_kernel_is_compiled_again_only_if_a_file_that_it_uses_has_changed(monk
         assert digest_after_editing(package + used) != unedited
     assert digest_after_editing("teletensor.spec.ops.attention") != unedited
     assert digest_after_editing(package + "ops.conv.winograd") == unedited
+
+
+def test_while_numba_is_busy_a_child_compiles_the_next_kernel(engine, run, tmp_path, monkeypatch):
+    function = fill_ramp[int64]
+    monkeypatch.setattr(function, "address", 0)
+    monkeypatch.setattr(compiler, "_cache_folder", tmp_path / compiler.folder_name())
+    monkeypatch.setattr(compiling, "_MOST_CHILDREN", 1)
+    monkeypatch.setattr(compiling, "_children", threading.Semaphore())
+    with ThreadPoolExecutor() as pool, compiling._numba:
+        pool.submit(compiling.KernelCompilation(function, tmp_path)).result(PATIENCE_SECONDS)
+    assert function.address
+    assert run("arange", start=3, end=12, step=4).tolist() == [3, 7, 11]

@@ -1,6 +1,7 @@
 """Where compiled kernels are kept."""
 
 import contextlib
+import contextvars
 import fcntl
 import functools
 import hashlib
@@ -19,6 +20,21 @@ _log = logging.getLogger("teletensor")
 _LONGEST_WAIT_SECONDS = 120
 _POLL_SECONDS = 0.02
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_may_compile = contextvars.ContextVar("may_compile", default=True)
+
+
+class NotCached(Exception):
+    """The code would have to be compiled."""
+
+
+@contextlib.contextmanager
+def only_cached() -> Iterator[None]:
+    """Within it, `load_or_compile` raises `NotCached` where it would compile."""
+    token = _may_compile.set(False)
+    try:
+        yield
+    finally:
+        _may_compile.reset(token)
 
 
 def usable_folder(preferred: Path, name: str) -> Path:
@@ -35,15 +51,22 @@ def load_or_compile(folder: Path | None, name: str, make: Callable[[], bytes]) -
     if folder is not None and (code := _read(folder / name)) is not None:
         return code
     if folder is None or (writable := _writable_folder(folder)) is None:
+        _check_may_compile()
         with host.compiling():
             return make()
     entry = writable / name
     if (code := _read(entry)) is None:
+        _check_may_compile()
         with turn_to_compile(entry):
             if (code := _read(entry)) is None:
                 with host.compiling():
                     _write(entry, code := make())
     return code
+
+
+def _check_may_compile() -> None:
+    if not _may_compile.get():
+        raise NotCached
 
 
 @functools.cache

@@ -12,18 +12,20 @@ from .. import host
 from ..builder import Target
 from ..launches import Plan
 from ..protocol import Compilation
+from .compiling import KernelCompilation
 from .executable import CpuExecutable, Launcher
 from .native import compiler
 from .native.bfloat16_dot import DOT_INSTRUCTION
 from .native.loops import Loop
 from .native.target import VECTOR_UNIT
-from .native.tasks import FOR_FLOAT32, CFunction
+from .native.tasks import FOR_FLOAT32, CFunction, Specialization
 from .native.threads import ThreadPool
 from .ops import KERNELS
 from .subnormals import InMode, with_flushing
 
 # From this size on, results go through the pool, where the server watches its real memory.
 _WATCHED_BYTES = 4096
+_FUNCTIONS = frozenset({Specialization, CFunction, Loop, InMode})
 
 
 class CpuBackend:
@@ -43,6 +45,7 @@ class CpuBackend:
             has_bfloat16=bool(DOT_INSTRUCTION),
             has_slow_subnormals=True,
         )
+        self._cache_dir = cache_dir
         compiler.use_cache(cache_dir)
         self.pool = ThreadPool(self.threads)
         self._launcher = Launcher(self.pool)
@@ -53,15 +56,19 @@ class CpuBackend:
     def uncompiled(self, plan: Plan) -> list[Compilation]:
         missing: list[Compilation] = []
         for launch in plan.launches:
-            if not launch.function.address:
-                missing.append(Compilation(launch.function.compile))
-            for each in launch.pointers:
-                if type(each) in (Loop, InMode, CFunction) and not each.address:
-                    missing.append(Compilation(each.compile, is_quick=type(each) is not CFunction))
+            for each in (launch.function, *launch.pointers):
+                if type(each) in _FUNCTIONS and not each.address:
+                    missing += self._compilations(each)
         return missing
 
     def float32_compilations(self) -> list[Compilation]:
-        return [Compilation(each.compile) for each in FOR_FLOAT32]
+        return [each for function in FOR_FLOAT32 for each in self._compilations(function)]
+
+    def _compilations(self, function: Any) -> list[Compilation]:
+        if type(function) in (Specialization, CFunction):
+            return [Compilation(KernelCompilation(function, self._cache_dir))]
+        inner = self._compilations(function.function) if type(function) is InMode else []
+        return [*inner, Compilation(function.compile, is_quick=True)]
 
     def allocate(self, dtype: DType, count: int) -> Array:
         size = count * dtype.itemsize

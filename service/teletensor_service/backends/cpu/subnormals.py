@@ -82,21 +82,21 @@ class InMode:
     """Stands for a task function or a loop, and calls it with flushing on or off."""
 
     def __init__(self, function: Any, flushes: bool) -> None:
-        self._function, self._flushes, self.address = function, flushes, 0
+        self.function, self._flushes, self.address = function, flushes, 0
         # Two threads may each have compiled it.
         self._code: list[jit.Code] = []
 
     def __repr__(self) -> str:
-        return repr(self._function)
+        return repr(self.function)
 
     @property
     def arguments(self) -> int:
-        count: int = self._function.arguments
+        count: int = self.function.arguments
         return count
 
     def compile(self) -> int:
         if not self.address:
-            module = self._module(self._function.compile())
+            module = self._module(self.function.compile())
             self._code.append(code := jit.load("in_mode", assembly=str(module)))
             self.address = code.address
         return self.address

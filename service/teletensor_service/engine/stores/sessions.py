@@ -156,7 +156,8 @@ class Sessions:
         """`is_abandoned` may know from a session's id that its client has ended."""
         self._is_abandoned = is_abandoned or (lambda id: False)
         self._quotas, self.lease_seconds, self._require_id = quotas, lease_seconds, require_id
-        self._leased: dict[tuple[str, str], Session] = {}
+        # By owner, and then by id.
+        self._leased = defaultdict[str, dict[str, Session]](dict)
         # By owner. A request that names no session is billed to its owner's.
         self.defaults = defaultdict[str, Session](lambda: Session(None))
         self.closed_count = 0
@@ -170,12 +171,12 @@ class Sessions:
             self.close_expired()
         limits.check("max_sessions", account.sessions + 1, "with this one, the owner")
         account.sessions += 1
-        session = self._leased[owner, id] = Session(id)
+        session = self._leased[owner][id] = Session(id)
         return session
 
     def find(self, owner: str, id: str) -> Session:
         """The session, with its lease renewed."""
-        session = self._leased.get((owner, id))
+        session = self._leased[owner].get(id)
         if session is None or self._has_expired(session):
             self.close(owner, id)
             raise session_gone(id)
@@ -193,7 +194,7 @@ class Sessions:
     def of(self, owner: str) -> list[Session]:
         """The open ones, after the default one if that has been used."""
         default = self.defaults.get(owner)
-        leased = [each for (holder, _), each in self._leased.items() if holder == owner]
+        leased = [*self._leased.get(owner, {}).values()]
         if default is not None and (default.device_seconds or default.requests):
             return [default, *leased]
         return leased
@@ -212,12 +213,12 @@ class Sessions:
         return bool(found)
 
     def cancel_all(self, why: Failure) -> None:
-        for session in (*self.defaults.values(), *self._leased.values()):
+        for session in (*self.defaults.values(), *self._all_leased()):
             session.cancel(why)
 
     def close(self, owner: str, id: str) -> None:
         """It does not wait for the session's lock: a running job stops at its next pause."""
-        if session := self._leased.pop((owner, id), None):
+        if session := self._leased[owner].pop(id, None):
             account = self._quotas.accounts[owner]
             session.is_closed = True
             session.interrupt()
@@ -236,15 +237,19 @@ class Sessions:
             session.mark_booked(count)
 
     def close_expired(self) -> None:
-        for (owner, id), session in list(self._leased.items()):
-            if self._has_expired(session) or self._is_abandoned(id):
-                self.close(owner, id)
+        for owner, own in self._leased.items():
+            for id, session in list(own.items()):
+                if self._has_expired(session) or self._is_abandoned(id):
+                    self.close(owner, id)
 
     def seconds_to_stop(self) -> float:
         """Until the first lease runs out under which work goes on with no client."""
         now = time.monotonic()
-        left = (each for each in self._leased.values() if each.requests and not _is_awaited(each))
+        left = (each for each in self._all_leased() if each.requests and not _is_awaited(each))
         return min((each.renewed_at - now for each in left), default=0.0) + self.lease_seconds
+
+    def _all_leased(self) -> list[Session]:
+        return [each for own in self._leased.values() for each in own.values()]
 
     def _has_expired(self, session: Session) -> bool:
         is_late = time.monotonic() - session.renewed_at > self.lease_seconds
