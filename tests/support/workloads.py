@@ -15,6 +15,6 @@ def shrink_workloads():
     if not ALL_SAMPLES:
         # Each tensor-core kernel is compiled once more for each precision.
         checks.PRECISIONS = ("highest", "high")
-        del path_times._NUMBERS["medium"]
+        path_times._NUMBERS.pop("medium", None)
     measuring.ROUNDS, measuring.TURN_SECONDS = 1, 0.001
     stopwatch.BLOCKER_BYTES = 1024
