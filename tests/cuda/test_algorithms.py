@@ -113,6 +113,25 @@ def test_common_shapes_get_their_own_kind_of_kernel_and_fill_the_gpu(engine, pro
         assert math.prod(launch.grid) >= 0.9 * processors
 
 
+@pytest.mark.parametrize("dilation", [1, 9])
+def test_depthwise_lines_long_enough_to_have_a_middle_without_bounds_checks(engine, dilation):
+    rng = np.random.default_rng(0)
+    x, kernel = rng.standard_normal((2, 3, 700), np.float32), rng.standard_normal((3, 1, 5), "f")
+    tensors = {"input": generate.row_major(x), "kernel": generate.row_major(kernel)}
+    for padding in (0, 128, 129):
+        scalars = {"padding": padding, "dilation": dilation, "groups": 3}
+        with prefer(engine, "depthwise_32bit"):
+            got = call(engine, "conv1d", **tensors, **scalars)
+        assert_close(got, reference.conv1d(x, kernel, **scalars))
+
+
+def test_whispers_attention_leaves_no_multiprocessor_idle_for_long(engine):
+    """Its 144 tiles of queries alone would be two waves on 132, the second nearly empty."""
+    layouts = dict.fromkeys(("query", "key", "value"), Layout.row_major((6, 1500, 64)))
+    blocks = math.prod(first_launch(engine, 132, ATTENTION, layouts).grid)
+    assert blocks / (132 * math.ceil(blocks / 132)) > 0.85
+
+
 @pytest.mark.parametrize("algorithm", matmul.ALGORITHMS)
 def test_each_product_kernel_on_any_view(engine, algorithm):
     for seed, (samples, m, k, n) in enumerate(

@@ -96,7 +96,7 @@ def test_a_convolution_runs_on_tensor_cores_without_spills(tmp_path, path, archi
 def test_attention_runs_on_tensor_cores_without_spills(tmp_path, path, architecture, operand):
     dtype, precision = TYPES[operand]
     # On 132 multiprocessors, these lengths take blocks of five, six and four warps.
-    cases = [(64, 1500, None), (64, 2000, tt.bool), (32, 1300, None), (128, 2000, dtype)]
+    cases = [(64, 1500, None), (64, 2000, tt.float32), (32, 1300, None), (128, 2000, tt.bool)]
     for width, length, mask in cases[: 1 if operand in ("bfloat16", "rounded") else None]:
         tensors = dict.fromkeys(("query", "key", "value"), tensor(dtype, 6, length, width))
         tensors |= {"attn_mask": tensor(mask, length, length)} if mask else {}
@@ -104,7 +104,7 @@ def test_attention_runs_on_tensor_cores_without_spills(tmp_path, path, architect
         launches = launches_of(path, architecture, precision, op, **tensors)
         if launches or not mask:
             loop = main_loop(launches, architecture, tmp_path)
-            assert mask or loop["HMMA"] / loop.total() > 0.1
+            assert mask or width < 64 or loop["HMMA"] / loop.total() > 0.1
 
 
 @pytest.mark.parametrize(

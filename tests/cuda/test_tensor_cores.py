@@ -11,7 +11,7 @@ import teletensor as tt
 from emulator.cuda import EmulatedCuda
 from support import generate, reference
 from support.convs import logical, random_case
-from support.engines import as_views, call, make_engine
+from support.engines import call, make_engine, prefer
 from support.generate import row_major
 from support.tensor_cores import (
     ATTENTION,
@@ -19,13 +19,11 @@ from support.tensor_cores import (
     error_by_norm,
     exact_attention,
     exact_conv2d,
+    fast_launches,
     sample_call,
     with_epilogue,
 )
-from teletensor.spec.ops import OPS
-from teletensor_service.backends.cuda.fast_paths.choice import Choice
 from teletensor_service.backends.cuda.ops.tensor_cores import ATTENTION_PATHS, CONV_PATHS
-from teletensor_service.planner.plan import plan_node
 from teletensor_service.selftest.workloads import CONVS
 
 # Twice the error by norm that rounding both operands, or the result, to 10 or 7 bits gives.
@@ -49,14 +47,6 @@ def with_processors(engine, count):
     gpu = engine.devices.default
     gpu.target = dataclasses.replace(gpu.target, processors=count)
     return engine
-
-
-def fast_launches(engine, op, precision="highest", path=None, **arguments):
-    """Each path that is offered, with its launches."""
-    target = dataclasses.replace(engine.devices.default.target, algorithm=path).at(precision)
-    (launch, *_) = plan_node(engine.check(OPS[op], as_views(arguments)), target).launches
-    paths = launch.function.fast if type(launch.function) is Choice else ()
-    return {each.name: each.launches for each in paths if each.name.startswith("mma")}
 
 
 @pytest.mark.parametrize(
@@ -103,6 +93,43 @@ def test_conv2d_of_any_shape_and_view(engine, seed):
     assert error_by_norm(got, exact_conv2d(**logical(tensors), **scalars)) < TOLERANCES[tt.float16]
 
 
+@pytest.mark.parametrize(
+    ("op", "shapes"),
+    [
+        ("linear", {"input": (3, 25, 77), "weight": (70, 77), "bias": (70,)}),
+        ("linear", {"input": (9, 2000), "weight": (13, 2000), "bias": (13,)}),
+        ("matmul", {"input": (3, 20, 33), "other": (3, 33, 65)}),
+        ("matmul", {"input": (20, 33), "other": (2, 33, 9)}),
+    ],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_matrix_products_of_any_view(engine, op, shapes, seed):
+    rng = np.random.default_rng(seed)
+    tensors = {name: generate.view(rng, tt.float16, shape) for name, shape in shapes.items()}
+    left, right, *bias = (each.astype(float) for each in logical(tensors).values())
+    want = left @ right.T + bias[0] if op == "linear" else left @ right
+    got = call_on(with_processors(engine, 40), "mma_64x64", op, **tensors)
+    assert error_by_norm(got, want) < TOLERANCES[tt.float16]
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes"),
+    [
+        ("conv1d", {"input": (3, 20, 50), "kernel": (30, 20, 1), "bias": (30,)}),
+        ("conv2d", {"input": (20, 5, 10), "weight": (30, 20, 1, 1), "bias": (30,)}),
+    ],
+)
+def test_a_pointwise_convolution_is_a_product_for_cublaslt(engine, op, shapes):
+    rng, backend = np.random.default_rng(0), engine.devices.default
+    x, weight, bias = arrays = [rng.standard_normal(each, np.float32) for each in shapes.values()]
+    with prefer(engine, "cublaslt"):
+        got = call(engine, op, **dict(zip(shapes, map(row_major, arrays), strict=True)))
+    want = weight.reshape(30, 20).astype(float) @ x.reshape(-1, 20, 50) + bias[:, None]
+    assert error_by_norm(got.reshape(want.shape), want) < 1e-6
+    status = backend.describe()["fast_paths"]["cublaslt"]
+    assert (status["checked"], status["problem"]) == (1, None)
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_a_nan_or_an_infinity_reaches_exactly_the_outputs_that_read_it(engine, bad):
     """Neither the channels nor the taps fill their last chunk or stage."""
@@ -119,6 +146,7 @@ ATTENTIONS = {
     "two tiles of queries": ("mma_attention_32", tt.float16, 32, None),
     "wide": ("mma_attention_16", tt.bfloat16, 96, tt.bool),
     "TF32": ("mma_attention_16", tt.float32, 64, tt.float32),
+    "wide TF32": ("mma_attention_16", tt.float32, 128, None),
 }
 
 
@@ -144,6 +172,20 @@ def test_attention_of_any_shape_and_view(engine, path, dtype, width, mask):
         got = call_on(engine, path, ATTENTION, "high", **tensors, **scalars)
         want = exact_attention(**logical(tensors), **scalars)
         assert error_by_norm(got, want) < 2 * tolerance(dtype, "high")
+
+
+def test_blocks_of_five_warps_on_heads_that_are_a_view_of_a_projection(engine):
+    """With four warps, the six heads would be twelve blocks on six multiprocessors."""
+    packed = np.random.default_rng(0).standard_normal(2 * 79 * 3 * 192).astype(np.float16)
+    tensors = {
+        name: generate.Strided(packed, (2, 3, 79, 64), (79 * 576, 64, 576, 1), 192 * n)
+        for n, name in enumerate(("query", "key", "value"))
+    }
+    path = "mma_attention_16"
+    launches = fast_launches(with_processors(engine, 6), ATTENTION, path=path, **tensors)
+    assert launches[path][1].function.threads == 5 * 32
+    got = call_on(engine, path, ATTENTION, **tensors)
+    assert error_by_norm(got, exact_attention(**logical(tensors))) < 1e-3
 
 
 def test_a_mask_of_the_least_float_hides_no_more_than_it_does_in_pytorch(engine):
@@ -180,7 +222,7 @@ def test_attention_over_ranges_of_keys(engine, is_causal):
     ],
 )
 def test_a_convolution_applies_its_epilogue(engine, monkeypatch, processors, gain, kernels):
-    with_epilogue(monkeypatch, OPS, "conv2d", ("weight", "bias"))
+    with_epilogue(monkeypatch, "conv2d", ("weight", "bias"))
     rng, path = np.random.default_rng(0), "mma_64x64"
     shapes = {"a": (2, 300, 7, 6), "b": (20, 300, 3, 3), "c": (20,), "gain": gain}
     tensors = {name: generate.view(rng, tt.float16, shape) for name, shape in shapes.items()}
@@ -193,7 +235,7 @@ def test_a_convolution_applies_its_epilogue(engine, monkeypatch, processors, gai
 
 
 def test_attention_applies_its_epilogue(engine, monkeypatch):
-    with_epilogue(monkeypatch, OPS, ATTENTION, ("key", "value"))
+    with_epilogue(monkeypatch, ATTENTION, ("key", "value"))
     rng, path = np.random.default_rng(0), "mma_attention_16"
     shapes = dict.fromkeys(("a", "b", "c", "residual"), (2, 30, 16)) | {"gain": (16,)}
     tensors = {name: generate.view(rng, tt.float16, shape) for name, shape in shapes.items()}

@@ -1,11 +1,16 @@
 """Calls that take a tensor-core path, and what they should give."""
 
+import dataclasses
+
 import numpy as np
 
 from teletensor.spec.composite import composite
+from teletensor.spec.ops import OPS
 from teletensor.spec.value import Value
+from teletensor_service.backends.cuda.fast_paths.choice import Choice
+from teletensor_service.planner.plan import plan_node
 
-from .engines import call, prefer
+from .engines import as_views, call, prefer
 from .generate import row_major
 
 ATTENTION = "scaled_dot_product_attention"
@@ -15,8 +20,17 @@ class PathRefused(AssertionError):
     """The plain kernel has served in a fast path's place."""
 
 
+def fast_launches(engine, op, precision="highest", path=None, **arguments):
+    """Each tensor-core path that is offered, with its launches."""
+    target = dataclasses.replace(engine.devices.default.target, algorithm=path).at(precision)
+    (launch, *_) = plan_node(engine.check(OPS[op], as_views(arguments)), target).launches
+    paths = launch.function.fast if type(launch.function) is Choice else ()
+    return {each.name: each.launches for each in paths if each.name.startswith("mma")}
+
+
 def call_on(engine, path, op, precision="highest", **arguments):
     """The op's result from that path."""
+    assert path in fast_launches(engine, op, precision, path, **arguments)
     backend, engine.default_precision = engine.devices.default, precision
     with prefer(engine, path):
         result = call(engine, op, **arguments)
@@ -60,14 +74,14 @@ def exact_attention(query, key, value, attn_mask=None, is_causal=False, enable_g
     return weights / weights.sum(-1, keepdims=True).clip(1e-300) @ value
 
 
-def with_epilogue(monkeypatch, ops, op, names, **scalars):
+def with_epilogue(monkeypatch, op, names, **scalars):
     """Declare the op `fused`, until the test ends: `(op(a, b, c) * gain + residual).clamp(0)`."""
 
     def fused(a: Value, b: Value, c: Value, gain: Value, residual: Value):
         result = getattr(a, op)(**dict(zip(names, (b, c), strict=True)), **scalars)
         return (result * gain + residual).clamp(0)
 
-    monkeypatch.setitem(ops, "fused", None)
+    monkeypatch.setitem(OPS, "fused", None)
     return composite(example={})(fused)
 
 

@@ -60,6 +60,11 @@ __device__ inline float masked(float product, float scale, const T* mask, int64 
   else return fmaf(product, scale, widened(mask[offset]));
 }
 
+template <class T>
+__device__ inline void store_pair(T* to, T first, T second) {
+  *reinterpret_cast<Pack<T, 2>*>(to) = {first, second};
+}
+
 // `scale` is positive.
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 KERNEL(Element* out, float* partials, const Element* query, const Chunk* keys, const Chunk* values,
@@ -218,12 +223,8 @@ KERNEL(Element* out, float* partials, const Element* query, const Chunk* keys, c
         const float average = total == 0 ? 0 : entry(sums, r, n + i) * share;
         return epilogue(converted<Element>(average), Output{sample, own_query(r), column + i});
       };
-      if (part) {
-        *reinterpret_cast<Pack<float, 2>*>(part + column) = {entry(sums, r, n),
-                                                             entry(sums, r, n + 1)};
-      } else {
-        *reinterpret_cast<Pack<Element, 2>*>(out + line * columns + column) = {result(0), result(1)};
-      }
+      if (part) store_pair(part + column, entry(sums, r, n), entry(sums, r, n + 1));
+      else store_pair(out + line * columns + column, result(0), result(1));
     }
   }
 }

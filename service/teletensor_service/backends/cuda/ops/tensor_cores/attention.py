@@ -86,29 +86,31 @@ def attention_paths(
     (query, key, value, mask), operand = operands, operand_type(target, out.dtype)
     width = next((each for each in _WIDTHS if each >= max(a.width, a.value_width)), None)
     seen = min(a.keys, a.queries) if a.is_causal else a.keys
-    # The kernel stores pairs of elements.
-    is_odd = a.value_width % 2 or out.layout.offset % 2
     if not (operand and width and seen and a.width and _LEAST_SCALE < a.scale < _MOST_SCALE):
         return {}
+    # The kernel stores pairs of elements.
+    if a.value_width % 2 or out.layout.offset % 2:
+        return {}
     chunks = width // operand.chunk_terms
-    tile_keys = min(1 << (_MOST_TILE_CHUNKS // chunks).bit_length() - 1, _MOST_TILE_KEYS)
+    tile_keys = min(2 ** int(math.log2(_MOST_TILE_CHUNKS // chunks)), _MOST_TILE_KEYS)
     padded = ceil_div(seen, tile_keys) * tile_keys
 
     # Heads that share their keys and values also share the packed ones.
     k, v = (zero_unused_strides(a.per_key(each.layout)).strides for each in (key, value))
     batch = tuple(size if k[n] or v[n] else 1 for n, size in enumerate(a.batch))
     dims = merged_dims(batch, Layout.row_major(batch).strides, k[:-2], v[:-2])
-    if is_odd or len(dims) > 2:
+    if len(dims) > 2:
         return {}
     (inner, _, k_inner, v_inner), (outer, _, k_outer, v_outer) = (*dims, (1, 0, 0, 0))[:2]
-    keys = Packing(
-        *(key, (k_inner, k_outer, k[-1], 0, k[-2]), inner, outer),
-        *(a.width, chunks, POINT, PackedAxis(padded, seen)),
+    # A key's terms lie along the width, and those of a value's column along the keys.
+    key_steps, value_steps = (
+        (k_inner, k_outer, k[-1], 0, k[-2]),
+        (v_inner, v_outer, v[-2], 0, v[-1]),
     )
-    values = Packing(
-        *(value, (v_inner, v_outer, v[-2], 0, v[-1]), inner, outer),
-        *(seen, padded // operand.chunk_terms, POINT, PackedAxis(width, a.value_width)),
-    )
+    lines, columns = PackedAxis(padded, seen), PackedAxis(width, a.value_width)
+    keys = Packing(key, key_steps, inner, outer, a.width, chunks, POINT, lines)
+    key_chunks = padded // operand.chunk_terms
+    values = Packing(value, value_steps, inner, outer, seen, key_chunks, POINT, columns)
     if not is_worth_packing(out, keys, values):
         return {}
     packed = Layout.row_major((*batch, 1, chunks * padded))
@@ -152,11 +154,14 @@ def _launch(call: _Call, name: str, b: Builder) -> None:
     if split.ranges > 1:
         partials = b.temporary(float32, (samples * a.queries, split.ranges, a.value_width + 2))
         epilogue = unfused(call.epilogue)
-    is_light = block.row_tiles * call.width <= 64
+    is_light = block.row_tiles == 1 and call.width <= 64 and mask is None
     registers = _FEW_THREAD_REGISTERS if is_light else _MOST_THREAD_REGISTERS
     prefix = f"#define KERNEL {name}\nusing Mask = {NAMES[mask.dtype] if mask else 'void'};\n"
     code = program(
-        *("mma_attention.cu", out.dtype, call.operand, prefix + epilogue.source),
+        "mma_attention.cu",
+        out.dtype,
+        call.operand,
+        prefix + epilogue.source,
         WIDTH=call.width,
         KEYS=call.tile_keys,
         WARPS=warps,

@@ -54,7 +54,7 @@ _THREADS = 128
 # The weights are packed with their rows, which stand for samples, side by side.
 _ROWS_INNERMOST = (1, 2, 3, 4, 0)
 # The estimates are rough, so this many of the cheapest tiles are timed on the GPU.
-_TIMED_TILES = 2
+_TIMED_TILES = 3
 # With fewer rows or columns, most of a tile would be empty.
 _LEAST_LINES = 8
 # A multiprocessor loads this many bytes from the L2 cache in a cycle, or stores this many sums.
