@@ -170,6 +170,15 @@ def test_a_task_cancels_what_another_awaits(server, http):
     asyncio.run(main())
 
 
+def test_another_sessions_op_ends_in_the_middle_of_an_endless_one(server, session, http):
+    with raw_post(server, "/ops/matmul", ENDLESS):
+        eventually(lambda: is_multiplying(http))
+        reply = session.post("/ops/sum?format=list", json={"input": spread(2**22)})
+        assert reply.json()["output"]["data"] == [2**22]
+        assert is_multiplying(http)
+    eventually(lambda: not is_multiplying(http))
+
+
 def test_an_op_stops_when_its_caller_leaves(server, http):
     with raw_post(server, "/ops/matmul", ENDLESS):
         eventually(lambda: is_multiplying(http))

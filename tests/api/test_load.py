@@ -118,7 +118,10 @@ def test_past_the_queues_depth_clients_are_told_to_wait_and_do(gate, gated, pool
 
 
 def test_the_owner_that_has_had_less_time_goes_first_and_so_do_short_jobs(gate, gated, pool, http):
-    long = {"input": spread(2**12, 2**15), "other": spread(2**15, 2**12)}
+    long = {
+        "input": spread(2**12, 2**15, dtype="float64"),
+        "other": spread(2**15, 2**12, dtype="float64"),
+    }
     with caller(gated, "b") as other:
         other.post("/ops/abs", json=LARGE).raise_for_status()
         futures = [hold_worker(gate, pool, http)]

@@ -17,7 +17,7 @@ from .memory.quotas import HOST
 from .memory.reservation import Reservation
 from .memory.storage import Operand, Resident, Storage, stored_operands
 from .scheduling.context import RequestContext, exception_for
-from .scheduling.flow import SMALL_WORK, Work
+from .scheduling.flow import SMALL_WORK, Work, scheduled_work
 from .scheduling.usage import OpTimer, Usage
 from .stores.graphs import GraphCall, changed_views
 from .stores.sessions import CANCELLED, Session, session_gone
@@ -82,7 +82,8 @@ class Job:
                 error._fields = self.origin(len(self.plans))
                 raise
             self.plans.append(plan)
-            self.work += node.meta.work + _WORK_PER_STEP
+            work = node.meta.work
+            self.work += (work if work <= SMALL_WORK else scheduled_work(node)) + _WORK_PER_STEP
             if not (plan.backend.is_host and _home(node).is_host):
                 self._use(_home(node) if plan.backend.is_host else plan.backend)
         for output in self.outputs:

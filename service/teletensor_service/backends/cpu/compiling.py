@@ -9,8 +9,8 @@ import importlib
 import subprocess
 import sys
 import threading
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from teletensor.spec.dtypes import NAMES, parse_dtype
 
@@ -28,7 +28,8 @@ _numba = threading.Lock()
 _children = threading.Semaphore(_MOST_CHILDREN)
 
 
-class KernelCompilation(NamedTuple):
+@dataclass(frozen=True)
+class KernelCompilation:
     """Calling it gives the function its address. Those of one function are equal."""
 
     function: Specialization | CFunction

@@ -5,7 +5,7 @@ from typing import Any
 
 from teletensor.spec.declare.meta import CallMeta, Output, Result
 from teletensor.spec.declare.op import Op
-from teletensor.spec.dtypes import DType, float32, uint8
+from teletensor.spec.dtypes import DType, uint8
 from teletensor.spec.graph import Node
 from teletensor.spec.layout import Layout, View
 from teletensor.spec.value import Value
@@ -20,11 +20,10 @@ from ...planner.passes.inputs import InputAssumptions
 from ...planner.plan import plan_graph
 from ..limits import Limits
 from ..memory.storage import Storage
+from ..scheduling.flow import scheduled_work
 
 # Measured with tracemalloc, and rounded up.
 _BYTES_PER_LAUNCH, _BYTES_PER_TENSOR = 2048, 512
-# These ops do at least so many multiply-adds in the time of another op's inner-loop step.
-_PRODUCTS, _PRODUCTS_PER_STEP = ("conv1d", "conv2d", "linear", "matmul"), 8
 
 
 class _SegmentOp(Op):
@@ -86,7 +85,7 @@ class PlannedSegment:
         plan = plan_graph(graph, backend.target.at(precision), InputAssumptions(captured=captured))
         self.plan = CachedPlan(backend, plan)
         outputs = [Output(each.dtype, each.layout, each.storage.size) for each in graph.outputs]
-        self._meta = segment_meta(self.plan, outputs, sum(map(_scheduled_work, graph.nodes)))
+        self._meta = segment_meta(self.plan, outputs, sum(map(scheduled_work, graph.nodes)))
         self.bytes = plan_bytes(plan, len(graph.inputs) + len(values))
         self.bytes += sum(map(host_bytes, self._known.values()))
 
@@ -103,12 +102,6 @@ class PlannedSegment:
             views[name] = View(dtype, layout, viewed.storage)
         values.update(views)
         values.update(self._known)
-
-
-def _scheduled_work(node: Node) -> int:
-    """A small model then stays on the event loop, and saves the hop to the worker."""
-    is_product = node.op.name in _PRODUCTS and node.results[0].dtype == float32
-    return node.meta.work // _PRODUCTS_PER_STEP if is_product else node.meta.work
 
 
 def _check_limits(node: Node, limits: Limits) -> None:

@@ -9,6 +9,9 @@ from collections.abc import Awaitable, Callable, Generator
 from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
 
+from teletensor.spec.dtypes import float32
+from teletensor.spec.graph import Node
+
 from ..memory.quotas import HOST
 from .context import RequestContext
 
@@ -31,6 +34,14 @@ _Outcome = tuple[Need | None, Any]
 SMALL_WORK = 2**16
 # Up to this it is short too, but takes every core, so it stays only while the worker is idle.
 _SHORT_WORK = 2**19
+# These ops do at least so many multiply-adds in the time of another op's inner-loop step.
+_PRODUCTS, _PRODUCTS_PER_STEP = ("conv1d", "conv2d", "linear", "matmul"), 8
+
+
+def scheduled_work(node: Node) -> int:
+    """Small products then stay on the event loop, and save the hop to the worker."""
+    is_product = node.op.name in _PRODUCTS and node.results[0].dtype == float32
+    return node.meta.work // _PRODUCTS_PER_STEP if is_product else node.meta.work
 
 
 def needs_worker(context: RequestContext, work: float, is_on_host: bool = True) -> bool:

@@ -93,13 +93,13 @@ def _moved_last(view: Tensor, dim: int) -> Tensor:
 def layer_norm(
     b: Builder, out: Tensor, input: Tensor, weight: Tensor | None, bias: Tensor | None, norm: Norm
 ) -> None:
+    if norm.width > LONGEST_ROW:
+        layer_norm_in_steps(b, out, input, weight, bias, norm)
+        return
     pointers = out, *(each and b.row_major(each) for each in (input, weight, bias))
     if _has_short_rows(out, norm.width):
         shape = out.layout.numel() // norm.width, norm.width, 1
         launch_short_rows(b, normalize_columns[out.dtype], pointers, shape, float_word(norm.eps))
-        return
-    if norm.width > LONGEST_ROW:
-        layer_norm_in_steps(b, *pointers, norm)
         return
     tasks, rows = _rows(out.layout.numel(), norm.width)
     has = weight is not None, bias is not None

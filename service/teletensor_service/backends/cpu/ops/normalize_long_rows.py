@@ -21,12 +21,10 @@ def softmax_in_steps(b: Builder, out: Tensor, input: Tensor, dim: int, is_log: b
 def layer_norm_in_steps(
     b: Builder, out: Tensor, input: Tensor, weight: Tensor | None, bias: Tensor | None, norm: Norm
 ) -> None:
-    """The operands are row-major."""
-
     def mean(rows: Tensor) -> Tensor:
         return b.call("mean", input=rows, dim=1, keepdim=True)
 
-    rows = reshaped(input, out.layout.numel() // norm.width, norm.width)
+    rows = reshaped(b.row_major(input), out.layout.numel() // norm.width, norm.width)
     rough = b.call("sub", out, input=rows, other=mean(rows))
     # The second mean makes up for the rounding of the first.
     centred = b.call("sub", input=rough, other=mean(rough))
@@ -35,4 +33,5 @@ def layer_norm_in_steps(
     result = b.call("div", out, input=centred, other=spread)
     for op, operand in (("mul", weight), ("add", bias)):
         if operand is not None:
-            b.call(op, out, input=b.copy(centred, result), other=reshaped(operand, norm.width))
+            flat = reshaped(b.row_major(operand), norm.width)
+            b.call(op, out, input=b.copy(centred, result), other=flat)
