@@ -29,7 +29,7 @@ clean: ## Delete the environments, the caches and what was built
 
 ## Test
 
-SUITES = test test-peers test-cuda test-nvrtc test-targets test-tiles test-install test-deploy
+SUITES = test test-peers test-cuda test-nvrtc test-webgpu test-targets test-tiles test-install test-deploy
 PYTEST = -m pytest --numprocesses 2 --dist worksteal
 # Besides the GPU's own tests, those that hold for every device.
 GPU_TESTS = tests/cuda tests/kernels tests/test_selftest.py tests/client/test_programs.py \
@@ -61,6 +61,9 @@ test-nvrtc: .venv-peers/cuda-installed .cache/nvidia/installed ## Compile the CU
 
 test-targets: .venv-peers/cuda-installed .cache/nvidia/installed ## Compile the CUDA kernels for sm_75 and sm_80
 	.venv-peers/bin/python $(PYTEST) -m targets --device emulated tests/cuda $(ARGS)
+
+test-webgpu: .venv-peers/installed ## Each op's samples, a server, MiniLM and Whisper on WebGPU
+	.venv-peers/bin/python $(PYTEST) -m "" --device webgpu tests/webgpu $(ARGS)
 
 test-tiles: .venv-peers/installed ## The CPU kernels with the tile sizes of AVX-512 and NEON
 	.venv-peers/bin/python $(PYTEST) -m tiles $(ARGS)

@@ -27,9 +27,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_addoption(parser):
     parser.addoption(
         "--device",
-        choices=["cpu", "emulated", "cuda"],
+        choices=["cpu", "emulated", "cuda", "webgpu"],
         default="cpu",
-        help="for tests/kernels and the shared server; with cpu, tests/cuda is left out",
+        help="for tests/kernels and the shared server; tests/cuda needs emulated or cuda",
     )
     parser.addoption("--threads", type=int, default=3, help="threads for the kernel tests")
     parser.addoption(
@@ -48,7 +48,8 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path, config):
-    return (collection_path.name == "cuda" and config.getoption("device") == "cpu") or None
+    has_cuda = config.getoption("device") in ("emulated", "cuda")
+    return (collection_path.name == "cuda" and not has_cuda) or None
 
 
 def pytest_collection_modifyitems(config, items):
@@ -86,7 +87,7 @@ def command(device):
 
 @pytest.fixture(scope="session")
 def server(command, device, tmp_path_factory):
-    flags = [] if device == "cpu" else ["--device", "auto"]
+    flags = [] if device == "cpu" else ["--device", "webgpu" if device == "webgpu" else "auto"]
     with Server(*flags, "--data-dir", tmp_path_factory.mktemp("data"), command=command) as running:
         yield running
 

@@ -99,9 +99,9 @@ def local(
 ) -> Client:
     """A client on a new server on loopback, which ends with the client or with this process.
 
-    `device` is auto, cpu or cuda. Weight sets go to `data_dir`, else TELETENSOR_DATA_DIR, else a
-    temporary folder that ends with the server. It has a key of its own and no TLS; the server's
-    other variables apply as usual. `precision` is as for `connect`.
+    `device` is auto, cpu, cuda or webgpu. Weight sets go to `data_dir`, else TELETENSOR_DATA_DIR,
+    else a temporary folder that ends with the server. It has a key of its own and no TLS; the
+    server's other variables apply as usual. `precision` is as for `connect`.
     """
     if not has_server():
         raise ServerError(f"tt.local() {NEEDS_SERVER}")

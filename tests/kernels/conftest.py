@@ -13,6 +13,7 @@ import teletensor_service
 from emulator.temporaries import separate_temporaries
 from support.engines import call, make_engine
 from support.guarded import guarded_bytes
+from teletensor_service.planner.support import UnsupportedError
 
 
 def _pretend_vector_unit(description):
@@ -38,16 +39,25 @@ def pytest_configure(config):
 def engine(pytestconfig, device, cuda):
     if device == "emulated":
         return separate_temporaries(make_engine("cuda", cuda))
-    if device == "cuda":
-        return make_engine("cuda")
+    if device != "cpu":
+        return make_engine(device)
     engine = make_engine("cpu", threads=pytestconfig.getoption("threads"))
     engine.devices.default.allocate = lambda dtype, n: guarded_bytes(n * dtype.itemsize).view(dtype)
     engine.devices.default.allocate_arena = guarded_bytes
     return engine
 
 
+def _call_or_skip(engine, op, **arguments):
+    try:
+        return call(engine, op, **arguments)
+    except UnsupportedError as error:
+        pytest.skip(str(error))
+
+
 @pytest.fixture(scope="session")
 def run(engine, device):
+    if device == "webgpu":
+        return functools.partial(_call_or_skip, engine)
     if device != "cpu":
         return functools.partial(call, engine)
     from teletensor_service.backends.cpu.native import threads
@@ -71,8 +81,8 @@ def replan(engine, monkeypatch):
 
 @pytest.fixture(scope="session")
 def scaled(device):
-    """An amount of work, of which the emulator gets less."""
-    return lambda amount: amount // 32 if device == "emulated" else amount
+    """An amount of work, of which the emulator and a software driver get less."""
+    return lambda amount: amount // 32 if device in ("emulated", "webgpu") else amount
 
 
 @pytest.fixture(scope="session")

@@ -29,7 +29,7 @@ from .python_forms import PythonForms
 from .random import Random
 from .storing import store, values_as
 
-# "cpu", "cuda", "cuda:N", or another client.
+# "cpu", "cuda", "cuda:N", "webgpu", or another client.
 Place = str | HasClientState[Any]
 
 _DLPACK_CPU = (1, 0)
@@ -212,7 +212,7 @@ class Tensor(Indexing, InPlace, Random, Conversions, NumPyProtocols, PythonForms
                 state = target._view.storage.client_state
                 return self.to(HasClientState(state)).to(target.device, target.dtype)
             is_device = isinstance(target, HasClientState) or str(target).startswith(
-                ("cpu", "cuda")
+                ("cpu", "cuda", "webgpu")
             )
             device, dtype = (target, dtype) if is_device else (device, target)
         cast = self if dtype is None else self.to_dtype(dtype)

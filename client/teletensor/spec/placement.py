@@ -7,11 +7,11 @@ from .errors import ArgumentError, DeviceError, shown
 
 
 def parse_device(name: object) -> str:
-    """`cpu` or `cuda:N`."""
-    found = isinstance(name, str) and re.fullmatch(r"cpu|cuda(?::([0-9]{1,4}))?", name)
+    """`cpu`, `cuda:N` or `webgpu`."""
+    found = isinstance(name, str) and re.fullmatch(r"cpu|webgpu|cuda(?::([0-9]{1,4}))?", name)
     if not found:
-        raise ArgumentError(f"device must be cpu, cuda or cuda:N; got {shown(name)}")
-    return "cpu" if name == "cpu" else f"cuda:{int(found[1] or 0)}"
+        raise ArgumentError(f"device must be cpu, cuda, cuda:N or webgpu; got {shown(name)}")
+    return f"cuda:{int(found[1] or 0)}" if found[0].startswith("cuda") else found[0]
 
 
 def place(op: str, operands: Mapping[str, str], named: str | None, default: str) -> tuple[str, str]:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from teletensor.spec.dtypes import Array, DType
+from teletensor.spec.dtypes import ALL, Array, DType
 from teletensor.spec.layout import MAX_COUNT, Layout, Shape, View
 from teletensor.spec.ops import OPS, Op
 from teletensor.spec.precision import HIGH, HIGHEST, MEDIUM, PRECISIONS
@@ -43,8 +43,11 @@ class Kernel(NamedTuple):
 
 
 class Kernels(dict[str, Kernel]):
-    """One device's kernels, by op name. Each serves all the dtypes of its op."""
+    """One device's kernels, by op name. Each serves all those of its op's dtypes in `dtypes`."""
 
+    # A device that lacks some ops or dtypes gives its name, and the planner refuses those.
+    partial_device: str | None = None
+    dtypes: Container[DType] = ALL
     # It computes a fusion into a row-major result that is not empty.
     fused: Callable[["Builder", Tensor, Fusion], None]
 

@@ -19,7 +19,7 @@ from .settings import cache_dir_setting, setting
 
 
 @click.command()
-@setting("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
+@setting("--device", default="auto", help="auto, cpu, cuda, cuda:N or webgpu.")
 @cache_dir_setting
 @click.option("--only", type=click.Choice(["checks", "times"]), help="Leave the other half out.")
 def selftest(device: str, cache_dir: Path, only: str | None) -> None:
@@ -35,6 +35,8 @@ def selftest(device: str, cache_dir: Path, only: str | None) -> None:
         raise click.ClickException(str(error)) from None
     why = "" if named else f" Why: {devices.reason}."
     click.echo(f"Device: {runner.backend.summary()}.{why}\n")
+    for warning in devices.warnings:
+        click.echo(f"Warning: {warning}.", err=True)
     if only != "times":
         _check_ops(runner)
     if only != "checks":
@@ -64,7 +66,8 @@ def _check_ops(runner: Runner) -> None:
     failed, width = 0, max(map(len, OPS))
     for op in OPS.values():
         count, failures = check_op(runner, op)
-        click.echo(f"{op.name:<{width}}{count - len(failures):>5} of {count} checks passed")
+        passed = f"{count - len(failures):>5} of {count} checks passed"
+        click.echo(f"{op.name:<{width}}{passed if count else '    not on this device'}")
         for failure in failures:
             click.echo(f"  FAILED {failure}")
         failed += len(failures)

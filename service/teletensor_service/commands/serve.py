@@ -58,7 +58,7 @@ def _limit_settings(command: Callable[..., None]) -> Callable[..., None]:
 @setting("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes any free port.")
 @setting(
     "--device",
-    type=click.Choice(["auto", "cpu", "cuda"], case_sensitive=False),
+    type=click.Choice(["auto", "cpu", "cuda", "webgpu"], case_sensitive=False),
     default="auto",
     help="Where ops run unless a request names a device.",
 )
@@ -144,7 +144,7 @@ def _limit_settings(command: Callable[..., None]) -> Callable[..., None]:
     "--max-device-bytes",
     type=parse_size,
     metavar="SIZE",
-    show_default="90% of its memory",
+    show_default="90% of its memory; for webgpu, half of the host's",
     help="The most that tensors may take on each GPU.",
 )
 def serve(**flags: Any) -> None:
@@ -225,6 +225,8 @@ def _greet(listener: socket.socket, devices: Devices, keys: Keys, scheme: str) -
     url, local_url = (f"{scheme}://{f'[{h}]' if ':' in h else h}:{port}" for h in (host, reachable))
     click.echo(f"teletensor {VERSION} is listening on {url} (API docs at /docs)")
     click.echo(f"Device: {devices.default.summary()}. Why: {devices.reason}.")
+    for warning in devices.warnings:
+        click.echo(f"Warning: {warning}.", err=True)
     if devices.why_no_cpu:
         click.echo(f"Warning: there is no cpu device: {devices.why_no_cpu}.", err=True)
     if not keys and not is_local(listener):

@@ -39,28 +39,35 @@ class Devices:
         *,
         flushes_subnormals: bool = False,
     ) -> None:
-        """`wanted` is auto, cpu or cuda. With cpu, no GPU is touched."""
+        """`wanted` is auto, cpu, cuda or webgpu. With cpu, no GPU is touched."""
         # Importing a backend imports its compiler, which takes time.
         from ..backends.cuda import find_gpus
 
-        gpus, problems = ([], []) if wanted == "cpu" else find_gpus(cache_dir, max_device_bytes)
+        uses_cuda = wanted in ("auto", "cuda")
+        gpus, problems = find_gpus(cache_dir, max_device_bytes) if uses_cuda else ([], [])
         if wanted == "cuda" and not gpus:
             raise DeviceError(
                 f"cannot use --device cuda: {'; '.join(problems)}. Or use --device cpu"
             )
         found: list[Backend] = [*gpus]
+        self.warnings: list[str] = []
+        if wanted == "webgpu":
+            from ..backends.webgpu import open_webgpu
+
+            found.append(adapter := open_webgpu(max_device_bytes))
+            self.warnings += adapter.warnings()
         self.why_no_cpu = numba_problem()
         if self.why_no_cpu is None:
             from ..backends.cpu import CpuBackend
 
             found.append(CpuBackend(cache_dir, threads, flushes_subnormals))
-        elif not gpus:
+        elif not found:
             raise DeviceError("; ".join([f"there is no cpu device: {self.why_no_cpu}", *problems]))
         self.backends = {each.device: each for each in found}
         self.default = found[0]
         chosen = [] if wanted == "auto" else ["chosen with --device"]
         self.reason = "; ".join(chosen + problems) or "it is the first GPU"
-        self._why_no_more = ["it was started with --device cpu"] if wanted == "cpu" else problems
+        self._why_no_more = problems if uses_cuda else [f"it was started with --device {wanted}"]
 
     @property
     def cpu(self) -> Backend:
@@ -72,6 +79,8 @@ class Devices:
         backend = self.backends.get(device := parse_device(name))
         if backend is None:
             why = "".join(f": {each}" for each in self._why_no_more)
+            if device == "webgpu":
+                why = ": it was started without --device webgpu"
             if device == "cpu":
                 why = f", and no cpu device: {self.why_no_cpu}"
             present = ", ".join(self.backends)

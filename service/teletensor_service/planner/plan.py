@@ -24,12 +24,14 @@ from .passes.fuse import fuse
 from .passes.inputs import InputAssumptions, specialize_inputs
 from .passes.siblings import join_sibling_products
 from .passes.simplify import merge_common_nodes, remove_dead_nodes, remove_overwrites
+from .support import check_support
 
 
 def plan_node(node: Node, target: Target) -> Plan:
     """Its inputs are the operands that were given."""
     if (body := body_of(node, target.kernels)) is not None:
         return plan_graph(body, target, InputAssumptions())
+    check_support([node], target.kernels)
     b, slot = Builder(_target_for([node], target)), 0
     operands: list[Tensor | None] = []
     for each in node.operands:
@@ -53,6 +55,7 @@ def plan_graph(graph: Graph, target: Target, assumptions: InputAssumptions) -> P
     graph = specialize_inputs(expand_composites(graph, target.kernels), assumptions)
     target = _target_for(graph.nodes, target)
     graph = remove_dead_nodes(merge_common_nodes(remove_overwrites(graph)))
+    check_support(graph.nodes, target.kernels)
     graph = fold_constants(remove_copies(graph), target.kernels)
     if (joined := join_sibling_products(graph)) is not graph:
         graph = remove_copies(joined)

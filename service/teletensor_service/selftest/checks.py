@@ -61,7 +61,7 @@ class SelfTestDraw(Draw):
 
 
 def check_op(runner: Runner, op: Op) -> tuple[int, list[str]]:
-    """The number of checks, and a line for each that failed."""
+    """The number of checks, and a line for each that failed. What the device lacks is left out."""
     samples, count, failures = SAMPLES[op.name], 0, []
     for dtype, algorithms, name, arguments in _calls(runner, op, samples):
         expected = samples.expected(arguments, dtype)
@@ -75,6 +75,8 @@ def check_op(runner: Runner, op: Op) -> tuple[int, list[str]]:
                     continue
                 judge = replace(samples, compare=_roughly(precision)) if is_lowered else samples
                 problem = judge.problem(partial(runner.run, op.name, **arguments), expected)
+            if problem and runner.lacks(op.name, **arguments):
+                continue
             count += 1
             if problem:
                 how = NAMES[dtype], precision * is_lowered, algorithm, name, described(arguments)
@@ -113,6 +115,8 @@ def _calls(
 ) -> Iterator[tuple[DType, tuple[str, ...], str, Arguments]]:
     """Each call's dtype, the algorithms to force in turn, its name and its arguments."""
     for dtype in (each for each in samples.tried(op.dtypes) if each in samples.dtypes):
+        if dtype not in runner.backend.target.kernels.dtypes:
+            continue
         algorithms = runner.algorithms(op.name, dtype)
         for name, arguments in _named_arguments(samples, dtype):
             yield dtype, algorithms, name, arguments

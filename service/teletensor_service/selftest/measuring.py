@@ -52,8 +52,9 @@ def median_microseconds(runner: Runner, timed_calls: list[TimedCall]) -> list[fl
 
 
 def gpu_microseconds(runner: Runner, timed: TimedCall) -> float:
-    """The median time of the GPU alone, without the host's."""
-    assert isinstance(runner.backend, CudaBackend)
+    """The median time of the GPU alone, without the host's, where the device can tell it."""
+    if not isinstance(runner.backend, CudaBackend):
+        return median_microseconds(runner, [timed])[0]
     calls = min(1 + int(TURN_SECONDS / ROUNDS / timed.seconds(1)), _MOST_QUEUED_CALLS)
 
     def queue() -> None:

@@ -41,6 +41,9 @@ class PyTorch:
         except ImportError:
             self.note = "PyTorch is not installed."
             return
+        if device == "webgpu":
+            self.note = "PyTorch has no such device."
+            return
         if device != "cpu" and not torch.cuda.is_available():
             self.note = f"PyTorch {torch.__version__} cannot use CUDA."
             return

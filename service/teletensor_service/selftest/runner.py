@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from teletensor.spec.dtypes import Array, DType
+from teletensor.spec.errors import Error
 from teletensor.spec.layout import Layout, View, as_array
 from teletensor.spec.ops import OPS
 
@@ -16,6 +17,7 @@ from ..backends.protocol import Backend
 from ..engine import Engine
 from ..engine.memory.storage import Resident, Storage
 from ..planner.plan import plan_node
+from ..planner.support import missing_kernels
 
 
 class Runner:
@@ -32,6 +34,15 @@ class Runner:
         resident = self._on_device(arguments)
         results = tuple(map(as_array, self.engine.call(OPS[op], resident, self.backend.device)))
         return results if len(results) > 1 else results[0]
+
+    def lacks(self, op: str, **arguments: Any) -> bool:
+        """Whether the call is valid, and needs an op or a dtype that the device does not have."""
+        try:
+            resident = {name: self._uploaded(value) for name, value in arguments.items()}
+            node = self.engine.check(OPS[op], resident, self.backend.device)
+        except Error:
+            return False
+        return bool(missing_kernels([node], self.backend.target.kernels))
 
     def algorithms(self, op: str, dtype: DType) -> tuple[str, ...]:
         """The algorithms that a kernel lets us choose from."""

@@ -37,7 +37,7 @@ def _compare(runner: Runner, ours: TimedCall, theirs: dict[str, TimedCall]) -> l
     """The times with each side's Python, and on a GPU also those without it."""
     timed_calls = [ours, *theirs.values()]
     measured = [median_microseconds(runner, timed_calls)]
-    if not runner.backend.is_host:
+    if isinstance(runner.backend, CudaBackend):
         measured.append([gpu_microseconds(runner, each) for each in timed_calls])
     return [_Times(first, dict(zip(theirs, rest, strict=True))) for first, *rest in measured]
 
@@ -52,7 +52,7 @@ def _print_result(name: str, times: list[_Times], *more: str | float) -> None:
 
 def _print_heading(runner: Runner, peer: PyTorch, name: str, *more: str) -> None:
     mode = ("Mode",) if any(peer.modes) else ()
-    on_gpu = () if runner.backend.is_host else ("On the GPU", "PyTorch", "Ratio")
+    on_gpu = ("On the GPU", "PyTorch", "Ratio") if isinstance(runner.backend, CudaBackend) else ()
     print_row(name, *mode, "teletensor", "PyTorch", "Ratio", *on_gpu, *more)
 
 

@@ -19,7 +19,7 @@ from . import openapi
 
 
 async def list_ops(exchange: Exchange) -> Message:
-    return {"ops": openapi.describe_ops([*exchange.service.engine.devices.backends])}
+    return {"ops": openapi.describe_ops(exchange.service.engine.devices.backends)}
 
 
 async def describe_server(exchange: Exchange) -> Message:

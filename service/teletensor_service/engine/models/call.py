@@ -142,6 +142,7 @@ class ModelCall:
         unwanted = {value for name, value in program.outputs.items() if name not in self._outputs}
         for call in program.calls:
             yield from interpreter.call(call, values, unwanted)
+        interpreter.check_support()
         outputs = {name: values[program.outputs[name]] for name in self._outputs}
         is_static = self.may_run_whole and not interpreter.reads
         if is_static and can_run_whole(arguments, outputs) and loaded.count_call(key):
@@ -195,6 +196,8 @@ class ModelCall:
         traced = Segment(loaded.program.setup, {}, 0)
         # Calls of every precision share the results.
         setup = PlannedSegment(traced, (), self._backend, HIGHEST, engine.limits)
+        if setup.lacks:
+            setup = PlannedSegment(traced, (), engine.devices.cpu, HIGHEST, engine.limits)
         setup.apply({**loaded.stored}, nodes)
         views = yield from engine.run(Job(Graph((), nodes, nodes[0].results)), context)
         # Another call may have got there first.

@@ -16,6 +16,7 @@ from ...backends.protocol import Backend
 from ...onnx.functions import Function, FunctionCall
 from ...onnx.instructions import host_bytes, signature, to_host_if_small
 from ...onnx.tracing import trace_segment
+from ...planner.support import UnsupportedError
 from ..engine import Engine
 from ..garbage import collection_paused
 from ..job import Job
@@ -63,6 +64,7 @@ class Interpreter:
         self._cache, self._new_job, self._nodes = cache, new_job, nodes
         # How often a shape or a branch has depended on data.
         self.reads = 0
+        self._lacks: list[str] = []
         self._reserved = context.reservation.snapshot()
         self._ops = self._cost = self._unpaused_variables = 0
 
@@ -77,6 +79,7 @@ class Interpreter:
         while position < len(function.code):
             segment = yield from self._segment(function, position, own, left_out)
             segment.apply(own, self._nodes)
+            self._lacks += segment.lacks
             position = segment.end
             if segment.awaited:
                 last_reads = function.last_reads
@@ -86,6 +89,11 @@ class Interpreter:
         values.update(
             [(name, own.get(result)) for result, name in outputs if name not in call.dead]
         )
+
+    def check_support(self) -> None:
+        """It must be called before the nodes run. It lists what all the segments so far lack."""
+        if self._lacks:
+            raise UnsupportedError(self._backend.device, self._lacks)
 
     def _segment(
         self, function: Function, position: int, values: dict[str, Any], left_out: tuple[str, ...]
@@ -122,6 +130,7 @@ class Interpreter:
 
     def _read(self, names: Sequence[str], values: dict[str, Any]) -> Flow[None]:
         """Run the nodes so far, and replace these values by their elements."""
+        self.check_support()
         self.reads += 1
         if self.reads > _MOST_READS:
             raise TooLargeError(

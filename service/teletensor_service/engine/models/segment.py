@@ -18,6 +18,7 @@ from ...onnx.tracing import Segment
 from ...planner.cache import CachedPlan, with_plan
 from ...planner.passes.inputs import InputAssumptions
 from ...planner.plan import plan_graph
+from ...planner.support import UnsupportedError
 from ..limits import Limits
 from ..memory.storage import Storage
 from ..scheduling.flow import scheduled_work
@@ -82,7 +83,13 @@ class PlannedSegment:
         # threads start in microseconds.
         fixed = () if backend.is_host else weights
         captured = frozenset(n for n, name in enumerate(self._operands) if name in fixed)
-        plan = plan_graph(graph, backend.target.at(precision), InputAssumptions(captured=captured))
+        target, assumptions = backend.target.at(precision), InputAssumptions(captured=captured)
+        # A segment that lacks kernels must not run, but tracing goes on, to list all that do.
+        self.lacks: Sequence[str] = ()
+        try:
+            plan = plan_graph(graph, target, assumptions)
+        except UnsupportedError as error:
+            plan, self.lacks = Plan((), 0), error.lacks
         self.plan = CachedPlan(backend, plan)
         outputs = [Output(each.dtype, each.layout, each.storage.size) for each in graph.outputs]
         self._meta = segment_meta(self.plan, outputs, sum(map(scheduled_work, graph.nodes)))

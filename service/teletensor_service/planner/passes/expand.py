@@ -15,10 +15,10 @@ def expand_composites(graph: Graph, kernels: Container[str]) -> Graph:
 
 
 def body_of(node: Node, kernels: Container[str]) -> Graph | None:
-    """The graph that runs in the node's place. It is None if a kernel serves the node."""
+    """The graph that runs in the node's place. It is None if the node needs a kernel."""
     result = node.meta.result
-    assert node.op.name in kernels or node.op.is_composite, f"{node.op.name} has no kernel here"
-    body: Graph | None = result.body if node.op.name in kernels else result.params
+    is_expanded = node.op.is_composite and node.op.name not in kernels
+    body: Graph | None = result.params if is_expanded else result.body
     return body
 
 

@@ -92,7 +92,7 @@ FORMAT = {
     "schema": {"type": "string", "enum": ["list"]},
     "example": "list",
 }
-DEVICE = {"type": "string", "description": "`cpu`, `cuda` or `cuda:N`; else the server's default."}
+DEVICE = {"type": "string", "description": "`cpu`, `cuda`, `cuda:N`, `webgpu`, or the default."}
 PRECISION = {
     "type": "string",
     "enum": list(PRECISIONS),

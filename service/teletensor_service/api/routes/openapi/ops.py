@@ -1,9 +1,13 @@
 """`GET /ops` and the ops' part of the OpenAPI document, both from the declarations."""
 
+from collections.abc import Mapping
+
 from teletensor.spec.declare.op import Parameter
 from teletensor.spec.dtypes import NAMES
 from teletensor.spec.ops import OPS, Op
 
+from ....backends.protocol import Backend
+from ....planner.support import has_op
 from .components import (
     DEVICE,
     FORMAT,
@@ -17,8 +21,7 @@ from .components import (
 )
 
 
-def describe_ops(devices: list[str]) -> list[Json]:
-    """Every op runs on every device."""
+def describe_ops(backends: Mapping[str, Backend]) -> list[Json]:
     return [
         {
             "name": op.name,
@@ -26,10 +29,21 @@ def describe_ops(devices: list[str]) -> list[Json]:
             "arguments": [_describe_parameter(op, each) for each in op.parameters.values()],
             "in_place": op.in_place,
             "dtypes": [NAMES[dtype] for dtype in op.dtypes],
-            "devices": sorted(devices),
+            **_describe_support(op, backends),
         }
         for op in OPS.values()
     ]
+
+
+def _describe_support(op: Op, backends: Mapping[str, Backend]) -> Json:
+    """The devices that have the op, and for any of them the op's dtypes that it lacks."""
+    kernels = {name: backends[name].target.kernels for name in sorted(backends)}
+    missing = {
+        name: [NAMES[dtype] for dtype in op.dtypes if dtype not in each.dtypes]
+        for name, each in kernels.items()
+        if has_op(op, each)
+    }
+    return {"devices": [*missing], "missing_dtypes": {n: e for n, e in missing.items() if e}}
 
 
 def _describe_parameter(op: Op, parameter: Parameter) -> Json:

@@ -1,0 +1,143 @@
+"""Command buffers, limits and failures."""
+
+import signal
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+import teletensor as tt
+from support.models import make_model
+from support.servers import Server
+from teletensor_service.selftest.runner import Runner
+
+pytestmark = pytest.mark.only_on("webgpu")
+
+# A server whose device is destroyed by a signal, as it would be by a driver's reset.
+LOSABLE = """
+import signal
+from teletensor._cli import main
+from teletensor_service.backends.webgpu.gpu import Gpu
+
+def opened(gpu, *arguments, open=Gpu.__init__):
+    open(gpu, *arguments)
+    signal.signal(signal.SIGUSR1, lambda *_: (gpu.device.destroy(), print("Destroyed", flush=True)))
+
+Gpu.__init__ = opened
+main()
+"""
+
+
+def test_a_repeated_plan_is_one_command_buffer_and_makes_nothing_new(engine, monkeypatch):
+    backend, calls = engine.devices.default, Counter()
+    x = np.ones((5, 8), np.float32)
+    launch = Runner(engine, backend).launcher(
+        "scaled_dot_product_attention", query=x, key=x, value=x
+    )
+    for _ in range(3):
+        launch()
+
+    def count(owner, name):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, **k: (calls.update([name]), real(*a, **k))[1])
+
+    device = backend._gpu.device
+    for name in ("create_buffer", "create_bind_group", "create_compute_pipeline"):
+        count(device, name)
+    count(device.queue, "submit")
+    launch()
+    assert calls == {"submit": 1}
+
+
+def test_a_fusion_of_more_tensors_than_metal_binds_is_still_right(client):
+    arrays = np.random.default_rng(0).integers(100, size=(8, 50)).astype(np.float32)
+    fused = tt.compile(lambda a, b, c, d, e, f, g, h: a * b + c * d - e * f + g * h)
+    a, b, c, d, e, f, g, h = arrays
+    got = fused(*map(client.tensor, arrays)).numpy()
+    np.testing.assert_array_equal(got, a * b + c * d - e * f + g * h)
+
+
+def test_a_compiled_function_reads_and_writes_views_of_one_storage_at_any_offset(client):
+    @tt.compile
+    def step(target, source):
+        target.add_(source * 2)
+
+    expected = np.arange(200, dtype=np.float32)
+    tensor = client.tensor(expected)
+    for start in (0, 1, 4, 12, 67, 68):
+        step(tensor[start : start + 5], tensor[start + 5 : start + 10])
+        expected[start : start + 5] += expected[start + 5 : start + 10] * 2
+    np.testing.assert_array_equal(tensor.numpy(), expected)
+    np.testing.assert_array_equal(tensor.to("cpu").to("webgpu")[3:6].numpy(), expected[3:6])
+
+
+def test_what_is_lacking_is_refused_before_anything_runs(http):
+    steps = [
+        {"op": "full", "args": {"size": [2], "fill_value": 1.0}, "store": "x"},
+        {"op": "to_dtype", "args": {"input": {"id": "x"}, "dtype": "float64"}, "store": "y"},
+    ]
+    error = http.post("/run", json={"steps": steps}).json()
+    assert (error["code"], error["step"]) == ("device_unavailable", 1)
+    assert "webgpu lacks to_dtype in float64" in error["error"]
+    assert http.post("/run", json={"fetch": [{"id": "x"}]}).status_code == 404
+
+
+def test_a_model_lists_all_that_it_lacks_and_runs_on_the_cpu(client):
+    nodes = [
+        helper.make_node("MaxPool", ["x"], ["pooled"], kernel_shape=[2, 2]),
+        helper.make_node("TopK", ["pooled", "k"], ["best", "where"]),
+        helper.make_node("Cast", ["best"], ["wide"], to=TensorProto.DOUBLE),
+        helper.make_node("Sqrt", ["wide"], ["y"]),
+    ]
+    tensors = {"x": (np.float32, [1, 1, 2, 3])}, {"y": (np.float64, [1, 1, 1, 1])}
+    model = client.models.push("lacking", make_model(nodes, *tensors, {"k": np.array([1])}))
+    x = np.float32([[[[1, 2, 3], [4, 5, 9]]]])
+    with pytest.raises(tt.DeviceError) as refusal:
+        model(x)
+    for lack in ("max_pool2d in float32", "topk in float32", "sqrt in float64"):
+        assert lack in str(refusal.value)
+    assert model(client.tensor(x, device="cpu"))["y"].item() == 3
+
+
+def test_limits_and_a_lost_device_are_coded_errors_and_health_notices_the_loss(adapter, tmp_path):
+    largest = adapter.limits["max-storage-buffer-binding-size"]
+    flags = "--device=webgpu", "--max-device-bytes=8MiB", "--max-tensor-bytes=64GiB"
+    command = [sys.executable, "-c", LOSABLE]
+    with Server(*flags, "--data-dir", tmp_path, command=command) as server, server.http() as http:
+
+        def full(count):
+            reply = http.post("/ops/full", json={"size": [count], "fill_value": 1.5})
+            return reply.json() if reply.is_error else None
+
+        assert full(2**22)["code"] == "out_of_memory"
+        assert full(largest // 4 + 1)["code"] in ("too_large", "out_of_memory")
+        assert full(2**18) is None
+        assert http.get("/health/live").status_code == 200
+        server.process.send_signal(signal.SIGUSR1)
+        server.wait_for("Destroyed")
+        for _ in range(2):
+            error = full(4)
+            assert error["code"] == "device_unavailable"
+            assert "is lost" in error["error"]
+        assert http.get("/health/live").status_code == 503
+
+
+def test_a_tensor_past_the_adapters_limit_is_too_large(engine, run):
+    largest = engine.devices.default.describe()["max_tensor_bytes"]
+    with pytest.raises(tt.TooLargeError, match=f"binds at most {largest}"):
+        engine.devices.default.allocate(tt.float32, largest // 4 + 1)
+
+
+def test_the_self_test_checks_what_the_device_has(adapter):
+    few = "from teletensor.spec.ops import OPS; from teletensor_service.commands import selftest; "
+    few += "selftest.OPS = {name: OPS[name] for name in ('exp', 'argsort')}; selftest.selftest()"
+    command = [sys.executable, "-c", few, "--device", "webgpu", "--only", "checks"]
+    printed = subprocess.check_output(command, text=True)
+    assert adapter.info["device"] in printed
+    assert [line.split() for line in printed.splitlines()[-2:]] == [
+        ["exp", "6", "of", "6", "checks", "passed"],
+        ["argsort", "not", "on", "this", "device"],
+    ]
