@@ -19,7 +19,7 @@ from ..launches import ARENA, ERROR_WORDS, Buffer, ErrorSlot, Plan, byte_offset
 from ..protocol import Deadline, DeferredError
 from .native.atomics import stack_words
 from .native.compiler import compile_for_python, inlined
-from .native.pointers import Words, address_of, array_address, pointer_to
+from .native.pointers import ARRAY_DATA_AT, Words, address_of, array_address, pointer_to
 from .native.tasks import MOST_ARGUMENTS
 from .native.threads import ThreadPool, has_passed, run_tasks
 
@@ -31,15 +31,13 @@ _FIRST_SLOT = ARENA_BASE - ARENA
 # A run returns DONE, or where it stopped: a launch's place in the table, and below it a task.
 DONE = -1
 _TASK_BITS = 36
-# NumPy's ABI puts the address of an array's data right after the object's header.
-_DATA_AT = object.__basicsize__
 _NO_ERROR = np.full(ERROR_WORDS, 2**64 - 1, uint64)
 
 
 @inlined
 def _address(bases: Words, base: int) -> int:
     """`bases` has each one's `id`. Finding a model's addresses in Python would take 50 µs."""
-    return 0 if bases[base] == bases[NULL] else pointer_to("int64", bases[base] + _DATA_AT)[0]
+    return 0 if bases[base] == bases[NULL] else pointer_to("int64", bases[base] + ARRAY_DATA_AT)[0]
 
 
 def _run_launches(

@@ -6,7 +6,6 @@ so a pointer to them reads and writes float32, converting as it goes.
 
 import ctypes
 import operator
-from collections.abc import Iterable
 from typing import Annotated, Any
 
 from llvmlite import ir
@@ -35,17 +34,13 @@ class Pointer:
 
 Words = Annotated[Pointer, int64]
 
-_word_at, _HEADER_BYTES = ctypes.c_size_t.from_address, object.__basicsize__
+# NumPy's ABI puts the address of an array's data right after the object's header.
+ARRAY_DATA_AT = object.__basicsize__
 
 
 def array_address(array: Array) -> int:
-    """`array.ctypes.data` at a fifth of the cost: NumPy's ABI puts it right after the header."""
-    return _word_at(id(array) + _HEADER_BYTES).value
-
-
-def array_addresses(arrays: Iterable[Array | None]) -> list[int]:
-    """The same for many, with 0 for None."""
-    return [0 if each is None else _word_at(id(each) + _HEADER_BYTES).value for each in arrays]
+    """`array.ctypes.data` at a fifth of the cost."""
+    return ctypes.c_size_t.from_address(id(array) + ARRAY_DATA_AT).value
 
 
 def lanes_of(dtype: DType) -> int:
