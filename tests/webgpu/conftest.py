@@ -33,5 +33,7 @@ def run(engine):
 
 @pytest.fixture(scope="session")
 def server(adapter, tmp_path_factory):
-    with Server("--device", "webgpu", "--data-dir", tmp_path_factory.mktemp("data")) as running:
+    """The models spend longer in their shaders than on compiling them, so these are optimized."""
+    flags = "--device", "webgpu", "--data-dir", tmp_path_factory.mktemp("data")
+    with Server(*flags, env={"GALLIVM_PERF": ""}) as running:
         yield running

@@ -115,3 +115,15 @@ def test_ramps_round_as_float64_does(run):
     np.testing.assert_array_equal(got, np.float32(-1234.5678 + np.arange(len(got)) * 0.0987654321))
     steps = run("linspace", start=-3, end=9, steps=13, dtype="int64")
     np.testing.assert_array_equal(steps, np.arange(-3, 10))
+
+
+def test_narrow_integers_keep_their_values_in_int64(run):
+    wide = flat(np.full(4, 2**50))
+    for counts in (np.int32([-1, 0, 5, 64]), np.uint32([2**32 - 1, 0, 5, 64])):
+        got = run("bitwise_right_shift", input=wide, other=flat(counts))
+        assert got.tolist() == [0, 2**50, 2**45, 0]
+
+
+def test_a_comparison_that_needs_float64_is_refused_by_name(run):
+    with pytest.raises(tt.DeviceError, match="lacks lt in float64"):
+        run("lt", input=flat(np.int64([1])), other=2**70)

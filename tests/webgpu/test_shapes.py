@@ -63,9 +63,12 @@ def test_empty_tensors_give_empty_results_and_empty_sums(run):
     )
 
 
-@pytest.mark.parametrize("bad", [-1, 5, 2**32 + 1, -(2**63)])
+@pytest.mark.parametrize(
+    "bad",
+    [*np.int64([-1, 5, 2**32 + 1, -(2**63)]), np.int32(-1), np.uint32(2**32 - 1), np.uint64(2**63)],
+)
 def test_the_first_bad_index_is_named_with_all_its_bits(run, bad):
-    ids = np.zeros(700, np.int64)
+    ids = np.zeros(700, bad.dtype)
     ids[[300, 301, 699]] = bad, 77, 78
     with pytest.raises(tt.IndexOutOfRangeError, match=rf"{bad}\b.*300|300.*{bad}\b"):
         run("embedding", ids=whole(ids), table=whole(normal(5, 3)))
@@ -75,7 +78,8 @@ def test_the_first_bad_index_is_named_with_all_its_bits(run, bad):
 def test_each_algorithm_multiplies_and_convolves(engine, check, algorithm):
     with prefer(engine, algorithm):
         check("linear", input=normal(70, 37), weight=normal(67, 37), bias=normal(67))
-        check("linear", input=normal(3, 40000), weight=normal(2, 40000), bias=normal(2))
+        check("linear", input=normal(2, 3, 36), weight=normal(9, 36), bias=normal(9))
+        check("linear", input=normal(3, 140000), weight=normal(2, 140000), bias=normal(2))
         options = {"stride": 2, "padding": 3, "dilation": 2, "groups": 2}
         check(
             "conv1d", input=normal(2, 6, 150), kernel=normal(10, 3, 5), bias=normal(10), **options

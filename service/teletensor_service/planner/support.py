@@ -26,6 +26,9 @@ def missing_kernels(nodes: Sequence[Node], kernels: Kernels) -> list[str]:
     lacks = []
     for node in expand_composites(Graph((), nodes, ()), kernels).nodes:
         dtypes = [each.dtype for each in (*node.operands, *node.results) if each is not None]
+        # An integer is compared with a number beyond its range in float64.
+        if (computed := node.meta.result.kernel_dtype) is not None:
+            dtypes.append(computed)
         lacking = [each for each in dtypes if each not in kernels.dtypes]
         if lacking or node.op.name not in kernels:
             lacks.append(f"{node.op.name} in {NAMES[(lacking or dtypes)[0]]}")

@@ -1,13 +1,23 @@
 """Choosing an adapter, which is WebGPU's word for a GPU with one of its drivers."""
 
 import contextlib
+import os
 from collections.abc import Sequence
 from typing import Any
 
 from teletensor.spec.errors import DeviceError
 
-# The only optional feature that the shaders use. Metal has it from version 2.3.
+# The only optional feature that the shaders use. On Metal, all of Apple's own GPUs have it.
 FEATURES = ["shader-int64"]
+# WebGPU's defaults, which every adapter meets, and of which wgpu gives Metal no more buffers.
+# Asking for no better makes wgpu refuse, on any adapter, a shader that would not run on a Mac.
+LIMITS = {
+    "max-storage-buffers-per-shader-stage": 8,
+    "min-storage-buffer-offset-alignment": 256,
+    "max-compute-invocations-per-workgroup": 256,
+    "max-compute-workgroup-storage-size": 2**14,
+    "max-compute-workgroups-per-dimension": 2**16 - 1,
+}
 SOFTWARE = "CPU"
 # wgpu's names for the types of adapter, with the fastest first.
 _TYPES = ["DiscreteGPU", "IntegratedGPU", "Unknown", SOFTWARE]
@@ -15,6 +25,9 @@ _DRIVERS = "on Debian or Ubuntu: apt-get install mesa-vulkan-drivers libvulkan1"
 
 
 def load_wgpu() -> Any:
+    # With no desktop, Mesa's layer that orders the GPUs only prints errors, unless it is told one.
+    if os.environ.keys().isdisjoint(("XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT", "DRI_PRIME")):
+        os.environ.setdefault("NODEVICE_SELECT", "1")
     try:
         import wgpu
         from wgpu.backends.wgpu_native.extras import set_instance_extras

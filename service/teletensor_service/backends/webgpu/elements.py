@@ -33,7 +33,8 @@ LANES = 4
 _BITS = {1: dtypes.uint8, 2: dtypes.uint16, 4: dtypes.int32, 8: dtypes.int64}
 _PACK_TYPES = {1: "u32", 2: "vec2<u32>", 4: "vec4<u32>"}
 _BETWEEN_TYPES = {
-    ("i32", "u64"): "bitcast<u64>(i64({}))",
+    ("i32", "i64"): "widened({})",
+    ("i32", "u64"): "bitcast<u64>(widened({}))",
     ("i64", "u64"): "bitcast<u64>({})",
     ("u64", "i64"): "bitcast<i64>({})",
     ("u64", "i32"): "i32(bitcast<i64>({}))",

@@ -12,6 +12,7 @@ from teletensor.spec.dtypes import Array
 from ..dims import ceil_div
 from ..launches import ARENA, NUMBERS, Buffer, ErrorSlot, Launch, Plan, byte_offset
 from ..protocol import Deadline, DeferredError
+from .adapters import LIMITS
 from .error_slots import SLOT_BYTES, ErrorSlots
 from .gpu import Gpu
 from .pool import DeviceArray
@@ -19,8 +20,7 @@ from .shaders import PACK_BYTES, uniform_bytes
 
 # A run's list of storages ends with its constants, its error slots, its numbers and its arena.
 _ERRORS, _FIRST_CONSTANT = -3, -4
-# The most workgroups along one dimension of a dispatch.
-_MOST_ACROSS = 65535
+_MOST_ACROSS = LIMITS["max-compute-workgroups-per-dimension"]
 # A dispatch keeps this many bind groups, for runs that get other buffers from the pool.
 _MOST_BIND_GROUPS = 16
 
@@ -37,12 +37,12 @@ class _Range(NamedTuple):
 
 
 class _Dispatch:
-    __slots__ = ("_bind_groups", "_gpu", "_launch", "_ranges", "_slots", "grid", "pipeline")
-
     def __init__(self, gpu: Gpu, launch: Launch, ranges: list[_Range]) -> None:
         self._gpu, self._launch, self._ranges = gpu, launch, ranges
         self._slots = [*dict.fromkeys(each.slot for each in ranges if each.high > each.low)]
         self._bind_groups: dict[tuple[Any, ...], Any] = {}
+        # The last uniform buffer, with the starts that it holds. Only views' offsets change them.
+        self._uniform: tuple[list[int] | None, Any] = None, None
         self.pipeline = gpu.pipeline(launch.function)
         down = ceil_div(launch.grid, _MOST_ACROSS)
         self.grid = ceil_div(launch.grid, down), down
@@ -69,9 +69,12 @@ class _Dispatch:
             size = ceil_div(base + high - offset, PACK_BYTES) * PACK_BYTES
             resources.append({"buffer": block.buffer, "offset": offset, "size": size})
             starts.append((base + first - offset) // itemsize)
-        data = uniform_bytes(launch, self.grid[0], starts)
-        uniform = gpu.device.create_buffer(size=len(data), usage="UNIFORM|COPY_DST")
-        gpu.device.queue.write_buffer(uniform, 0, data)
+        held, uniform = self._uniform
+        if held != starts:
+            data = uniform_bytes(launch, self.grid[0], starts)
+            uniform = gpu.device.create_buffer(size=len(data), usage="UNIFORM|COPY_DST")
+            gpu.device.queue.write_buffer(uniform, 0, data)
+            self._uniform = starts, uniform
         numbered = enumerate([uniform, *resources])
         entries = [{"binding": number, "resource": each} for number, each in numbered]
         return gpu.device.create_bind_group(layout=gpu.layouts(len(resources))[0], entries=entries)

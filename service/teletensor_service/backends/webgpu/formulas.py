@@ -73,7 +73,7 @@ class _Printer:
 
     def _number(self, term: str | _Truth | float) -> str:
         if isinstance(term, _Truth):
-            return f"{self._type}(i32({term.text}))"
+            return converted(f"i32({term.text})", bool_, self._dtype)
         if isinstance(term, str):
             return term
         if self._dtype == float32:

@@ -13,7 +13,7 @@ from teletensor.spec.buffers import POOL
 from teletensor.spec.dtypes import Array, DType, uint8
 from teletensor.spec.errors import DeviceError, OutOfMemoryError, TooLargeError
 
-from .adapters import FEATURES
+from .adapters import FEATURES, LIMITS
 from .pool import DeviceArray, Pool
 from .shaders import PACK_BYTES, Shader, shader_source
 
@@ -30,11 +30,13 @@ _MOST_PIPELINES = 4096
 class Gpu:
     def __init__(self, wgpu: Any, adapter: Any, max_bytes: int) -> None:
         self._wgpu, self.info, self.max_bytes = wgpu, adapter.info, max_bytes
-        self.device = adapter.request_device_sync(required_features=FEATURES)
+        self.device = adapter.request_device_sync(
+            required_features=FEATURES, required_limits=LIMITS
+        )
         self.fault: str | None = None
         limits = self.device.limits
         # A binding starts on a multiple of this many bytes.
-        self.alignment: int = max(limits["min-storage-buffer-offset-alignment"], PACK_BYTES)
+        self.alignment = LIMITS["min-storage-buffer-offset-alignment"]
         # An arena may fill a buffer, but each tensor must fit in one binding.
         self._max_buffer_bytes: int = limits["max-buffer-size"] // PACK_BYTES * PACK_BYTES
         bound: int = min(limits["max-storage-buffer-binding-size"], _MOST_BOUND_BYTES)

@@ -25,12 +25,12 @@ from teletensor.spec.layout import MAX_RANK, Shape
 
 from ..builder import Builder
 from ..launches import ErrorSlot, Launch, Tensor
+from .adapters import LIMITS
 from .elements import Binding, accessors
 
 # The widest load or store. Every storage starts on a multiple of it.
 PACK_BYTES = 16
-# wgpu gives a shader no more on Metal.
-MOST_STORAGE_BINDINGS = 8
+MOST_STORAGE_BINDINGS = LIMITS["max-storage-buffers-per-shader-stage"]
 # Shaders count in 32-bit integers, which must not overflow a little past the end.
 MOST_ELEMENTS = 2**31 - 2**20
 _FOLDER = Path(__file__).with_name("wgsl")

@@ -18,11 +18,11 @@ from .registry import KERNELS
 # Mesa's software driver ends a thread's loops after 65,535 turns in all.
 _MOST_TURNS = 2**14
 _ROW = """
-// The index, or -1 if it is out of range. One below zero counts from `p.wrap`.
+// The index, or -1 if it is out of range. To a negative one, `p.wrap` is added first.
 fn row_at(offset: i32, position: i32) -> i32 {{
   let index = {index};
-  let row = select(index, index + i64({wrap}), index < 0);
-  if row >= 0 && row < i64(p.size) {{
+  let row = select(index, index + widened({wrap}), index < 0);
+  if row >= 0 && row < widened(p.size) {{
     return i32(row);
   }}
   {report}

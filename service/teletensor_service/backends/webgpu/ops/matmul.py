@@ -1,12 +1,13 @@
 """matmul and linear."""
 
 from teletensor.spec import views
-from teletensor.spec.layout import View
+from teletensor.spec.dtypes import is_float
+from teletensor.spec.layout import Layout, View
 from teletensor.spec.ops import matmul as ops
 
 from ...builder import Builder
 from ...launches import Tensor
-from ..elements import VALUE_TYPES
+from ..elements import LANES, VALUE_TYPES
 from .products import ALGORITHMS, Product, multiply, signed
 from .registry import KERNELS
 
@@ -30,6 +31,7 @@ def matmul(
     (row_step, left_step), (right_step, column_step) = left.strides[-2:], right.strides[-2:]
     width, given = right.shape[-1], {"left": input, "right": other, "bias": bias}
     steps = {"row_step": row_step, "left_step": left_step}
+    lies_in_packs = is_float(out.dtype) and _has_packs(left, -1) and _has_packs(right, -2)
     product = Product(
         operands=_OPERANDS.format(T=VALUE_TYPES[signed(out).dtype]),
         reads={name: signed(each) for name, each in given.items() if each},
@@ -42,8 +44,17 @@ def matmul(
         is_left_along_terms=height == 1 or abs(left_step) <= abs(row_step),
         is_right_along_terms=width == 1 or abs(right_step) <= abs(column_step),
         bias_steps=(0, bias.layout.strides[0] if bias and bias.layout.numel() > 1 else 0),
+        packed_operands=_OPERANDS.format(T="vec4<f32>") if lies_in_packs else None,
     )
     multiply(b, out, product)
+
+
+def _has_packs(layout: Layout, dim: int) -> bool:
+    """Whether each line along `dim` consists of whole, aligned packs."""
+    dims = [*zip(layout.shape, layout.strides, strict=True)]
+    terms, step = dims.pop(dim)
+    starts = layout.offset, *(stride for size, stride in dims if size > 1)
+    return step == 1 and not any(each % LANES for each in (terms, *starts))
 
 
 @KERNELS.register(ops.linear, algorithms=lambda dtype: ALGORITHMS)

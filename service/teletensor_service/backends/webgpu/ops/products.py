@@ -13,7 +13,7 @@ from teletensor.spec.layout import Shape, View
 from ...builder import Builder
 from ...dims import ceil_div
 from ...launches import Tensor
-from ..elements import VALUE_TYPES, wide_dtype
+from ..elements import LANES, VALUE_TYPES, wide_dtype
 from ..rows import launch_reduction, share_rows
 from ..shaders import Walk, launch, wgsl
 from ..walks import dense, element_count, walk_over
@@ -40,10 +40,12 @@ _BIAS = """
 _DOT_PRODUCT = """
 alias Total = {T};
 fn identity(at: Offsets) -> Total {{ return Total(0); }}
-fn term(at: Offsets, k: i32) -> Total {{ return left(at, at.row, k) * right(at, at.column, k); }}
+fn term(at: Offsets, k: i32) -> Total {{ return {term}; }}
 fn join(a: Total, b: Total) -> Total {{ return a + b; }}
 fn finish(at: Offsets, total: Total) {{ store_sum(at, at.row, at.column, total); }}
 """
+_TERM = "left(at, at.row, k) * right(at, at.column, k)"
+_PACK_OF_TERMS = "dot(left(at, at.row, 4 * k), right(at, at.column, 4 * k))"
 
 
 class Product(NamedTuple):
@@ -64,6 +66,8 @@ class Product(NamedTuple):
     is_right_along_terms: bool
     # The strides from row to row and from column to column of the tensor `bias`, if it is read.
     bias_steps: tuple[int, int]
+    # The same as `operands` for a pack of terms, if both are floats whose terms lie in packs.
+    packed_operands: str | None = None
 
 
 def signed(tensor: Tensor) -> Tensor:
@@ -123,10 +127,15 @@ def _dot_products(b: Builder, out: Tensor, product: Product) -> Tensor:
     is_wide, kind = product.width >= product.height, VALUE_TYPES[out.dtype]
     is_along = product.is_right_along_terms if is_wide else product.is_left_along_terms
     walk = _walk(product, 1, is_down_first=is_wide == is_along)
+    term, packed = _TERM, set[str]()
+    if product.packed_operands is not None:
+        product = product._replace(operands=product.packed_operands, terms=product.terms // LANES)
+        term, packed = _PACK_OF_TERMS, {"left", "right"}
     rows = share_rows(b, walk, product.terms, is_along_rows=is_along)
-    body = _finish("store_sum", kind, product) + _DOT_PRODUCT.format(T=kind)
+    body = _finish("store_sum", kind, product) + _DOT_PRODUCT.format(T=kind, term=term)
     written, rows = _written(b, out, rows.slices), rows.sliced(out=out.layout.numel())
-    launch_reduction(b, body, rows, _values(product), writes={"out": written}, reads=product.reads)
+    pointers = {"writes": {"out": written}, "reads": product.reads, "packed": packed}
+    launch_reduction(b, body, rows, _values(product), **pointers)
     return written
 
 

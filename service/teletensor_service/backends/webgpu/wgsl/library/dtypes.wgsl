@@ -1,6 +1,9 @@
 // Between an element's bits and its value. `decode` ignores the bits above the element's own, and
 // `encode` leaves them 0.
 
+// Mesa 22.3 wrongly compares a constant with an integer that it sees being widened.
+fn widened(value: i32) -> i64 { return i64(value) + bitcast<i64>(u64(p.zero)); }
+
 fn decode_bool(bits: u32) -> i32 { return i32((bits & 0xFFu) != 0u); }
 fn encode_bool(value: i32) -> u32 { return u32(value != 0); }
 fn decode_int8(bits: u32) -> i32 { return bitcast<i32>(bits << 24u) >> 24u; }
@@ -13,7 +16,7 @@ fn decode_uint16(bits: u32) -> i32 { return i32(bits & 0xFFFFu); }
 fn encode_uint16(value: i32) -> u32 { return encode_int16(value); }
 fn decode_int32(bits: u32) -> i32 { return bitcast<i32>(bits); }
 fn encode_int32(value: i32) -> u32 { return bitcast<u32>(value); }
-fn decode_uint32(bits: u32) -> i64 { return bitcast<i64>(u64(bits)); }
+fn decode_uint32(bits: u32) -> i64 { return bitcast<i64>(u64(bits) + u64(p.zero)); }
 fn encode_uint32(value: i64) -> u32 { return u32(bitcast<u64>(value)); }
 fn decode_float32(bits: u32) -> f32 { return bitcast<f32>(bits); }
 fn encode_float32(value: f32) -> u32 { return bitcast<u32>(value); }
