@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import teletensor as tt
-from support.draws import calls_on_views, tensors_in
-from support.generate import Strided, logical
-from support.reference import DTYPES, FLOATS, assert_same_bits
+from support.draws import calls_on_views, check_call
+from support.generate import logical
+from support.reference import DTYPES, FLOATS
 from support.subsets import is_chosen
 from teletensor.spec.ops import OPS
 from teletensor_service.selftest.samples import SAMPLES, compare
@@ -29,23 +29,6 @@ def each_op_and_dtype(dtypes_of, *, whole_on):
 
     pairs = [(op, dtype) for op, each in SAMPLES.items() for dtype in each.tried(dtypes_of(each))]
     return pytest.mark.parametrize(("op", "dtype"), [case(*pair) for pair in pairs], ids=str)
-
-
-def check_call(run, op, arguments, expected):
-    """The results are right, and no byte of an operand changes but an in-place op's elements."""
-    views = tensors_in(arguments, Strided)
-    buffers, returned = [each.buffer.copy() for each in views], []
-
-    def call():
-        returned.append(run(op, **arguments))
-        return returned[0]
-
-    problem = SAMPLES[op].problem(call, expected)
-    assert problem is None, described(logical(arguments))
-    for view, buffer in zip(views, buffers, strict=True):
-        if returned and op.endswith("_") and view is arguments["input"]:
-            buffer[view.indices()] = returned[0]
-        assert_same_bits(view.buffer, buffer)
 
 
 def test_every_op_has_an_entry():

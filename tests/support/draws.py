@@ -1,4 +1,4 @@
-"""The calls that the tests draw from an op's entry in the samples."""
+"""The calls that the tests draw from an op's entry in the samples, and checking one."""
 
 import math
 import zlib
@@ -8,10 +8,12 @@ import numpy as np
 from teletensor.spec.dtypes import float64, is_float
 from teletensor_service.selftest.samples import SAMPLES
 from teletensor_service.selftest.samples.draw import Draw
-from teletensor_service.selftest.samples.entry import drawn, map_tensors
+from teletensor_service.selftest.samples.entry import described, drawn, map_tensors
 from teletensor_service.selftest.samples.values import finite
 
 from . import generate
+from .generate import Strided, logical
+from .reference import assert_same_bits
 
 _USUAL_ELEMENTS, _SLOW_ELEMENTS, _LARGE_ELEMENTS = 3000, 50_000, 200_000
 _GRADIENT_CALLS, _GRADIENT_CALLS_PER_FORM = 12, 4
@@ -91,3 +93,20 @@ def tensors_in(arguments, tensor_type=np.ndarray):
     found = []
     map_tensors(found.append, arguments, tensor_type)
     return found
+
+
+def check_call(run, op, arguments, expected):
+    """The results are right, and no byte of an operand changes but an in-place op's elements."""
+    views = tensors_in(arguments, Strided)
+    buffers, returned = [each.buffer.copy() for each in views], []
+
+    def call():
+        returned.append(run(op, **arguments))
+        return returned[0]
+
+    problem = SAMPLES[op].problem(call, expected)
+    assert problem is None, described(logical(arguments))
+    for view, buffer in zip(views, buffers, strict=True):
+        if returned and op.endswith("_") and view is arguments["input"]:
+            buffer[view.indices()] = returned[0]
+        assert_same_bits(view.buffer, buffer)

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 import teletensor as tt
-from kernels.test_samples import check_call
-from support.draws import calls_on_views
+from support.draws import calls_on_views, check_call
 from support.engines import as_views
 from support.generate import logical
 from support.subsets import is_chosen, usually
