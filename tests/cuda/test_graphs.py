@@ -1,6 +1,8 @@
 """A long plan replays as one CUDA graph, and gives what its plain launches would."""
 
 import itertools
+import os
+import re
 
 import cupy
 import numpy as np
@@ -110,7 +112,8 @@ def test_each_replay_in_a_batch_reports_its_own_bad_index(cuda):
 @pytest.mark.parametrize("seed", range(4))
 def test_random_histories_of_tensors_give_numpys_results(cuda, monkeypatch, seed):
     """Small limits make some operands too large to copy, cut the plan in two, and evict graphs."""
-    engine, session, rng = make_engine("cuda", cuda), Session("s"), np.random.default_rng(seed)
+    engine = make_engine("cuda", cuda, max_device_bytes=2**25)
+    session, rng = Session("s"), np.random.default_rng(seed)
     # Graphs are checked here, while the limits are still the usual ones.
     run_batch(engine, session, steps=[scanning("y", 0, 0, {"dtype": "float32", "data": [[0] * 3]})])
     monkeypatch.setattr(parts, "BUFFER_BYTES", [2**20, 1024][seed % 2])
@@ -124,6 +127,8 @@ def test_random_histories_of_tensors_give_numpys_results(cuda, monkeypatch, seed
             table = {"dtype": "float32", "data": held[name].tolist()}
             run_batch(engine, session, steps=[step("copy", name, input=table)])
         elif action < 0.15:
+            # After the larger block, there is enough free memory to give up the graphs for.
+            engine.devices.default.allocate(tt.uint8, 2**21 if rng.random() < 0.5 else 1)
             engine.devices.give_memory_back()
         else:
             ids, result = rng.integers(4, size=2).tolist(), f"y{rng.integers(3)}"
@@ -173,19 +178,52 @@ def test_a_moving_result_keeps_what_each_of_several_graphs_wrote(cuda, monkeypat
 
 
 @emulated
-def test_graphs_are_bounded_and_go_with_the_idle_memory(monkeypatch):
+def test_graphs_are_bounded_and_go_when_much_idle_memory_does(monkeypatch):
     monkeypatch.setattr(replay, "MOST_KEPT_LAUNCHES", 24)
     cuda = EmulatedCuda()
-    engine = make_engine("cuda", cuda)
+    engine = make_engine("cuda", cuda, max_device_bytes=2**26)
     for rows in range(1, 9):
         table = {"dtype": "float32", "data": [[1, 2, 3]] * rows}
         for _ in range(2):
             run_batch(engine, Session("s"), steps=[scanning("y", 0, 0, table)])
         assert 1 <= cuda.runtime.live_graphs() <= 3
+    engine.devices.default.allocate(tt.uint8, 3 * 2**20)
     engine.devices.give_memory_back()
     assert cuda.runtime.live_graphs() == 0
     assert engine.devices.default.describe()["pooled_bytes"] < parts.BUFFER_BYTES
     scans_rightly(engine, 3)
+
+
+@emulated
+def test_calls_that_each_find_the_server_idle_still_replay():
+    cuda = EmulatedCuda()
+    engine, launches = make_engine("cuda", cuda), []
+    for _ in range(6):
+        scans_rightly(engine, 1)
+        launches.append((cuda.gpus[0].graph_launches, status(engine)["chosen"]))
+        engine.devices.give_memory_back()
+    assert np.diff(launches[-3:], axis=0).tolist() == [[1, 0], [1, 0]]
+
+
+@emulated
+def test_graphs_that_made_the_gpu_fail_in_their_check_are_off_after_the_restart(monkeypatch):
+    cuda = EmulatedCuda()
+    launch = cuda.runtime.graphLaunch
+
+    def faulty_launch(graph, stream):
+        cuda.planted_errors.append(700)
+        launch(graph, stream)
+
+    monkeypatch.setattr(cuda.runtime, "graphLaunch", faulty_launch)
+    # No other test may find this card's fault in the cache.
+    monkeypatch.setattr(type(cuda.runtime), "driverGetVersion", lambda _: os.getpid())
+    with pytest.raises(tt.ServerError, match="must restart"):
+        scans_rightly(make_engine("cuda", cuda), 1)
+    engine = make_engine("cuda", restarted := EmulatedCuda())
+    name = re.search(r"delete (\S+)", status(engine)["problem"])[1]
+    (engine.devices.default._gpu.cache / name).unlink()
+    scans_rightly(engine, 3)
+    assert restarted.gpus[0].graph_launches == 0
 
 
 @emulated

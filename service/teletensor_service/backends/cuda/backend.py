@@ -31,6 +31,8 @@ from .walks import PACK_BYTES
 
 # The first architecture whose tensor cores multiply TF32 and bfloat16.
 _AMPERE = 80
+# The free memory that an idle GPU with graphs may keep: in bytes, and as a share of the pool's cap.
+_MOST_IDLE_BYTES, _MOST_IDLE_SHARE = 2**29, 1 / 32
 
 
 @dataclass(frozen=True)
@@ -125,11 +127,15 @@ class CudaBackend:
         return self._gpu.fault
 
     def give_memory_back(self) -> None:
-        # The blocks that the graphs were captured on are about to go.
-        if not self._graphs.is_empty() and self._gpu.fault is None:
-            with self._gpu:
+        """Graphs go with the free blocks, so a little free memory is kept for their sake."""
+        gpu = self._gpu
+        if not self._graphs.is_empty() and gpu.fault is None:
+            used, pooled = gpu.pooled_bytes()
+            if pooled - used <= min(_MOST_IDLE_BYTES, gpu.max_bytes * _MOST_IDLE_SHARE):
+                return
+            with gpu:
                 self._graphs.clear()
-        self._gpu.free_idle_blocks()
+        gpu.free_idle_blocks()
 
     def describe(self) -> dict[str, Any]:
         gpu = self._gpu

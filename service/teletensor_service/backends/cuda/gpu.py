@@ -8,6 +8,7 @@ own work. Each such event ends an *epoch*. An array whose epoch has finished can
 once, and a block that was freed in a finished epoch can be uploaded to, whatever is queued since.
 """
 
+import hashlib
 import threading
 import weakref
 from collections import deque
@@ -28,6 +29,11 @@ from .probe import choose_target
 
 # The pool may take this share of the GPU's memory. The rest is left to CUDA and to other programs.
 _DEFAULT_SHARE = 0.9
+
+
+def short_digest(value: object) -> str:
+    """A part of a file's name."""
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:20]
 
 
 class EpochEnd(NamedTuple):
@@ -66,7 +72,10 @@ class Gpu:
         modules = Modules(cuda, self.context, compiler)
         self.load, self.has_loaded = modules.load, modules.has_loaded
         self.function = modules.function
-        self.cache, self.fast_paths = cache, PathStatus(self.device)
+        # What is measured on a GPU is kept in the cache under this name, for all of its kind.
+        kind = self.name, self.processors, self.architecture, cuda.runtime.driverGetVersion()
+        self.cache, self.card = cache, short_digest(kind)
+        self.fast_paths = PathStatus(self.context, cache, self.card)
         # The kernels' stream. It is 0 until the first `with gpu`.
         self.stream = 0
         # The epoch of the work that is queued now, and the last that is known to have finished.

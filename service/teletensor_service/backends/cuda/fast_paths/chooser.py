@@ -5,7 +5,6 @@ cache folder, since paths differ in their last bits, and results must not change
 """
 
 import contextlib
-import hashlib
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
@@ -15,8 +14,7 @@ from ...cache import load_or_compile
 from ...launches import Launch, Plan
 from ...protocol import Compilation
 from ..functions import MEMCPY, Function
-from ..gpu import Gpu
-from ..probe import one_line
+from ..gpu import Gpu, short_digest
 from .choice import PLAIN, Choice, Path, UnsupportedCall
 from .trial import Link, Trial
 
@@ -43,17 +41,12 @@ class Chooser:
     def __init__(self, gpu: Gpu, link: Link) -> None:
         """`link` makes an executable of a plan that has no choices."""
         self._gpu, self._link, self._status = gpu, link, gpu.fast_paths
-        card = gpu.name, gpu.processors, gpu.architecture, gpu.runtime.driverGetVersion()
-        self._card = _digest(card)
         # One trial at a time, so that two threads do not time the same class and disagree.
         self._trying = threading.Lock()
         self._loaded_libraries: set[type] = set()
         # The name of the path that serves, by checking class and by timing class.
         self._serving: dict[Hashable, str] = {}
         self._fastest: dict[str, str] = {}
-        for marker in gpu.cache.glob(f"fault-{self._card}-*") if gpu.cache else ():
-            problem = f"it once made the GPU fail; to try again, delete {marker.name} in the cache"
-            self._status.disable(marker.name.split("-", 2)[2], problem)
 
     def plain_launches(self, plan: Plan) -> Iterator[Launch]:
         """The plan's launches, with those of the plain path for each choice."""
@@ -77,7 +70,7 @@ class Chooser:
         """Compile a kernel or prepare a library's call. It returns whether the function can run."""
         if not self._status.is_enabled(path):
             return False
-        with self._disabling(path, "it cannot be loaded"), contextlib.suppress(UnsupportedCall):
+        with self._status.trying(path, "it cannot be loaded"), contextlib.suppress(UnsupportedCall):
             if type(function) is Function:
                 self._gpu.function(function.program, function.name)
             elif function is not MEMCPY:
@@ -136,7 +129,7 @@ class Chooser:
         return name
 
     def _agrees(self, trial: Trial, choice: Choice, path: Path) -> bool:
-        with self._disabling(path.name, f"{choice.summary()} failed", marks_faults=True):
+        with self._status.trying(path.name, f"{choice.summary()} failed", remembers_faults=True):
             if (mismatch := trial.mismatch(path)) is None:
                 self._status.count_check(path.name)
                 return True
@@ -148,7 +141,7 @@ class Chooser:
 
     def _fastest_of(self, trial: Trial, choice: Choice, fast: list[Path]) -> str:
         versions = [(each.name, self._status.versions.get(each.name)) for each in fast]
-        entry = f"choice-{self._card}-{_digest((choice.timing_class(), versions))}"
+        entry = f"choice-{self._gpu.card}-{short_digest((choice.timing_class(), versions))}"
 
         def time_all() -> bytes:
             return min((*fast, choice.plain), key=trial.seconds).name.encode()
@@ -158,30 +151,8 @@ class Chooser:
             _remember(self._fastest, entry, name)
         return self._fastest[entry]
 
-    @contextlib.contextmanager
-    def _disabling(self, path: str, what: str, *, marks_faults: bool = False) -> Iterator[None]:
-        """An error turns the path off. It goes further only if no path could serve after it."""
-        try:
-            yield
-        except MemoryError:
-            raise
-        except Exception as error:
-            if self._gpu.fault is None or marks_faults:
-                self._status.disable(path, f"{what}: {one_line(error)}")
-            if self._gpu.fault is None:
-                return
-            if marks_faults and self._gpu.cache:
-                # The server must now restart, and must not run into the same fault again.
-                with contextlib.suppress(OSError):
-                    (self._gpu.cache / f"fault-{self._card}-{path}").touch()
-            raise
-
 
 def _remember(names: dict[Any, str], key: Hashable, name: str) -> None:
     if len(names) >= _MOST_REMEMBERED:
         names.clear()
     names[key] = name
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:20]

@@ -15,7 +15,7 @@ from ..gpu import Gpu
 from .replay import GRAPHS, Graphs
 
 _COUNT = 1024
-# Each copy reads with one of these strides: reversed, in a row, or the first half twice.
+# Each copy reads with one of these strides: reversed, in order, or the first half twice.
 _STEPS = -1, 1, 0, -1, 1
 # The first is plain, the next two capture, without copies and with them, and the last only replays.
 _RUNS = 4
@@ -37,8 +37,11 @@ def check_graphs(gpu: Gpu, graphs: Graphs, target: Target, link: Link, link_plai
     for _ in range(_RUNS):
         # Each run has new numbers, at new addresses.
         elements = rng.integers(2**32, size=_COUNT, dtype=np.uint32)
-        if not np.array_equal(result_of(replayed, elements), result_of(plain, elements)):
-            gpu.fast_paths.disable(GRAPHS, "a replay differs from plain launches")
+        # The plain run comes first and is waited for, so graphs are not blamed for earlier work.
+        expected = result_of(plain, elements)
+        with gpu.fast_paths.trying(GRAPHS, "their check failed", remembers_faults=True):
+            if not np.array_equal(result_of(replayed, elements), expected):
+                gpu.fast_paths.disable(GRAPHS, "a replay differs from plain launches")
     if gpu.fast_paths.is_enabled(GRAPHS) and graphs.replays - replays >= _RUNS - 1:
         graphs.is_proven = True
         gpu.fast_paths.count_check(GRAPHS)
