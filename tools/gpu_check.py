@@ -27,6 +27,8 @@ EMULATOR_SLOWDOWN = 10
 EMULATED_PROCESSORS = 132
 # Each holds a CUDA context.
 MAX_TEST_PROCESSES = 8
+# The ends of their files' names. The CPU's tests cannot even be imported without Numba.
+TESTS_WITHOUT_A_GPU = "_cpu", "/test_compile", "/test_emulator", "/test_machine_code"
 PRINT_VERSIONS = """
 import sys, importlib.metadata
 print("Python", sys.version)
@@ -53,8 +55,7 @@ def parts(is_emulated: bool) -> list[Part]:
         *(python, "-m", "pytest", "-q", "--tb=short", "-p", "xdist.plugin", "--dist=worksteal"),
         f"--numprocesses={min(len(os.sched_getaffinity(0)), MAX_TEST_PROCESSES)}",
         f"--device={'emulated' if is_emulated else 'cuda'}",
-        # These run nothing on a GPU, and the CPU's tests cannot be imported without Numba.
-        *(f"--ignore-glob=*{name}.py" for name in ("_cpu", "/test_compile", "/test_emulator")),
+        *(f"--ignore-glob=*{name}.py" for name in TESTS_WITHOUT_A_GPU),
     ]
     small = ["--small"] if is_emulated else []
     sanitizer = ["compute-sanitizer", "--error-exitcode=1", "--report-api-errors=no"]

@@ -163,7 +163,8 @@ def main() -> None:
         print(paths := client.info()["devices"][0]["fast_paths"])
     if not all(agree):
         sys.exit("error: a result differs from PyTorch's")
-    if not paths.get("graphs", {}).get("enabled"):
+    graphs = paths.get("graphs")
+    if not (graphs and graphs["enabled"] and graphs["chosen"]):
         sys.exit("error: CUDA graphs have not served")
 
 

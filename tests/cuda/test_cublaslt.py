@@ -243,6 +243,31 @@ def test_a_graph_replays_its_products_each_with_its_own_bias(runner, declare, cu
     assert np.array_equal(as_array(result), expected)
 
 
+def pointwise_layers(x: Value, w: Value, bias: Value):
+    for _ in range(4):
+        x = x.conv1d(w, bias) * 2
+    return x
+
+
+@emulated
+def test_products_that_are_refused_in_a_capture_are_captured_as_plain_kernels(declare, monkeypatch):
+    rng, op, cuda = np.random.default_rng(0), declare(pointwise_layers), EmulatedCuda()
+    engine = make_engine("cuda", cuda)
+    runner = Runner(engine, engine.devices.default)
+    x, w, bias = (integers(rng, shape) for shape in ((1, 4, 5), (4, 4, 1), 4))
+    resident, expected = runner._on_device({"x": x, "w": w, "bias": bias}), x
+    for _ in range(4):
+        expected = (w[..., 0] @ expected + bias[:, None]) * 2
+    with runner.preferring("cublaslt"):
+        engine.call(OPS[op], resident)
+        before = cuda.gpus[0].graph_launches
+        monkeypatch.setattr(cuda.cublaslt, "queue", None)
+        for _ in range(3):
+            assert np.array_equal(as_array(*engine.call(OPS[op], resident)), expected)
+    assert cuda.gpus[0].graph_launches > before
+    assert "refused" in runner.backend.fast_paths.describe()["cublaslt"]["problem"]
+
+
 @emulated
 def test_descriptors_go_with_the_last_plan_that_uses_them(monkeypatch):
     monkeypatch.setattr(calls, "_MOST_PREPARED", 2)

@@ -233,6 +233,27 @@ def test_sizes_that_the_library_has_no_kernel_for_leave_it_on_for_others(card):
     assert card.status()["problem"] is None
 
 
+def refuse_columns(library, monkeypatch, columns):
+    """The library finds an algorithm for so many columns, but then fails to run it."""
+    queue, refused = library.queue, []
+
+    def refusing(product):
+        if product.d.columns == columns:
+            refused.append(product)
+            raise NotImplementedError
+        queue(product)
+
+    monkeypatch.setattr(library, "queue", refusing)
+    return refused
+
+
+def test_a_size_that_the_library_refuses_after_its_class_was_checked_is_served(card, monkeypatch):
+    refused = refuse_columns(card.library, monkeypatch, 134)
+    assert [card.multiply(m=m) for m in (130, 134, 138)] == [True, False, True]
+    assert (len(refused), card.status()["checked"], card.status()["enabled"]) == (1, 1, True)
+    assert "refused a product" in card.status()["problem"]
+
+
 def test_with_no_memory_for_a_check_the_plain_kernel_serves(cache):
     card = Card(cache, max_device_bytes=2 * 2**20)
     assert not card.multiply()

@@ -15,7 +15,7 @@ from teletensor.spec.dtypes import Array
 from ..launches import ARENA, Buffer, ErrorSlot, Launch
 from .functions import MEMCPY
 from .gpu import Gpu
-from .library import LibraryCall
+from .library import LibraryCall, RefusedCall
 from .structs import WORD_BYTES, ByValue
 
 ERRORS = ARENA - 1
@@ -128,3 +128,23 @@ class _LibraryCall(Call):
         for position, base, offset in self.pointers:
             addresses[position] = bases[base] + offset
         self._queue(addresses, stream)
+
+
+class FallbackCall(Call):
+    """A check covers a class of sizes, so a library may still refuse one size among them."""
+
+    __slots__ = ("_calls", "_path", "_plain", "_status")
+
+    def __init__(self, gpu: Gpu, path: str, calls: Sequence[Call], plain: Sequence[Call]) -> None:
+        self.pointers = [pointer for each in (*calls, *plain) for pointer in each.pointers]
+        self.error_slots, self.takes_numbers = [], False
+        self._status, self._path, self._calls, self._plain = gpu.fast_paths, path, calls, plain
+
+    def queue(self, bases: Sequence[int], numbers: Array | None, stream: int) -> None:
+        try:
+            for call in self._calls:
+                call.queue(bases, numbers, stream)
+        except RefusedCall as error:
+            self._status.report(self._path, str(error))
+            self._calls = self._plain
+            self.queue(bases, numbers, stream)

@@ -13,10 +13,11 @@ from teletensor.spec.dtypes import Array, uint8
 from ..launches import NUMBERS, Buffer, ErrorSlot, Launch, Plan, byte_offset
 from ..protocol import Deadline, DeferredError
 from .arrays import DeviceArray
-from .calls import ERRORS, FIRST_CONSTANT, Pointer, link_call
+from .calls import ERRORS, FIRST_CONSTANT, Call, FallbackCall, Pointer, link_call
 from .error_slots import SLOT_BYTES, ErrorSlots
 from .gpu import Gpu
 from .graphs import Graphs, replayable_parts
+from .library import Fallback
 from .pool import ARENAS
 
 _ADDRESS = operator.attrgetter("address")
@@ -42,7 +43,7 @@ class CudaExecutable:
         # The index of each constant's base, and its storage, by that storage's id. The call's
         # numbers are among them, if a launch reads them through a pointer.
         constants: dict[int, tuple[int, Any]] = {}
-        self._calls = [link_call(gpu, each, _pointers(each, constants)) for each in plan.launches]
+        self._calls = [_link(gpu, each, constants) for each in plan.launches]
         self._constants = [storage for _, storage in reversed(constants.values())]
         # A graph would repeat the numbers of the run that it was captured in.
         has_numbers = any(type(each) is Buffer for each in self._constants)
@@ -106,6 +107,14 @@ class CudaExecutable:
             self._gpu.upload(numbers) if type(each) is Buffer else self._gpu.upload_constant(each)
             for each in self._constants
         ]
+
+
+def _link(gpu: Gpu, launch: Launch, constants: dict[int, tuple[int, Any]]) -> Call:
+    if type(function := launch.function) is not Fallback:
+        return link_call(gpu, launch, _pointers(launch, constants))
+    calls = [_link(gpu, each, constants) for each in function.launches]
+    plain = [_link(gpu, each, constants) for each in function.plain]
+    return FallbackCall(gpu, function.path, calls, plain)
 
 
 def _pointers(launch: Launch, constants: dict[int, tuple[int, Any]]) -> list[Pointer]:

@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from teletensor.spec.dtypes import DType, bfloat16, float16, float32, float64
-from teletensor.spec.errors import ServerError
 from teletensor.spec.precision import HIGH, HIGHEST, MEDIUM
 
 from ..fast_paths import UnsupportedCall
 from ..gpu import Gpu
-from ..library import LibraryCall, QueueCall
+from ..library import LibraryCall, QueueCall, RefusedCall
 from ..probe import one_line
 
 CUBLASLT = "cublaslt"
@@ -153,7 +152,7 @@ class _PreparedGemm:
                 *(self._algorithm, workspace, self._gemm.workspace_bytes, stream),
             )
         except lt.cuBLASLtError as error:
-            raise ServerError(f"cuBLASLt refused a product: {error}") from None
+            raise RefusedCall(f"cuBLASLt refused a product: {error}") from None
 
     def _describe_operation(self) -> int:
         lt, gemm, cublas = self._lt, self._gemm, self._library.cublas

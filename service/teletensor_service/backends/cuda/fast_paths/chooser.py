@@ -15,6 +15,7 @@ from ...launches import Launch, Plan
 from ...protocol import Compilation
 from ..functions import MEMCPY, Function
 from ..gpu import Gpu, short_digest
+from ..library import Fallback, LibraryCall
 from .choice import PLAIN, Choice, Path, UnsupportedCall
 from .trial import Link, Trial
 
@@ -91,7 +92,7 @@ class Chooser:
                 continue
             if choice.chosen is None or not self._status.is_enabled(choice.chosen.name):
                 choice.chosen = self._path_for(choice)
-            launches += choice.chosen.on([each.storage for each in launch.pointers], launch.origin)
+            launches += _launches_for(launch, choice.chosen, choice.plain)
         return plan._replace(launches=launches)
 
     def _has_loaded(self, function: Any) -> bool:
@@ -150,6 +151,17 @@ class Chooser:
             name = load_or_compile(self._gpu.cache, entry, time_all).decode()
             _remember(self._fastest, entry, name)
         return self._fastest[entry]
+
+
+def _launches_for(launch: Launch, path: Path, plain: Path) -> list[Launch]:
+    """The path's launches in place of a choice's. The plain path stands by for a library's call."""
+    storages = [each.storage for each in launch.pointers]
+    own = path.on(storages, launch.origin)
+    for at, each in enumerate(own):
+        if isinstance(each.function, LibraryCall):
+            fallback = Fallback(path.name, own[at:], plain.on(storages, launch.origin))
+            return [*own[:at], Launch(fallback, None, (), (), launch.origin)]
+    return own
 
 
 def _remember(names: dict[Any, str], key: Hashable, name: str) -> None:

@@ -167,7 +167,8 @@ class Graphs:
         entry.captured = [(each, bases[each.slot]) for each in part.movable if each not in moving]
         entry.pick = picker([each.slot for each, _ in entry.captured])
         entry.addresses = entry.pick(bases)
-        self._status.count_choice(GRAPHS)
+        if self.is_proven:
+            self._status.count_choice(GRAPHS)
         return True
 
     def _give_up(self, part: Part, entry: _Entry, error: Exception) -> None:
