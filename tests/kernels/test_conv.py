@@ -106,6 +106,8 @@ def test_every_16_bit_float_widens_exactly_and_products_round_to_even(run, dtype
     assert_same(got, want)
 
 
+# WebGPU counts in 32 bits, and refuses these.
+@pytest.mark.only_on("cpu", "emulated", "cuda")
 @pytest.mark.parametrize("big", [2**31 + 1, 2**59])
 def test_huge_strides_and_padding_do_not_overflow(run, big):
     x, w = [[1, 2, 3]], [[[1, 10]]]

@@ -19,6 +19,12 @@ ULPS = {
 }
 
 
+@pytest.fixture
+def least_ulps(device):
+    """WebGPU has no float64 to compute these in."""
+    return 8 if device == "webgpu" else 0
+
+
 def every_size(rng, count):
     return rng.integers(2**32, size=count, dtype=np.uint32).view(np.float32)
 
@@ -34,7 +40,7 @@ def assert_within(got, exact, ulps, *operands):
 
 
 @pytest.mark.parametrize("op", ULPS)
-def test_a_function_of_one_number(run, scaled, op):
+def test_a_function_of_one_number(run, scaled, least_ulps, op):
     rng, count = np.random.default_rng(0), scaled(10_000)
     spans = [rng.uniform(-end, end, count) for end in (1, 12, 160, 2e5)]
     near_one = 1 + rng.integers(-9999, 9999, count) * 2.0**-24
@@ -47,7 +53,7 @@ def test_a_function_of_one_number(run, scaled, op):
         if op == "erfinv":
             # The reference rounds `1 - x`, which loses a tiny x.
             exact = np.where(abs(x) < 1e-5, x.astype(float) * (np.sqrt(np.pi) / 2), exact)
-    assert_within(run(op, input=row_major(x)), exact, ULPS[op], x)
+    assert_within(run(op, input=row_major(x)), exact, max(ULPS[op], least_ulps), x)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +65,7 @@ def test_a_function_of_one_number(run, scaled, op):
         ("fmod", "other", np.fmod, 0),
     ],
 )
-def test_a_function_of_two_numbers(run, scaled, op, second, function, ulps):
+def test_a_function_of_two_numbers(run, scaled, least_ulps, op, second, function, ulps):
     rng, count = np.random.default_rng(0), scaled(10_000)
     pairs = [
         np.transpose([*itertools.product(EDGES, repeat=2)]),
@@ -74,7 +80,8 @@ def test_a_function_of_two_numbers(run, scaled, op, second, function, ulps):
         wide = np.concatenate([np.float32(each).astype(float) for each in pairs], axis=1)
         a, b = wide.astype(np.float32)
         exact = function(*wide)
-    assert_within(run(op, input=row_major(a), **{second: row_major(b)}), exact, ulps, a, b)
+    got = run(op, input=row_major(a), **{second: row_major(b)})
+    assert_within(got, exact, ulps and max(ulps, least_ulps), a, b)
 
 
 @pytest.mark.only_on("cpu")

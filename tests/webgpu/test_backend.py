@@ -1,9 +1,11 @@
 """Command buffers, limits and failures."""
 
+import re
 import signal
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,6 +30,14 @@ def opened(gpu, *arguments, open=Gpu.__init__):
 
 Gpu.__init__ = opened
 main()
+"""
+SHORT_SELF_TEST = """
+from support.workloads import shrink_workloads
+from teletensor_service.commands import selftest
+
+shrink_workloads()
+selftest.OPS = {name: selftest.OPS[name] for name in ("exp", "argsort")}
+selftest.selftest()
 """
 
 
@@ -131,13 +141,11 @@ def test_a_tensor_past_the_adapters_limit_is_too_large(engine, run):
         engine.devices.default.allocate(tt.float32, largest // 4 + 1)
 
 
-def test_the_self_test_checks_what_the_device_has(adapter):
-    few = "from teletensor.spec.ops import OPS; from teletensor_service.commands import selftest; "
-    few += "selftest.OPS = {name: OPS[name] for name in ('exp', 'argsort')}; selftest.selftest()"
-    command = [sys.executable, "-c", few, "--device", "webgpu", "--only", "checks"]
-    printed = subprocess.check_output(command, text=True)
+def test_the_self_test_checks_and_times_what_the_device_has(adapter):
+    tests = Path(__file__).parents[1]
+    command = [sys.executable, "-c", SHORT_SELF_TEST, "--device", "webgpu"]
+    printed = subprocess.check_output(command, text=True, cwd=tests)
     assert adapter.info["device"] in printed
-    assert [line.split() for line in printed.splitlines()[-2:]] == [
-        ["exp", "6", "of", "6", "checks", "passed"],
-        ["argsort", "not", "on", "this", "device"],
-    ]
+    assert re.search(r"^exp +([1-9]\d*) of \1 checks passed\nargsort +not on this", printed, re.M)
+    for row in ("small", "clamp", "attention"):
+        assert re.search(rf"^{row} +\d+\.\d+", printed, re.M)

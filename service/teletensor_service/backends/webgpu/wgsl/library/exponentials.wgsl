@@ -96,8 +96,8 @@ fn pow_f32(base: f32, exponent: f32) -> f32 {
   if is_zero_or_not_finite(base) | (magnitude_bits(exponent) > 0x50000000u) {
     let grows = lt_f32(1.0, size) == lt_f32(0.0, exponent);
     power = select_f32(eq_f32(size, 1.0), 1.0, select_f32(grows, infinity(), 0.0));
-  } else if is_whole & (exponent > 0.0) & (exponent <= 16.0) {
-    // Products keep the powers of small integers exact.
+  } else if is_whole & (exponent > 0.0) & (exponent <= select(3.0, 16.0, trunc(size) == size)) {
+    // Products keep the powers of small integers exact. Many would lose accuracy for other bases.
     for (var count = i32(exponent); count > 0; count--) {
       power = mul_f32(power, size);
     }
