@@ -13,6 +13,8 @@ from ..launches import Tensor
 # These are the values of the enum `DType` in types.cuh.
 DTYPE_NUMBERS = {dtype: number for number, dtype in enumerate(ALL)}
 WORD_BYTES = 8
+# The most elements for a kernel that counts in 32 bits. A tile past the end still lies below 2**31.
+MOST_32_BIT_COUNT = 2**31 - 2**12
 
 
 class Divisor(NamedTuple):

@@ -91,20 +91,3 @@ template <int PENDING>
 __device__ inline void wait_for_copies() {
   if constexpr (!IS_TURING) wait_async_groups<PENDING>();
 }
-
-// Where an element lies in a row-major result of three dimensions.
-struct Output {
-  uint32 sample, row, column;
-};
-
-// The strides of an epilogue's tensors along those dimensions. All their offsets fit 31 bits.
-template <int TENSORS>
-struct EpilogueSteps {
-  int64 of[TENSORS][3];
-
-  __device__ int32 offset(int tensor, const Output& at) const {
-    const int64* steps = of[tensor];
-    return int32(at.sample * uint32(steps[0]) + at.row * uint32(steps[1]) +
-                 at.column * uint32(steps[2]));
-  }
-};

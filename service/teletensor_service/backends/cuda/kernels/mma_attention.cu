@@ -9,6 +9,7 @@
 // KEYS in a tile, the WARPS in a block, the ROW_TILES of 16 queries that each warp takes, and the
 // BLOCKS that must fit a multiprocessor together.
 #include "mma.cuh"
+#include "mma_epilogue.cuh"
 #include "walk.cuh"
 
 constexpr int THREADS = WARPS * WARP, OWN_QUERIES = 16 * ROW_TILES, OWN_ROWS = 2 * ROW_TILES;
@@ -52,7 +53,7 @@ __device__ inline float across_keys(float own, Combine combine) {
   return combine(own, __shfl_xor_sync(~0u, own, 2));
 }
 
-// The kernel is not a template, so this function keeps it from reading a mask of void.
+// A score, scaled if there is a mask. Only a template can leave out the reads of a void mask.
 template <class T>
 __device__ inline float masked(float product, float scale, const T* mask, int64 offset) {
   if constexpr (SAME<T, void>) return product;

@@ -9,13 +9,15 @@
 // stage in chunks, and the BLOCKS that must fit a multiprocessor together.
 #include "divide.cuh"
 #include "mma.cuh"
+#include "mma_epilogue.cuh"
 
 // Four warps take a quarter of the tile each.
 constexpr int THREADS = 128, WARPS = THREADS / WARP;
 constexpr int OWN_ROWS = ROWS / 2, OWN_COLUMNS = COLUMNS / 2;
 constexpr int DOWN = OWN_ROWS / 16, ACROSS = OWN_COLUMNS / 16, STEPS = DEPTH / 2;
 constexpr int STAGE = DEPTH * (ROWS + COLUMNS);
-// A block may declare 48 KiB. Turing's copies are not asynchronous, so it needs two blocks instead.
+// A block may declare 48 KiB. On Turing, where copies are not asynchronous, more stages would hide
+// no latency, but a second block on the multiprocessor does.
 constexpr int STAGES = IS_TURING ? 2 : 48 * 1024 / (STAGE * sizeof(Chunk));
 
 struct Convolution {
@@ -85,7 +87,8 @@ struct Loader {
 };
 
 // Each step's fragments are loaded during the step before. So a stage is free before its last
-// step, and is filled again at once, while the other stages are used. All have been started.
+// step, and is filled again at once, while the other stages are used. The caller has started the
+// copies into every stage.
 __device__ inline void accumulate(Sums& sums, Chunk* stages, Loader& loader, int chunks,
                                   uint32 warp) {
   const uint32 left = left_place<ROWS>() + warp / 2 * OWN_ROWS;
@@ -121,8 +124,8 @@ __device__ inline void accumulate(Sums& sums, Chunk* stages, Loader& loader, int
   __syncthreads();
   load(0);
   up_to_last_step();
-  // The loop ends at the barrier. In its middle, the compiler would move the last step's products
-  // before it, and nothing would hide the latency of the loads after it.
+  // The barrier comes last in the loop. Were it in the middle, the compiler would move the last
+  // step's products before it, and nothing would hide the latency of the loads after it.
 #pragma unroll 1
   for (chunks -= DEPTH; chunks > 0; chunks -= DEPTH) {
     Chunk* used = stages + stage;
@@ -171,7 +174,7 @@ __device__ inline void store_tile(const Sums& sums, Chunk* stages, uint32 warp, 
   }
 }
 
-// The first range's sums start from the bias. One along the columns needs a single sample.
+// The first range's sums start from the bias. Only a matrix product has one for each column.
 __device__ inline void start_sums(Sums& sums, const Element* row_bias, const Element* column_bias,
                                   const Convolution& c, const Tile& tile, uint32 warp) {
   const uint32 rows = c.rows, last_column = uint32(c.columns) - 1, lane = lane_number();

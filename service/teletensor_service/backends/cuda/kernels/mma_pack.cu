@@ -1,4 +1,4 @@
-// Packing both operands of a product for tensor cores, in one launch: see mma.cuh.
+// PackedOperand both operands of a product for tensor cores, in one launch: see mma.cuh.
 //
 // A source is seen as [sample, group, channel, y, x], with any strides. Its channels are rounded
 // to Operand and gathered into chunks, and all that lies outside it becomes zeros. So the kernels
@@ -15,17 +15,18 @@ struct Axis {
   uint64 length;
 };
 
-struct Packing {
+struct PackedOperand {
   uint64 count, channels;
-  // If so, neighbouring threads take neighbouring chunks, and else neighbouring x.
+  // Whether neighbouring threads take neighbouring chunks. Otherwise they take neighbouring x.
   int64 is_along_channels;
   Divisor groups, chunks;
   Axis y, x;
-  // The source's count elements, and the target's count chunks.
+  // The source's steps are in elements, and the target's are in chunks.
   int64 source_steps[5], target_steps[5];
 };
 
-__device__ inline void pack(Chunk* target, const Element* source, const Packing& p, uint32 block) {
+__device__ inline void pack(Chunk* target, const Element* source, const PackedOperand& p,
+                            uint32 block) {
   uint32 sample = block * THREADS + threadIdx.x, chunk = 0;
   if (sample >= p.count) return;
   if (p.is_along_channels) chunk = split_off(sample, p.chunks);
@@ -54,8 +55,8 @@ __device__ inline void pack(Chunk* target, const Element* source, const Packing&
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 pack_operands(Chunk* first_target, const Element* first_source, Chunk* second_target,
-              const Element* second_source, const __grid_constant__ Packing first,
-              const __grid_constant__ Packing second, int64 first_blocks) {
+              const Element* second_source, const __grid_constant__ PackedOperand first,
+              const __grid_constant__ PackedOperand second, int64 first_blocks) {
   if (blockIdx.x < first_blocks) pack(first_target, first_source, first, blockIdx.x);
   else pack(second_target, second_source, second, blockIdx.x - uint32(first_blocks));
 }

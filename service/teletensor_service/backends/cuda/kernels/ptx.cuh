@@ -24,7 +24,7 @@ __device__ inline unsigned half_pair(float low, float high) {
 #endif
 }
 
-// It is good to two units in the last place, and flushes subnormal results.
+// 2 to the power, good to two units in the last place. A subnormal result is flushed to zero.
 __device__ inline float fast_exp2(float power) {
   float value;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(value) : "f"(power));
@@ -48,7 +48,7 @@ __device__ inline void mma_half_k8(float (&c)[4], unsigned a0, unsigned a1, unsi
       : "r"(a0), "r"(a1), "r"(b0));
 }
 
-// The instructions below need sm_80.
+// All the instructions below need sm_80.
 
 #define MMA(NAME, INSTRUCTION)                                                                   \
   __device__ inline void NAME(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) { \

@@ -12,7 +12,7 @@ from teletensor.spec.dtypes import Array
 from teletensor.spec.ops.conv import ConvGeometry
 
 from ....dims import ceil_div
-from ...structs import divisor, struct
+from ...structs import MOST_32_BIT_COUNT, divisor, struct
 
 
 class DenseTile(NamedTuple):
@@ -50,8 +50,6 @@ _MOST_PRODUCTS_PER_RANGE = 2**14
 _MOST_SLICED_BLOCKS_PER_PROCESSOR = 8
 _LAUNCH_CYCLES = 6000
 _BYTES_PER_CYCLE = 16
-# This leaves room below 2**31 for a tile or a step past the end.
-_MOST_32_BIT = 2**31 - 2**12
 
 
 class ConvStrides(NamedTuple):
@@ -130,7 +128,7 @@ def _can_run(algorithm: str, g: ConvGeometry, steps: ConvStrides, outputs: int) 
     span = sum(size * abs(step) for size, step in zip(sizes, steps, strict=False))
     padded = max(g.left + g.length, g.out_length * g.stride + g.taps * g.dilation)
     weights = g.groups * g.out_channels * g.in_channels * g.taps
-    return max(span, padded, weights, outputs) <= _MOST_32_BIT
+    return max(span, padded, weights, outputs) <= MOST_32_BIT_COUNT
 
 
 def _work(algorithm: str, g: ConvGeometry) -> _Workload:

@@ -1,8 +1,8 @@
 """Fast paths that multiply on tensor cores, for `fast_paths.choose`.
 
-Each is two launches. The first rounds both operands and packs them into chunks of 16 bytes, and the
-second multiplies them and applies the epilogue. Their programs are generated for each tile size,
-dtype and epilogue. kernels/mma.cuh describes the layouts.
+One launch rounds both operands and packs them into chunks of 16 bytes, and a second multiplies them
+and applies the epilogue. Sums that are split into ranges need a third, which joins them. Programs
+are generated for each tile size, dtype and epilogue. kernels/mma.cuh describes the layouts.
 """
 
 from .attention import ATTENTION_PATHS, attention_paths

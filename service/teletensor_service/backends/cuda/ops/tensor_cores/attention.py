@@ -22,9 +22,9 @@ from ..fused import apply_epilogue
 from .epilogue import in_kernel, unfused
 from .operands import (
     POINT,
-    Operand,
+    OperandType,
     PackedAxis,
-    Packing,
+    PackedOperand,
     is_worth_packing,
     operand_type,
     pack,
@@ -37,7 +37,7 @@ class _Block(NamedTuple):
     row_tiles: int
     # The numbers of warps to choose from. One more may save a second, nearly empty wave of blocks.
     warps: tuple[int, ...]
-    # Wider heads would not fit its registers, and nor may a mask.
+    # A wider head, or a mask where it takes none, would spill registers.
     most_width: int
     takes_mask: bool
 
@@ -53,6 +53,7 @@ _WARP, _WIDTHS = 32, (32, 64, 96, 128)
 _MOST_TILE_KEYS, _MOST_TILE_CHUNKS = 64, 768
 # The kernel folds the scale into each exponent, which needs it to be positive and of usual size.
 _LEAST_SCALE, _MOST_SCALE = 1e-20, 1e20
+# A multiprocessor's registers, the most for one thread, and enough for a narrow head with no mask.
 _REGISTERS, _MOST_THREAD_REGISTERS, _FEW_THREAD_REGISTERS = 2**16, 256, 168
 # A warp's ldmatrix takes this many cycles for each chunk, and its start and end take the others.
 _CHUNK_CYCLES, _WARP_CYCLES = 1 / 8, 300
@@ -64,11 +65,11 @@ class _Call(NamedTuple):
     mask: Tensor | None
     a: Attention
     epilogue: Fusion | None
-    operand: Operand
+    operand: OperandType
     width: int
     tile_keys: int
-    keys: Packing
-    values: Packing
+    keys: PackedOperand
+    values: PackedOperand
     # The layout of the packed keys, and of the packed values, as `[*batch, 1, 1]`.
     packed: Layout
     merge: Callable[[Builder, Tensor], None]
@@ -108,9 +109,9 @@ def attention_paths(
         (v_inner, v_outer, v[-2], 0, v[-1]),
     )
     lines, columns = PackedAxis(padded, seen), PackedAxis(width, a.value_width)
-    keys = Packing(key, key_steps, inner, outer, a.width, chunks, POINT, lines)
+    keys = PackedOperand(key, key_steps, inner, outer, a.width, chunks, POINT, lines)
     key_chunks = padded // operand.chunk_terms
-    values = Packing(value, value_steps, inner, outer, seen, key_chunks, POINT, columns)
+    values = PackedOperand(value, value_steps, inner, outer, seen, key_chunks, POINT, columns)
     if not is_worth_packing(out, keys, values):
         return {}
     packed = Layout.row_major((*batch, 1, chunks * padded))

@@ -22,9 +22,9 @@ from ..fused import apply_epilogue
 from .epilogue import in_kernel
 from .operands import (
     CHUNK_BYTES,
-    Operand,
+    OperandType,
     PackedAxis,
-    Packing,
+    PackedOperand,
     is_worth_packing,
     operand_type,
     pack,
@@ -48,6 +48,7 @@ _TILES = {
     "mma_32x128": _Tile(32, 128, 4, 4),
 }
 CONV_PATHS = tuple(_TILES)
+# The height of a convolution that has only a width.
 NO_AXIS = Axis(length=1, out_length=1, taps=1, stride=1, dilation=1, left=0)
 
 _THREADS = 128
@@ -65,8 +66,8 @@ _START_CYCLES = 600
 class _Product(NamedTuple):
     out: Tensor
     g: Conv2dGeometry
-    weights: Packing
-    input: Packing
+    weights: PackedOperand
+    input: PackedOperand
     # A bias has an element for each output channel, or else for each position.
     biases: tuple[Tensor | None, Tensor | None]
     epilogue: Fusion | None
@@ -136,8 +137,10 @@ def _paths(
         return {}
     channels = g.groups, g.in_channels, ceil_div(g.in_channels, operand.chunk_terms)
     down, across = (PackedAxis(each.taps, each.taps) for each in g.axes)
-    packed_weights = Packing(*weights, g.out_channels, *channels, down, across, _ROWS_INNERMOST)
-    packed_input = Packing(*inputs, g.batch, *channels, *map(_padded, g.axes))
+    packed_weights = PackedOperand(
+        *weights, g.out_channels, *channels, down, across, _ROWS_INNERMOST
+    )
+    packed_input = PackedOperand(*inputs, g.batch, *channels, *map(_padded, g.axes))
     if not is_worth_packing(out, packed_weights, packed_input):
         return {}
     product = _Product(out, g, packed_weights, packed_input, biases, epilogue)
@@ -176,7 +179,7 @@ def _split(product: _Product, tile: _Tile, processors: int) -> Split:
     )
 
 
-def _launch(product: _Product, operand: Operand, name: str, split: Split, b: Builder) -> None:
+def _launch(product: _Product, operand: OperandType, name: str, split: Split, b: Builder) -> None:
     out, g, tile = product.out, product.g, _TILES[name]
     (h, w), channels, outputs = g.axes, g.groups * g.out_channels, out.layout.numel()
     plane, (down, across) = h.out_length * w.out_length, _tile_counts(g, tile)

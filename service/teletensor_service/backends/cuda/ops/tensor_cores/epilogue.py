@@ -1,4 +1,4 @@
-"""An epilogue as the three macros that mma_conv.cu and mma_attention.cu expand."""
+"""An epilogue as the three macros that mma_epilogue.cuh describes."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,9 +9,8 @@ from teletensor.spec.layout import Layout, Shape
 from ....dims import merged_dims
 from ....fusion import Fusion
 from ....launches import Tensor
-from ...structs import struct
+from ...structs import MOST_32_BIT_COUNT, struct
 from ..fused import by_value, is_number, step_lines
-from .operands import MOST_COUNT
 
 
 class Epilogue(NamedTuple):
@@ -66,7 +65,7 @@ def in_kernel(fusion: Fusion | None, out: Tensor, shape: tuple[int, int, int]) -
 def _strides_in(shape: Shape, layout: Layout) -> list[int] | None:
     """The strides with which the layout's elements, in row-major order, have another shape."""
     low, high = layout.span()
-    if high - low > MOST_COUNT:
+    if high - low > MOST_32_BIT_COUNT:
         return None
     dims = iter(merged_dims(layout.shape, Layout.row_major(layout.shape).strides, layout.strides))
     strides, left, step = [], 1, 0

@@ -10,27 +10,27 @@ from ....dims import ceil_div
 from ....launches import Tensor
 from ...compiler import Program
 from ...functions import Function
-from ...structs import divisor, struct
+from ...structs import MOST_32_BIT_COUNT, divisor, struct
 
 CHUNK_BYTES = 16
-# The kernels count in 32 bits. This leaves room below 2**31 for a tile past the end.
-MOST_COUNT = 2**31 - 2**12
 _TURING = 75
 _THREADS = 256
-# The packed operands may take this many times the bytes of the operands and the result, and 1 MiB.
+# Packed operands may take this many times the bytes of the operands and the result, plus 1 MiB.
 _MOST_GROWTH, _FREE_BYTES = 4, 2**20
 
 
-class Operand(NamedTuple):
-    # That of its type in types.cuh.
+class OperandType(NamedTuple):
+    # Its name in types.cuh.
     name: str
+    # The elements that fill a chunk.
     chunk_terms: int
 
 
-_FLOAT16, _BFLOAT16, _TF32 = Operand("float16", 8), Operand("bfloat16", 8), Operand("tfloat32", 4)
+_FLOAT16, _BFLOAT16 = OperandType("float16", 8), OperandType("bfloat16", 8)
+_TF32 = OperandType("tfloat32", 4)
 
 
-def operand_type(target: Target, dtype: DType) -> Operand | None:
+def operand_type(target: Target, dtype: DType) -> OperandType | None:
     """What the dtype's products may be rounded to, if this GPU's tensor cores can multiply that."""
     if dtype == float16 and target.architecture >= _TURING:
         return _FLOAT16
@@ -39,7 +39,9 @@ def operand_type(target: Target, dtype: DType) -> Operand | None:
     return _TF32 if dtype == float32 and target.uses_tf32 else None
 
 
-def program(file: str, dtype: DType, operand: Operand, prefix: str = "", **sizes: int) -> Program:
+def program(
+    file: str, dtype: DType, operand: OperandType, prefix: str = "", **sizes: int
+) -> Program:
     """A `.cu` file, after the definitions that it asks for."""
     constants = "".join(f"constexpr int {name} = {size};\n" for name, size in sizes.items())
     source = f'using Operand = {operand.name};\n{constants}{prefix}#include "{file}"\n'
@@ -58,8 +60,8 @@ class PackedAxis(NamedTuple):
 POINT = PackedAxis(1, 1)
 
 
-class Packing(NamedTuple):
-    """One operand, seen as `[samples, groups, channels, y, x]`."""
+class PackedOperand(NamedTuple):
+    """How to pack one operand, which is seen as `[samples, groups, channels, y, x]`."""
 
     source: Tensor
     # The source's strides in those dimensions.
@@ -98,17 +100,20 @@ class Packing(NamedTuple):
         return *head, divisor(self.groups), divisor(self.chunks), axes, steps, self.target_steps
 
 
-def is_worth_packing(out: Tensor, first: Packing, second: Packing) -> bool:
-    """Padding and broadcasting may make packed operands far larger than the tensors."""
+def is_worth_packing(out: Tensor, first: PackedOperand, second: PackedOperand) -> bool:
+    """Whether 32 bits can count the chunks and the result, and the chunks take little memory.
+
+    Padding and broadcasting may make packed operands far larger than the tensors.
+    """
     spans = (each.layout.span() for each in (out, first.source, second.source))
     given = sum(high - low for low, high in spans) * out.dtype.itemsize
     chunks = first.size + second.size
-    is_countable = max(chunks, out.layout.numel()) <= MOST_COUNT
+    is_countable = max(chunks, out.layout.numel()) <= MOST_32_BIT_COUNT
     return is_countable and chunks * CHUNK_BYTES <= _MOST_GROWTH * given + _FREE_BYTES
 
 
 def pack(
-    b: Builder, operand: Operand, first: Packing, second: Packing, slack: int = 0
+    b: Builder, operand: OperandType, first: PackedOperand, second: PackedOperand, slack: int = 0
 ) -> tuple[Tensor, Tensor]:
     """Both in one launch. The first may be read `slack` chunks past its end."""
     words = CHUNK_BYTES // uint32.itemsize
