@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import re
 
 import numpy as np
 import pytest
@@ -23,7 +24,15 @@ from support.tensor_cores import (
     sample_call,
     with_epilogue,
 )
-from teletensor_service.backends.cuda.ops.tensor_cores import ATTENTION_PATHS, CONV_PATHS
+from teletensor.spec.layout import Layout, View
+from teletensor.spec.ops.conv2d import Conv2dGeometry
+from teletensor_service.backends.cuda.ops.tensor_cores import (
+    ATTENTION_PATHS,
+    CONV_PATHS,
+    NO_AXIS,
+    conv_paths,
+)
+from teletensor_service.backends.launches import Buffer
 from teletensor_service.selftest.workloads import CONVS
 
 # Twice the error by norm that rounding both operands, or the result, to 10 or 7 bits gives.
@@ -36,10 +45,12 @@ def tolerance(dtype, precision):
 
 @pytest.fixture
 def engine(cuda):
-    engine = make_engine("cuda", cuda)
-    if not engine.devices.default.target.has_tf32:
-        pytest.skip("needs sm_80")
-    return engine
+    return make_engine("cuda", cuda)
+
+
+def skip_unless_multiplied(engine, dtype):
+    if dtype != tt.float16 and not engine.devices.default.target.has_tf32:
+        pytest.skip("before sm_80, tensor cores multiply only float16")
 
 
 def with_processors(engine, count):
@@ -60,6 +71,7 @@ def with_processors(engine, count):
     ids=str,
 )
 def test_conv1d_of_any_shape_and_view(engine, path, dtype, precision):
+    skip_unless_multiplied(engine, dtype)
     served = 0
     for seed, family in enumerate(["dense", "pointwise", "anything", "few inputs"] * 3):
         rng = np.random.default_rng(seed)
@@ -119,7 +131,7 @@ def test_matrix_products_of_any_view(engine, op, shapes, seed):
         ("conv2d", {"input": (20, 5, 10), "weight": (30, 20, 1, 1), "bias": (30,)}),
     ],
 )
-def test_a_pointwise_convolution_is_a_product_for_cublaslt(engine, op, shapes):
+def test_a_pointwise_convolution_is_a_product_for_cublaslt(engine, cuda, op, shapes):
     rng, backend = np.random.default_rng(0), engine.devices.default
     x, weight, bias = arrays = [rng.standard_normal(each, np.float32) for each in shapes.values()]
     with prefer(engine, "cublaslt"):
@@ -127,6 +139,8 @@ def test_a_pointwise_convolution_is_a_product_for_cublaslt(engine, op, shapes):
     want = weight.reshape(30, 20).astype(float) @ x.reshape(-1, 20, 50) + bias[:, None]
     assert error_by_norm(got.reshape(want.shape), want) < 1e-6
     status = backend.describe()["fast_paths"]["cublaslt"]
+    if cuda is None and re.search("not installed|cannot be loaded", status["problem"] or ""):
+        pytest.skip("this GPU's host lacks cuBLASLt")
     assert (status["checked"], status["problem"]) == (1, None)
 
 
@@ -152,6 +166,7 @@ ATTENTIONS = {
 
 @pytest.mark.parametrize(("path", "dtype", "width", "mask"), ATTENTIONS.values(), ids=ATTENTIONS)
 def test_attention_of_any_shape_and_view(engine, path, dtype, width, mask):
+    skip_unless_multiplied(engine, dtype)
     for seed in range(4):
         rng = np.random.default_rng(seed)
         queries, keys = rng.integers(1, 64 + 64 * ("32" in path)), rng.integers(1, 150)
@@ -174,6 +189,39 @@ def test_attention_of_any_shape_and_view(engine, path, dtype, width, mask):
         assert error_by_norm(got, want) < 2 * tolerance(dtype, "high")
 
 
+def test_attention_on_batches_that_broadcast_with_a_mask_of_any_view(engine):
+    skip_unless_multiplied(engine, tt.float32)
+    for seed in range(6):
+        rng, batch = np.random.default_rng(seed), (2, 3)
+        shapes = {
+            "query": (*batch, 9, 40),
+            "key": (*generate.broadcastable(rng, batch), 70, 40),
+            "value": (*generate.broadcastable(rng, batch), 70, 6),
+            "attn_mask": (*generate.broadcastable(rng, (*batch, 9)), 70),
+        }
+        tensors = {name: generate.view(rng, tt.float32, shape) for name, shape in shapes.items()}
+        got = call_on(engine, "mma_attention_16", ATTENTION, "high", **tensors)
+        assert error_by_norm(got, exact_attention(**logical(tensors))) < 2 * TOLERANCES["high"]
+
+
+def test_scores_far_beyond_float16_do_not_overflow(engine):
+    """They are 3e10 for the keys of a query's own sign, and so many values sum to 2e6."""
+    x = np.full((70, 64), 60_000, np.float16)
+    x[::2] *= -1
+    tensors = dict.fromkeys(("query", "key", "value"), row_major(x))
+    np.testing.assert_array_equal(call_on(engine, "mma_attention_16", ATTENTION, **tensors), x)
+
+
+def test_a_nan_in_attention_reaches_exactly_the_outputs_that_read_it(engine):
+    """Neither the queries, the keys nor the widths fill their tiles."""
+    query, key, value = (np.ones((3, length, 50), np.float16) for length in (9, 70, 70))
+    query[0, 8, 49] = key[1, 69, 49] = value[2, 69, 49] = np.nan
+    tensors = {"query": row_major(query), "key": row_major(key), "value": row_major(value)}
+    want = np.ones((3, 9, 50), np.float16)
+    want[0, 8] = want[1] = want[2, :, 49] = np.nan
+    np.testing.assert_array_equal(call_on(engine, "mma_attention_16", ATTENTION, **tensors), want)
+
+
 def test_blocks_of_five_warps_on_heads_that_are_a_view_of_a_projection(engine):
     """With four warps, the six heads would be twelve blocks on six multiprocessors."""
     packed = np.random.default_rng(0).standard_normal(2 * 79 * 3 * 192).astype(np.float16)
@@ -190,6 +238,7 @@ def test_blocks_of_five_warps_on_heads_that_are_a_view_of_a_projection(engine):
 
 def test_a_mask_of_the_least_float_hides_no_more_than_it_does_in_pytorch(engine):
     """Beside it the scores vanish, so a query whose keys all have it weighs them equally."""
+    skip_unless_multiplied(engine, tt.float32)
     x = np.random.default_rng(0).standard_normal((40, 64), np.float32)
     mask = np.full((40, 40), np.finfo(np.float32).min)
     tensors = dict.fromkeys(("query", "key", "value"), row_major(x))
@@ -234,12 +283,17 @@ def test_a_convolution_applies_its_epilogue(engine, monkeypatch, processors, gai
     assert error_by_norm(call_on(engine, path, "fused", **tensors), want) < 1e-3
 
 
-def test_attention_applies_its_epilogue(engine, monkeypatch):
+@pytest.mark.parametrize(
+    ("keys", "kernels"), [(30, []), (2000, ["merge_ranges", "fused_single"])], ids=str
+)
+def test_attention_applies_its_epilogue(engine, monkeypatch, keys, kernels):
     with_epilogue(monkeypatch, ATTENTION, ("key", "value"))
     rng, path = np.random.default_rng(0), "mma_attention_16"
-    shapes = dict.fromkeys(("a", "b", "c", "residual"), (2, 30, 16)) | {"gain": (16,)}
+    lengths = {"a": 30, "b": keys, "c": keys, "residual": 30}
+    shapes = {name: (2, length, 40) for name, length in lengths.items()} | {"gain": (40,)}
     tensors = {name: generate.view(rng, tt.float16, shape) for name, shape in shapes.items()}
-    assert len(fast_launches(engine, "fused", path=path, **tensors)[path]) == 2
+    launches = fast_launches(with_processors(engine, 132), "fused", path=path, **tensors)[path]
+    assert [each.function.name for each in launches] == ["pack_operands", path, *kernels]
     a, b, c, residual, gain = logical(tensors).values()
     want = (exact_attention(a, b, c) * gain + residual).clip(0)
     assert error_by_norm(call_on(engine, path, "fused", **tensors), want) < 1e-3
@@ -247,6 +301,7 @@ def test_attention_applies_its_epilogue(engine, monkeypatch):
 
 @pytest.mark.parametrize("path", ["mma_64x64", "mma_attention_16"])
 def test_precision_decides_how_far_float32_is_rounded(engine, path):
+    skip_unless_multiplied(engine, tt.float32)
     op, tensors, want = sample_call(path, np.float32)
     assert not fast_launches(engine, op, **tensors)
     assert error_by_norm(call(engine, op, **tensors), want) < 1e-6
@@ -272,7 +327,7 @@ def zeros(shape):
 
 
 def test_common_shapes_spread_evenly_over_132_multiprocessors(engine):
-    def busiest_share(launches):
+    def busy_share(launches):
         blocks = math.prod(launches[1].grid)
         return blocks / (132 * math.ceil(blocks / 132))
 
@@ -283,12 +338,26 @@ def test_common_shapes_spread_evenly_over_132_multiprocessors(engine):
         if name in ("conformer", "mamba", "fir"):
             assert not paths
         else:
-            assert max(map(busiest_share, paths.values())) > 0.5, name
+            assert max(map(busy_share, paths.values())) > 0.7, name
+    # The largest tile would give 133 blocks, which take as long as 264.
+    tensors = {"input": zeros((256, 133 * 128)), "kernel": zeros((128, 256, 7))}
+    paths = fast_launches(engine, "conv1d", **tensors, padding=3)
+    assert max(map(busy_share, paths.values())) > 0.7
     tensors = dict.fromkeys(("query", "key", "value"), zeros((6, 1500, 64)))
-    assert busiest_share(fast_launches(engine, ATTENTION, **tensors)["mma_attention_16"]) > 0.85
+    assert busy_share(fast_launches(engine, ATTENTION, **tensors)["mma_attention_16"]) > 0.85
 
 
 def test_operands_that_packing_would_blow_up_are_left_to_the_plain_kernel(engine):
     kernel, sparse = zeros((64, 64, 2)), {"stride": 10**6, "dilation": 7, "padding": 10**8}
     assert fast_launches(engine, "conv1d", input=zeros((64, 200)), kernel=kernel)
     assert not fast_launches(engine, "conv1d", input=zeros((64, 200)), kernel=kernel, **sparse)
+
+
+@pytest.mark.parametrize(("length", "is_offered"), [(2**25 - 2**7, True), (2**25, False)])
+def test_a_result_that_32_bits_cannot_count_is_left_to_the_plain_kernel(engine, length, is_offered):
+    def unallocated(*shape):
+        return View(tt.float16, Layout.row_major(shape), Buffer(0))
+
+    g = Conv2dGeometry(1, 1, 8, 64, NO_AXIS, NO_AXIS._replace(length=length, out_length=length))
+    tensors = unallocated(1, 64, 1, length), unallocated(1, 8, 1, length), unallocated(64, 8, 1, 1)
+    assert bool(conv_paths(engine.devices.default.target, *tensors, None, g, None)) == is_offered
