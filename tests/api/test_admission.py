@@ -129,6 +129,19 @@ def test_of_requests_that_wait_for_each_other_one_gives_up(tight, http, pool, mo
     assert more or statuses == [200, 429]
 
 
+def test_an_upload_that_waits_for_memory_ends_with_its_session(tight, http):
+    slow, session = SlowSender(tight, clamp(12)), {"x-session-id": "closed"}
+    eventually(lambda: use(http) == (12, 1))
+    http.post("/session", headers=session).raise_for_status()
+    with tight.connect() as waiting:
+        head = "PUT /tensors/x HTTP/1.1\r\nx-session-id: closed\r\n"
+        waiting.sendall(f"{head}content-length: {20 * MIB}\r\n\r\n".encode())
+        eventually(lambda: use(http) == (12, 2))
+        http.delete("/session", headers=session).raise_for_status()
+        assert waiting.recv(12).endswith(b"410")
+    assert slow.finish() == 200
+
+
 def test_a_request_whose_client_leaves_gives_up_its_place(tight, http, pool):
     slow = SlowSender(tight, clamp(12))
     eventually(lambda: use(http) == (12, 1))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 if __name__ == "__main__":
     from teletensor._cli import main
-    from teletensor_service.engine import job
+    from teletensor_service.engine import job, waiting
 
     folder, run_node = Path(sys.argv.pop(1)), job.run_node
 
@@ -26,6 +26,8 @@ if __name__ == "__main__":
         return (yield from run_node(node, *how))
 
     job.run_node = gated_run_node
+    # A deadlock over memory then fails its test, instead of only slowing it down.
+    waiting._LONGEST_WAIT_SECONDS = 3600
     main()
 
 

@@ -120,7 +120,8 @@ class StepQueue:
         """Spoil the storages of a session that has ended. Other steps can run in the next one."""
         failure = Failure(
             SessionGoneError(
-                "this tensor ended with its session: the server restarted, or the lease ran out. "
+                "this tensor ended with its session: the server restarted, the lease ran out, or "
+                "`teletensor kill` closed it. "
                 "Make it again; the client and its weights go on working"
             )
         )

@@ -16,7 +16,7 @@ _POLL_SECONDS = 0.05
 
 async def wait_for_memory(context: RequestContext) -> None:
     """Until the reservation has all that it has asked for. It raises if that is refused."""
-    await _stand_in_line(context, context.drop_if_client_left)
+    await _stand_in_line(context, context.drop_if_abandoned)
     context.reservation.check_granted()
 
 
@@ -38,6 +38,6 @@ async def _stand_in_line(context: RequestContext, should_stop: Callable[[], obje
     loop, deadline = asyncio.get_running_loop(), time.monotonic() + _LONGEST_WAIT_SECONDS
     woken = loop.create_future()
     wake = functools.partial(loop.call_soon_threadsafe, woken.set_result, None)
-    with context.reservation.waiting(wake, holds_lock=context.holds_lock()) as is_deadlocked:
+    with context.reservation.waiting(wake, blocks_others=context.blocks_others()) as is_deadlocked:
         while not (woken.done() or should_stop() or is_deadlocked() or time.monotonic() > deadline):
             await asyncio.wait([woken], timeout=_POLL_SECONDS)

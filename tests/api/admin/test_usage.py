@@ -187,6 +187,8 @@ def test_on_an_anonymous_server_nobody_is_an_admin(server_with):
         path = f"/sessions/default/{leased(stranger, 'default')[0]['id']}"
         for each in (path, "/sessions/default/default"):
             assert_error(stranger.delete(each), 403, "forbidden", "X-Session-Id")
+        assert_error(stranger.post("/session/cancel"), 403, "forbidden", "X-Session-Id")
+        ok(mine.post("/session/cancel"))
         ok(mine.delete(path))
 
 

@@ -1,9 +1,11 @@
 """Waiting calls of a model with `max_batch` run as one, and each gets what it would get alone."""
 
+import functools
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import msgpack
 import numpy as np
 import pytest
 
@@ -13,7 +15,7 @@ from support.models import parse_model
 from support.servers import Server
 from support.sessions import eventually
 from support.weight_sets import ok
-from support.wire import assert_error, physical, spread
+from support.wire import MSGPACK, assert_error, physical, spread
 
 TABLE = np.arange(50, dtype=np.float32) * 3
 MOST_ROWS = 40
@@ -28,6 +30,13 @@ MODEL = parse_model(
 ).SerializeToString()
 # So many ids a row that a call needs the worker.
 WIDE = 2**17
+# A row of 2,048 x 1,024 takes 10¹² products, which no test waits for.
+ENDLESS = parse_model(
+    "endless (float[n, m, 1024] h0) => (float[n, m, 1024] h500) {"
+    + " ".join(f"h{each + 1} = MatMul(h{each}, w)" for each in range(500))
+    + "}",
+    w=np.eye(1024, dtype=np.float32),
+).SerializeToString()
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +47,11 @@ def gate(tmp_path_factory):
 @pytest.fixture(scope="module")
 def gated(gate, tmp_path_factory):
     flags = "--data-dir", tmp_path_factory.mktemp("data"), "--api-key=a:a"
-    with Server(*flags, command=gate.command) as server:
+    limits = "--max-memory-bytes=160MiB", f"--max-batch-work={10**14}"
+    with Server(*flags, *limits, command=gate.command) as server:
         with tt.connect(server.url, api_key="a") as client:
             client.models.push("net", MODEL, max_batch=MOST_ROWS)
+            client.models.push("endless", ENDLESS, max_batch=MOST_ROWS)
         yield server
         assert "Traceback" not in server.output()
 
@@ -128,6 +139,21 @@ def test_calls_join_across_routes_and_sessions(crowd):
         assert (found.shape, set(found[0]), rows) == ((1, WIDE), {TABLE[id]}, 3)
 
 
+def test_calls_under_v2_join_and_keep_their_own_rows(crowd):
+    """Each body is small, so that decoding it does not wait for the worker."""
+
+    def infer(ids):
+        tensor = {"name": "ids", "datatype": "INT64", "shape": [len(ids), 1], "data": ids}
+        return crowd.http.post("/v2/models/net/infer", json={"inputs": [tensor]})
+
+    sent = [[1], [2, 3], [4], [5, 6, 7]]
+    calls = [crowd.add(infer, ids) for ids in sent]
+    crowd.finish()
+    for ids, call, rows in zip(sent, calls, (1, 6, 6, 6), strict=True):
+        outputs = {each["name"]: each["data"] for each in ok(call.result())["outputs"]}
+        assert outputs == {"found": TABLE[ids].tolist(), "rows": [rows] * len(ids)}
+
+
 @pytest.mark.parametrize("bad", range(1, 3))
 def test_a_bad_call_fails_alone(crowd, bad):
     calls = [crowd.call([99 if id == bad else id]) for id in range(4)]
@@ -155,6 +181,36 @@ def test_a_caller_that_goes_harms_nobody(crowd, how, place):
         crowd.finish()
         assert how == "leaves" or going.recv(12).endswith(b"409")
     assert max(rows_run(call, [id]) for id, call in enumerate(calls)) > 1
+
+
+def test_a_cancel_stops_a_running_batch_and_its_other_calls_make_the_next(crowd):
+    http, request = crowd.http, {"inputs": {"h0": spread(1, 2048, 1024)}}
+    sessions, calls = [{"x-session-id": f"caller{each}"} for each in range(4)], []
+    for session in sessions:
+        ok(http.post("/session", headers=session))
+        calls.append(crowd.add(http.post, "/models/endless", json=request, headers=session))
+    crowd.finish()
+
+    def is_running(number):
+        (owner,) = http.get("/usage").json()["owners"]
+        return owner["sessions"][number - len(sessions)]["op"] == "model"
+
+    for number, session in enumerate(sessions):
+        eventually(lambda: is_running(number))  # noqa: B023
+        ok(http.post("/session/cancel", headers=session))
+        assert_error(calls[number].result(), 409, "cancelled")
+
+
+def test_a_batch_does_not_wait_for_the_memory_that_its_own_calls_hold(crowd):
+    width = 2**21
+    ids = {"dtype": "int64", "shape": [1, width], "data": np.full(width, 7).tobytes()}
+    content = msgpack.packb({"inputs": {"ids": ids}})
+    post = functools.partial(crowd.http.post, "/models/net", content=content, headers=MSGPACK)
+    calls = [crowd.add(post) for _ in range(8)]
+    crowd.finish()
+    for call in calls:
+        found = msgpack.unpackb(call.result().content)["outputs"]["found"]["data"]
+        assert np.array_equal(np.frombuffer(found, np.float32), np.full(width, TABLE[7]))
 
 
 def test_many_clients_each_get_their_own_rows(gated):

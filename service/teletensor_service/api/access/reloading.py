@@ -6,13 +6,13 @@ an edit in place, an editor's rename and Kubernetes' swap of a symbolic link ali
 
 import asyncio
 import contextlib
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from teletensor.spec.errors import ArgumentError
 
+from ..observe.notices import log
 from ..service import Service
 from .keys import read_key_file
 from .policy import Access
@@ -64,18 +64,18 @@ def _apply(access: Access, service: Service, found: bytes | str) -> list[str]:
             raise ArgumentError(found)
         keys = old.with_file_content(found)
     except ArgumentError as error:
-        _log(f"Warning: the keys were not reloaded, and the old ones stay: {error}")
+        log(f"Warning: the keys were not reloaded, and the old ones stay: {error}")
         return []
     # An owner has its account before its key lets a request in.
     service.quotas.set_owners(keys.owners)
     access.keys = keys
     added, removed = sorted({*keys.owners} - {*old.owners}), sorted({*old.owners} - {*keys.owners})
-    _log(
+    log(
         f"Reloaded the keys from {keys.file}. Owners: {len(keys.owners)}; "
         f"new: {', '.join(added) or 'none'}; removed: {', '.join(removed) or 'none'}."
     )
     for owner in access.admins.intersection(removed):
-        _log(f"Warning: the admin {owner} has no key now.")
+        log(f"Warning: the admin {owner} has no key now.")
     return removed
 
 
@@ -90,9 +90,3 @@ async def _close_sessions_of_revoked(
             del revoked_at[owner]
             for session in service.sessions.of(owner):
                 await service.sessions.kill(owner, session.handle)
-
-
-def _log(line: str) -> None:
-    # A hangup may mean that the terminal is gone.
-    with contextlib.suppress(OSError):
-        print(line, file=sys.stderr, flush=True)

@@ -15,9 +15,11 @@ from ...engine.scheduling.flow import Flow, Work, drive, needs_worker
 from ...engine.steps import check_fields
 from ...engine.stores.sessions import Session
 from ...engine.waiting import memory_granted
+from ..access.refusals import not_own_session
 from ..http.decoding import decode, decoding_work
 from ..http.exchange import Exchange
 from ..http.listing import replied_fields, reserve_lists
+from ..observe.record import Role
 
 _WORK_PER_LISTED_TENSOR = 2048
 _MOST_CANCEL_BYTES = 1024
@@ -48,6 +50,8 @@ async def close_session(exchange: Exchange) -> Message:
 async def cancel_session(exchange: Exchange) -> Message:
     """It takes no lock and no place in the queue, since it is needed most when both are taken."""
     session, body = exchange.context.session(), await exchange.body()
+    if session.id is None and exchange.record.role is Role.ANONYMOUS:
+        raise not_own_session()
     if len(body) > _MOST_CANCEL_BYTES:
         raise ArgumentError(f"the body holds at most a seq, but it has {len(body)} bytes")
     request = exchange.request_codec().parse(body, {}) if len(body) else {}

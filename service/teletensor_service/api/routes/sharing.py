@@ -1,9 +1,10 @@
 """`?shared=true` on the routes of weight sets and models."""
 
 from teletensor.spec.codec import Message
-from teletensor.spec.errors import ArgumentError, AuthError, shown
+from teletensor.spec.errors import ArgumentError, shown
 
 from ...engine.stores.files import SHARED
+from ..access.refusals import not_an_admin
 from ..http.exchange import Exchange
 from ..observe.record import Role
 
@@ -22,11 +23,7 @@ def holder_to_read(exchange: Exchange) -> str:
 def holder_to_change(exchange: Exchange) -> str:
     holder = holder_to_read(exchange)
     if holder == SHARED and exchange.record.role is not Role.ADMIN:
-        raise AuthError(
-            f"only an admin may change what is shared, and {exchange.owner} is not one; "
-            "the server's flag --admin names them",
-            "forbidden",
-        )
+        raise not_an_admin(exchange.owner, "change what is shared")
     return holder
 
 

@@ -1,12 +1,13 @@
-"""`GET /usage` and `DELETE /sessions/{owner}/{id}`. Neither waits for a queue or a lock."""
+"""`GET /usage` and `DELETE /sessions/{owner}/{id}`. Neither takes a place in the queue."""
 
 import time
 
 from teletensor.spec import VERSION
 from teletensor.spec.codec import Message
-from teletensor.spec.errors import AuthError, NotFoundError, shown, unknown
+from teletensor.spec.errors import NotFoundError, shown, unknown
 
 from ...engine.stores.sessions import Session
+from ..access.refusals import not_an_admin, not_own_session
 from ..http.exchange import Exchange
 from ..observe.record import Role
 from ..service import Service
@@ -34,18 +35,10 @@ async def kill_session(exchange: Exchange) -> Message:
     owner, handle = exchange.path["owner"], exchange.path["id"]
     # The refusal comes first, so that it does not tell which owners or sessions there are.
     if role is not Role.ADMIN and owner != exchange.owner:
-        raise AuthError(
-            f"only an admin may stop another owner's session, and {exchange.owner} is not one; "
-            "the server's flag --admin names them",
-            "forbidden",
-        )
+        raise not_an_admin(exchange.owner, "stop another owner's session")
     named = exchange.context.billed_session
     if role is Role.ANONYMOUS and (named.id is None or named.handle != handle):
-        raise AuthError(
-            "this server cannot tell its callers apart, so each may stop only the session that "
-            "its X-Session-Id names",
-            "forbidden",
-        )
+        raise not_own_session()
     if owner not in service.quotas.accounts:
         raise NotFoundError(unknown("owner", owner, service.quotas.accounts))
     if not await service.sessions.kill(owner, handle):

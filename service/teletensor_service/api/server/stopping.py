@@ -1,14 +1,13 @@
 """Stopping the server: it waits for the requests in flight, until it is told to cancel them."""
 
 import asyncio
-import contextlib
 import os
 import signal
-import sys
 import threading
 
 from ...engine.failures import Failure
 from ...engine.stores.sessions import CANCELLED
+from ..observe.notices import log
 from ..service import Service
 
 _CANCELLED = Failure(CANCELLED.code, "the server is stopping, and has cancelled its work")
@@ -61,9 +60,3 @@ def _exit_after(seconds: float) -> None:
     timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), os._exit, (0,))
     timer.daemon = True
     timer.start()
-
-
-def log(line: str) -> None:
-    # After a hangup, the terminal may be gone.
-    with contextlib.suppress(OSError):
-        print(line, file=sys.stderr, flush=True)

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from teletensor.spec.errors import ArgumentError
 
-from .stopping import log
+from ..observe.notices import log
 
 
 class Tls:

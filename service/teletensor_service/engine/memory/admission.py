@@ -21,7 +21,7 @@ class Holder:
         self.wanted: dict[Budget, int] = {}
         # Bytes that must be free beside those, because it is likely to ask for them next.
         self.headroom = 0
-        # Whether it has been given a large amount, and whether it waits for its session's lock.
+        # Whether it has been given a large amount, and whether it waits for another request.
         self.has_started = self.is_blocked = False
         # It is set while the request waits, and may be called on any thread.
         self.wake: Callable[[], object] | None = None

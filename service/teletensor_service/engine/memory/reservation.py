@@ -73,7 +73,7 @@ class Reservation(Holder):
 
     @contextlib.contextmanager
     def waiting(
-        self, wake: Callable[[], object], *, holds_lock: bool
+        self, wake: Callable[[], object], *, blocks_others: bool
     ) -> Iterator[Callable[[], bool]]:
         """Stand in line for what is `wanted`.
 
@@ -89,7 +89,7 @@ class Reservation(Holder):
                 return is_still and admission.must_give_up(self)
 
         with quotas.lock:
-            self.wake, admission.waiting[self] = wake, holds_lock or self.has_started
+            self.wake, admission.waiting[self] = wake, blocks_others or self.has_started
             admission.holders[self] = None
             admission.serve_waiting()
         try:

@@ -7,7 +7,6 @@ and the busier the model is, the larger its batches are.
 
 import asyncio
 import concurrent.futures
-import functools
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -42,16 +41,22 @@ def count_rows(inputs: Sequence[Operand]) -> int:
 
 
 class Place:
-    """One call's place in its line. Leave the context when the call has run."""
+    """One call's place in its line. Leave the `with` block when the call has run."""
 
     def __init__(
-        self, lines: dict[Hashable, list["Place"]], key: Hashable, inputs: Sequence[Operand]
+        self,
+        context: RequestContext,
+        lines: dict[Hashable, list["Place"]],
+        key: Hashable,
+        inputs: Sequence[Operand],
     ) -> None:
-        self._lines, self._inputs, self._rows = lines, inputs, count_rows(inputs)
+        self._context, self._lines = context, lines
+        self._inputs, self._rows = inputs, count_rows(inputs)
         self._key = key, *[(each.dtype, each.shape[1:]) for each in inputs]
         # It is done once this call is first, or once the call that took it along has ended.
         self._turn: concurrent.futures.Future[None] | None = None
         self._results: Results | None = None
+        self._has_ended = False
 
     def __enter__(self) -> "Place":
         with _lock:
@@ -61,23 +66,28 @@ class Place:
                 # Nobody can cancel it from now on.
                 self._turn.set_running_or_notify_cancel()
             self._line.append(self)
+        self._context.is_in_line = True
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._has_ended = True
         self._leave()
 
     def results(
-        self, engine: Engine, context: RequestContext, device: str, most_rows: int, run: RunBatch
+        self, engine: Engine, device: str, most_rows: int, run: RunBatch
     ) -> Flow[Results | None]:
         """Its rows of a batch's results, or None if it is to run by itself."""
+        context = self._context
         while self._turn is not None and not self._turn.done():
-            yield functools.partial(self._wait, context)
+            yield self._wait
             context.check()
         if len(group := self._take_along(most_rows)) < 2:
             return self._results
         reserved, rows = context.reservation.snapshot(), sum(each._rows for each in group)
         padded, nodes = min(_rounded_up(rows), most_rows), list[Node]()
-        context.is_shared, job = True, context.job
+        job, others = context.job, group[1:]
+        changes_session = job is not None and job.changes_session()
+        context.is_still_needed = lambda: changes_session or not all(e._has_ended for e in others)
         try:
             columns = zip(*(each._inputs for each in group), strict=True)
             inputs = [_joined(engine, each, padded - rows, device, nodes) for each in columns]
@@ -85,19 +95,25 @@ class Place:
             if all(each.shape[:1] == (padded,) for each in results.values()):
                 _share_out(results, group)
         except (Error, MemoryError):
-            # Each call now runs by itself, so only one that is at fault fails.
             context.reservation.release(reserved)
+            # Unless it was stopped, each call now runs by itself, so only one at fault fails.
+            if context.why_stop() is not None:
+                self._put_back(others)
+                others = []
         finally:
-            context.is_shared, context.job = False, job
+            context.is_still_needed, context.job = None, job
             self._leave()
-            for each in group[1:]:
+            for each in others:
                 each._wake()
         context.check()
         return self._results
 
-    async def _wait(self, context: RequestContext) -> None:
+    async def _wait(self) -> None:
         assert self._turn is not None
-        await context.wait(asyncio.wrap_future(self._turn))
+        # The memory of its body comes free only after the calls before it have had theirs.
+        self._context.reservation.is_blocked = True
+        await self._context.wait(asyncio.wrap_future(self._turn))
+        self._context.reservation.is_blocked = False
 
     def _wake(self) -> None:
         assert self._turn is not None
@@ -116,7 +132,13 @@ class Place:
             self._line[:] = left
         return group
 
+    def _put_back(self, others: list["Place"]) -> None:
+        """Right behind this call, so that they make the next batch."""
+        with _lock:
+            self._line[1:1] = [each for each in others if not each._has_ended]
+
     def _leave(self) -> None:
+        self._context.is_in_line = False
         with _lock:
             if self not in self._line:
                 return

@@ -86,9 +86,9 @@ class ModelCall:
         key = context.owner, device, self._precision, self._outputs
         # The kind of job decides whether a waiting call goes on after its client has left.
         context.job = new_job(Graph((), (), ()), session)
-        with Place(loaded.waiting_calls, key, self._inputs) as place:
+        with Place(context, loaded.waiting_calls, key, self._inputs) as place:
             run_batch = functools.partial(self._run_batch, context)
-            rows = yield from place.results(self._engine, context, device, most_rows, run_batch)
+            rows = yield from place.results(self._engine, device, most_rows, run_batch)
             if rows is None:
                 return (yield from self.run_alone(context, session, new_job))
         self.results, nodes = rows, list[Node]()

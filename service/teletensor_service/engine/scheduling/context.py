@@ -61,8 +61,10 @@ class RequestContext:
     model: str | None = None
     model_seconds = 0.0
     job: RunningJob | None = None
-    # While it computes for other requests too, nothing stops it.
-    is_shared = False
+    # While it computes for other requests too, this says whether it must outlast its own client.
+    is_still_needed: Callable[[], bool] | None = None
+    # Whether other calls of its model may be waiting for it to end.
+    is_in_line = False
     # What runs on the event loop is short, and never pauses.
     deadline = NEVER
     # It may have to stop, and has not looked yet. Whatever it waits for sets `on_interrupt`.
@@ -136,17 +138,20 @@ class RequestContext:
     def why_stop(self) -> Failure | None:
         """What changes a session goes on without its client, which may come back for the result."""
         session, self.is_interrupted = self.billed_session, False
-        if self.is_shared:
-            return None
         if session.cancellation is not self._earlier_cancellation:
             return session.cancellation
         if self.seq is not None and self.seq <= session.cancelled_seq:
             return CANCELLED
         if session.is_closed:
             return Failure.of(session_gone(session.id))
-        if self.peer.has_left and not (self.job is not None and self.job.changes_session()):
+        if self.peer.has_left and not self._outlasts_client():
             return _CLIENT_LEFT
         return None
+
+    def _outlasts_client(self) -> bool:
+        if self.is_still_needed is not None:
+            return self.is_still_needed()
+        return self.job is not None and self.job.changes_session()
 
     def check(self) -> None:
         if (why := self.why_stop()) is not None:
@@ -155,6 +160,12 @@ class RequestContext:
     def drop_if_client_left(self) -> None:
         if self.peer.has_left:
             raise ClientLeft
+
+    def drop_if_abandoned(self) -> None:
+        """For a wait that no cancel may end, since a batch has yet to use up its `seq`."""
+        self.drop_if_client_left()
+        if self.billed_session.is_closed:
+            raise session_gone(self.billed_session.id)
 
     async def wait(self, future: "asyncio.Future[Any]") -> None:
         """Until the future is done, or the request should stop. It never cancels the future."""
@@ -208,8 +219,8 @@ class RequestContext:
             raise session_gone(session.id)
         return session
 
-    def holds_lock(self) -> bool:
-        return self._locked is not None
+    def blocks_others(self) -> bool:
+        return self._locked is not None or self.is_in_line
 
     async def run_blocking(self, function: Callable[..., Value], *args: Any) -> Value:
         """For work that is slow and needs no device, such as the disk's."""
