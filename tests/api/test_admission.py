@@ -142,6 +142,22 @@ def test_an_upload_that_waits_for_memory_ends_with_its_session(tight, http):
     assert slow.finish() == 200
 
 
+def test_a_batch_that_is_cancelled_while_it_waits_takes_no_memory(tight, http, pool):
+    slow = SlowSender(tight, clamp(12))
+    eventually(lambda: use(http) == (12, 1))
+    batch = {"steps": [{"op": "copy", "args": making(24), "store": "x"}]}
+    waiting = pool.submit(http.post, "/run", json=batch)
+    eventually(lambda: use(http) == (12, 2))
+    http.post("/session/cancel").raise_for_status()
+    assert [each["code"] for each in waiting.result().json()["errors"]] == ["cancelled"]
+    assert use(http) == (12, 1)
+    wire.assert_error(http.get("/tensors/x"), 409, "cancelled")
+    assert slow.finish() == 409
+    # Freeing it must not make room that it never took.
+    batch["steps"][0]["args"] = making(40)
+    assert http.post("/run", json=batch).status_code == 413
+
+
 def test_a_request_whose_client_leaves_gives_up_its_place(tight, http, pool):
     slow = SlowSender(tight, clamp(12))
     eventually(lambda: use(http) == (12, 1))

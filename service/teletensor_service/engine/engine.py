@@ -100,7 +100,7 @@ class Engine:
             job.plan(self._plan, context.reservation)
             reserve_memory(job, context.reservation)
             if context.reservation.wanted:
-                yield from memory_granted_or_stopped(context)
+                yield from memory_granted_or_stopped(job, context)
             for compilation in job.uncompiled():
                 yield functools.partial(context.compile, compilation)
             if not job.is_on_host:

@@ -13,7 +13,7 @@ from .job import Job
 from .limits import above
 from .memory.quotas import HOST, UNCOUNTED_BYTES
 from .memory.reservation import Reservation
-from .memory.storage import Resident, Storage, stored_bytes, stored_operands
+from .memory.storage import Resident, Storage, counted_bytes, stored_bytes, stored_operands
 from .stores.graphs import GraphCall
 from .stores.sessions import Session
 
@@ -139,7 +139,7 @@ def _growth_by_node(job: Job) -> Iterator[tuple[int, str, int]]:
     for number, node in enumerate(job.nodes):
         for view in released.pop(number - 1, ()):
             device = view.storage.backend.device
-            growth[device] = growth.get(device, 0) - stored_bytes(view)
+            growth[device] = growth.get(device, 0) - counted_bytes(view)
         for result in () if node.op.in_place else node.results:
             device = result.storage.backend.device
             growth[device] = growth.get(device, 0) + stored_bytes(result)

@@ -5,6 +5,7 @@ import functools
 import time
 from collections.abc import Callable
 
+from .job import Job
 from .scheduling.context import RequestContext
 from .scheduling.flow import Flow
 
@@ -26,12 +27,16 @@ def memory_granted(context: RequestContext) -> Flow[None]:
         yield functools.partial(wait_for_memory, context)
 
 
-def memory_granted_or_stopped(context: RequestContext) -> Flow[None]:
+def memory_granted_or_stopped(job: Job, context: RequestContext) -> Flow[None]:
     """A job that has been stopped allocates nothing, but must still run to spoil its results."""
     yield functools.partial(_stand_in_line, context, context.why_stop)
     if context.why_stop() is None:
         context.reservation.check_granted()
-    context.reservation.wanted = {}
+    elif context.reservation.wanted:
+        context.reservation.wanted = {}
+        for node in job.nodes:
+            for result in () if node.op.in_place else node.results:
+                result.storage.is_counted = False
 
 
 async def _stand_in_line(context: RequestContext, should_stop: Callable[[], object]) -> None:

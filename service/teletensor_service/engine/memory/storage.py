@@ -33,11 +33,13 @@ class Packable:
 class Storage(Packable):
     """Elements on one device. It exists from the moment its step is checked, but empty."""
 
-    __slots__ = ("_loans", "backend", "data", "failure")
+    __slots__ = ("_loans", "backend", "data", "failure", "is_counted")
 
     def __init__(self, backend: Backend, size: int, data: Any = None) -> None:
         self.backend, self.size, self.data, self.packed = backend, size, data, None
         self.failure: Failure | None = None
+        # It is false for the results of a job that was stopped before it was given their memory.
+        self.is_counted = True
         self._loans: tuple[weakref.ref[Array], ...] = ()
 
     def on(self, backend: Backend) -> Any:
@@ -122,6 +124,12 @@ Operand = View[Storage | Weight | Array]
 def stored_bytes(view: View[Any]) -> int:
     size: int = view.storage.size * view.dtype.itemsize
     return size
+
+
+def counted_bytes(view: Resident) -> int:
+    """What it takes of the quotas while a session keeps it."""
+    storage = view.storage
+    return storage.size * view.dtype.itemsize if storage.is_counted else 0
 
 
 def flat(view: View[Any]) -> View[Any]:

@@ -11,7 +11,7 @@ from teletensor.spec.errors import ArgumentError, SessionGoneError
 
 from ..failures import Failure
 from ..memory.quotas import HOST, Account, Quotas
-from ..memory.storage import Resident, stored_bytes
+from ..memory.storage import Resident, counted_bytes
 from .graphs import StoredGraph
 
 DEFAULT_OWNER = "default"
@@ -98,17 +98,17 @@ class Session:
         self._booked_bytes, self.growth, self.booked_tensors = self.bytes, {}, tensors
 
     def stored_bytes(self) -> int:
-        return sum(map(stored_bytes, self.tensors.values()))
+        return sum(map(counted_bytes, self.tensors.values()))
 
     def store(self, id: str, view: Resident) -> None:
         self.free(id)
         self.tensors[id], device = view, view.storage.backend.device
-        self.growth[device] = self.growth.get(device, 0) + stored_bytes(view)
+        self.growth[device] = self.growth.get(device, 0) + counted_bytes(view)
 
     def free(self, id: str) -> None:
         if view := self.tensors.pop(id, None):
             device = view.storage.backend.device
-            self.growth[device] = self.growth.get(device, 0) - stored_bytes(view)
+            self.growth[device] = self.growth.get(device, 0) - counted_bytes(view)
 
     def store_graph(self, id: str, graph: StoredGraph) -> None:
         self.free_graph(id)
