@@ -96,14 +96,20 @@ def test_what_is_lacking_is_refused_before_anything_runs(http):
 
 
 def test_a_model_lists_all_that_it_lacks_and_runs_on_the_cpu(client):
-    nodes = [
-        helper.make_node("MaxPool", ["x"], ["pooled"], kernel_shape=[2, 2]),
-        helper.make_node("TopK", ["pooled", "k"], ["best", "where"]),
+    """The layers in the middle repeat, so what lies before and after them is planned apart."""
+    nodes = [helper.make_node("MaxPool", ["x"], ["h0"], kernel_shape=[2, 2])]
+    constants = {"k": np.array([1])}
+    for n in range(0, 300, 30):
+        constants[f"w{n}"] = np.eye(2, dtype=np.float32)[::-1] * (2, 0.5)[n // 30 % 2]
+        nodes.append(helper.make_node("MatMul", [f"h{n}", f"w{n}"], [f"h{n + 1}"]))
+        nodes += [helper.make_node("Abs", [f"h{n + i}"], [f"h{n + i + 1}"]) for i in range(1, 30)]
+    nodes += [
+        helper.make_node("TopK", ["h300", "k"], ["best", "where"]),
         helper.make_node("Cast", ["best"], ["wide"], to=TensorProto.DOUBLE),
         helper.make_node("Sqrt", ["wide"], ["y"]),
     ]
-    tensors = {"x": (np.float32, [1, 1, 2, 3])}, {"y": (np.float64, [1, 1, 1, 1])}
-    model = client.models.push("lacking", make_model(nodes, *tensors, {"k": np.array([1])}))
+    tensors = {"x": (np.float32, ["batch", 1, 2, 3])}, {"y": (np.float64, ["batch", 1, 1, 1])}
+    model = client.models.push("lacking", make_model(nodes, *tensors, constants))
     x = np.float32([[[[1, 2, 3], [4, 5, 9]]]])
     with pytest.raises(tt.DeviceError) as refusal:
         model(x)
