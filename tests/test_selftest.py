@@ -135,6 +135,14 @@ KERNELS.register(OPS["hardtanh"], OPS["hardtanh_"])(wrong)
     assert result.stderr.endswith("8 checks failed\n")
 
 
+@pytest.mark.only_on("emulated", "cuda")
+def test_the_checks_reach_attention_on_tensor_cores(device):
+    only = ONLY_THESE % ["scaled_dot_product_attention"]
+    result = selftest(device, only, "--device=cuda", "--only=checks")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert re.findall(r"Fast path mma_attention_(\d+): on", result.stdout) == ["16", "32"]
+
+
 def test_a_missing_device_gets_one_line(device):
     result = selftest(device, "", "--device", "cuda:99")
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)

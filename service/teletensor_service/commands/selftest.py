@@ -56,7 +56,8 @@ def _report_fast_paths(status: PathStatus) -> None:
     for name, path in paths.items():
         state = "FAILED, and plain kernels serve" if name in status.failed else "off"
         if path["enabled"]:
-            state = f"on, and agreed with plain kernels in {path['checked']} checks"
+            checks = "1 check" if path["checked"] == 1 else f"{path['checked']} checks"
+            state = f"on, and agreed with plain kernels in {checks}"
         click.echo(": ".join(filter(None, (f"Fast path {name}", state, path["problem"]))))
     if status.failed:
         raise click.ClickException(f"fast paths failed: {', '.join(sorted(status.failed))}")

@@ -7,7 +7,7 @@ results of such unconfirmed steps back before `settle`.
 
 import weakref
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from teletensor.spec.graph import Node
 
@@ -17,7 +17,8 @@ from .memory.storage import Storage
 from .stores.graphs import changed_views
 
 
-class _Step(NamedTuple):
+@dataclass(slots=True)
+class _Step:
     number: int
     op: str
     # For each operand that is or may be spoiled, its failure or the unconfirmed step that wrote it.
@@ -35,7 +36,8 @@ class UnconfirmedSteps(list[_Step]):
         self.failures, self.goes_on = {} if failures is None else failures, failures is not None
         # The devices that steps have been queued on.
         self.busy: set[Backend] = set()
-        self._last_writers: dict[weakref.ref[Storage], int] = {}
+        # By a storage's id: the storage, since its id may pass to another, and the step's number.
+        self._last_writers: dict[int, tuple[weakref.ref[Storage], int]] = {}
         # It is set once a device has failed to answer.
         self.lost: Failure | None = None
 
@@ -45,14 +47,15 @@ class UnconfirmedSteps(list[_Step]):
         causes: list[Failure | int] = []
         for each in node.operands:
             if each is not None and type(storage := each.storage) is Storage:
-                cause = storage.failure or writers.get(weakref.ref(storage))
-                if cause is not None:
-                    causes.append(cause)
+                if storage.failure is not None:
+                    causes.append(storage.failure)
+                elif (written := writers.get(id(storage))) and written[0]() is storage:
+                    causes.append(written[1])
         if causes or own:
             results = []
             for each in changed_views(node):
                 results.append(result := weakref.ref(each.storage))
-                writers[result] = number
+                writers[id(each.storage)] = result, number
             self.append(_Step(number, node.op.name, causes, own, results))
 
     def fail(self, number: int, node: Node, own: Failure) -> None:

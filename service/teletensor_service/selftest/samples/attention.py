@@ -62,9 +62,12 @@ def _attention_cases(draw: Draw) -> dict[str, Arguments]:
         "key": draw.tensor((2, 70, 20)),
         "value": draw.tensor((2, 9, 70)).mT,
     }
+    # Tensor cores serve only an even width of values.
+    even = {**operands, "value": draw.tensor((2, 10, 70)).mT}
     return {
+        "even width": even,
         "causal": {**operands, "is_causal": True},
-        "bool mask": {**operands, "attn_mask": draw.tensor((3, 70), dtype=bool_)},
+        "bool mask": {**even, "attn_mask": draw.tensor((3, 70), dtype=bool_)},
         "float mask": {**operands, "attn_mask": draw.tensor((70,))},
     }
 
