@@ -27,6 +27,9 @@ from .unconfirmed import UnconfirmedSteps
 Outputs = Sequence[HostView | None]
 # What a step costs before its kernel starts, in the kernels' inner-loop steps.
 _WORK_PER_STEP = 1024
+# Work that is queued on a GPU can be neither paused nor cancelled, and queueing takes no time. So a
+# job waits for the GPU after so many multiply-adds: about 5 ms in float32 on an H100.
+_MOST_QUEUED_WORK = 2**37
 _NOTHING: Any = {}
 # For jobs that belong to no request.
 _UNREPORTED = Usage()
@@ -149,7 +152,8 @@ class Job:
     ) -> Iterator[Work]:
         """With `failures` to fill in, a node that fails spoils what it writes, and the rest go on.
 
-        The devices are waited for once, at the end, unless a node fails or the job pauses.
+        The devices are waited for once, at the end, unless a node fails, the job pauses, or much
+        work has been queued.
         """
         unconfirmed = UnconfirmedSteps(failures)
         count, why_stop = len(self.nodes), self._why_stop(context)
@@ -179,16 +183,22 @@ class Job:
     ) -> Generator[int | None, None, None]:
         """A pause yields the next node's work, or None in the middle of a node."""
         nodes, plans, uses_gpus = self.nodes, self.plans, not self.is_on_host
+        queued_work = 0
         for number in range(len(nodes)):
             node, plan = nodes[0], plans[0]
+            if queued_work > _MOST_QUEUED_WORK:
+                unconfirmed.settle()
+                queued_work = 0
             moves = uses_gpus and has_workers and self._move_for(node, plan)
             if moves or (number and deadline.has_passed()):
                 unconfirmed.settle()
+                queued_work = 0
                 yield node.meta.work
             timer.start(node.op.name)
             if uses_gpus:
                 unconfirmed.busy.add(_home(node))
                 if not plan.backend.is_host:
+                    queued_work += node.meta.work
                     timer.note_queued(node.meta.work)
             try:
                 errors = yield from run_node(node, plan, deadline, self._reservation)
