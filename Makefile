@@ -29,12 +29,15 @@ clean: ## Delete the environments, the caches and what was built
 
 ## Test
 
-SUITES = test test-peers test-cuda test-nvrtc test-webgpu test-targets test-tiles test-install test-deploy
+SUITES = test test-peers test-cuda test-cuda-kernels test-nvrtc test-webgpu test-targets \
+	test-tiles test-install test-deploy
 PYTEST = -m pytest --numprocesses 2 --dist worksteal
 # Besides the GPU's own tests, those that hold for every device.
-GPU_TESTS = tests/cuda tests/kernels tests/test_selftest.py tests/client/test_programs.py \
+GPU_TESTS = tests/cuda tests/client/test_programs.py \
 	tests/api/test_errors.py tests/api/test_reported.py tests/client/test_gradients.py \
 	tests/compile/test_programs.py tests/compile/test_calls.py tests/peers/test_onnx_models.py
+KERNEL_TESTS = tests/kernels tests/test_selftest.py
+CUDA_KERNEL_TESTS = tests/cuda/test_algorithms.py tests/cuda/test_cublaslt.py
 NVRTC_TESTS = tests/cuda/test_compile.py tests/cuda/test_emulator.py \
 	tests/cuda/test_machine_code.py tests/cuda/test_tensor_cores.py
 
@@ -52,9 +55,13 @@ test: .venv/dev-installed ## The kernels, the server, the client and the docs; n
 test-peers: .venv-peers/installed .cache/kserve/installed ## Compare with PyTorch, transformers and ONNX Runtime, and run KServe's client
 	.venv-peers/bin/python $(PYTEST) -m peers $(ARGS)
 
-test-cuda: .venv-peers/cuda-installed ## Run the CUDA kernels on the emulator
+test-cuda: .venv-peers/cuda-installed ## The CUDA backend and a server with it, on the emulator
 	.venv-peers/bin/python $(PYTEST) -m "not targets" --device emulated $(GPU_TESTS) \
-		$(NVRTC_TESTS:%=--ignore %) $(ARGS)
+		$(NVRTC_TESTS:%=--ignore %) $(CUDA_KERNEL_TESTS:%=--ignore %) $(ARGS)
+
+test-cuda-kernels: .venv-peers/cuda-installed ## Every CUDA kernel and the self-test, on the emulator
+	.venv-peers/bin/python $(PYTEST) -m "not targets" --device emulated $(KERNEL_TESTS) \
+		$(CUDA_KERNEL_TESTS) $(ARGS)
 
 test-nvrtc: .venv-peers/cuda-installed .cache/nvidia/installed ## Compile the CUDA kernels for sm_90, and test the emulator
 	.venv-peers/bin/python $(PYTEST) -m "not targets" --device emulated $(NVRTC_TESTS) $(ARGS)
@@ -77,8 +84,9 @@ test-deploy: .venv/deploy-installed ## The image, the manifests and HAProxy; run
 
 test-all: lint $(SUITES) ## lint, and all the tests above with all their samples
 
-test-gpu: .venv-peers/cuda-installed ## The tests of test-cuda and test-nvrtc, on this machine's GPU
-	.venv-peers/bin/python $(PYTEST) -m "not targets" --device cuda $(GPU_TESTS) $(ARGS)
+test-gpu: .venv-peers/cuda-installed ## The tests of test-cuda, test-cuda-kernels and test-nvrtc, on this machine's GPU
+	.venv-peers/bin/python $(PYTEST) -m "not targets" --device cuda $(GPU_TESTS) $(KERNEL_TESTS) \
+		$(ARGS)
 
 fuzz: .venv/atheris-installed ## Fuzz the parsers for ten minutes
 	.venv/bin/python tools/fuzz.py $(ARGS)

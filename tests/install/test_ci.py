@@ -13,7 +13,8 @@ pytestmark = pytest.mark.skipif(
 )
 
 USUAL = {"lint", "test", "test-cuda", "test-peers"}
-SLOW = {"test-install", "test-deploy", "test-nvrtc"}
+SLOW = {"test-install", "test-deploy", "test-nvrtc", "test-cuda-kernels", "test-webgpu"}
+BACKENDS = "service/teletensor_service/backends"
 MAKEFILE = """\
 .venv/%:
 \t@true
@@ -46,7 +47,8 @@ def test_a_shallow_clone_runs_the_slow_stages_only_when_their_inputs_change(chec
         ("client/teletensor/__init__.py", "# A comment.", set()),
         ("deploy/haproxy/haproxy.cfg", "# A comment.", {"test-deploy"}),
         ("client/pyproject.toml", "# A comment.", {"test-install"}),
-        ("service/teletensor_service/backends/cuda/__init__.py", "# A comment.", {"test-nvrtc"}),
+        (f"{BACKENDS}/cuda/__init__.py", "# A comment.", {"test-nvrtc", "test-cuda-kernels"}),
+        (f"{BACKENDS}/webgpu/__init__.py", "# A comment.", {"test-webgpu"}),
         ("client/teletensor/new.py", "from undeclared.part import x", SLOW),
     ]:
         with (clone / path).open("a") as file:
