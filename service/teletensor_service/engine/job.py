@@ -189,7 +189,9 @@ class Job:
             if queued_work > _MOST_QUEUED_WORK:
                 unconfirmed.settle()
                 queued_work = 0
-            moves = uses_gpus and has_workers and self._move_for(node, plan)
+            backend = plan.backend
+            is_elsewhere = uses_gpus and backend.device != self.device
+            moves = is_elsewhere and has_workers and self._move_for(node, backend)
             if moves or (number and deadline.has_passed()):
                 unconfirmed.settle()
                 queued_work = 0
@@ -197,9 +199,9 @@ class Job:
             timer.start(node.op.name)
             if uses_gpus:
                 unconfirmed.busy.add(_home(node))
-                if not plan.backend.is_host:
-                    queued_work += node.meta.work
-                    timer.note_queued(node.meta.work)
+                if not backend.is_host:
+                    queued_work += (work := node.meta.work)
+                    timer.note_queued(work)
             try:
                 errors = yield from run_node(node, plan, deadline, self._reservation)
             except Exception as cause:
@@ -212,12 +214,11 @@ class Job:
             nodes.popleft()
             plans.popleft()
 
-    def _move_for(self, node: Node, plan: CachedPlan) -> bool:
-        """Whether the node needs another worker. If so, `device` names that from now on."""
-        is_small = plan.backend.is_host and node.meta.work <= SMALL_WORK
-        if is_small or plan.backend.device == self.device:
+    def _move_for(self, node: Node, backend: Backend) -> bool:
+        """Whether a node on another device needs that one's worker. If so, `device` names it."""
+        if backend.is_host and node.meta.work <= SMALL_WORK:
             return False
-        self.device = plan.backend.device
+        self.device = backend.device
         return True
 
     def _why_stop(self, context: RequestContext | None) -> Failure | None:

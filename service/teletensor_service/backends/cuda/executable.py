@@ -67,8 +67,8 @@ class CudaExecutable:
         else:
             bases += 0, 0
         errors: list[DeferredError] = []
-        calls, parts, position = self._calls, self._parts, 0
-        while position < len(calls):
+        calls, parts, position, end = self._calls, self._parts, 0, len(self._calls)
+        while position < end:
             if position:
                 yield
             with gpu:
@@ -82,7 +82,7 @@ class CudaExecutable:
                                 bases[ERRORS] = self._error_slots.take(call.error_slots, errors)
                             call.queue(bases, numbers, gpu.stream)
                             position += 1
-                        if position == len(calls) or deadline.has_passed():
+                        if position == end or deadline.has_passed():
                             break
                 finally:
                     # It is read last, since running out of error slots ends an epoch.
