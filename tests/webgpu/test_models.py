@@ -22,6 +22,6 @@ def test_whisper_tiny_gives_the_cpus_tokens(client, server_with):
 
 
 def test_minilm_agrees_with_onnx_runtime(client):
-    """A shape that comes again runs as one joined plan."""
-    calls = minilm_calls([[SENTENCE, "It grew dark."]] * 4)
+    """The fifth call with one shape is the first that runs as one plan."""
+    calls = minilm_calls([[SENTENCE, "It grew dark."]] * 5)
     assert errors(client, downloaded(MINILM, "onnx/model.onnx"), calls).max() < 1e-5

@@ -1,6 +1,6 @@
 """A WebGPU adapter as a device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from teletensor.spec.dtypes import NAMES
@@ -59,7 +59,7 @@ class WebGpuBackend:
 
     def tail(self, storage: DeviceArray, start: int) -> DeviceArray:
         offset = storage.offset + start * storage.dtype.itemsize
-        return storage._replace(offset=offset, size=storage.size - start)
+        return replace(storage, offset=offset, size=storage.size - start)
 
     def synchronize(self) -> None:
         self._error_slots.collect()

@@ -7,6 +7,7 @@ A buffer may be reused as soon as its work has been submitted, since the one que
 import itertools
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from teletensor.spec.dtypes import DType
@@ -35,7 +36,8 @@ class _Loan:
         self._idle.append(self._block)
 
 
-class DeviceArray(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
+class DeviceArray:
     """A flat run of elements, which starts `offset` bytes into a block."""
 
     block: Block
