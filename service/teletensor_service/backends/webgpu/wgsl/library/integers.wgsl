@@ -32,8 +32,32 @@ fn shift_right_$T(a: $T, count: $T) -> $T {
 }
 
 // WGSL defines the least integer divided by -1 as itself.
-fn quotient_$T(a: $T, b: $T) -> $T { return select(a / b, $T(0), b == 0); }
-fn fmod_$T(a: $T, b: $T) -> $T { return select(a - a / b * b, $T(0), b == 0); }
+fn divided_i32(a: i32, b: i32) -> i32 { return a / b; }
+
+// No shader may use / or % on 64-bit integers, since wgpu 29 turns them into Metal code that does
+// not compile (gfx-rs/wgpu#10277). So this is long division, a bit at a time.
+fn divided_u64(a: u64, b: u64) -> u64 {
+  if ((a | b) >> 32u) == 0 {
+    return u64(u32(a) / u32(b));
+  }
+  var quotient = u64(0);
+  var rest = a;
+  for (var place = 63u; place < 64u; place--) {
+    if (rest >> place) >= b {
+      rest -= b << place;
+      quotient |= u64(1) << place;
+    }
+  }
+  return quotient;
+}
+
+fn divided_i64(a: i64, b: i64) -> i64 {
+  let size = bitcast<i64>(divided_u64(bitcast<u64>(abs_i64(a)), bitcast<u64>(abs_i64(b))));
+  return select(size, neg_i64(size), (a < 0) != (b < 0));
+}
+
+fn quotient_$T(a: $T, b: $T) -> $T { return select(divided_$T(a, b), $T(0), b == 0); }
+fn fmod_$T(a: $T, b: $T) -> $T { return select(a - divided_$T(a, b) * b, $T(0), b == 0); }
 
 fn pow_$T(base: $T, exponent: $T) -> $T {
   if exponent < 0 {
