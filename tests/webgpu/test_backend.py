@@ -118,6 +118,37 @@ def test_a_model_lists_all_that_it_lacks_and_runs_on_the_cpu(client):
     assert model(client.tensor(x, device="cpu"))["y"].item() == 3
 
 
+def test_a_model_keeps_its_results_as_one_plan_with_weights_that_the_cpu_prepares(client):
+    """WebGPU lacks pooling, but here it is applied only to a weight."""
+    rng = np.random.default_rng(0)
+    weight = rng.standard_normal((1, 40, 300), np.float32)
+    nodes = [
+        helper.make_node("MaxPool", ["weight"], ["pooled"], kernel_shape=[2]),
+        helper.make_node("Add", ["x", "pooled"], ["y"]),
+    ]
+    tensors = ({name: (np.float32, ["batch", 40, 299])} for name in "xy")
+    model = client.models.push("repeated", make_model(nodes, *tensors, {"weight": weight}))
+    pooled = np.maximum(weight[..., 1:], weight[..., :-1])
+    for x in rng.standard_normal((7, 1, 40, 299), np.float32):
+        np.testing.assert_array_equal(model(x)["y"], x + pooled)
+
+
+def test_a_compiled_training_step_takes_each_calls_learning_rate(client):
+    weight = client.tensor([1.0, -2.0]).requires_grad_()
+    optimizer = tt.optim.SGD([weight], lr=0.25)
+
+    @tt.compile
+    def step():
+        optimizer.zero_grad()
+        (weight * weight).sum().backward()
+        optimizer.step()
+
+    step()
+    optimizer.param_groups[0]["lr"] = 0.125
+    step()
+    assert weight.tolist() == [0.375, -0.75]
+
+
 def test_limits_and_a_lost_device_are_coded_errors_and_health_notices_the_loss(adapter, tmp_path):
     largest = adapter.limits["max-storage-buffer-binding-size"]
     flags = "--device=webgpu", "--max-device-bytes=8MiB", "--max-tensor-bytes=64GiB"
@@ -141,7 +172,7 @@ def test_limits_and_a_lost_device_are_coded_errors_and_health_notices_the_loss(a
         assert http.get("/health/live").status_code == 503
 
 
-def test_a_tensor_past_the_adapters_limit_is_too_large(engine, run):
+def test_a_tensor_past_the_adapters_limit_is_too_large(engine):
     largest = engine.devices.default.describe()["max_tensor_bytes"]
     with pytest.raises(tt.TooLargeError, match=f"binds at most {largest}"):
         engine.devices.default.allocate(tt.float32, largest // 4 + 1)

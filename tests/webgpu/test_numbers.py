@@ -124,6 +124,27 @@ def test_narrow_integers_keep_their_values_in_int64(run):
         assert got.tolist() == [0, 2**50, 2**45, 0]
 
 
+@pytest.mark.parametrize("dtype", [tt.int64, tt.uint64], ids=str)
+def test_64_bit_integers_of_any_size_are_divided_exactly(run, dtype):
+    rng, limits = np.random.default_rng(4), np.iinfo(dtype)
+    shifts = rng.integers(64, size=(2, 3000), dtype=dtype)
+    x, y = rng.integers(limits.min, limits.max, shifts.shape, dtype) >> shifts
+    x[:3], y[:3] = (limits.min, limits.max, 7), (limits.max, 1, 0)
+    np.testing.assert_array_equal(run("fmod", input=flat(x), other=flat(y)), np.fmod(x, y))
+    np.testing.assert_array_equal(run("floor_divide", input=flat(x), other=flat(y)), x // y)
+
+
+def test_a_float64_of_rank_0_is_rounded_to_float32_as_a_number_is(run):
+    ties = 1 + 2.0**-24, 1 + 2.0**-24 + 2.0**-52, 1 + 3 * 2.0**-24
+    numbers = np.float64([*EDGES, *ties, 0.1, -1e-30, 1e300, -1e-300, 5e-324])
+    ones = flat(np.ones(1, np.float32))
+    got = [run("mul", input=ones, other=Strided(numbers, (), (), n)) for n in range(len(numbers))]
+    assert_same_floats(np.concatenate(got), numbers.astype(np.float32))
+    for other in (flat(numbers[:1]), Strided(numbers, (), (), 0)):
+        with pytest.raises(tt.DeviceError, match="lacks lt in float64"):
+            run("lt", input=flat(np.int32([1])), other=other)
+
+
 def test_a_comparison_that_needs_float64_is_refused_by_name(run):
     with pytest.raises(tt.DeviceError, match="lacks lt in float64"):
         run("lt", input=flat(np.int64([1])), other=2**70)

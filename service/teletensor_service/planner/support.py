@@ -4,10 +4,10 @@ import functools
 from collections.abc import Iterable, Sequence
 
 from teletensor.spec.declare.meta import Result
-from teletensor.spec.dtypes import NAMES
+from teletensor.spec.dtypes import NAMES, DType, is_float
 from teletensor.spec.errors import DeviceError
 from teletensor.spec.graph import Graph, Node
-from teletensor.spec.ops import Op
+from teletensor.spec.ops import ELEMENTWISE, Op
 
 from ..backends.builder import Kernels
 from .passes.expand import expand_composites
@@ -25,14 +25,23 @@ def missing_kernels(nodes: Sequence[Node], kernels: Kernels) -> list[str]:
         return []
     lacks = []
     for node in expand_composites(Graph((), nodes, ()), kernels).nodes:
-        dtypes = [each.dtype for each in (*node.operands, *node.results) if each is not None]
-        # An integer is compared with a number beyond its range in float64.
-        if (computed := node.meta.result.kernel_dtype) is not None:
-            dtypes.append(computed)
+        dtypes = _needed_dtypes(node)
         lacking = [each for each in dtypes if each not in kernels.dtypes]
         if lacking or node.op.name not in kernels:
             lacks.append(f"{node.op.name} in {NAMES[(lacking or dtypes)[0]]}")
     return lacks
+
+
+def _needed_dtypes(node: Node) -> list[DType]:
+    """A float formula takes an operand of rank 0 as a number, which needs no dtype of its own.
+
+    That is how a compiled optimizer step gets its learning rate, which is float64.
+    """
+    # A comparison's result does not show the dtype that it computes in.
+    computed = node.meta.result.kernel_dtype or node.meta.result.dtype
+    takes_numbers = node.op in ELEMENTWISE and is_float(computed)
+    operands = [e for e in node.operands if e is not None and (e.ndim or not takes_numbers)]
+    return [*(each.dtype for each in (*operands, *node.results) if each is not None), computed]
 
 
 def has_op(op: Op, kernels: Kernels) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from teletensor.spec.dtypes import DType
+from teletensor.spec.dtypes import DType, float32, float64
 from teletensor.spec.layout import Layout, Shape, View
 from teletensor.spec.ops import ELEMENTWISE
 from teletensor.spec.ops import clamp as clamp_ops
@@ -23,6 +23,7 @@ from .registry import KERNELS
 
 # A smaller tensor takes no longer an element at a time, which saves compiling a second shader.
 _LEAST_PACKED = 4096
+_NARROW = "fn each(at: Offsets) { store_out(at.out, narrowed_double(load_input(at.input))); }"
 
 
 class _Operand(NamedTuple):
@@ -68,6 +69,7 @@ def to_dtype(b: Builder, out: Tensor, input: Tensor, params: None) -> None:
 
 def fused(b: Builder, out: Tensor, fusion: Fusion) -> None:
     """`out` may have any layout."""
+    fusion = fusion._replace(operands=[_without_float64(b, each) for each in fusion.operands])
     names, reads, values = list[str | None](), dict[str, Tensor](), dict[str, float]()
     for number, each in enumerate(fusion.operands):
         names.append(None if _is_constant(each) else "out" if _is_same(each, out) else f"x{number}")
@@ -89,6 +91,16 @@ def fused(b: Builder, out: Tensor, fusion: Fusion) -> None:
 
 
 KERNELS.fused = fused
+
+
+def _without_float64(b: Builder, operand: Tensor) -> Tensor:
+    """The planner lets float64 through only where the formula would first round it to float32."""
+    if operand.dtype != float64:
+        return operand
+    out = b.temporary(float32, operand.shape)
+    walk = walk_over(out.shape, out=out.layout.strides, input=operand.layout.strides)
+    launch_each(b, _NARROW, walk, {}, writes={"out": out}, reads={"input": as_bits(operand)})
+    return out
 
 
 def _is_constant(operand: Tensor) -> bool:

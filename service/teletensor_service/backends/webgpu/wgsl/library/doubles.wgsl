@@ -1,4 +1,4 @@
-// Just enough of float64, in integers, for arange and linspace to round as other devices do.
+// Just enough of float64, in integers, to round arange, linspace and numbers as other devices do.
 
 // `digits * 2 ** exponent`. The digits have 53 bits, unless they are 0.
 struct Double { digits: i64, exponent: i32 }
@@ -10,9 +10,9 @@ fn decode_double(bits: i64) -> Double {
 }
 
 fn bit_length(size: i64) -> i32 {
-  let high = i32(size >> 32u);
-  let low = bitcast<i32>(firstLeadingBit(encode_uint32(size)));
-  return 1 + select(low, 32 + firstLeadingBit(high), high != 0);
+  let high = i32(countLeadingZeros(encode_uint32(size >> 32u)));
+  let low = i32(countLeadingZeros(encode_uint32(size)));
+  return 64 - select(high, 32 + low, high == 32);
 }
 
 fn rounded_double(size: i64, is_negative: bool, exponent: i32) -> Double {
@@ -49,6 +49,14 @@ fn double_plus(a: Double, b: Double) -> Double {
 }
 
 fn double_to_f32(a: Double) -> f32 { return scaled(f32(a.digits), a.exponent); }
+
+// As `double_to_f32`, from the bits of any float64. An infinity overflows to itself.
+fn narrowed_double(bits: i64) -> f32 {
+  let magnitude = bits & 0x7FFFFFFFFFFFFFFF;
+  let size = double_to_f32(decode_double(magnitude));
+  let number = select_f32(bits < 0, neg_f32(size), size);
+  return select_f32(magnitude > 0x7FF0000000000000, not_a_number(), number);
+}
 
 fn double_to_i64(a: Double) -> i64 {
   let whole = (abs(a.digits) << u32(clamp(a.exponent, 0, 63))) >> u32(clamp(-a.exponent, 0, 63));
