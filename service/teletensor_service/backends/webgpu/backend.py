@@ -90,7 +90,7 @@ class WebGpuBackend:
 
     def warnings(self) -> list[str]:
         slow = f"{DEVICE} found no GPU, so it runs in software, far more slowly than --device cpu"
-        return [slow] * self.is_software
+        return [slow] if self.is_software else []
 
 
 def open_webgpu(max_bytes: int | None) -> WebGpuBackend:

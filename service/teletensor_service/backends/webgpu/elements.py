@@ -29,7 +29,7 @@ WIDE_DTYPES = {
     "f32": dtypes.float32,
 }
 # The elements of a pack, which one instruction loads or stores.
-LANES = 4
+PACK_LENGTH = 4
 _BITS = {1: dtypes.uint8, 2: dtypes.uint16, 4: dtypes.int32, 8: dtypes.int64}
 _PACK_TYPES = {1: "u32", 2: "vec2<u32>", 4: "vec4<u32>"}
 _BETWEEN_TYPES = {
@@ -83,7 +83,7 @@ def is_true(value: str, dtype: DType) -> str:
 def accessors(number: int, binding: Binding) -> str:
     """Its declaration, with `load_NAME(at)`, and `store_NAME(at, value)` if it is written.
 
-    `at` counts elements from the view's first. For a packed tensor it is a multiple of `LANES`.
+    `at` counts elements from the view's first. For a packed tensor it is the start of a pack.
     """
     name, kind = binding.name, VALUE_TYPES[binding.dtype]
     unit, loaded, stored = (_of_packs if binding.is_packed else _of_elements)(binding)
@@ -119,10 +119,10 @@ def _of_packs(binding: Binding) -> tuple[str, str, str]:
     pack, dtype, size = f"{binding.name}_data[i / 4u]", NAMES[binding.dtype], binding.dtype.itemsize
     words = ["pack"] if size == 1 else [f"pack[{number}]" for number in range(size)]
     decoded, encoded = [], [list[str]() for _ in words]
-    for lane in range(LANES):
-        word, shift = divmod(8 * size * lane, 32)
+    for n in range(PACK_LENGTH):
+        word, shift = divmod(8 * size * n, 32)
         decoded.append(f"decode_{dtype}({words[word]} >> {shift}u)")
-        encoded[word].append(f"(encode_{dtype}(value[{lane}]) << {shift}u)")
+        encoded[word].append(f"(encode_{dtype}(value[{n}]) << {shift}u)")
     unit = _PACK_TYPES[size]
     stored = f"{pack} = {unit}({', '.join(map(' | '.join, encoded))});"
     return unit, f"let pack = {pack}; return vec4({', '.join(decoded)});", stored

@@ -40,7 +40,7 @@ _HEADER = ("zero: u32", "groups: i32", "across: u32", "rank: i32")
 
 
 class Walk(NamedTuple):
-    """Dimensions that several views share, with the fastest first."""
+    """A loop nest over several views: the dimensions that they share, with the innermost first."""
 
     views: tuple[str, ...]
     # Each is a size, and then a stride for each view.
@@ -124,6 +124,7 @@ def shader_source(shader: Shader) -> str:
             "launch",
             fields=", ".join([*_HEADER, *starts, *shader.fields]),
             views=", ".join(f"{each}: i32" for each in shader.views),
+            padding=", ".join(f"unused{n}: i32" for n in range(-(1 + len(shader.views)) % 4)),
             steps=" ".join(f"at.{each} += index * dim.{each};" for each in shader.views),
             max_rank=MAX_RANK,
         ),

@@ -15,7 +15,7 @@ from teletensor.spec.ops import copy as copy_ops
 from ...builder import Builder, element
 from ...fusion import FusedStep, Fusion, cast_step, formula_step
 from ...launches import Tensor
-from ..elements import LANES, VALUE_TYPES, as_bits, wide_dtype
+from ..elements import PACK_LENGTH, VALUE_TYPES, as_bits, wide_dtype
 from ..formulas import fusion_function
 from ..shaders import MOST_STORAGE_BINDINGS, Walk
 from ..walks import element_count, launch_each, walk_over
@@ -85,7 +85,9 @@ def fused(b: Builder, out: Tensor, fusion: Fusion) -> None:
     for walk, tensors, packed in _parts({"out": out, **reads}):
         pairs = zip(fusion.operands, names, strict=True)
         operands = tuple(_Operand(each.dtype, name, name in packed) for each, name in pairs)
-        steps = {f"{view}_step": step // LANES for view, step in _first_strides(walk) if packed}
+        steps = {
+            f"{view}_step": step // PACK_LENGTH for view, step in _first_strides(walk) if packed
+        }
         body, writes = _body(fusion.steps, operands, bool(packed)), {"out": tensors.pop("out")}
         launch_each(b, body, walk, values | steps, writes=writes, reads=tensors, packed=packed)
 
@@ -132,12 +134,12 @@ def _parts(tensors: dict[str, Tensor]) -> list[tuple[Walk, dict[str, Tensor], se
         for view, (name, each) in enumerate(tensors.items(), 1)
         if walk.dims[0][view] == 1
         and each.dtype.itemsize <= 4
-        and not any(n % LANES for n in (each.layout.offset, *(dim[view] for dim in outer)))
+        and not any(n % PACK_LENGTH for n in (each.layout.offset, *(dim[view] for dim in outer)))
     }
-    if "out" not in packed or size < LANES or element_count(walk) < _LEAST_PACKED:
+    if "out" not in packed or size < PACK_LENGTH or element_count(walk) < _LEAST_PACKED:
         return [(walk, tensors, set())]
-    packs, left = divmod(size, LANES)
-    first: Shape = packs, *(LANES * step for step in steps)
+    packs, left = divmod(size, PACK_LENGTH)
+    first: Shape = packs, *(PACK_LENGTH * step for step in steps)
     parts = [(Walk(walk.views, [first, *outer]), dict(tensors), packed)]
     if left:
         rest = Walk(walk.views, [(left, *steps), *outer])
@@ -162,19 +164,20 @@ def _step_by_step(b: Builder, out: Tensor, fusion: Fusion) -> None:
 
 @functools.lru_cache(maxsize=1024)
 def _body(steps: Sequence[FusedStep], operands: Sequence[_Operand], is_packed: bool) -> str:
-    lanes = range(LANES if is_packed else 1)
-    lines, arguments = [], [list[str]() for _ in lanes]
+    places = range(PACK_LENGTH if is_packed else 1)
+    lines, arguments = [], [list[str]() for _ in places]
     for number, (dtype, tensor, has_packs) in enumerate(operands):
         if has_packs:
             lines.append(f"let x{number} = load_{tensor}(at.{tensor});")
-        for lane in lanes:
+        for place in places:
             if tensor is None:
                 value = _constant(f"p.x{number}", VALUE_TYPES[dtype])
             elif has_packs:
-                value = f"x{number}[{lane}]"
+                value = f"x{number}[{place}]"
             else:
-                value = f"load_{tensor}(at.{tensor}{f' + {lane} * p.{tensor}_step' * (lane > 0)})"
-            arguments[lane].append(value)
+                further = f" + {place} * p.{tensor}_step" if place else ""
+                value = f"load_{tensor}(at.{tensor}{further})"
+            arguments[place].append(value)
     results = ", ".join(f"compute({', '.join(each)})" for each in arguments)
     lines.append(f"store_out(at.out, {f'vec4({results})' if is_packed else results});")
     compute = fusion_function(steps, [each.dtype for each in operands])

@@ -15,8 +15,8 @@ from ..shaders import Walk, check_count
 from ..walks import dense, launch_each, walk_over
 from .registry import KERNELS
 
-# Mesa's software driver ends a thread's loops after 65,535 turns in all.
-_MOST_TURNS = 2**14
+# Mesa's software driver ends a thread's loops after 65,535 iterations in all.
+_MOST_ITERATIONS = 2**14
 _ROW = """
 // The index, or -1 if it is out of range. To a negative one, `p.wrap` is added first.
 fn row_at(offset: i32, position: i32) -> i32 {{
@@ -132,6 +132,7 @@ def scatter(
     if reduction is Reduction.ASSIGN:
         table, source = as_bits(table), as_bits(source)
     if reduction is not Reduction.ASSIGN or table.dtype.itemsize < 4:
+        # A scatter's index moves through the table along at most one dimension.
         for dim, size in enumerate(selection.shape):
             if size > 1 and not selection.table_strides[dim]:
                 length, steps = size, {name: each[dim] for name, each in views.items()}
@@ -143,9 +144,9 @@ def scatter(
         walk_over(shape, **views),
         {"writes": {"table": table}, "reads": {"source": source}},
     )
-    for first in range(0, length, _MOST_TURNS):
-        turns = {"first": first, "end": min(first + _MOST_TURNS, length)}
-        _launch(b, body, walk, selection.indices, None, values | turns, **pointers)
+    for first in range(0, length, _MOST_ITERATIONS):
+        bounds = {"first": first, "end": min(first + _MOST_ITERATIONS, length)}
+        _launch(b, body, walk, selection.indices, None, values | bounds, **pointers)
 
 
 def _whole(table: Tensor, selection: Selection) -> Tensor:

@@ -7,7 +7,7 @@ from teletensor.spec.ops import matmul as ops
 
 from ...builder import Builder
 from ...launches import Tensor
-from ..elements import LANES, VALUE_TYPES
+from ..elements import PACK_LENGTH, VALUE_TYPES
 from .products import ALGORITHMS, Product, multiply, signed
 from .registry import KERNELS
 
@@ -54,7 +54,7 @@ def _has_packs(layout: Layout, dim: int) -> bool:
     dims = [*zip(layout.shape, layout.strides, strict=True)]
     terms, step = dims.pop(dim)
     starts = layout.offset, *(stride for size, stride in dims if size > 1)
-    return step == 1 and not any(each % LANES for each in (terms, *starts))
+    return step == 1 and not any(each % PACK_LENGTH for each in (terms, *starts))
 
 
 @KERNELS.register(ops.linear, algorithms=lambda dtype: ALGORITHMS)

@@ -82,7 +82,8 @@ def layer_norm(
         b.copy(reshaped(out, *input.shape), _long_norm(b, b.cast(input, float32), affine, norm.eps))
         return
     rows, steps = _lines(b, input, input.ndim - 1)
-    result = "normal" + " * load_weight(k)" * bool(weight) + " + load_bias(k)" * bool(bias)
+    result = "normal * load_weight(k)" if weight else "normal"
+    result += " + load_bias(k)" if bias else ""
     pointers = {"writes": {"out": out}, "reads": {"input": input, **affine}}
     body = wgsl("layer_norm", affine=result)
     launch_rows(b, body, ["added"], rows, {**steps, "eps": norm.eps}, **pointers)

@@ -13,7 +13,7 @@ from teletensor.spec.layout import Shape, View
 from ...builder import Builder
 from ...dims import ceil_div
 from ...launches import Tensor
-from ..elements import LANES, VALUE_TYPES, wide_dtype
+from ..elements import PACK_LENGTH, VALUE_TYPES, wide_dtype
 from ..rows import launch_reduction, share_rows
 from ..shaders import Walk, launch, wgsl
 from ..walks import dense, element_count, walk_over
@@ -129,7 +129,9 @@ def _dot_products(b: Builder, out: Tensor, product: Product) -> Tensor:
     walk = _walk(product, 1, is_down_first=is_wide == is_along)
     term, packed = _TERM, set[str]()
     if product.packed_operands is not None:
-        product = product._replace(operands=product.packed_operands, terms=product.terms // LANES)
+        product = product._replace(
+            operands=product.packed_operands, terms=product.terms // PACK_LENGTH
+        )
         term, packed = _PACK_OF_TERMS, {"left", "right"}
     rows = share_rows(b, walk, product.terms, is_along_rows=is_along)
     body = _finish("store_sum", kind, product) + _DOT_PRODUCT.format(T=kind, term=term)

@@ -1,6 +1,7 @@
 // What every shader starts with. shaders.py writes `p` in the same order.
 
-struct Dim { @align(16) size: i32, $views }
+// Dim names its padding, so that its size does not depend on how wgpu translates @align for Metal.
+struct Dim { @align(16) size: i32, $views, $padding }
 struct Offsets { $views }
 // `zero` is 0, which the compiler cannot know: see library/floats.wgsl.
 struct Params { $fields, @align(16) dims: array<Dim, $max_rank> }

@@ -139,7 +139,8 @@ fn sinh_f32(x: f32) -> f32 {
 
 fn cosh_f32(x: f32) -> f32 {
   let power = exp_f32(abs_f32(x));
-  let size = select_f32(lt_f32(abs_f32(x), 16.0), 0.5 * (power + 1.0 / power), half_exp(abs_f32(x)));
+  let near = 0.5 * (power + 1.0 / power);
+  let size = select_f32(lt_f32(abs_f32(x), 16.0), near, half_exp(abs_f32(x)));
   return select_f32(is_nan(x), x, size);
 }
 
