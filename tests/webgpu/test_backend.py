@@ -1,5 +1,6 @@
 """Command buffers, limits and failures."""
 
+import gc
 import re
 import signal
 import subprocess
@@ -60,6 +61,17 @@ def test_a_repeated_plan_is_one_command_buffer_and_makes_nothing_new(engine, mon
     count(device.queue, "submit")
     launch()
     assert calls == {"submit": 1}
+
+
+def test_memory_that_the_garbage_collector_frees_can_be_used_again(engine):
+    """A failed request leaves such a cycle, through its exception's traceback."""
+    backend, elements = engine.devices.default, np.arange(12345, dtype=np.int32)
+    backend.give_memory_back()
+    cycle = [backend.upload(elements)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    np.testing.assert_array_equal(backend.download(backend.upload(-elements), 0, 3), [0, -1, -2])
 
 
 def test_a_fusion_of_more_tensors_than_metal_binds_is_still_right(client):

@@ -53,6 +53,9 @@ class Pool:
     def __init__(self, create: Callable[[int], Any], max_bytes: int, largest: int) -> None:
         self._create, self._max_bytes, self._largest = create, max_bytes, largest
         self._idle: dict[int, list[Block]] = {}
+        # Lent blocks are held here too. If one were held only by a cycle of garbage, the collector
+        # would release its wgpu buffer just as its loan returned it for reuse.
+        self._blocks: dict[int, Block] = {}
         self._numbers, self._lock = itertools.count(), threading.RLock()
         self.total_bytes = 0
 
@@ -71,7 +74,7 @@ class Pool:
         with self._lock:
             for idle in self._idle.values():
                 while idle:
-                    block = idle.pop()
+                    block = self._blocks.pop(idle.pop().number)
                     block.buffer.destroy()
                     self.total_bytes -= block.bytes
 
@@ -81,6 +84,7 @@ class Pool:
         if self.total_bytes + size > self._max_bytes:
             raise MemoryError
         block = Block(self._create(size), size, next(self._numbers))
+        self._blocks[block.number] = block
         self.total_bytes += size
         return block
 
