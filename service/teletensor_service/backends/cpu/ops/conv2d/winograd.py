@@ -26,10 +26,9 @@ from .winograd_tasks import (
     Layer,
     Shares,
     convolve_tiles,
-    panel_size,
-    prepare_panel,
 )
 from .winograd_transforms import POINTS, TAPS, TILE
+from .winograd_weights import panel_size, prepare_panel
 
 _WIDTH = PANEL_VECTORS * lanes_of(float32)
 # The costs, in multiply-adds, of transforming one channel of a tile and one pair of channels'

@@ -17,28 +17,23 @@ from ..conv.registers import BLOCK_ROWS
 from .dense_tasks import (
     PANEL_VECTORS,
     Steps,
-    Walk,
-    fill_offsets,
     multiply_panel,
-    pack_panel,
     unstage,
 )
 from .winograd_transforms import (
     POINTS,
     SIDE,
-    TAPS,
     TILE,
     transform_input,
     transform_output,
-    transform_weights,
 )
+from .winograd_weights import panel_size, point_size_of, transform_panel
 
 MOST_CHANNELS, MOST_TASK_TILES = 896, 96
 # The least squares of a tile's outputs, and of one position's, as shares of those that random
 # weights of the same size would give. Rounding errors are about 2^-19 of such outputs.
 _TILE_SHARE, _POSITION_SHARE = 1 / 16, 1 / 1024
 _LARGEST_FLOAT32 = 3.4e38
-_WEIGHT_PASS_CHANNELS = 32
 # The tables of offsets have room for a block past the last tile, and fill whole cache lines.
 _TILE_ROOM = MOST_TASK_TILES + 8
 
@@ -69,65 +64,6 @@ class Shares(NamedTuple):
     point_step: int
     # The positions that one mark stands for.
     cell: int
-
-
-@inlined
-def _point_size(channels: int, width: int) -> int:
-    """An odd number of rows spreads the points over the cache's sets."""
-    return (channels | 1) * width
-
-
-@inlined
-def panel_size(channels: int, width: int) -> int:
-    """A panel's weights are `[point, channel, width]`, and then each column's sum of squares."""
-    return POINTS * _point_size(channels, width) + width
-
-
-@task_function()
-def prepare_panel(
-    task: int,
-    offsets: Words,
-    prepared: Pointer,
-    weight: Pointer,
-    unless: Pointer,
-    in_channels: int,
-    out_channels: int,
-    steps: Steps,
-) -> None:
-    """It does nothing if `unless` is not null, since that has the same contents."""
-    if not address_of(unless):
-        target = prepared + task * panel_size(in_channels, PANEL_VECTORS * lane_count(weight))
-        _prepare(target, offsets, weight, task, (in_channels, out_channels), steps)
-
-
-@native
-def _prepare(
-    target: Pointer,
-    offsets: Words,
-    weight: Pointer,
-    number: int,
-    channels: tuple[int, int],
-    steps: Steps,
-) -> None:
-    """Transform the weights of the panel `number`. `offsets` is the start of scratch memory."""
-    (in_channels, out_channels), lanes, taps = channels, lane_count(weight), TAPS * TAPS
-    width, most_terms = PANEL_VECTORS * lanes, _WEIGHT_PASS_CHANNELS * taps
-    panel = pointer_like(weight, address_of(offsets + most_terms))
-    spare, point_size = panel + most_terms * width, _point_size(in_channels, width)
-    squares, walk = target + POINTS * point_size, Walk(TAPS, TAPS, *steps[1:])
-    source = weight + number * width * steps.column
-    columns = min(width, out_channels - number * width)
-    zero_run(squares, width)
-    for first in range(0, in_channels, _WEIGHT_PASS_CHANNELS):
-        count = min(_WEIGHT_PASS_CHANNELS, in_channels - first)
-        fill_offsets(offsets, first * taps, count * taps, walk)
-        pack_panel(panel, source, offsets, count * taps, columns, steps.column)
-        for channel in range(count):
-            for i in range(0, width, lanes):
-                weights = (panel + (channel * taps * width + i), TAPS * width, width)
-                to = target + ((first + channel) * width + i)
-                added = transform_weights(to, point_size, weights, spare)
-                store(squares + i, load(squares + i) + added)
 
 
 @task_function()
@@ -171,7 +107,7 @@ def convolve_tiles(
     zero_run(zeros, 2 * width)
     zero_run(output_squares, tiles * TILE * TILE * lanes)
     _transform_inputs(inputs, input_squares, padded, area, spare, n, s)
-    weight_squares, point_size = filled(out, 0), _point_size(n.in_channels, width)
+    weight_squares, point_size = filled(out, 0), point_size_of(n.in_channels, width)
     for panel in range(split * panels // s.splits, (split + 1) * panels // s.splits):
         weights = packed if address_of(packed) else prepared
         if address_of(packed) or not address_of(weight):
@@ -179,7 +115,7 @@ def convolve_tiles(
         else:
             weights = weights + task * panel_size(n.in_channels, width)
             free = pointer_like(scratch, address_of(inputs + POINTS * s.point_step))
-            _prepare(weights, free, weight, panel, (n.in_channels, n.out_channels), steps)
+            transform_panel(weights, free, weight, panel, (n.in_channels, n.out_channels), steps)
         for point in range(POINTS):
             multiply_panel(
                 (products + point * product_step, width),
