@@ -40,7 +40,7 @@ from teletensor_service.engine.scheduling.context import Peer, RequestContext
 from teletensor_service.engine.scheduling.executor import Executor
 from teletensor_service.engine.scheduling.flow import Flow
 from teletensor_service.engine.stores.loaded_model import LoadedModel
-from teletensor_service.engine.stores.sessions import Sessions
+from teletensor_service.engine.stores.session_registry import Sessions
 from teletensor_service.onnx.convert.graph import model_from_proto
 
 OPS_IN_A_BATCH = 100

@@ -17,7 +17,7 @@ from teletensor_service.engine.memory.quotas import Quotas
 from teletensor_service.engine.scheduling.context import Peer, RequestContext
 from teletensor_service.engine.scheduling.executor import Executor
 from teletensor_service.engine.scheduling.flow import Work
-from teletensor_service.engine.stores.sessions import Sessions
+from teletensor_service.engine.stores.session_registry import Sessions
 
 pytestmark = pytest.mark.only_on("emulated")
 TABLE = np.arange(2**18, dtype=np.float32).reshape(-1, 4)

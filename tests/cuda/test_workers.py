@@ -16,7 +16,8 @@ from teletensor_service.engine.references import References
 from teletensor_service.engine.scheduling.context import Peer, RequestContext
 from teletensor_service.engine.scheduling.executor import Executor
 from teletensor_service.engine.scheduling.flow import Work
-from teletensor_service.engine.stores.sessions import Session, Sessions
+from teletensor_service.engine.stores.session_registry import Sessions
+from teletensor_service.engine.stores.sessions import Session
 
 
 @pytest.mark.only_on("emulated")

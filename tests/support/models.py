@@ -14,7 +14,7 @@ from teletensor_service.engine.models.call import ModelCall
 from teletensor_service.engine.scheduling.context import Peer, RequestContext
 from teletensor_service.engine.scheduling.executor import Executor
 from teletensor_service.engine.stores.loaded_model import LoadedModel
-from teletensor_service.engine.stores.sessions import Sessions
+from teletensor_service.engine.stores.session_registry import Sessions
 from teletensor_service.onnx.convert.graph import model_from_proto
 
 # No job is given to it: all runs on the calling thread, and compiles when it is linked.

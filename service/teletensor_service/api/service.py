@@ -6,7 +6,7 @@ from ..engine import Engine
 from ..engine.memory.quotas import Quotas
 from ..engine.references import Stores
 from ..engine.scheduling.executor import Executor
-from ..engine.stores.sessions import Sessions
+from ..engine.stores.session_registry import Sessions
 
 
 @dataclass(slots=True)

@@ -32,7 +32,7 @@ from ..engine.memory.quotas import Quotas
 from ..engine.references import Stores
 from ..engine.stores.files import DataFolder, default_data_dir
 from ..engine.stores.models import ModelStore
-from ..engine.stores.sessions import Sessions
+from ..engine.stores.session_registry import Sessions
 from ..engine.stores.weights import WeightStore
 from .settings import cache_dir_setting, parse_origin, parse_seconds, parse_size, setting
 

@@ -18,7 +18,7 @@ import uvloop
 from teletensor.spec.errors import Error
 from teletensor.spec.numbers import MAX_DIGITS
 
-from ...engine.stores.sessions import Sessions
+from ...engine.stores.session_registry import Sessions
 from ..access.gate import Gate, Observer
 from ..access.policy import Access
 from ..access.reloading import watch_keys

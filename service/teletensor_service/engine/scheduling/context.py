@@ -12,7 +12,8 @@ from ..failures import Failure
 from ..limits import above
 from ..memory.quotas import Quotas
 from ..memory.reservation import Reservation
-from ..stores.sessions import CANCELLED, Session, Sessions, session_gone
+from ..stores.session_registry import Sessions
+from ..stores.sessions import CANCELLED, Session, session_gone
 from .executor import Executor
 
 Value = TypeVar("Value")
