@@ -5,7 +5,7 @@ import random
 import shutil
 import subprocess
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -92,6 +92,27 @@ def test_files_that_change_under_running_calls_give_one_version_or_an_error(live
             is_over.set()
     assert not any(each.result() for each in callers)
     assert all(each in ([1], [2]) for each in answers)
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "route"),
+    [
+        (WEIGHTS, "GET", "/weights/set"),
+        (MODEL, "GET", "/models/net"),
+        (MODEL, "POST", "/models/net"),
+    ],
+)
+def test_a_half_written_file_is_worth_another_try_and_not_damaged(live, name, method, route):
+    server, home = live
+    content, body = (home / "backup2" / name).read_bytes(), {"inputs": {"ids": [0]}}
+    with server.http() as http, ThreadPoolExecutor(1) as pool:
+        with (home / "data" / name).open("wb", buffering=0) as file:
+            reply = pool.submit(http.request, method, route, json=body)
+            while not wait([reply], timeout=0.05).done:
+                file.write(content[file.tell() :][:1])
+            file.write(content[file.tell() :])
+        assert_error(reply.result(), 429, "overloaded", "being written")
+        assert http.request(method, route, json=body).status_code == 200
 
 
 def test_a_model_whose_weights_have_changed_on_disk_is_refused(live):

@@ -75,7 +75,7 @@ def _apply(access: Access, service: Service, found: bytes | str) -> list[str]:
         f"new: {', '.join(added) or 'none'}; removed: {', '.join(removed) or 'none'}."
     )
     for owner in access.admins.intersection(removed):
-        log(f"Warning: the admin {owner} has no key now.")
+        log(f"Warning: the admin {owner} has no key now; with --admin, the next start would fail.")
     return removed
 
 

@@ -9,15 +9,17 @@ import os
 import re
 import tempfile
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import BinaryIO, Generic, NamedTuple, TypeVar
 
-from teletensor.spec.errors import NotFoundError, OverloadedError, unknown
+from teletensor.spec.errors import NotFoundError, OverloadedError, ServerError, unknown
 from teletensor.spec.names import NAME_PATTERN, parse_name
 
 from ..limits import Limits
+from .snapshots import being_written
 from .uploads import Upload, disk_errors, remove_abandoned
 
 Loaded = TypeVar("Loaded")
@@ -27,6 +29,8 @@ Identity = tuple[int, int, int, int]
 # In place of an owner, for the files that all owners share. No owner's name can start with @.
 SHARED = "@shared"
 _SUFFIX = ".safetensors"
+# A file that has not changed for this long is no longer being written to.
+_SETTLED_SECONDS, _POLL_SECONDS = 1.0, 0.02
 
 
 class FileKind(NamedTuple):
@@ -49,6 +53,18 @@ def identity_of(file: str | int) -> Identity:
     """Of a path or a descriptor."""
     status = os.stat(file)
     return status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _is_changing(descriptor: int, opened_as: Identity) -> bool:
+    """Whether the file has changed since it was opened, or does so before it has settled."""
+    # A file server's clock may be ahead of ours.
+    age = max(time.time() - os.stat(descriptor).st_ctime, 0)
+    settled_at = time.monotonic() + _SETTLED_SECONDS - age
+    while identity_of(descriptor) == opened_as:
+        if time.monotonic() >= settled_at:
+            return False
+        time.sleep(_POLL_SECONDS)
+    return True
 
 
 class DataFolder:
@@ -174,6 +190,18 @@ class FileStore(Generic[Loaded]):
 
     def _path(self, owner: str, name: str) -> str:
         return f"{self._root}/{owner}/{self._checked(name)}{_SUFFIX}"
+
+    @contextlib.contextmanager
+    def _opened(self, owner: str, name: str) -> Iterator[tuple[BinaryIO, Identity]]:
+        """A file that `cp` has only half written looks damaged, but is worth another try."""
+        with self._existing(owner, name), open(self._path(owner, name), "rb") as file:
+            identity = identity_of(file.fileno())
+            try:
+                yield file, identity
+            except ServerError:
+                if _is_changing(file.fileno(), identity):
+                    raise being_written() from None
+                raise
 
     @contextlib.contextmanager
     def _existing(self, owner: str, name: str) -> Iterator[None]:

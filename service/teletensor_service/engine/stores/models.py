@@ -142,14 +142,11 @@ class ModelStore(SharingFileStore[Entry[LoadedModel]]):
         return loaded
 
     def _read(self, owner: str, name: str) -> tuple[Identity, Model]:
-        path = self._path(owner, name)
-        with self._existing(owner, name), open(path, "rb") as file:
-            identity = identity_of(file.fileno())
-            with snapshot(file) as copy:
-                return identity, read_model(copy)
+        with self._opened(owner, name) as (file, identity), snapshot(file) as copy:
+            return identity, read_model(copy)
 
     def _describe(self, owner: str, name: str) -> Model:
-        with self._existing(owner, name), open(self._path(owner, name), "rb") as file:
+        with self._opened(owner, name) as (file, _):
             return read_description(file)
 
     def _remember(self, owner: str, name: str, identity: Identity, loaded: LoadedModel) -> None:

@@ -29,8 +29,12 @@ def snapshot(file: BinaryIO) -> Iterator[BufferedRandom]:
         copy = _in_temporary_folder(file)
     with copy:
         if _size_and_time(file) != before:
-            raise OverloadedError("the stored file is being written to; try again")
+            raise being_written()
         yield copy
+
+
+def being_written() -> OverloadedError:
+    return OverloadedError("the stored file is being written to; try again")
 
 
 def _size_and_time(file: BinaryIO) -> tuple[int, int]:

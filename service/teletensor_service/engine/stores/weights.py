@@ -14,7 +14,7 @@ from teletensor.spec.layout import Layout, View
 from teletensor.spec.safetensors import parse_header
 
 from ..memory.storage import Weight
-from .files import WEIGHT_SETS, DataFolder, Identity, identity_of
+from .files import WEIGHT_SETS, DataFolder, Identity
 from .sharing import SharingFileStore
 from .snapshots import snapshot
 from .uploads import Upload, disk_errors
@@ -58,19 +58,16 @@ class WeightStore(SharingFileStore[WeightSet]):
         return loaded
 
     def _read(self, owner: str, name: str) -> WeightSet:
-        path = self._path(owner, name)
-        with self._existing(owner, name), open(path, "rb") as file:
-            identity = identity_of(file.fileno())
-            with snapshot(file) as copy:
-                try:
-                    tensors = _map(copy)
-                except Error as error:
-                    raise ServerError(
-                        f"the stored weight set {name!r} is damaged; push it again. It is {error}"
-                    ) from None
-                copy.seek(0)
-                loaded = WeightSet(hashlib.file_digest(copy, "sha256").hexdigest(), tensors)
-        self._remember(path, identity, loaded)
+        with self._opened(owner, name) as (file, identity), snapshot(file) as copy:
+            try:
+                tensors = _map(copy)
+            except Error as error:
+                raise ServerError(
+                    f"the stored weight set {name!r} is damaged; push it again. It is {error}"
+                ) from None
+            copy.seek(0)
+            loaded = WeightSet(hashlib.file_digest(copy, "sha256").hexdigest(), tensors)
+        self._remember(self._path(owner, name), identity, loaded)
         return loaded
 
     def _remember(self, path: str, identity: Identity, loaded: WeightSet) -> None:
