@@ -12,11 +12,11 @@ import numpy as np
 
 def cached_kernel(name):
     """The file of a CPU kernel in the cache that the tests share, beside any older ones."""
-    from teletensor_service.backends.cpu import ops
+    from teletensor_service.backends import cpu
     from teletensor_service.backends.cpu.native import compiler, tasks
 
     function, _, dtype = name.rpartition("_")
-    modules = (each for key, each in sys.modules.copy().items() if key.startswith(ops.__name__))
+    modules = (each for key, each in sys.modules.copy().items() if key.startswith(cpu.__name__))
     declared = next(vars(each)[function] for each in modules if function in vars(each))
     stopped = mock.patch.object(compiler, "load_or_compile", side_effect=LookupError)
     with stopped as asked, contextlib.suppress(LookupError):

@@ -21,26 +21,36 @@ _LONGEST_WAIT_SECONDS = 120
 _POLL_SECONDS = 0.02
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _may_compile = contextvars.ContextVar("may_compile", default=True)
+_may_wait = contextvars.ContextVar("may_wait", default=True)
 
 
 class NotCached(Exception):
     """The code would have to be compiled."""
 
 
-@contextlib.contextmanager
-def only_cached() -> Iterator[None]:
+def only_cached() -> contextlib.AbstractContextManager[None]:
     """Within it, `load_or_compile` raises `NotCached` where it would compile."""
-    token = _may_compile.set(False)
+    return _turned_off(_may_compile)
+
+
+def without_waiting() -> contextlib.AbstractContextManager[None]:
+    """Within it, `load_or_compile` raises `NotCached` where it would wait for another process."""
+    return _turned_off(_may_wait)
+
+
+@contextlib.contextmanager
+def _turned_off(permission: contextvars.ContextVar[bool]) -> Iterator[None]:
+    token = permission.set(False)
     try:
         yield
     finally:
-        _may_compile.reset(token)
+        permission.reset(token)
 
 
 def usable_folder(preferred: Path, name: str) -> Path:
     """The folder of this name under `preferred`. It is read even if it cannot be written."""
     folder = preferred / name
-    if (writable := _writable_folder(folder)) != folder:
+    if (writable := writable_folder(folder)) != folder:
         instead = f"kept in {writable}" if writable else "compiled at every start"
         _log.warning("Cannot write to %s (--cache-dir); what it lacks is %s.", preferred, instead)
     return folder
@@ -50,7 +60,7 @@ def load_or_compile(folder: Path | None, name: str, make: Callable[[], bytes]) -
     """What `make` returns, from the folder if it is there. Processes may share the folder."""
     if folder is not None and (code := _read(folder / name)) is not None:
         return code
-    if folder is None or (writable := _writable_folder(folder)) is None:
+    if folder is None or (writable := writable_folder(folder)) is None:
         _check_may_compile()
         with host.compiling():
             return make()
@@ -70,7 +80,7 @@ def _check_may_compile() -> None:
 
 
 @functools.cache
-def _writable_folder(folder: Path) -> Path | None:
+def writable_folder(folder: Path) -> Path | None:
     """The folder itself, else one of its name under the temporary folder."""
     for root in _roots(folder.parent):
         with contextlib.suppress(OSError):
@@ -114,6 +124,8 @@ def turn_to_compile(entry: Path) -> Iterator[None]:
             lock = stack.enter_context(open(f"{entry}.lock", "ab"))
             deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
             while not _take(lock.fileno()) and time.monotonic() < deadline:
+                if not _may_wait.get():
+                    raise NotCached
                 time.sleep(_POLL_SECONDS)
         yield
 

@@ -74,7 +74,7 @@ class Backend(Protocol):
     def uncompiled(self, plan: Plan) -> list[Compilation]: ...
 
     def float32_compilations(self) -> list[Compilation]:
-        """All the slow ones that a float32 op can need."""
+        """The slow ones that the main float32 ops need, to be run in this order."""
 
     def allocate(self, dtype: DType, count: int) -> Any:
         """Storage with undefined contents."""

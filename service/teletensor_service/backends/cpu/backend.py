@@ -1,5 +1,6 @@
 """The CPU as a device. Its storage is a flat NumPy array."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from .. import host
 from ..builder import Target
 from ..launches import Plan
 from ..protocol import Compilation
-from .compiling import KernelCompilation
+from .compiling import KernelCompilation, start_float32_children
 from .executable import CpuExecutable, Launcher
 from .native import compiler
 from .native.bfloat16_dot import DOT_INSTRUCTION
@@ -62,7 +63,9 @@ class CpuBackend:
         return missing
 
     def float32_compilations(self) -> list[Compilation]:
-        return [each for function in FOR_FLOAT32 for each in self._compilations(function)]
+        start = functools.partial(start_float32_children, self._cache_dir, self.threads)
+        kernels = (each for function in FOR_FLOAT32 for each in self._compilations(function))
+        return [Compilation(start), *kernels]
 
     def _compilations(self, function: Any) -> list[Compilation]:
         if type(function) in (Specialization, CFunction):
