@@ -54,6 +54,8 @@ def test_a_kernel_is_compiled_again_only_if_a_file_that_it_uses_has_changed(monk
     for used in ("ops.attention", "ops.products", "ops.conv.registers", "native.halves"):
         assert digest_after_editing(package + used) != unedited
     assert digest_after_editing("teletensor.spec.ops.attention") != unedited
+    # The iterator's stack has room for as many operands as this file allows a fusion.
+    assert digest_after_editing("teletensor_service.backends.fusion") != unedited
     assert digest_after_editing(package + "ops.conv.winograd") == unedited
 
 

@@ -51,7 +51,7 @@ def test_the_fastest_usable_adapter_is_chosen():
 @pytest.mark.parametrize(
     ("before", "advice"),
     [
-        ("sys.modules['wgpu'] = None", "pip install 'teletensor[webgpu]'"),
+        ("sys.modules['wgpu'] = None", "pip install '.[webgpu]'"),
         pytest.param(
             "os.environ['VK_ICD_FILENAMES'] = os.environ['VK_DRIVER_FILES'] = os.devnull",
             "mesa-vulkan-drivers",

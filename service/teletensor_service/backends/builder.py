@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from teletensor.spec import views
 from teletensor.spec.dtypes import ALL, Array, DType
 from teletensor.spec.layout import MAX_COUNT, Layout, Shape, View
 from teletensor.spec.ops import OPS, Op
@@ -187,6 +188,13 @@ class Builder:
     def row_major(self, tensor: Tensor) -> Tensor:
         """The tensor itself if it is row-major, else a copy that is."""
         return tensor if tensor.layout.is_row_major() else self.copied(tensor)
+
+    def reshape(self, tensor: Tensor, shape: Shape) -> Tensor:
+        """A view if the strides allow one, else a copy."""
+        layout = views.reshape(tensor.layout, shape)
+        if layout is None:
+            return reshaped(self.copied(tensor), *shape)
+        return View(tensor.dtype, layout, tensor.storage)
 
     def cast(self, tensor: Tensor, dtype: DType) -> Tensor:
         """The tensor in a dtype, at the cost of its logical or its physical size, the lesser."""

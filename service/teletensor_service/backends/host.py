@@ -57,7 +57,7 @@ def resident_bytes() -> int:
 
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
-    """What the process grows by meanwhile is taken for the compiler's, which keeps it for good."""
+    """Count the process's growth within it as the compiler's memory, which is never freed."""
     global _compiler_bytes
     before = resident_bytes()
     yield

@@ -86,7 +86,7 @@ def record_int8_matmul(
 
 
 def record_dynamic_quantize(x: Value) -> tuple[Value, Value, Value]:
-    """As `record_int8_matmul`."""
+    """It records the op if a kernel can take this operand, and else the op's parts."""
     if x.dtype != float32 or not x.numel():
         return dynamic_quantize(x)
     quantized, scale, zero_point = record_call(DYNAMIC_QUANTIZE, {"x": x})

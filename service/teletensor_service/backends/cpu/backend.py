@@ -22,11 +22,11 @@ from .native.target import VECTOR_UNIT
 from .native.tasks import FOR_FLOAT32, CFunction, Specialization
 from .native.threads import ThreadPool
 from .ops import KERNELS
-from .subnormals import InMode, with_flushing
+from .subnormals import WithFlushMode, with_flushing
 
 # From this size on, results go through the pool, where the server watches its real memory.
 _WATCHED_BYTES = 4096
-_FUNCTIONS = frozenset({Specialization, CFunction, Loop, InMode})
+_FUNCTIONS = frozenset({Specialization, CFunction, Loop, WithFlushMode})
 
 
 class CpuBackend:
@@ -70,7 +70,7 @@ class CpuBackend:
     def _compilations(self, function: Any) -> list[Compilation]:
         if type(function) in (Specialization, CFunction):
             return [Compilation(KernelCompilation(function, self._cache_dir))]
-        inner = self._compilations(function.function) if type(function) is InMode else []
+        inner = self._compilations(function.function) if type(function) is WithFlushMode else []
         return [*inner, Compilation(function.compile, is_quick=True)]
 
     def allocate(self, dtype: DType, count: int) -> Array:

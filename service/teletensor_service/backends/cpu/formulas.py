@@ -9,7 +9,7 @@ from teletensor.spec.declare.formulas import FORMULAS
 from teletensor.spec.dtypes import HALVES, DType, bool_, float32
 
 from ..fusion import CAST, FusedStep
-from .native import error_functions, functions, trigonometry
+from .native import error_functions, exponentials, trigonometry
 from .native.casts import cast, loaded_type
 from .native.lanes import Lanes, repeat_while, select, select_rarely
 
@@ -41,7 +41,7 @@ def _fmod(a: Lanes, b: Lanes) -> Lanes:
 
 def _pow(a: Lanes, b: Lanes) -> Lanes:
     if a.is_float:
-        return functions.pow(a, b)
+        return exponentials.pow(a, b)
 
     def use_lowest_bit(result: Lanes, square: Lanes, bits: Lanes) -> tuple[Lanes, ...]:
         return select((bits & 1).differs(0), result * square, result), square * square, bits >> 1
@@ -96,13 +96,13 @@ PRIMITIVES: dict[str, Callable[..., Lanes]] = {
     "quotient": _quotient,
     "fmod": _fmod,
     "pow": _pow,
-    "exp": functions.exp,
-    "exp2": functions.exp2,
-    "expm1": functions.expm1,
-    "log": functions.log,
-    "log2": functions.log2,
-    "log10": functions.log10,
-    "log1p": functions.log1p,
+    "exp": exponentials.exp,
+    "exp2": exponentials.exp2,
+    "expm1": exponentials.expm1,
+    "log": exponentials.log,
+    "log2": exponentials.log2,
+    "log10": exponentials.log10,
+    "log1p": exponentials.log1p,
     "sin": trigonometry.sin,
     "cos": trigonometry.cos,
     "tan": trigonometry.tan,
@@ -142,7 +142,7 @@ def _cast(value: Lanes, source: DType, target: DType) -> Lanes:
     return Lanes(value.builder, converted, is_signed=target.kind not in "bu")
 
 
-class Steps(NamedTuple):
+class FusedFormula(NamedTuple):
     """A fusion's steps as a loop's formula. Equal steps are equal formulas, and share a loop."""
 
     steps: tuple[FusedStep, ...]

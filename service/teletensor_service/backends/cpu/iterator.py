@@ -32,7 +32,7 @@ from .blocks import (
     WALKED,
     block_table,
 )
-from .formulas import Steps, cost_of
+from .formulas import FusedFormula, cost_of
 from .native.atomics import call, stack_words
 from .native.compiler import inlined
 from .native.loops import Loaded, find_loop
@@ -103,7 +103,7 @@ def fusion_arguments(b: Builder, fusion: Fusion | None, out: Tensor | None) -> t
     dtypes = {dtype for step in steps for _, dtype in step.arguments}
     lanes = min(map(lanes_of, dtypes - {bool_} or dtypes))
     loads = tuple([Loaded(each.dtype, not each.ndim) for each in operands])
-    loop = find_loop(Steps(steps), lanes, steps[-1].dtype, loads)
+    loop = find_loop(FusedFormula(steps), lanes, steps[-1].dtype, loads)
     walked = [b.copied(e) if _is_large_transpose(e) else e for e in operands if e.ndim]
     sizes = tuple([each.dtype.itemsize for each in walked])
     strides = tuple([each.layout.broadcast_to(shape).strides for each in walked])

@@ -78,7 +78,7 @@ def _call(builder: ir.IRBuilder, name: str, returns: ir.Type, *arguments: Any) -
     return builder.call(builder.module.declare_intrinsic(name, fnty=kind), arguments)
 
 
-class InMode:
+class WithFlushMode:
     """Stands for a task function or a loop, and calls it with flushing on or off."""
 
     def __init__(self, function: Any, flushes: bool) -> None:
@@ -97,13 +97,13 @@ class InMode:
     def compile(self) -> int:
         if not self.address:
             module = self._module(self.function.compile())
-            self._code.append(code := jit.load("in_mode", assembly=str(module)))
+            self._code.append(code := jit.load("with_flush_mode", assembly=str(module)))
             self.address = code.address
         return self.address
 
     def _module(self, address: int) -> ir.Module:
         assert _REGISTER is not None
-        function = ir.Function(module := ir.Module(), _FUNCTION, "in_mode")
+        function = ir.Function(module := ir.Module(), _FUNCTION, "with_flush_mode")
         builder = ir.IRBuilder(function.append_basic_block())
         register = _REGISTER(builder)
         before = register.read()
@@ -116,7 +116,7 @@ class InMode:
         return module
 
 
-_in_mode = functools.lru_cache(maxsize=1024)(InMode)
+_with_flush_mode = functools.lru_cache(maxsize=1024)(WithFlushMode)
 
 
 def with_flushing(kernels: Kernels, *, always: bool) -> Kernels:
@@ -140,7 +140,9 @@ def _flushing(describe: Callable[..., None], always: bool) -> Callable[..., None
 
 
 def _flushed(launch: Launch) -> Launch:
-    if type(launch.function) is InMode:
+    if type(launch.function) is WithFlushMode:
         return launch
-    pointers = [_in_mode(each, False) if type(each) is Loop else each for each in launch.pointers]
-    return launch._replace(function=_in_mode(launch.function, True), pointers=pointers)
+    pointers = [
+        _with_flush_mode(each, False) if type(each) is Loop else each for each in launch.pointers
+    ]
+    return launch._replace(function=_with_flush_mode(launch.function, True), pointers=pointers)

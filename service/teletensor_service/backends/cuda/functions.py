@@ -21,7 +21,7 @@ MEMCPY = "cudaMemcpyAsync"
 
 # The tests compile every program that is listed here.
 PROGRAMS: list[Program] = []
-# These are compiled when the server starts, so that no float32 op waits for NVRTC.
+# These are compiled when the server starts, so that the main float32 ops never wait for NVRTC.
 FOR_FLOAT32: list[Program] = []
 
 

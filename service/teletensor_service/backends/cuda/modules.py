@@ -9,7 +9,7 @@ _MOST_GENERATED = 1024
 
 
 class Modules:
-    """Any thread may use it. Two that miss at once each load the program, and alike."""
+    """Any thread may use it. If two miss at once, each loads the program, which is harmless."""
 
     def __init__(self, cuda: Any, context: Context, compiler: Compiler) -> None:
         self._cuda, self._context, self._compiler = cuda, context, compiler

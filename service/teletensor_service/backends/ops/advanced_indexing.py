@@ -11,7 +11,7 @@ from teletensor.spec.ops.advanced_indexing import Indexed
 from ..builder import Builder, Kernels, reshaped
 from ..launches import Tensor
 from ..selections import Reduction, Selection, error_slot
-from .indexing import Indexing, in_shape, readable, working_copy
+from .indexing import Indexing, readable, working_copy
 
 
 def register_advanced_indexing(kernels: Kernels, device: Indexing) -> None:
@@ -34,7 +34,7 @@ def _index_put(device: Indexing, b: Builder, out: Tensor, input: Tensor, *rest: 
         table, selection = found
         values = b.cast(values, target.dtype)
         source = View(values.dtype, values.layout.broadcast_to(indexed.shape), values.storage)
-        device.scatter(b, table, in_shape(b, source, selection.shape), selection, reduction)
+        device.scatter(b, table, b.reshape(source, selection.shape), selection, reduction)
     if target is not out:
         b.copy(out, target)
 

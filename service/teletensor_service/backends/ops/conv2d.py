@@ -10,8 +10,6 @@ import itertools
 import math
 from typing import NamedTuple
 
-from teletensor.spec import views
-from teletensor.spec.layout import View
 from teletensor.spec.ops import conv2d as ops
 from teletensor.spec.ops.conv2d import Conv2dGeometry
 from teletensor.spec.windows import Axis
@@ -115,16 +113,9 @@ def _convolve(
     dims += (rows.size, down), (columns.size, across), (g.out_channels, short)
     dims += (taps[0], -rows.period * down), (taps[1], -columns.period * across)
     flipped = strided(weight, dims, rows.last_tap * down + columns.last_tap * across)
-    flipped = _view_or_copy(b, flipped, channels, g.out_channels, *taps)
+    flipped = b.reshape(flipped, (channels, g.out_channels, *taps))
     if bias is not None:
         repeated = strided(bias, [(channels // count, bias.layout.strides[0]), (count, 0)])
-        bias = _view_or_copy(b, repeated, channels)
+        bias = b.reshape(repeated, (channels,))
     result = reshaped(out, g.batch, channels, rows.plain.out_length, columns.plain.out_length)
     b.run_kernel(ops.conv2d, [result], [input, flipped, bias], plain)
-
-
-def _view_or_copy(b: Builder, tensor: Tensor, *shape: int) -> Tensor:
-    layout = views.reshape(tensor.layout, shape)
-    if layout is None:
-        return reshaped(b.copied(tensor), *shape)
-    return View(tensor.dtype, layout, tensor.storage)

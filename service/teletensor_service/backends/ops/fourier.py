@@ -14,7 +14,7 @@ from ..builder import Builder, constant
 from ..launches import Tensor
 
 
-class Pass(NamedTuple):
+class FftPass(NamedTuple):
     """Joins each `radix` transforms of length `done` into one. fourier.cu mirrors it."""
 
     rows: int
@@ -39,7 +39,7 @@ def roots_of_unity(steps: Array, length: int, dtype: DType) -> Array:
 
 
 def root_factors(length: int, dtype: DType) -> tuple[Tensor, int]:
-    """A short table that gives each root of unity as a product, and its `bits`. See `Pass`."""
+    """A short table that gives each root of unity as a product, and its `bits`. See `FftPass`."""
     bits = length.bit_length() // 2
     steps = np.concatenate([np.arange(2**bits), np.arange(0, length, 2**bits)])
     return constant(roots_of_unity(steps, length, dtype)), bits
@@ -56,7 +56,7 @@ def transform_by_passes(
     out: Tensor,
     input: Tensor,
     transform: Transform,
-    launch: Callable[[Builder, Tensor, Tensor, Tensor, Pass], None],
+    launch: Callable[[Builder, Tensor, Tensor, Tensor, FftPass], None],
 ) -> None:
     """`launch(b, target, source, roots, pass)` gets row-major tensors of float32 or float64."""
     dim, length = transform
@@ -68,7 +68,9 @@ def transform_by_passes(
         target = result
         if not (is_last and result.layout.is_row_major()):
             target = b.temporary(out.dtype, (*source.shape[: input.ndim - 1], outputs, 2))
-        launch(b, target, source, roots, Pass(rows, length, radix, done, outputs, done == 1, bits))
+        launch(
+            b, target, source, roots, FftPass(rows, length, radix, done, outputs, done == 1, bits)
+        )
         source, done = target, done * radix
     if source is not result:
         b.copy(result, source)

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from teletensor.spec import views
 from teletensor.spec.dtypes import RANGES, DType, accumulated_dtype, int64, is_float, uint64
 from teletensor.spec.layout import Layout, Shape, View
 from teletensor.spec.ops import indexing as ops
 from teletensor.spec.ops import scatter as scatter_ops
 from teletensor.spec.ops.indexing import Addition
 
-from ..builder import Builder, Kernels, element, reshaped
+from ..builder import Builder, Kernels, element
 from ..launches import ErrorSlot, Tensor
 from ..selections import Reduction, Selection, select_elements, select_slices
 
@@ -90,7 +89,7 @@ def _index_copy(
     table = working_copy(b, out, input, Reduction.ASSIGN)
     if 0 not in index.shape:
         selection = select_slices(table, dim, index)
-        device.scatter(b, table, in_shape(b, source, selection.shape), selection, Reduction.ASSIGN)
+        device.scatter(b, table, b.reshape(source, selection.shape), selection, Reduction.ASSIGN)
 
 
 def _index_add(
@@ -108,7 +107,7 @@ def _index_add(
         if addition.alpha != 1:
             alpha = addition.alpha % 2**64 if sums.dtype == uint64 else addition.alpha
             source = b.call("mul", input=source, other=alpha)
-        device.scatter(b, sums, in_shape(b, source, selection.shape), selection, Reduction.SUM)
+        device.scatter(b, sums, b.reshape(source, selection.shape), selection, Reduction.SUM)
     if sums is not out:
         b.copy(out, sums)
 
@@ -170,11 +169,3 @@ def working_copy(b: Builder, out: Tensor, input: Tensor, reduction: Reduction) -
         return b.copied(input, dtype)
     is_in_place = out.storage is input.storage and out.layout == input.layout
     return out if is_in_place else b.copy(out, input)
-
-
-def in_shape(b: Builder, tensor: Tensor, shape: Shape) -> Tensor:
-    """The same elements in the same order, as a view if the strides allow one."""
-    layout = views.reshape(tensor.layout, shape)
-    if layout is None:
-        return reshaped(b.copied(tensor), *shape)
-    return View(tensor.dtype, layout, tensor.storage)

@@ -32,7 +32,7 @@ class Shuffle(NamedTuple):
     columns: int
 
 
-class Draws(NamedTuple):
+class RandomFunctions(NamedTuple):
     """A device's functions. Each takes the builder first, and only row-major tensors."""
 
     # (out, seed, bits): multiples of 2 ** -bits below 1, in float32 or float64.
@@ -47,7 +47,7 @@ class Draws(NamedTuple):
     search_totals: Callable[[Builder, Tensor, Tensor, Tensor, ops.Sampling], None]
 
 
-def register_random(kernels: Kernels, draws: Draws) -> None:
+def register_random(kernels: Kernels, draws: RandomFunctions) -> None:
     @kernels.register(ops.rand)
     def rand(b: Builder, out: Tensor, seed: Tensor, params: None) -> None:
         # A 16-bit float gets only the bits that it holds, since rounding might give 1.
@@ -76,7 +76,12 @@ def _through(b: Builder, out: Tensor, dtype: DType, fill: Callable[[Tensor], Non
 
 
 def _multinomial(
-    draws: Draws, b: Builder, out: Tensor, input: Tensor, seed: Tensor, sampling: ops.Sampling
+    draws: RandomFunctions,
+    b: Builder,
+    out: Tensor,
+    input: Tensor,
+    seed: Tensor,
+    sampling: ops.Sampling,
 ) -> None:
     weights = b.row_major(b.cast(input, float32) if input.dtype in HALVES else input)
     errors = ErrorSlot(functools.partial(_bad_weights, sampling))

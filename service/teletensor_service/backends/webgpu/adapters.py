@@ -9,8 +9,8 @@ from teletensor.spec.errors import DeviceError
 
 # The only optional feature that the shaders use. On Metal, all of Apple's own GPUs have it.
 FEATURES = ["shader-int64"]
-# WebGPU's defaults, which every adapter meets, and of which wgpu gives Metal no more buffers.
-# Asking for no better makes wgpu refuse, on any adapter, a shader that would not run on a Mac.
+# These are WebGPU's default limits, and on Metal wgpu allows no more storage buffers than these.
+# Asking for no more makes wgpu refuse, on any adapter, a shader that would not run on a Mac.
 LIMITS = {
     "max-storage-buffers-per-shader-stage": 8,
     "min-storage-buffer-offset-alignment": 256,
@@ -34,7 +34,8 @@ def load_wgpu() -> Any:
     except (ImportError, OSError, RuntimeError) as error:
         why = str(error).partition("\n")[0]
         raise DeviceError(
-            f"wgpu cannot be imported ({why}); install it with pip install 'teletensor[webgpu]'"
+            f"wgpu cannot be imported ({why}); "
+            "run `pip install '.[webgpu]'` in a clone of teletensor"
         ) from None
     # OpenGL is left out, since it has no 64-bit integers. Only a process's first call can say so.
     with contextlib.suppress(RuntimeError):

@@ -169,7 +169,7 @@ class Gpu:
         return pipeline
 
     def layouts(self, storage_bindings: int) -> tuple[Any, Any]:
-        """Those of a bind group and of a pipeline, for a uniform buffer and so many others."""
+        """The bind group's layout and the pipeline's, for a uniform buffer and so many others."""
         if storage_bindings not in self._layouts:
             entries = [
                 {"binding": number, "visibility": "COMPUTE", "buffer": {"type": kind}}

@@ -20,7 +20,7 @@ _MOST_IDLE_BYTES = 2**30
 class Block(NamedTuple):
     buffer: Any
     bytes: int
-    # No other block of the pool has it, now or later.
+    # The pool never gives this number to another block.
     number: int
 
 

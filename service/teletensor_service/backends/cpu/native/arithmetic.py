@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
-from . import functions
+from . import exponentials
 from .lanes import Lanes, select
 from .pointers import read, write
 from .vectors import VectorType, shuffle
@@ -82,10 +82,10 @@ def total(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def exp_of_nonpositive(typing: Any, vector: Any) -> Any:
-    """As `functions.exp_of_nonpositive`."""
+    """As `exponentials.exp_of_nonpositive`."""
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> Any:
-        return functions.exp_of_nonpositive(Lanes(builder, args[0])).value
+        return exponentials.exp_of_nonpositive(Lanes(builder, args[0])).value
 
     return vector(vector), emit
 

@@ -3,7 +3,7 @@
 import math
 from statistics import NormalDist
 
-from .functions import exp, exp_of_nonpositive, log
+from .exponentials import exp, exp_of_nonpositive, log
 from .lanes import Lanes, multiply_add, select, select_rarely
 from .polynomials import fitted, float64_from_library, polynomial
 

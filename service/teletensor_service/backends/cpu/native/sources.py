@@ -9,17 +9,17 @@ import sys
 from pathlib import Path
 
 _BACKEND = __name__.rsplit(".", 2)[0]
-# Kernels read the fields of the named tuples that the ops declare, but run none of their code.
-_DECLARATIONS = "teletensor.spec.ops."
+# Kernels read the constants and named tuples of these packages, but run none of their code.
+_DECLARATIONS = ("teletensor.spec.ops.", _BACKEND.rpartition(".")[0])
 _IMPORT = re.compile(r"^from \S+ import (?:\([^)]*\)|.*)", re.MULTILINE)
 
 
 @functools.cache
 def sources_digest(module: str) -> str:
-    """It changes with the module, and with all of this backend that the module imports."""
+    """It changes with the module, the CPU modules that it imports, and their declarations."""
     found = [module]
     for name in found:
-        if not name.startswith(_DECLARATIONS):
+        if name == module or name.startswith(_BACKEND):
             found += [each for each in _imports(name) if each not in found]
     return hashlib.sha256("".join(map(_source, found)).encode()).hexdigest()
 
@@ -34,7 +34,7 @@ def _imports(module: str) -> list[str]:
         for alias in statement.names:
             child = f"{parent}.{alias.name}"
             names[child if child in sys.modules else parent] = None
-    return [name for name in names if name.startswith((_BACKEND, _DECLARATIONS))]
+    return [name for name in names if name.startswith(_DECLARATIONS)]
 
 
 @functools.cache

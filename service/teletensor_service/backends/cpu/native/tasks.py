@@ -85,7 +85,7 @@ class CFunction:
         return self.address
 
 
-# These are compiled when the server starts, so that no float32 op waits for Numba.
+# These are compiled when the server starts, so that the main float32 ops never wait for Numba.
 FOR_FLOAT32: list[Specialization | CFunction] = []
 
 

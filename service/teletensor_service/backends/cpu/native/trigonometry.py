@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .functions import exp, half_of_exp, log1p
+from .exponentials import exp, half_of_exp, log1p
 from .lanes import Lanes, multiply_add, select, select_rarely
 from .polynomials import ROUNDER, fitted, float64_from_library, odd_series, polynomial
 

@@ -7,7 +7,6 @@ from . import (  # noqa: F401
     conv2d,
     conv_transpose,
     copy,
-    elementwise,
     fourier,
     indexing,
     matmul,

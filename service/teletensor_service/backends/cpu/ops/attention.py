@@ -1,7 +1,7 @@
-"""Attention, a chunk of keys at a time.
+"""Attention with an online softmax, a chunk of keys at a time.
 
 Each query keeps its peak score so far, and the sum of its weights relative to that. When a chunk
-raises the peak, what the query has gathered is scaled down to match.
+raises the peak, the query's weighted sum of values is scaled down to match.
 """
 
 import math
@@ -21,7 +21,7 @@ from ..native.compiler import native
 from ..native.pointers import Pointer, Words, as_float, lane_count, lanes_of
 from ..native.tasks import float_word, task_function
 from .conv.registers import BLOCK_ROWS, BLOCK_VECTORS
-from .normalize import exponentiate, peak_of, rescale
+from .normalize import exponentiate, rescale, row_max
 from .products import MOST_UNPACKED_ROWS, add_dots, add_rows, fill_run, multiply_panels, pack_panels
 from .registry import KERNELS, halves_in_float32
 
@@ -168,11 +168,11 @@ def attend(
     peaks = values + p.is_packed * p.chunk_keys * (p.value_width + panel)
     if first_key or end_key < p.keys:
         peaks = carried + 2 * task * p.task_queries
-    wholes = peaks + p.task_queries
+    weight_sums = peaks + p.task_queries
     fill_run(zeros, 0.0, p.chunk_keys)
     if not first_key:
         fill_run(peaks, -math.inf, count)
-        fill_run(wholes, 0.0, count)
+        fill_run(weight_sums, 0.0, count)
         fill_run(out, 0.0, count * p.value_width)
 
     end, block = (
@@ -204,14 +204,16 @@ def attend(
                 if p.is_causal:
                     seen = min(first + r - start + 1, size)
                     fill_run(own + seen, -math.inf, size - seen)
-                _weigh(own, size, peaks + r, wholes + r, out + r * p.value_width, p.value_width)
+                _weigh(
+                    own, size, peaks + r, weight_sums + r, out + r * p.value_width, p.value_width
+                )
             if p.is_packed:
                 left, sizes = (scores, p.chunk_keys), (rows, size, p.value_width)
                 multiply_panels(gathered, gathered, left, values, sizes, stage)
             else:
                 add_rows(gathered[0], scores, (own_values, p.value_row), size, p.value_width)
     for r in range(count if end_key == p.keys else 0):
-        own, factor = out + r * p.value_width, 1 / wholes[r] if wholes[r] != 0 else 0.0
+        own, factor = out + r * p.value_width, 1 / weight_sums[r] if weight_sums[r] != 0 else 0.0
         rescale(own, own, p.value_width, 0.0, factor, 0.0)
 
 
@@ -227,12 +229,12 @@ def _mask(scores: Pointer, size: int, added: Pointer, allowed: Bytes, kind: int,
 
 @native
 def _weigh(
-    scores: Pointer, size: int, peak: Pointer, whole: Pointer, gathered: Pointer, width: int
+    scores: Pointer, size: int, peak: Pointer, weight_sum: Pointer, gathered: Pointer, width: int
 ) -> None:
     """Turn one query's scores into weights."""
-    before, now = peak[0], max(peak_of(scores, size), peak[0])
+    before, now = peak[0], max(row_max(scores, size), peak[0])
     if now > before:
         factor = math.exp(before - now)
-        peak[0], whole[0] = now, whole[0] * factor
+        peak[0], weight_sum[0] = now, weight_sum[0] * factor
         rescale(gathered, gathered, width, 0.0, factor, 0.0)
-    whole[0] += exponentiate(scores, scores, size, now if now > -math.inf else 0.0)
+    weight_sum[0] += exponentiate(scores, scores, size, now if now > -math.inf else 0.0)

@@ -25,7 +25,7 @@ _VECTORS_AHEAD = 64
 _SHORT_ROW = 8
 
 
-class Sweep(NamedTuple):
+class ClampTiling(NamedTuple):
     rank: int
     elements: int
     per_task: int
@@ -56,9 +56,9 @@ def clamp(
         # Finding a row would take longer than clamping it, so the longest dimension is walked.
         dims.sort(key=lambda dim: -dim[0])
     streaming = input is not result and count * dtype.itemsize >= STREAM_FROM_BYTES
-    sweep = Sweep(len(dims), count, TASK_BYTES // dtype.itemsize, streaming)
+    tiling = ClampTiling(len(dims), count, TASK_BYTES // dtype.itemsize, streaming)
     pointers = result, input, low, high, np.array(dims, int64)
-    b.launch(clamp_range[dtype], ceil_div(count, sweep.per_task), pointers, *sweep)
+    b.launch(clamp_range[dtype], ceil_div(count, tiling.per_task), pointers, *tiling)
     if result is not out:
         b.copy(out, result)
 
@@ -72,19 +72,19 @@ def clamp_range(
     low: Pointer,
     high: Pointer,
     dims: Words,
-    sweep: Sweep,
+    tiling: ClampTiling,
 ) -> None:
-    index = task * sweep.per_task
-    end = min(index + sweep.per_task, sweep.elements)
+    index = task * tiling.per_task
+    end = min(index + tiling.per_task, tiling.elements)
     while index < end:
         y, x, lo, hi, rest = out, input, low, high, index
-        for number in range(sweep.rank):
+        for number in range(tiling.rank):
             dim = dims + number * COLUMNS
             at, rest = rest % dim[SIZE], rest // dim[SIZE]
             y, x = y + at * dim[OUT], x + at * dim[INPUT]
             lo, hi = lo + at * dim[LOW], hi + at * dim[HIGH]
         count = min(dims[SIZE] - index % dims[SIZE], end - index)
-        _clamp_row(y, x, lo, hi, dims, count, sweep.streaming)
+        _clamp_row(y, x, lo, hi, dims, count, tiling.streaming)
         index += count
 
 

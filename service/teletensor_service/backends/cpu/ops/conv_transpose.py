@@ -26,10 +26,16 @@ from ..native.pointers import Pointer, Words, address_of, lane_count, lanes_of, 
 from ..native.runs import copy_run
 from ..native.tasks import Variadic, task_function
 from ..native.vectors import load, store
-from .conv.lines import Steps, pitch_for, zero_run
+from .conv.lines import ConvStrides, pitch_for, zero_run
 from .conv.registers import BLOCK_ROWS
 from .conv2d.dense import evened
-from .conv2d.dense_tasks import MOST_PASS_TERMS, PANEL_VECTORS, Walk, fill_offsets, multiply_panel
+from .conv2d.dense_tasks import (
+    MOST_PASS_TERMS,
+    PANEL_VECTORS,
+    LoopNest,
+    fill_offsets,
+    multiply_panel,
+)
 from .registry import KERNELS, halves_in_float32
 
 # These bound the scratch memory. A tile's input and its sums each aim for the second-level cache.
@@ -40,7 +46,7 @@ _WINOGRAD_TAPS, _WINOGRAD_CHANNELS = 4, 128
 _LEAST_TASK_PRODUCTS, _MOST_TASK_PRODUCTS, _TASKS_PER_THREAD = 2**20, 2**26, 8
 
 
-class KernelSteps(NamedTuple):
+class KernelStrides(NamedTuple):
     input_channel: int
     output_channel: int
     tap: int
@@ -84,7 +90,7 @@ def conv_transpose1d(
 
     packed = b.packed(kernel, g.groups * panels * terms * width, pack_phases, g.groups, g.stride)
     sample, channel, element = (0, *input.layout.strides)[-3:]
-    steps = Steps(sample, channel, element, bias.layout.strides[0] if bias else 0)
+    steps = ConvStrides(sample, channel, element, bias.layout.strides[0] if bias else 0)
     tiles, splits = ceil_div(t.frames, t.tile_frames), ceil_div(g.in_channels, t.task_channels)
     pointers = out, input, kernel, packed, bias, *fusion_arguments(b, epilogue, out)
     values = *steps, *kernel.layout.strides, *g, *t
@@ -118,7 +124,7 @@ def tiling(g: ConvGeometry, dtype: DType, threads: int) -> FrameTiling | None:
 
 @native
 def _pack_panel(
-    panel: Pointer, kernel: Pointer, group: int, column: int, steps: KernelSteps, g: ConvGeometry
+    panel: Pointer, kernel: Pointer, group: int, column: int, steps: KernelStrides, g: ConvGeometry
 ) -> None:
     """Lay out all the terms of a panel's columns. Any past the last column repeat it."""
     width = PANEL_VECTORS * lane_count(panel)
@@ -138,7 +144,12 @@ def _pack_panel(
 
 @task_function()
 def pack_phase_panel(
-    task: int, scratch: Words, packed: Pointer, kernel: Pointer, steps: KernelSteps, g: ConvGeometry
+    task: int,
+    scratch: Words,
+    packed: Pointer,
+    kernel: Pointer,
+    steps: KernelStrides,
+    g: ConvGeometry,
 ) -> None:
     width, terms = PANEL_VECTORS * lane_count(packed), g.out_channels * g.taps // g.stride
     group, panel = divmod(task, -(-g.in_channels * g.stride // width))
@@ -154,8 +165,8 @@ def multiply_frames(
     kernel: Pointer,
     packed: Pointer,
     bias: Pointer,
-    steps: Steps,
-    kernel_steps: KernelSteps,
+    steps: ConvStrides,
+    kernel_steps: KernelStrides,
     g: ConvGeometry,
     t: FrameTiling,
     epilogue: Variadic,
@@ -177,7 +188,7 @@ def multiply_frames(
 
     for i in range(frames + BLOCK_ROWS):
         frame_offsets[i] = halo + min(i, frames - 1)
-    fill_offsets(term_offsets, 0, terms, Walk(1, halo + 1, t.input_pitch, 0, -1))
+    fill_offsets(term_offsets, 0, terms, LoopNest(1, halo + 1, t.input_pitch, 0, -1))
     source = input + (sample * steps.sample + group * g.out_channels * steps.channel)
     _pack_input(lines, source, first_frame - halo, frames + halo, steps, g, t)
     end = min((split + 1) * t.task_channels, g.in_channels)
@@ -213,7 +224,7 @@ def _pack_input(
     source: Pointer,
     start: int,
     count: int,
-    steps: Steps,
+    steps: ConvStrides,
     g: ConvGeometry,
     t: FrameTiling,
 ) -> None:

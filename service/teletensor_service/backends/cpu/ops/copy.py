@@ -37,7 +37,7 @@ _LEAST_RUN = 4
 _LEAST_TILE = 32
 
 
-class Walk(NamedTuple):
+class CopyTiling(NamedTuple):
     rank: int
     tiles: int
     tiles_per_task: int
@@ -53,9 +53,9 @@ def to_dtype(b: Builder, out: Tensor, input: Tensor, params: None) -> None:
             return
         input = b.cast(input, out.dtype)
     itemsize, source_strides = out.dtype.itemsize, input.layout.broadcast_to(out.shape).strides
-    dims, walk = _tiling(out.shape, out.layout.strides, source_strides, itemsize)
-    tasks = ceil_div(walk.tiles, walk.tiles_per_task)
-    b.launch(copy_tiles[BITS[itemsize]], tasks, (out, input, dims), *walk)
+    dims, tiling = _tiling(out.shape, out.layout.strides, source_strides, itemsize)
+    tasks = ceil_div(tiling.tiles, tiling.tiles_per_task)
+    b.launch(copy_tiles[BITS[itemsize]], tasks, (out, input, dims), *tiling)
 
 
 def convert(b: Builder, row_major: Tensor, source: Tensor) -> Tensor:
@@ -66,7 +66,7 @@ def convert(b: Builder, row_major: Tensor, source: Tensor) -> Tensor:
 
 
 @functools.lru_cache(maxsize=1024)
-def _tiling(shape: Shape, target: Shape, source: Shape, itemsize: int) -> tuple[Array, Walk]:
+def _tiling(shape: Shape, target: Shape, source: Shape, itemsize: int) -> tuple[Array, CopyTiling]:
     dims, unit = merged_dims(shape, target, source), (1, 0, 0)
     run = dims.pop(0) if dims[0][1:] == (1, 1) and dims[0][0] >= _LEAST_RUN else unit
     across = dims.pop(0) if dims else unit
@@ -89,24 +89,24 @@ def _tiling(shape: Shape, target: Shape, source: Shape, itemsize: int) -> tuple[
         (*dim, tile, ceil_div(dim[0], tile))
         for dim, tile in zip([run, across, down, *dims], tiles, strict=True)
     ]
-    walk = Walk(
+    tiling = CopyTiling(
         rank=len(table),
         tiles=math.prod(row[TILES] for row in table),
         tiles_per_task=max(TASK_BYTES // (math.prod(tiles) * itemsize), 1),
         streaming=math.prod(shape) * itemsize >= STREAM_FROM_BYTES,
     )
-    return np.array(table, dtypes.int64), walk
+    return np.array(table, dtypes.int64), tiling
 
 
 @task_function(dtypes.uint32)
 def copy_tiles(
-    task: int, scratch: Pointer, target: Pointer, source: Pointer, dims: Words, walk: Walk
+    task: int, scratch: Pointer, target: Pointer, source: Pointer, dims: Words, tiling: CopyTiling
 ) -> None:
-    first = task * walk.tiles_per_task
-    for tile in range(first, min(first + walk.tiles_per_task, walk.tiles)):
+    first = task * tiling.tiles_per_task
+    for tile in range(first, min(first + tiling.tiles_per_task, tiling.tiles)):
         to, origin, rest = target, source, tile
         run = across = down = 1
-        for number in range(walk.rank):
+        for number in range(tiling.rank):
             dim = dims + number * COLUMNS
             start, rest = rest % dim[TILES] * dim[TILE], rest // dim[TILES]
             to, origin = to + start * dim[TARGET_STEP], origin + start * dim[SOURCE_STEP]
@@ -123,7 +123,7 @@ def copy_tiles(
                         to + (i * x[TARGET_STEP] + j * y[TARGET_STEP]),
                         origin + (i * x[SOURCE_STEP] + j * y[SOURCE_STEP]),
                         run,
-                        walk.streaming,
+                        tiling.streaming,
                     )
         elif x[TARGET_STEP] == 1 and y[SOURCE_STEP] == 1 and min(across, down) >= TRANSPOSE_SIDE:
             # Going through scratch lets each side be walked along its own rows. Rows whose pitch
@@ -131,7 +131,7 @@ def copy_tiles(
             pitch = across + 2 * TRANSPOSE_SIDE
             transpose_tile(scratch, pitch, origin, x[SOURCE_STEP], across, down)
             for j in range(down):
-                write_run(to + j * y[TARGET_STEP], scratch + j * pitch, across, walk.streaming)
+                write_run(to + j * y[TARGET_STEP], scratch + j * pitch, across, tiling.streaming)
         else:
             if across < min(down, TRANSPOSE_SIDE):
                 x, y, across, down = y, x, down, across

@@ -167,7 +167,10 @@ def _even(count: int, most: int, unit: int) -> int:
 def _tiling(
     dtype: DType, left: Layout, right: Layout, threads: int
 ) -> tuple[int, bool, Array, Product]:
-    """The second says that the sides are swapped: a result of one column lies as one row does."""
+    """The tasks, whether the operands are swapped, the table of batch dimensions, and the sizes.
+
+    They are swapped for a result of one column, which lies in memory as one row does.
+    """
     left, right = as_matrices(left, right)
     (*batch, rows, terms), columns = left.shape, right.shape[-1]
     steps = left.strides[-2], left.strides[-1], right.strides[-2], right.strides[-1]

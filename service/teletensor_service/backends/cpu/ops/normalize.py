@@ -40,14 +40,14 @@ _SUMMED_TOGETHER = 2048
 _LEAST_SHORT_ROWS = 32
 
 
-class Rows(NamedTuple):
+class RowTiling(NamedTuple):
     number: int
     width: int
     per_task: int
 
 
-def _rows(elements: int, width: int) -> tuple[int, Rows]:
-    rows = Rows(elements // width, width, ceil_div(_ELEMENTS_PER_TASK, width))
+def _rows(elements: int, width: int) -> tuple[int, RowTiling]:
+    rows = RowTiling(elements // width, width, ceil_div(_ELEMENTS_PER_TASK, width))
     return ceil_div(rows.number, rows.per_task), rows
 
 
@@ -107,7 +107,7 @@ def layer_norm(
 
 
 @native
-def peak_of(row: Pointer, count: int) -> float:
+def row_max(row: Pointer, count: int) -> float:
     """The greatest element that is not NaN."""
     lowest = even = odd = filled(row, -math.inf)
     lanes = lane_count(row)
@@ -157,12 +157,12 @@ def rescale(
 
 @task_function(float32)
 def softmax_rows(
-    task: int, scratch: Pointer, out: Pointer, input: Pointer, is_log: int, rows: Rows
+    task: int, scratch: Pointer, out: Pointer, input: Pointer, is_log: int, rows: RowTiling
 ) -> None:
     width = rows.width
     for row in range(task * rows.per_task, min((task + 1) * rows.per_task, rows.number)):
         y, x = out + row * width, input + row * width
-        peak = peak_of(x, width)
+        peak = row_max(x, width)
         whole = exponentiate(y, x, width, peak)
         if is_log:
             rescale(y, x, width, peak, 1.0, -math.log(whole))
@@ -201,7 +201,7 @@ def normalize_rows(
     has_weight: int,
     has_bias: int,
     eps: int,
-    rows: Rows,
+    rows: RowTiling,
 ) -> None:
     width, zeros, ones = rows.width, filled(out, 0), filled(out, 1)
     for row in range(task * rows.per_task, min((task + 1) * rows.per_task, rows.number)):

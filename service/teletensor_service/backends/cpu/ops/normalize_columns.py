@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...builder import Builder
 from ...dims import ceil_div
 from ...launches import Tensor
-from ..native import functions
+from ..native import exponentials
 from ..native.arithmetic import exp_of_nonpositive, filled, larger
 from ..native.comparisons import vector_function
 from ..native.compiler import inlined
@@ -21,10 +21,10 @@ _TILES_PER_TASK = 8
 
 _reciprocal = vector_function(lambda x: 1 / x)
 _reciprocal_root = vector_function(lambda x: 1 / x.intrinsic("sqrt"))
-_log = vector_function(functions.log)
+_log = vector_function(exponentials.log)
 
 
-class Tiles(NamedTuple):
+class ShortRowTiling(NamedTuple):
     """The tensor is `[matrices, length, columns]`, with these steps. A row is along `length`."""
 
     length: int
@@ -50,12 +50,12 @@ def launch_short_rows(
     if inner >= min(outer, tile_columns // 8):
         (columns, column_step), (matrices, matrix_step) = (inner, 1), (outer, length * inner)
     count = matrices * ceil_div(columns, tile_columns)
-    tiles = Tiles(length, columns, matrix_step, inner, column_step, tile_columns, count)
+    tiles = ShortRowTiling(length, columns, matrix_step, inner, column_step, tile_columns, count)
     b.launch(function, ceil_div(count, _TILES_PER_TASK), (*tensors, copy_block), value, *tiles)
 
 
 @inlined
-def _locate(tile: int, t: Tiles) -> tuple[int, int]:
+def _locate(tile: int, t: ShortRowTiling) -> tuple[int, int]:
     """Its offset, and its number of columns."""
     across = (t.columns + t.tile_columns - 1) // t.tile_columns
     first = tile % across * t.tile_columns
@@ -65,7 +65,13 @@ def _locate(tile: int, t: Tiles) -> tuple[int, int]:
 
 @task_function()
 def softmax_columns(
-    task: int, scratch: Pointer, out: Pointer, input: Pointer, copier: Words, is_log: int, t: Tiles
+    task: int,
+    scratch: Pointer,
+    out: Pointer,
+    input: Pointer,
+    copier: Words,
+    is_log: int,
+    t: ShortRowTiling,
 ) -> None:
     for tile in range(task * _TILES_PER_TASK, min((task + 1) * _TILES_PER_TASK, t.tiles)):
         start, columns = _locate(tile, t)
@@ -97,7 +103,7 @@ def normalize_columns(
     bias: Pointer,
     copier: Words,
     eps: int,
-    t: Tiles,
+    t: ShortRowTiling,
 ) -> None:
     """`weight` and `bias` may be null."""
     zeros, share = filled(scratch, 0), filled(scratch, 1 / t.length)

@@ -12,12 +12,20 @@ from teletensor.spec.ops.random import Sampling
 
 from ...builder import Builder
 from ...dims import ceil_div
-from ...launches import ERROR_VALUE_BITS, ERROR_WORDS, ErrorSlot, Tensor
-from ...ops.random import ALL_ZERO, NEGATIVE, NOT_FINITE, TOO_FEW, Draws, Shuffle, register_random
-from ..native.atomics import fetch_unsigned_min
+from ...launches import ErrorSlot, Tensor
+from ...ops.random import (
+    ALL_ZERO,
+    NEGATIVE,
+    NOT_FINITE,
+    TOO_FEW,
+    RandomFunctions,
+    Shuffle,
+    register_random,
+)
 from ..native.compiler import inlined, native
 from ..native.pointers import Pointer, Words, address_of, item_size, pointer_to
 from ..native.tasks import task_function
+from .indexing.checks import report
 from .registry import KERNELS
 
 Bits = Annotated[Pointer, uint64]
@@ -144,8 +152,7 @@ def add_up_rows(
             fault = TOO_FEW
         else:
             continue
-        for word in range(ERROR_WORDS):
-            fetch_unsigned_min(errors + word, row << ERROR_VALUE_BITS | (0 if word else fault))
+        report(errors, row, fault)
         return
 
 
@@ -201,4 +208,6 @@ def search_totals(
     b.launch(search_rows[float64], tasks, (out, totals, shares), *sampling)
 
 
-register_random(KERNELS, Draws(uniform, integers, permutation, checked_totals, search_totals))
+register_random(
+    KERNELS, RandomFunctions(uniform, integers, permutation, checked_totals, search_totals)
+)

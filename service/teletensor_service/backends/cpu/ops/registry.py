@@ -4,14 +4,16 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from teletensor.spec.dtypes import HALVES, DType, float32, int64, is_float
+from teletensor.spec.dtypes import HALVES, float32
 from teletensor.spec.layout import View
 
 from ... import ops
 from ...builder import Builder, Kernels
 from ...launches import Tensor
+from ..iterator import map_elements
 
 KERNELS = Kernels(ops.KERNELS)
+KERNELS.fused = map_elements
 
 
 def halves_in_float32(kernel: Callable[..., None]) -> Callable[..., None]:
@@ -31,8 +33,3 @@ def halves_in_float32(kernel: Callable[..., None]) -> Callable[..., None]:
         b.copy(out, wide)
 
     return in_any_dtype
-
-
-def holding_dtype(dtype: DType) -> DType:
-    """One of four dtypes that holds all of its values, for kernels that are compiled for few."""
-    return dtype if dtype.itemsize == int64.itemsize else float32 if is_float(dtype) else int64

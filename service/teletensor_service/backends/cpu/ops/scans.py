@@ -15,11 +15,12 @@ from teletensor.spec.ops import scans as ops
 from ...builder import Builder
 from ...dims import around, ceil_div
 from ...launches import Tensor
+from ...widening import wide_dtype
 from ..native.compiler import inlined
 from ..native.pointers import Pointer, Words
 from ..native.tasks import Specialization, TaskFunction, task_function
 from .reduce.sums import Totals
-from .registry import KERNELS, holding_dtype
+from .registry import KERNELS
 
 # The running totals of this many columns fit the fastest cache.
 _TILE_COLUMNS = 1024
@@ -136,7 +137,7 @@ def _scan(
     most: int = _MOST_TILE_ELEMENTS,
 ) -> None:
     # Integers wrap to the same bits whether each total or only the result is cast.
-    dtype = holding_dtype(out.dtype) if is_float(out.dtype) else int64
+    dtype = wide_dtype(out.dtype) if is_float(out.dtype) else int64
     result = out if out.dtype == dtype else b.temporary(dtype, out.shape)
     if result is not out:
         input = b.cast(input, out.dtype)
@@ -150,7 +151,7 @@ def _scan(
 def _extremes(
     b: Builder, values: Tensor, indices: Tensor, input: Tensor, dim: int, *, is_least: bool
 ) -> None:
-    dtype = holding_dtype(input.dtype)
+    dtype = wide_dtype(input.dtype)
     result = values if values.dtype == dtype else b.temporary(dtype, values.shape)
     if input.dtype != dtype or not input.layout.is_row_major():
         input = b.copy(result, input)

@@ -14,13 +14,13 @@ from ...fusion import Fusion
 from ...launches import Tensor
 
 
-class Epilogue(NamedTuple):
+class LibraryEpilogue(NamedTuple):
     # They have the product's shape.
     addends: tuple[Tensor, ...]
     has_gelu: bool
 
 
-def parse_epilogue(fusion: Fusion, out: Tensor, most_addends: int) -> Epilogue | None:
+def parse_epilogue(fusion: Fusion, out: Tensor, most_addends: int) -> LibraryEpilogue | None:
     """The fusion as tensors that are added to the product `out`, and then perhaps a GELU."""
     in_place = [~n for n, each in enumerate(fusion.operands) if each.storage is out.storage]
     if len(in_place) != 1 or any(each.dtype != out.dtype for each in fusion.operands):
@@ -43,4 +43,4 @@ def parse_epilogue(fusion: Fusion, out: Tensor, most_addends: int) -> Epilogue |
         else:
             return None
         value = number
-    return Epilogue(tuple(addends), has_gelu)
+    return LibraryEpilogue(tuple(addends), has_gelu)

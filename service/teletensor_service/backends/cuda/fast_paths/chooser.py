@@ -37,7 +37,7 @@ class _Load:
 
 
 class Chooser:
-    """One GPU's. Any thread may use it, but `resolved` and `load` may take long."""
+    """The paths of one GPU. Any thread may use it, but `resolved` and `load` may take long."""
 
     def __init__(self, gpu: Gpu, link: Link) -> None:
         """`link` makes an executable of a plan that has no choices."""

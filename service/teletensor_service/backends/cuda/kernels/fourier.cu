@@ -3,12 +3,12 @@
 
 constexpr int THREADS = 256;
 
-// This mirrors Pass in backends/ops/fourier.py.
-struct Pass { uint64 rows, length, radix, done, outputs, is_real, bits; };
+// This mirrors FftPass in backends/ops/fourier.py.
+struct FftPass { uint64 rows, length, radix, done, outputs, is_real, bits; };
 struct Divisors { Divisor outputs, done, radix; };
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-fourier_pass(Element* target, const Element* source, const Element* roots, const Pass pass,
+fourier_pass(Element* target, const Element* source, const Element* roots, const FftPass pass,
              const Divisors by, const int64 apart, const int64 root_step) {
   const uint64 index = uint64(blockIdx.x) * THREADS + threadIdx.x;
   if (index >= pass.rows * pass.outputs) return;

@@ -1,4 +1,4 @@
-"""Every elementwise op."""
+"""Every elementwise op, in two programs. As a fusion, each would wait for NVRTC on first use."""
 
 from typing import Any
 

@@ -6,7 +6,7 @@ from teletensor.spec.ops import fourier as ops
 from ...builder import Builder
 from ...dims import ceil_div
 from ...launches import Tensor
-from ...ops.fourier import Pass, transform_by_passes
+from ...ops.fourier import FftPass, transform_by_passes
 from ..dtypes import COMPUTE_DTYPES
 from ..functions import Function, programs
 from ..structs import divisor, struct
@@ -25,7 +25,7 @@ def real_fft(b: Builder, out: Tensor, input: Tensor, transform: ops.Transform) -
         b.copy(out, wide)
 
 
-def _launch_pass(b: Builder, target: Tensor, source: Tensor, roots: Tensor, p: Pass) -> None:
+def _launch_pass(b: Builder, target: Tensor, source: Tensor, roots: Tensor, p: FftPass) -> None:
     function = Function(_PROGRAMS[target.dtype], "fourier_pass", _THREADS)
     divisors, apart = struct(map(divisor, (p.outputs, p.done, p.radix))), p.length // p.radix
     values = struct(p), divisors, apart, apart // p.done

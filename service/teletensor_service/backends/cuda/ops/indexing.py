@@ -1,4 +1,4 @@
-"""Lookups and scatters. The GPU checks indices, and the host hears later."""
+"""Lookups and scatters. The GPU checks indices, and the host reads the errors later."""
 
 import numpy as np
 

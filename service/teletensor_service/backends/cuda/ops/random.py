@@ -8,7 +8,7 @@ from teletensor.spec.ops.random import Sampling
 from ...builder import Builder
 from ...dims import ceil_div
 from ...launches import ErrorSlot, Tensor
-from ...ops.random import Draws, Shuffle, register_random
+from ...ops.random import RandomFunctions, Shuffle, register_random
 from ..functions import Function, programs
 from ..structs import struct
 from .registry import KERNELS
@@ -55,4 +55,6 @@ def search_totals(
     _launch(b, "search_rows", out.layout.numel(), (out, totals, shares), struct(sampling))
 
 
-register_random(KERNELS, Draws(uniform, integers, permutation, checked_totals, search_totals))
+register_random(
+    KERNELS, RandomFunctions(uniform, integers, permutation, checked_totals, search_totals)
+)

@@ -1,19 +1,18 @@
-"""Elementwise ops, clamp, copies and casts. Each is a fusion, with a shader generated for it."""
+"""Fusions, each with a shader generated for it. Clamp, copies and casts are fusions too."""
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from teletensor.spec.dtypes import DType, float32, float64
 from teletensor.spec.layout import Layout, Shape, View
-from teletensor.spec.ops import ELEMENTWISE
 from teletensor.spec.ops import clamp as clamp_ops
 from teletensor.spec.ops import copy as copy_ops
 
 from ...builder import Builder, element
-from ...fusion import FusedStep, Fusion, cast_step, formula_step
+from ...fusion import FusedStep, Fusion, cast_step
 from ...launches import Tensor
 from ..elements import PACK_LENGTH, VALUE_TYPES, as_bits, wide_dtype
 from ..formulas import fusion_function
@@ -31,15 +30,6 @@ class _Operand(NamedTuple):
     # The name of its binding, which is `out` if the fusion works in place. A constant has none.
     tensor: str | None
     is_packed: bool
-
-
-@KERNELS.register(*ELEMENTWISE)
-def elementwise(b: Builder, out: Tensor, *operands_and_params: Any) -> None:
-    *given, numbers, formula = operands_and_params
-    step = formula_step(formula, out.dtype, [each is not None for each in given], lambda n: ~n)
-    given += [None] * len(step.arguments)
-    operands = [given[n] or element(numbers, n) for n in range(len(step.arguments))]
-    fused(b, out, Fusion((step,), operands, out.shape))
 
 
 @KERNELS.register(clamp_ops.clamp, clamp_ops.clamp_)

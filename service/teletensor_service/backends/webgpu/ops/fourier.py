@@ -6,7 +6,7 @@ from teletensor.spec.ops import fourier as ops
 
 from ...builder import Builder
 from ...launches import Tensor
-from ...ops.fourier import Pass, transform_by_passes
+from ...ops.fourier import FftPass, transform_by_passes
 from ..shaders import Walk, wgsl
 from ..walks import launch_each
 from .registry import KERNELS
@@ -23,7 +23,7 @@ def real_fft(b: Builder, out: Tensor, input: Tensor, transform: ops.Transform) -
         b.copy(out, wide)
 
 
-def _launch_pass(b: Builder, target: Tensor, source: Tensor, roots: Tensor, p: Pass) -> None:
+def _launch_pass(b: Builder, target: Tensor, source: Tensor, roots: Tensor, p: FftPass) -> None:
     if p.radix > _LARGEST_FACTOR:
         raise TooLargeError(
             f"on webgpu, a length's prime factors may be at most {_LARGEST_FACTOR}; got {p.radix}"

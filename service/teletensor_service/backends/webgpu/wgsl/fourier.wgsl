@@ -1,4 +1,4 @@
-// One pass of Stockham's FFT, with a thread for each output. See Pass in backends/ops/fourier.py.
+// One pass of Stockham's FFT, with a thread for each output. See FftPass in backends/ops/fourier.py.
 
 fn times(a: vec2<f32>, b: vec2<f32>) -> vec2<f32> {
   return vec2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);

@@ -17,7 +17,7 @@ from ..registry import KERNELS, halves_in_float32
 from . import direct_plan, dots, overlap_save, winograd_plan
 from .direct import convolve_directly
 from .direct_plan import DirectPlan
-from .lines import Steps
+from .lines import ConvStrides
 from .winograd import WEIGHT_TASK_ROWS, convolve_by_winograd, prepare_weights
 from .winograd_plan import Slab, WinogradPlan
 from .winograd_transforms import OUTPUTS
@@ -52,7 +52,7 @@ def conv1d(
     dtype = out.dtype if is_float(out.dtype) else BITS[out.dtype.itemsize]
     kernel, threads = b.row_major(kernel), b.target.processors
     sample, channel, element = (0, *input.layout.strides)[-3:]
-    steps = Steps(sample, channel, element, bias.layout.strides[0] if bias else 0)
+    steps = ConvStrides(sample, channel, element, bias.layout.strides[0] if bias else 0)
     tensors: tuple[Any, ...] = out, input, bias or _ZERO, _ZERO
     if dots.suits(g):
         tasks, task_rows = dots.share_out(g, threads)
@@ -95,7 +95,7 @@ def _residual(out: Tensor, epilogue: Fusion | None) -> Tensor | None:
     return None
 
 
-def _lookahead(tile_positions: int, steps: Steps, g: ConvGeometry, threads: int) -> int:
+def _lookahead(tile_positions: int, steps: ConvStrides, g: ConvGeometry, threads: int) -> int:
     """Elements from a tile's input to the one that its thread will probably read next, or 0.
 
     Tiles are claimed in order, so while the threads keep pace each skips those of the others.
@@ -109,7 +109,7 @@ def _by_winograd(
     tensors: tuple[object, ...],
     kernel: Tensor,
     epilogue: tuple[object, ...],
-    steps: Steps,
+    steps: ConvStrides,
     g: ConvGeometry,
     plan: WinogradPlan,
     cell_width: int,

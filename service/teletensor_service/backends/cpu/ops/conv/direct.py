@@ -7,7 +7,7 @@ from ...native.compiler import inlined
 from ...native.pointers import Pointer, Words, lane_count
 from ...native.tasks import Variadic, task_function
 from .direct_plan import DirectTiling
-from .lines import Lines, Marks, Steps, finish, pack, unstage
+from .lines import ConvStrides, Lines, Marks, finish, pack, unstage
 from .registers import BLOCK_ROWS, SLIDE_TAPS, Offsets, multiply_rows, next_block_rows, wanted_rows
 
 # How far along an output row to prefetch, in vectors. It matters when the sums are short.
@@ -60,7 +60,7 @@ def convolve_directly(
     marks: Marks,
     cells_per_task: int,
     lookahead: int,
-    steps: Steps,
+    steps: ConvStrides,
     g: ConvGeometry,
     lines: Lines,
     t: DirectTiling,
@@ -82,7 +82,7 @@ def _convolve(
     tensors: tuple[Pointer, ...],
     offsets: Offsets,
     lookahead: int,
-    steps: Steps,
+    steps: ConvStrides,
     g: ConvGeometry,
     lines: Lines,
     t: DirectTiling,

@@ -127,7 +127,7 @@ def plan(g: ConvGeometry, dtype: DType, threads: int) -> DirectPlan:
 
 @functools.lru_cache(maxsize=256)
 def _offsets(channels: int, taps: int, period: int, hop: int, pitch: int) -> Array:
-    """Inputs of many lengths share them."""
+    """The table is cached, since inputs of many lengths have the same one."""
     channel, tap = np.divmod(np.arange(channels * taps), taps)
     offsets: Array = (channel * period + tap % period) * pitch + tap // period * hop
     return offsets.astype(int32)

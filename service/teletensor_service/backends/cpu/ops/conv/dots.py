@@ -10,7 +10,7 @@ from ....dims import ceil_div
 from ...native.compiler import reassociated
 from ...native.pointers import Pointer
 from ...native.tasks import task_function
-from .lines import Steps
+from .lines import ConvStrides
 
 _MOST_POSITIONS = 4
 _LEAST_DEPTH = 64
@@ -48,7 +48,7 @@ def convolve_by_dots(
     zero: Pointer,
     kernel: Pointer,
     task_rows: int,
-    steps: Steps,
+    steps: ConvStrides,
     g: ConvGeometry,
 ) -> None:
     group, first_row = task % g.groups, task // g.groups * task_rows

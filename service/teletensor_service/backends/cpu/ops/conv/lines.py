@@ -25,7 +25,7 @@ from ...native.vectors import store_zeros
 Marks = Annotated[Pointer, int32]
 
 
-class Steps(NamedTuple):
+class ConvStrides(NamedTuple):
     """The strides of the input and the bias. The kernel and the output are row-major."""
 
     sample: int
@@ -69,7 +69,7 @@ def pack(
     taps: tuple[int, int],
     start: tuple[int, int],
     count: int,
-    steps: Steps,
+    steps: ConvStrides,
     g: ConvGeometry,
     lines: Lines,
 ) -> None:

@@ -28,8 +28,8 @@ from ...native.target import VECTOR_BYTES
 from ...native.tasks import task_function
 from ...native.threads import SCRATCH_BYTES
 from ...native.vectors import store, store_zeros
-from ..fourier.butterflies import load_point, store_point, tables_for, transform, turned
-from .lines import Marks, Steps
+from ..fourier.butterflies import load_point, store_point, tables_for, transform, twiddled
+from .lines import ConvStrides, Marks
 
 Singles = Annotated[Pointer, float32]
 
@@ -83,7 +83,7 @@ def convolve(
     kernel: Tensor,
     marks: Tensor,
     cell_width: int,
-    steps: Steps,
+    steps: ConvStrides,
     g: ConvGeometry,
     blocks: Blocks,
 ) -> None:
@@ -151,7 +151,7 @@ def convolve_blocks(
     places: Words,
     roots: Pointer,
     cell_width: int,
-    steps: Steps,
+    steps: ConvStrides,
     g: ConvGeometry,
     blocks: Blocks,
 ) -> None:
@@ -174,7 +174,7 @@ def convolve_blocks(
         spectrum = spectra + (channel * terms + term) * 2 * points
         for k in range(points):
             real, imaginary = load_point(work + places[k] * pitch)
-            real, imaginary = turned(real, imaginary, spectrum + 2 * k)
+            real, imaginary = twiddled(real, imaginary, spectrum + 2 * k)
             # Swapping the parts before and after a transform inverts it.
             first_sum, second_sum = load_point(sums + k * pitch)
             store_point(sums + k * pitch, first_sum + imaginary, second_sum + real)
@@ -201,7 +201,7 @@ def _gather(
     origin: int,
     first: int,
     used: int,
-    steps: Steps,
+    steps: ConvStrides,
     g: ConvGeometry,
     blocks: Blocks,
 ) -> Any:

@@ -1,4 +1,6 @@
-"""Winograd's algorithm for dense float32 shapes: about half the multiplications. Terms: the plan.
+"""Winograd's algorithm for dense float32 shapes: about half the multiplications.
+
+winograd_plan.py explains quads, quarters and terms.
 
 It mixes the inputs of a quad and relies on them cancelling. They do not where one is NaN, infinite
 or far larger than its neighbours. Every task looks for that in its results, and marks the cells
@@ -15,7 +17,7 @@ from ...native.pointers import Pointer, address_of, lane_count
 from ...native.runs import gather_run
 from ...native.tasks import Variadic, task_function
 from ...native.vectors import load, store
-from .lines import Lines, Marks, Steps, finish, pack, unstage, zero_run
+from .lines import ConvStrides, Lines, Marks, finish, pack, unstage, zero_run
 from .registers import Offsets, multiply_rows, next_block_rows, wanted_rows
 from .winograd_plan import PACK_CHANNELS, PRODUCT_ROWS, Slab, WinogradTiling
 from .winograd_transforms import (
@@ -82,7 +84,7 @@ def convolve_by_winograd(
     packed_start: int,
     cell_width: int,
     lookahead: int,
-    steps: Steps,
+    steps: ConvStrides,
     g: ConvGeometry,
     lines: Lines,
     t: WinogradTiling,
@@ -174,7 +176,7 @@ def _transform_tile(
     source: Pointer,
     start: tuple[int, int],
     quads: int,
-    steps: Steps,
+    steps: ConvStrides,
     g: ConvGeometry,
     lines: Lines,
     t: WinogradTiling,

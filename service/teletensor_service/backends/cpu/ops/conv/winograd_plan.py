@@ -187,7 +187,7 @@ def offsets(g: ConvGeometry, plan: WinogradPlan) -> Array:
 def _offsets(
     channels: int, period: int, hop: int, terms: int, chunk_taps: int, alignments: int, pitch: int
 ) -> Array:
-    """Inputs of many lengths share them."""
+    """The table is cached, since inputs of many lengths have the same one."""
     term, channel = np.divmod(np.arange(terms * channels), channels)
     chunk, line = np.divmod(term, period)
     row = (chunk % alignments * period + line) * channels + channel

@@ -24,10 +24,10 @@ from .dense_tasks import (
     MOST_PASS_TERMS,
     MOST_TASK_ROWS,
     PANEL_VECTORS,
-    Product,
-    Steps,
-    Tiling,
-    Walk,
+    DenseTiling,
+    FactorStrides,
+    ImplicitProduct,
+    LoopNest,
     multiply_implicitly,
     pack_columns,
 )
@@ -66,14 +66,14 @@ def convolve_padded(
     padded, weight, _, bias, _ = tensors
     positions, taps, group_step = _walks(padded, g)
     bias_step = bias.layout.strides[0] if bias else 0
-    p = Product(g.groups, g.positions, g.terms, g.out_channels, group_step, bias_step)
-    plane, steps = g.height.out_length * g.width.out_length, Steps(*weight.layout.strides)
+    p = ImplicitProduct(g.groups, g.positions, g.terms, g.out_channels, group_step, bias_step)
+    plane, steps = g.height.out_length * g.width.out_length, FactorStrides(*weight.layout.strides)
     _multiply(b, out, tensors, p, positions, taps, steps, plane, epilogue)
 
 
 def cell_size(g: Conv2dGeometry, threads: int) -> int:
     """The positions that one mark stands for, in float32."""
-    p = Product(g.groups, g.positions, g.terms, g.out_channels, 0, 0)
+    p = ImplicitProduct(g.groups, g.positions, g.terms, g.out_channels, 0, 0)
     return _tiling(p, g.positions // g.batch, PANEL_VECTORS * lanes_of(float32), threads).rows
 
 
@@ -82,9 +82,9 @@ def weight_gradient(
 ) -> None:
     input = _padded(b, input, g)
     positions, taps, group_step = _walks(input, g)
-    p = Product(g.groups, g.terms, g.positions, g.out_channels, group_step, 0)
+    p = ImplicitProduct(g.groups, g.terms, g.positions, g.out_channels, group_step, 0)
     sample, channel, down, across = (0, *grad.layout.strides)[-4:]
-    steps = Steps(channel, sample, down, across)
+    steps = FactorStrides(channel, sample, down, across)
     _multiply(b, out, (input, grad, None, None, None), p, taps, positions, steps, p.rows, None)
 
 
@@ -125,11 +125,11 @@ def padded_channels_last(b: Builder, input: Tensor, g: Conv2dGeometry) -> Tensor
     return _with_zeros(b, read, g, (g.height.reach * row, 1, row, position))
 
 
-def _walks(padded: Tensor, g: Conv2dGeometry) -> tuple[Walk, Walk, int]:
+def _walks(padded: Tensor, g: Conv2dGeometry) -> tuple[LoopNest, LoopNest, int]:
     """The walks over a group's positions and over its taps, and the step to the next group."""
     (sample, channel, down, across), (h, w) = padded.layout.strides, g.axes
-    positions = Walk(h.out_length, w.out_length, sample, down * h.stride, across * w.stride)
-    taps = Walk(h.taps, w.taps, channel, down * h.dilation, across * w.dilation)
+    positions = LoopNest(h.out_length, w.out_length, sample, down * h.stride, across * w.stride)
+    taps = LoopNest(h.taps, w.taps, channel, down * h.dilation, across * w.dilation)
     return positions, taps, g.in_channels * channel if g.groups > 1 else 0
 
 
@@ -149,10 +149,10 @@ def _multiply(
     b: Builder,
     out: Tensor,
     tensors: Tensors,
-    p: Product,
-    rows: Walk,
-    terms: Walk,
-    steps: Steps,
+    p: ImplicitProduct,
+    rows: LoopNest,
+    terms: LoopNest,
+    steps: FactorStrides,
     run: int,
     epilogue: Fusion | None,
 ) -> None:
@@ -176,7 +176,7 @@ def evened(count: int, most: int) -> int:
     return ceil_div(count, ceil_div(count, most))
 
 
-def _tiling(p: Product, run: int, width: int, threads: int) -> Tiling:
+def _tiling(p: ImplicitProduct, run: int, width: int, threads: int) -> DenseTiling:
     slice_terms = evened(p.terms, _MOST_UNSLICED_TERMS)
     if slice_terms < p.terms and p.groups * p.rows * p.columns <= _FEW_OUTPUTS:
         slice_terms = min(slice_terms, max(ceil_div(p.terms, _SLICES), _LEAST_SLICE_TERMS))
@@ -189,4 +189,4 @@ def _tiling(p: Product, run: int, width: int, threads: int) -> Tiling:
     rows = rows or evened(p.rows, most_rows)
     most_panels = min(max(most_sums // (rows * width), 1), _MOST_TASK_PANELS)
     columns = evened(ceil_div(p.columns, width), most_panels) * width
-    return Tiling(rows, columns, slice_terms, evened(slice_terms, MOST_PASS_TERMS), run)
+    return DenseTiling(rows, columns, slice_terms, evened(slice_terms, MOST_PASS_TERMS), run)

@@ -30,7 +30,7 @@ _LOWER_BLOCK, _LOWEST_BLOCK = BLOCK_ROWS - 1, BLOCK_ROWS - 2
 _ROW_ROOM = MOST_TASK_ROWS + 8
 
 
-class Product(NamedTuple):
+class ImplicitProduct(NamedTuple):
     """The sizes of one group's product."""
 
     groups: int
@@ -42,7 +42,7 @@ class Product(NamedTuple):
     bias_step: int
 
 
-class Walk(NamedTuple):
+class LoopNest(NamedTuple):
     """Three nested loops through a tensor. The outermost has as many steps as are needed."""
 
     height: int
@@ -52,7 +52,7 @@ class Walk(NamedTuple):
     across_step: int
 
 
-class Steps(NamedTuple):
+class FactorStrides(NamedTuple):
     """The right factor's strides: to the next column, and in each loop over the terms."""
 
     column: int
@@ -61,7 +61,7 @@ class Steps(NamedTuple):
     across: int
 
 
-class Tiling(NamedTuple):
+class DenseTiling(NamedTuple):
     rows: int
     columns: int
     slice_terms: int
@@ -153,7 +153,7 @@ def multiply_panel(
 
 
 @native
-def fill_offsets(offsets: Words, first: int, count: int, walk: Walk) -> None:
+def fill_offsets(offsets: Words, first: int, count: int, walk: LoopNest) -> None:
     across, down = first % walk.width, first // walk.width % walk.height
     outer = first // (walk.width * walk.height) * walk.outer_step
     for i in range(count):
@@ -196,13 +196,15 @@ def pack_columns(
     height: int,
     width: int,
     task_terms: int,
-    steps: Steps,
+    steps: FactorStrides,
 ) -> None:
     """Pack some terms of one panel, for a right factor that is used again and again."""
     panel_width, parts = PANEL_VECTORS * lane_count(packed), -(-terms // task_terms)
     panel, first, panels = task // parts, task % parts * task_terms, -(-columns // panel_width)
     column, count = panel % panels * panel_width, min(task_terms, terms - first)
-    fill_offsets(scratch, first, count, Walk(height, width, steps.outer, steps.down, steps.across))
+    fill_offsets(
+        scratch, first, count, LoopNest(height, width, steps.outer, steps.down, steps.across)
+    )
     source = right + (panel // panels * columns + column) * steps.column
     target = packed + (panel * terms + first) * panel_width
     pack_panel(target, source, scratch, count, min(panel_width, columns - column), steps.column)
@@ -218,11 +220,11 @@ def multiply_implicitly(
     packed: Pointer,
     bias: Pointer,
     marks: Marks,
-    p: Product,
-    row_walk: Walk,
-    term_walk: Walk,
-    steps: Steps,
-    t: Tiling,
+    p: ImplicitProduct,
+    row_walk: LoopNest,
+    term_walk: LoopNest,
+    steps: FactorStrides,
+    t: DenseTiling,
     epilogue: Variadic,
 ) -> None:
     """`out` holds a whole result for each slice of the terms.
@@ -251,7 +253,7 @@ def multiply_implicitly(
         biases[i] = bias[(channel + i) * p.bias_step]
 
     first, end = part * t.slice_terms, min((part + 1) * t.slice_terms, p.terms)
-    right_walk = Walk(term_walk.height, term_walk.width, steps.outer, steps.down, steps.across)
+    right_walk = LoopNest(term_walk.height, term_walk.width, steps.outer, steps.down, steps.across)
     left, result = input + group * p.group_step, out + part * p.groups * p.rows * p.columns
     for term in range(first, end, t.pass_terms):
         terms = min(t.pass_terms, end - term)

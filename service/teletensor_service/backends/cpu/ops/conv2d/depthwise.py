@@ -35,7 +35,7 @@ _MOST_TAPS = 1024
 _BLOCK = 4
 
 
-class Room(NamedTuple):
+class BandLayout(NamedTuple):
     """A band in scratch memory."""
 
     # The positions in a padded row, and those of them before the input.
@@ -51,7 +51,7 @@ def _pitch(w: Axis) -> int:
 
 
 def rows_in_band(g: Conv2dGeometry, dtype: DType) -> int:
-    """It is 0 if the algorithm does not suit."""
+    """The output rows in a band, or 0 if this algorithm does not suit the geometry."""
     h, w = g.axes
     if (g.in_channels, g.out_channels) != (1, 1) or 2 * g.groups < bundle_size(dtype):
         return 0
@@ -61,12 +61,12 @@ def rows_in_band(g: Conv2dGeometry, dtype: DType) -> int:
 
 def _laid_out(
     b: Builder, input: Tensor, g: Conv2dGeometry, rows: int
-) -> tuple[Tensor, Bundles, Room]:
+) -> tuple[Tensor, Bundles, BandLayout]:
     (h, w), pitch = g.axes, _pitch(g.width)
     read_rows = h._replace(out_length=rows).reach
     input, s = bundled(b, input, h.out_length, rows, read_rows, joins_samples=False)
     results = ceil_div(rows * w.out_length, 2 * _BLOCK) * 2 * _BLOCK
-    return input, s, Room(pitch, max(w.left, 0), read_rows * pitch, results)
+    return input, s, BandLayout(pitch, max(w.left, 0), read_rows * pitch, results)
 
 
 def convolve(
@@ -102,7 +102,7 @@ def weight_gradient(
 
 @native
 def _prepare_scratch(
-    taps: Words, like: Pointer, s: Bundles, room: Room, h: Axis, w: Axis
+    taps: Words, like: Pointer, s: Bundles, room: BandLayout, h: Axis, w: Axis
 ) -> tuple[Words, Pointer, Pointer, Pointer]:
     """Note each tap's and each window's offset in the padded band, and clear the rest.
 
@@ -130,7 +130,7 @@ def _load_band(
     images: Pointer,
     band: tuple[int, int],
     s: Bundles,
-    room: Room,
+    room: BandLayout,
     h: Axis,
     w: Axis,
 ) -> None:
@@ -182,7 +182,7 @@ def convolve_bundles(
     bias: Pointer,
     bands: int,
     s: Bundles,
-    room: Room,
+    room: BandLayout,
     h: Axis,
     w: Axis,
     epilogue: Variadic,
@@ -214,7 +214,7 @@ def correlate_bundles(
     input: Pointer,
     grad: Pointer,
     s: Bundles,
-    room: Room,
+    room: BandLayout,
     h: Axis,
     w: Axis,
 ) -> None:

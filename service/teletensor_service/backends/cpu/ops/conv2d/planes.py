@@ -51,7 +51,7 @@ class Band(NamedTuple):
 
 
 def band_of(g: Conv2dGeometry, dtype: DType) -> Band | None:
-    """None for any dtype but float32, or if even one output row reads too much."""
+    """A band's sizes. None unless the dtype is float32, and one output row's input fits."""
     h, w = g.axes
     down, across = (min(each.stride, each.window) for each in g.axes)
     halo, pitch = (h.window - 1) // h.stride, w.out_length + (w.window - 1) // w.stride
@@ -145,7 +145,7 @@ def _pack_band(
 
 @inlined
 def _unstage(out: Pointer, staged: Pointer, rows: int, width: int, pitch: int) -> None:
-    """Drop the columns between the rows. Again, a row may spill into the next."""
+    """Drop the columns between the rows. A row's last vector may spill into the next row."""
     lanes, end = lane_count(out), rows * width
     for row in range(rows):
         i = 0

@@ -23,8 +23,8 @@ from .dense_tasks import PANEL_VECTORS
 from .winograd_tasks import (
     MOST_CHANNELS,
     MOST_TASK_TILES,
-    Layer,
-    Shares,
+    WinogradSizes,
+    WinogradTasks,
     convolve_tiles,
 )
 from .winograd_transforms import POINTS, TAPS, TILE
@@ -70,8 +70,8 @@ def convolve(
     padded = dense.padded_channels_last(b, input, whole)
     sample, _, row, column = padded.layout.strides
     sizes = g.batch, g.in_channels, g.out_channels, h.out_length, w.out_length
-    n = Layer(*sizes, down, across, sample, row, column)
-    s = _shares(n, b.target.processors, dense.cell_size(g, b.target.processors))
+    n = WinogradSizes(*sizes, down, across, sample, row, column)
+    s = _share_out(n, b.target.processors, dense.cell_size(g, b.target.processors))
     tasks = ceil_div(n.batch * down, s.rows) * ceil_div(across, s.columns) * s.splits
     panels, size = ceil_div(g.out_channels, _WIDTH), panel_size(g.in_channels, _WIDTH)
     packed = b.packed(weight, panels * size, _prepare_for_winograd)
@@ -95,7 +95,7 @@ def _prepare_for_winograd(
     b.launch(prepare_panel[float32], ceil_div(c_out, _WIDTH), pointers, *values)
 
 
-def _shares(n: Layer, threads: int, cell: int) -> Shares:
+def _share_out(n: WinogradSizes, threads: int, cell: int) -> WinogradTasks:
     tile_step = pitch_for(n.in_channels, float32.itemsize)
     tile_bytes = POINTS * tile_step * float32.itemsize
     most = min(max(_INPUT_BYTES // tile_bytes, _LEAST_TILES), _MOST_INPUT_BYTES // tile_bytes)
@@ -112,4 +112,4 @@ def _shares(n: Layer, threads: int, cell: int) -> Shares:
     most_splits = max(ceil_div(n.out_channels, _WIDTH) // 2, 1)
     splits = min(max(wanted, ceil_div(products, _MOST_TASK_PRODUCTS)), most_splits)
     point_step = pitch_for(tiles * tile_step, float32.itemsize)
-    return Shares(rows, columns, splits, tile_step, point_step, cell)
+    return WinogradTasks(rows, columns, splits, tile_step, point_step, cell)

@@ -16,7 +16,7 @@ from ..conv.lines import Marks, zero_run
 from ..conv.registers import BLOCK_ROWS
 from .dense_tasks import (
     PANEL_VECTORS,
-    Steps,
+    FactorStrides,
     multiply_panel,
     unstage,
 )
@@ -38,7 +38,7 @@ _LARGEST_FLOAT32 = 3.4e38
 _TILE_ROOM = MOST_TASK_TILES + 8
 
 
-class Layer(NamedTuple):
+class WinogradSizes(NamedTuple):
     batch: int
     in_channels: int
     out_channels: int
@@ -53,7 +53,7 @@ class Layer(NamedTuple):
     column_step: int
 
 
-class Shares(NamedTuple):
+class WinogradTasks(NamedTuple):
     # A task's rows of tiles, which count through the whole batch, and its columns of them.
     rows: int
     columns: int
@@ -77,9 +77,9 @@ def convolve_tiles(
     weight: Pointer,
     bias: Pointer,
     marks: Marks,
-    n: Layer,
-    s: Shares,
-    steps: Steps,
+    n: WinogradSizes,
+    s: WinogradTasks,
+    steps: FactorStrides,
     epilogue: Variadic,
 ) -> None:
     """`packed`, unless it is null, stands in for `prepared`. `bias` may be null.
@@ -131,7 +131,7 @@ def convolve_tiles(
         copy_run(biases, bias + channel, channels if address_of(bias) else 0)
         _transform_outputs(stage, output_squares, (products, product_step), biases, area, spare, n)
         _move_out(out, stage, area, channel, channels, n, epilogue)
-    _mark_doubtful(marks, output_squares, input_squares, total(weight_squares), area, n, s.cell)
+    _mark_untrusted(marks, output_squares, input_squares, total(weight_squares), area, n, s.cell)
 
 
 # A task's tiles: (first row, rows, first column, columns).
@@ -139,14 +139,20 @@ Area = tuple[int, int, int, int]
 
 
 @inlined
-def _line_of(row: int, n: Layer) -> int:
+def _line_of(row: int, n: WinogradSizes) -> int:
     """The first row of the result in a row of tiles. Both count through the whole batch."""
     return row // n.down * n.height + row % n.down * TILE
 
 
 @native
 def _transform_inputs(
-    to: Pointer, squares: Pointer, padded: Pointer, area: Area, spare: Pointer, n: Layer, s: Shares
+    to: Pointer,
+    squares: Pointer,
+    padded: Pointer,
+    area: Area,
+    spare: Pointer,
+    n: WinogradSizes,
+    s: WinogradTasks,
 ) -> None:
     (first_row, rows, first_column, columns), tile = area, 0
     for row in range(first_row, first_row + rows):
@@ -168,7 +174,7 @@ def _transform_outputs(
     biases: Pointer,
     area: Area,
     spare: Pointer,
-    n: Layer,
+    n: WinogradSizes,
 ) -> None:
     """Stage the area's positions row-major, and add their squares without the bias to `squares`."""
     (first_row, rows, first_column, columns), (source, point_step) = area, products
@@ -192,7 +198,13 @@ def _transform_outputs(
 
 @inlined
 def _move_out(
-    out: Pointer, stage: Pointer, area: Area, channel: int, channels: int, n: Layer, epilogue: Words
+    out: Pointer,
+    stage: Pointer,
+    area: Area,
+    channel: int,
+    channels: int,
+    n: WinogradSizes,
+    epilogue: Words,
 ) -> None:
     (first_row, rows, first_column, columns), width = area, PANEL_VECTORS * lane_count(out)
     top, left = _line_of(first_row, n), first_column * TILE
@@ -205,13 +217,13 @@ def _move_out(
 
 
 @native
-def _mark_doubtful(
+def _mark_untrusted(
     marks: Marks,
     output_squares: Pointer,
     input_squares: Pointer,
     weight_squares: float,
     area: Area,
-    n: Layer,
+    n: WinogradSizes,
     cell: int,
 ) -> None:
     (first_row, rows, first_column, columns), lanes = area, lane_count(output_squares)

@@ -5,7 +5,7 @@ from ...native.pointers import Pointer, Words, address_of, lane_count, pointer_l
 from ...native.tasks import task_function
 from ...native.vectors import load, store
 from ..conv.lines import zero_run
-from .dense_tasks import PANEL_VECTORS, Steps, Walk, fill_offsets, pack_panel
+from .dense_tasks import PANEL_VECTORS, FactorStrides, LoopNest, fill_offsets, pack_panel
 from .winograd_transforms import POINTS, TAPS, transform_weights
 
 _WEIGHT_PASS_CHANNELS = 32
@@ -32,7 +32,7 @@ def prepare_panel(
     unless: Pointer,
     in_channels: int,
     out_channels: int,
-    steps: Steps,
+    steps: FactorStrides,
 ) -> None:
     """It does nothing if `unless` is not null, since that has the same contents."""
     if not address_of(unless):
@@ -47,14 +47,14 @@ def transform_panel(
     weight: Pointer,
     number: int,
     channels: tuple[int, int],
-    steps: Steps,
+    steps: FactorStrides,
 ) -> None:
     """Transform the weights of the panel `number`. `offsets` is the start of scratch memory."""
     (in_channels, out_channels), lanes, taps = channels, lane_count(weight), TAPS * TAPS
     width, most_terms = PANEL_VECTORS * lanes, _WEIGHT_PASS_CHANNELS * taps
     panel = pointer_like(weight, address_of(offsets + most_terms))
     spare, point_size = panel + most_terms * width, point_size_of(in_channels, width)
-    squares, walk = target + POINTS * point_size, Walk(TAPS, TAPS, *steps[1:])
+    squares, walk = target + POINTS * point_size, LoopNest(TAPS, TAPS, *steps[1:])
     source = weight + number * width * steps.column
     columns = min(width, out_channels - number * width)
     zero_run(squares, width)

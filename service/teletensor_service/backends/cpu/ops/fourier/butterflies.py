@@ -67,7 +67,7 @@ def store_point(point: Pointer, real: Any, imaginary: Any) -> None:
 
 
 @inlined
-def turned(real: Any, imaginary: Any, factor: Pointer) -> tuple[Any, Any]:
+def twiddled(real: Any, imaginary: Any, factor: Pointer) -> tuple[Any, Any]:
     """Each lane times the one complex number at `factor`."""
     cosine, sine = splat(factor), splat(factor + 1)
     return real * cosine - imaginary * sine, real * sine + imaginary * cosine
@@ -77,7 +77,7 @@ def turned(real: Any, imaginary: Any, factor: Pointer) -> tuple[Any, Any]:
 def _join_two(a: Pointer, apart: int, roots: Pointer, root: int) -> None:
     (ar, ai), (br, bi) = load_point(a), load_point(a + apart)
     store_point(a, ar + br, ai + bi)
-    store_point(a + apart, *turned(ar - br, ai - bi, roots + 2 * root))
+    store_point(a + apart, *twiddled(ar - br, ai - bi, roots + 2 * root))
 
 
 @inlined
@@ -92,9 +92,9 @@ def _join_four(a: Pointer, apart: int, roots: Pointer, root: int) -> None:
     ar, ai, cr, ci = ar + cr, ai + ci, ar - cr, ai - ci
     br, bi, dr, di = br + dr, bi + di, br - dr, bi - di
     store_point(a, ar + br, ai + bi)
-    store_point(b, *turned(cr + di, ci - dr, roots + 2 * root))
-    store_point(c, *turned(ar - br, ai - bi, roots + 4 * root))
-    store_point(d, *turned(cr - di, ci + dr, roots + 6 * root))
+    store_point(b, *twiddled(cr + di, ci - dr, roots + 2 * root))
+    store_point(c, *twiddled(ar - br, ai - bi, roots + 4 * root))
+    store_point(d, *twiddled(cr - di, ci + dr, roots + 6 * root))
 
 
 @inlined
@@ -123,5 +123,5 @@ def _join_odd(
                 odd_r, odd_i = odd_r + dr * sine, odd_i + di * sine
                 k = k + q if k + q < radix else k + q - radix
             back = radix - q
-            store_point(a + q * step, *turned(er - odd_i, ei + odd_r, roots + q * root))
-            store_point(a + back * step, *turned(er + odd_i, ei - odd_r, roots + back * root))
+            store_point(a + q * step, *twiddled(er - odd_i, ei + odd_r, roots + q * root))
+            store_point(a + back * step, *twiddled(er + odd_i, ei - odd_r, roots + back * root))

@@ -12,7 +12,7 @@ from teletensor.spec.ops.fourier import Transform, radices_of
 from ....builder import Builder, reshaped
 from ....dims import ceil_div
 from ....launches import Tensor
-from ....ops.fourier import Pass, root_factors, rows_last, transform_by_passes
+from ....ops.fourier import FftPass, root_factors, rows_last, transform_by_passes
 from ...native.compiler import inlined
 from ...native.pointers import Pointer, Words, lane_count, lanes_of
 from ...native.tasks import task_function
@@ -21,10 +21,10 @@ from .butterflies import tables_for, transform
 from .short_rows import TERMS_PER_TASK, fits, suits, transform_short_rows
 
 
-class Matrix(NamedTuple):
+class RowAsMatrix(NamedTuple):
     height: int
     width: int
-    # As in `Pass`.
+    # As in `FftPass`.
     bits: int
 
 
@@ -43,7 +43,7 @@ def transform_long_rows(b: Builder, out: Tensor, input: Tensor, params: Transfor
     factors, bits = root_factors(length, out.dtype)
     pointers = target, columns, factors, *tables_for(width, width, out.dtype)
     tasks = rows * ceil_div(bins, lanes_of(out.dtype))
-    b.launch(join_columns[out.dtype], tasks, pointers, *Matrix(height, width, bits))
+    b.launch(join_columns[out.dtype], tasks, pointers, *RowAsMatrix(height, width, bits))
     if target is not result:
         b.copy(result, target)
 
@@ -67,7 +67,7 @@ def join_columns(
     radices: Words,
     places: Words,
     roots: Pointer,
-    m: Matrix,
+    m: RowAsMatrix,
 ) -> None:
     """The matrix's row r gives the frequencies `r + k * height`, or else their mirror images."""
     lanes, bins, length = lane_count(work), m.height // 2 + 1, m.height * m.width
@@ -97,7 +97,7 @@ def join_columns(
                 target[2 * (length - frequency)], target[2 * (length - frequency) + 1] = x, -y
 
 
-def _launch_pass(b: Builder, target: Tensor, source: Tensor, roots: Tensor, p: Pass) -> None:
+def _launch_pass(b: Builder, target: Tensor, source: Tensor, roots: Tensor, p: FftPass) -> None:
     per_task = ceil_div(TERMS_PER_TASK, p.radix)
     tasks = ceil_div(p.rows * p.outputs, per_task)
     b.launch(fourier_pass[target.dtype], tasks, (target, source, roots), per_task, *p)
@@ -111,7 +111,7 @@ def fourier_pass(
     source: Pointer,
     roots: Pointer,
     per_task: int,
-    p: Pass,
+    p: FftPass,
 ) -> None:
     apart, width = p.length // p.radix, 2 - p.is_real
     for index in range(task * per_task, min((task + 1) * per_task, p.rows * p.outputs)):

@@ -23,7 +23,7 @@ from ...native.vectors import (
     store_zeros,
     transpose_square,
 )
-from .butterflies import load_point, store_point, tables_for, transform, turned
+from .butterflies import load_point, store_point, tables_for, transform, twiddled
 
 # In complex products: what a task usually does, and the most that one vector of rows may need.
 TERMS_PER_TASK, _MOST_TERMS = 2**16, 2**23
@@ -35,7 +35,7 @@ class Strides(NamedTuple):
     element: int
 
 
-class Rows(NamedTuple):
+class FourierRows(NamedTuple):
     """The rows that share a vector are neighbours in one group."""
 
     groups: int
@@ -69,7 +69,7 @@ def transform_short_rows(b: Builder, out: Tensor, input: Tensor, dim: int) -> No
     in_out = Layout.row_major((outer, length // 2 + 1, inner, 2))
     strides = [each.strides[at] for each in (layout, in_out) for at in (group, row, 1)]
     per_task = ceil_div(TERMS_PER_TASK, points * sum(radices_of(points)))
-    rows = Rows(shape[group], shape[row], length, points, per_task)
+    rows = FourierRows(shape[group], shape[row], length, points, per_task)
     tasks = ceil_div(rows.groups * ceil_div(rows.per_group, lanes), per_task)
     pointers = out, input, *tables_for(points, length, out.dtype)
     b.launch(transform_rows[out.dtype], tasks, pointers, *rows, *strides)
@@ -84,7 +84,7 @@ def transform_rows(
     radices: Words,
     places: Words,
     roots: Pointer,
-    rows: Rows,
+    rows: FourierRows,
     read: Strides,
     written: Strides,
 ) -> None:
@@ -136,7 +136,7 @@ def _transpose(
 
 @inlined
 def _put_in_order(
-    spectra: Pointer, work: Pointer, places: Words, roots: Pointer, rows: Rows
+    spectra: Pointer, work: Pointer, places: Words, roots: Pointer, rows: FourierRows
 ) -> None:
     """For an even length, it also parts the even samples' spectrum from the odd ones'."""
     pitch, points, half = 2 * lane_count(work), rows.points, filled(work, 0.5)
@@ -144,6 +144,6 @@ def _put_in_order(
         real, imaginary = load_point(work + places[k if k < points else 0] * pitch)
         if points < rows.length:
             other_r, other_i = load_point(work + places[points - k if k else 0] * pitch)
-            odd_r, odd_i = turned(imaginary + other_i, other_r - real, roots + 2 * k)
+            odd_r, odd_i = twiddled(imaginary + other_i, other_r - real, roots + 2 * k)
             real, imaginary = (real + other_r + odd_r) * half, (imaginary - other_i + odd_i) * half
         store_point(spectra + k * pitch, real, imaginary)

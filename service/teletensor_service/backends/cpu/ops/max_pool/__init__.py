@@ -12,7 +12,7 @@ from ....launches import Tensor
 from ....widening import comparing_dtype
 from ..interleaved import band_rows, bundle_size, bundled, count_bands
 from ..registry import KERNELS
-from .tasks import MOST_ROW_TAPS, Tiles, pool_along_rows, pool_bundles, pool_each_window
+from .tasks import MOST_ROW_TAPS, PoolTiling, pool_along_rows, pool_bundles, pool_each_window
 
 _TASK_TAPS = 2**18
 # Vectors lie along rows with this many windows, or with this few if they cannot along channels.
@@ -54,7 +54,7 @@ def _pool(
         b.launch(pool_bundles[dtype], ceil_div(bands, s.per_task), pointers, *values)
         return
     columns = min(w.out_length, ceil_div(_TASK_TAPS, taps))
-    t = Tiles(all_rows, ceil_div(_TASK_TAPS, taps * columns), columns)
+    t = PoolTiling(all_rows, ceil_div(_TASK_TAPS, taps * columns), columns)
     tasks = ceil_div(all_rows, t.rows) * ceil_div(w.out_length, columns)
     pointers = out, indices, b.row_major(input)
     if suits_rows:

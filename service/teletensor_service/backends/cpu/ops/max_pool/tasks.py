@@ -28,7 +28,7 @@ MOST_ROW_TAPS = 4096
 _RUN = 512
 
 
-class Tiles(NamedTuple):
+class PoolTiling(NamedTuple):
     """A task takes some rows of the result, counted through all its planes, and some columns."""
 
     all_rows: int
@@ -56,7 +56,7 @@ def _if_wins(typing: Any, value: Any, best: Any, if_so: Any, if_not: Any) -> Any
 
 
 @inlined
-def _tile_of(task: int, t: Tiles, w: Axis) -> tuple[int, int, int, int]:
+def _tile_of(task: int, t: PoolTiling, w: Axis) -> tuple[int, int, int, int]:
     """(first row, end row, first column, end column)."""
     across = -(-w.out_length // t.columns)
     row, column = task // across * t.rows, task % across * t.columns
@@ -82,7 +82,7 @@ def pool_each_window(
     indices: Words,
     input: Pointer,
     is_adaptive: int,
-    t: Tiles,
+    t: PoolTiling,
     h: Axis,
     w: Axis,
 ) -> None:
@@ -113,7 +113,7 @@ def pool_along_rows(
     out: Pointer,
     indices: Words,
     input: Pointer,
-    t: Tiles,
+    t: PoolTiling,
     h: Axis,
     w: Axis,
 ) -> None:

@@ -3,15 +3,15 @@
 from ....builder import Builder
 from ....dims import ceil_div
 from ....launches import Tensor
+from ....widening import wide_dtype
 from ...native.pointers import Pointer, Words
 from ...native.tasks import task_function
-from ..registry import holding_dtype
 
 _VALUES_PER_TASK, _IN_STEP = 2**13, 64
 
 
 def search(b: Builder, out: Tensor, sequences: Tensor, values: Tensor, is_right: bool) -> None:
-    dtype, count = holding_dtype(values.dtype), out.layout.numel()
+    dtype, count = wide_dtype(values.dtype), out.layout.numel()
     pointers = out, b.cast(sequences, dtype), b.cast(values, dtype)
     sizes = count, values.shape[1], sequences.shape[1]
     b.launch(search_rows[dtype], ceil_div(count, _VALUES_PER_TASK), pointers, *sizes, is_right)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from teletensor.spec import views
 from teletensor.spec.dtypes import int8, int32, uint8
-from teletensor.spec.layout import Layout, Shape, View, broadcast_shapes
+from teletensor.spec.layout import Shape, View, broadcast_shapes
 
-from ....builder import Builder, reshaped, zero
+from ....builder import Builder, zero
 from ....dims import ceil_div
 from ....fusion import Fusion
 from ....launches import Tensor
@@ -109,10 +109,7 @@ def int8_matmul(
 def _merged(b: Builder, tensor: Tensor, broadcast: Shape, shape: Shape) -> Tensor:
     """The tensor, broadcast and then reshaped. It is copied if no strides can show it so."""
     whole = tensor.layout.broadcast_to(broadcast)
-    layout: Layout | None = views.reshape(whole, shape)
-    if layout is None:
-        return reshaped(b.copied(View(tensor.dtype, whole, tensor.storage)), *shape)
-    return View(tensor.dtype, layout, tensor.storage)
+    return b.reshape(View(tensor.dtype, whole, tensor.storage), shape)
 
 
 def _tile(samples: int, rows: int, terms: int, columns: int, threads: int) -> tuple[int, int]:

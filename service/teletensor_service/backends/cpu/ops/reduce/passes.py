@@ -62,7 +62,7 @@ class ReductionTiling(NamedTuple):
     tiles_per_task: int
 
 
-class Pass(NamedTuple):
+class ReductionPass(NamedTuple):
     tasks: int
     table: Array
     tiling: ReductionTiling
@@ -89,7 +89,7 @@ def in_memory_order(input: Tensor) -> Tensor:
     return View(input.dtype, layout, fusion._replace(operands=operands, shape=ordered.shape))
 
 
-def first_pass(b: Builder, input: Tensor, dims: Shape) -> tuple[Pass, tuple[Any, ...]]:
+def first_pass(b: Builder, input: Tensor, dims: Shape) -> tuple[ReductionPass, tuple[Any, ...]]:
     """The pass, and the last pointers of its launch: the input, the table, and what loads tiles."""
     fusion, least_run = input.storage, max(_LEAST_VECTOR_TERMS, 2 * lanes_of(input.dtype))
     if type(fusion) is Fusion:
@@ -111,7 +111,7 @@ def _computed_run(t: ReductionTiling) -> int:
     return 0
 
 
-def _plan_pass(input: Layout, dims: Shape, least_run: int, *, is_computed: bool) -> Pass:
+def _plan_pass(input: Layout, dims: Shape, least_run: int, *, is_computed: bool) -> ReductionPass:
     """The pass over the longest of `dims`, once those that continue one another are merged."""
     if 0 in input.shape:
         input = Layout(input.shape, (0,) * len(input.shape))
@@ -159,7 +159,7 @@ def _plan_pass(input: Layout, dims: Shape, least_run: int, *, is_computed: bool)
         *(is_by_columns, is_staged, len(table), tiles, per_task),
     )
     parts = slices * math.prod(size for size, _ in later)
-    return Pass(ceil_div(tiles, per_task), np.array(table, int64), tiling, parts)
+    return ReductionPass(ceil_div(tiles, per_task), np.array(table, int64), tiling, parts)
 
 
 @inlined

@@ -9,7 +9,7 @@ from ....widening import in_wide_dtype
 from ...native.tasks import float_word
 from ..registry import KERNELS
 from .lines import resample_lines
-from .tiles import MOST_ENTRIES, Tiles, resample_tiles
+from .tiles import MOST_ENTRIES, ResampleTiling, resample_tiles
 from .weights import is_nearest
 
 _TASK_PRODUCTS, _LEAST_TASK_INNER, _MOST_TASK_INNER = 2**19, 64, 4096
@@ -35,6 +35,8 @@ def resample(b: Builder, out: Tensor, input: Tensor, r: ops.Resampling) -> None:
     task_targets = min(targets, MOST_ENTRIES, ceil_div(_TASK_PRODUCTS, depth * task_inner))
     task_outer = ceil_div(_TASK_PRODUCTS, depth * task_inner * task_targets)
     tasks = ceil_div(outer, task_outer) * ceil_div(targets, task_targets)
-    tiles = Tiles(outer, targets, input.shape[r.dim], inner, task_outer, task_targets, task_inner)
+    tiles = ResampleTiling(
+        outer, targets, input.shape[r.dim], inner, task_outer, task_targets, task_inner
+    )
     values = int(r.is_transposed), *windows, *tiles
     b.launch(resample_tiles[out.dtype], tasks * ceil_div(inner, task_inner), pointers, *values)

@@ -22,7 +22,7 @@ TARGET, FIRST, COUNT, ADDS, ENTRY_WORDS = range(5)
 MOST_ENTRIES, _MOST_SOURCES = 1024, 128
 
 
-class Tiles(NamedTuple):
+class ResampleTiling(NamedTuple):
     outer: int
     targets: int
     sources: int
@@ -42,7 +42,7 @@ def resample_tiles(
     step: int,
     centre: int,
     w: Windows,
-    t: Tiles,
+    t: ResampleTiling,
 ) -> None:
     across, down = -(-t.inner // t.task_inner), -(-t.targets // t.task_targets)
     inner, start = task % across * t.task_inner, task // across % down * t.task_targets
@@ -84,7 +84,7 @@ def _apply(
     entries: Words,
     listed: int,
     weights: Pointer,
-    t: Tiles,
+    t: ResampleTiling,
 ) -> None:
     (out, input), (outer, inner) = tensors, sizes
     for line in range(0, outer, 4 if t.inner == 1 else 1):
@@ -103,7 +103,7 @@ def _along_four_lines(
     entries: Words,
     listed: int,
     weights: Pointer,
-    t: Tiles,
+    t: ResampleTiling,
 ) -> None:
     """Lines past the last repeat it."""
     b, c, d = min(1, lines - 1), min(2, lines - 1), min(3, lines - 1)

@@ -13,7 +13,7 @@ from ...structs import MOST_32_BIT_COUNT, struct
 from ..fused import by_value, is_number, step_lines
 
 
-class Epilogue(NamedTuple):
+class KernelEpilogue(NamedTuple):
     source: str
     # The kernel's further arguments.
     pointers: Sequence[Tensor] = ()
@@ -29,11 +29,11 @@ def _macros(pointers: str, values: str, lines: Sequence[str]) -> str:
     )
 
 
-def unfused(fusion: Fusion | None) -> Epilogue:
-    return Epilogue(_macros("", "", ["return result;"]), remaining=fusion)
+def unfused(fusion: Fusion | None) -> KernelEpilogue:
+    return KernelEpilogue(_macros("", "", ["return result;"]), remaining=fusion)
 
 
-def in_kernel(fusion: Fusion | None, out: Tensor, shape: tuple[int, int, int]) -> Epilogue:
+def in_kernel(fusion: Fusion | None, out: Tensor, shape: tuple[int, int, int]) -> KernelEpilogue:
     """The fusion, for a kernel that sees `out` in this shape, if strides can describe it so."""
     if fusion is None:
         return unfused(None)
@@ -57,7 +57,7 @@ def in_kernel(fusion: Fusion | None, out: Tensor, shape: tuple[int, int, int]) -
         numbers += f", const __grid_constant__ EpilogueSteps<{len(tensors)}> steps"
         values.append(struct(steps))
     lines = [*step_lines(fusion.steps, terms), f"return v{len(fusion.steps) - 1};"]
-    return Epilogue(
+    return KernelEpilogue(
         f'#include "expressions.cuh"\n{_macros(pointers, numbers, lines)}', tensors, values
     )
 

@@ -15,7 +15,6 @@ fn significand(bits: u32) -> u32 { return (bits & 0x7FFFFFu) | 0x800000u; }
 fn is_nan(x: f32) -> bool { return magnitude_bits(x) > 0x7F800000u; }
 fn is_infinite(x: f32) -> bool { return magnitude_bits(x) == 0x7F800000u; }
 fn is_finite(x: f32) -> bool { return magnitude_bits(x) < 0x7F800000u; }
-fn is_normal(x: f32) -> bool { return magnitude_bits(x) - 0x800000u < 0x7F000000u; }
 fn infinity() -> f32 { return from_bits(0x7F800000u); }
 fn not_a_number() -> f32 { return from_bits(0x7FC00000u); }
 

@@ -29,7 +29,7 @@ _WIDE_EXP2_SERIES = fitted(math.exp2, -0.5, 0.5, 6)
 
 
 def _clamped(x: Lanes, low: float, high: float) -> Lanes:
-    """NaN stays."""
+    """A NaN stays NaN."""
     raised = select(x < low, low, x)
     return select(raised > high, high, raised)
 
@@ -103,7 +103,7 @@ def _normal_log_parts(x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 def _log_parts(x: Lanes) -> tuple[Lanes, Lanes]:
-    """The same for any x. Where its logarithm is not finite, `power` is that logarithm."""
+    """As `_normal_log_parts`, for any x. Where log(x) is not finite, `power` is log(x)."""
     is_subnormal = x < _LEAST_NORMAL
     power, rest = _normal_log_parts(select(is_subnormal, x * 2.0**FRACTION_BITS, x))
     power -= select(is_subnormal, x.like(FRACTION_BITS), 0)

@@ -1,16 +1,13 @@
-"""The elementwise ops. Each is a fusion of one step."""
+"""The elementwise ops, each as a fusion of one step, by the device's `Kernels.fused`."""
 
 from typing import Any
 
 from teletensor.spec.ops import ELEMENTWISE
 
-from ...builder import Builder, element
-from ...fusion import Fusion, formula_step
-from ...launches import Tensor
-from ..iterator import map_elements
+from ..builder import Builder, element
+from ..fusion import Fusion, formula_step
+from ..launches import Tensor
 from .registry import KERNELS
-
-KERNELS.fused = map_elements
 
 
 @KERNELS.register(*ELEMENTWISE)
@@ -19,4 +16,4 @@ def elementwise(b: Builder, out: Tensor, *operands_and_params: Any) -> None:
     step = formula_step(formula, out.dtype, [*map(bool, given)], lambda index: ~index)
     given += [None] * len(step.arguments)
     operands = [given[index] or element(numbers, index) for index in range(len(step.arguments))]
-    map_elements(b, out, Fusion((step,), operands, out.shape))
+    b.target.kernels.fused(b, out, Fusion((step,), operands, out.shape))
