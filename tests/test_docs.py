@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from teletensor.spec.ops import OPS
+from teletensor.spec.ops import PUBLIC_OPS
 from teletensor_service.commands.serve import serve
 
 ROOT = Path(__file__).parents[1]
@@ -146,5 +146,5 @@ def test_every_flag_is_documented():
 
 def test_the_generated_files_are_what_make_generate_writes():
     generated = runpy.run_path(str(ROOT / "tools/generate.py"))["generated"]()
-    assert generated[ROOT / "docs/use/reference.md"].count("\n### ") == len(OPS)
+    assert generated[ROOT / "docs/use/reference.md"].count("\n### ") == len(PUBLIC_OPS)
     assert [path.name for path, text in generated.items() if path.read_text() != text] == []

@@ -14,13 +14,14 @@ from pathlib import Path
 from teletensor.spec.declare.op import NUMPY_NAMES, Parameter
 from teletensor.spec.dtypes import ALL, FLOATS, INTEGERS, NUMBERS, bool_
 from teletensor.spec.function_forms import FUNCTION_FORMS
-from teletensor.spec.ops import OPS, Op
+from teletensor.spec.ops import OPS, PUBLIC_OPS, Op
 from teletensor.spec.python_names import ALIASES, IN_PLACE_ALIASES, IN_PLACE_FORMS, TAKES_INPLACE
 from teletensor.spec.value import Value
 
 ROOT = Path(__file__).parents[1]
 WIDTH = 100
-BY_NAME = sorted(OPS.values(), key=lambda op: op.name)
+BY_NAME = sorted(PUBLIC_OPS.values(), key=lambda op: op.name)
+INTERNAL = [op for op in OPS.values() if op.is_internal]
 
 REFERENCE_HEAD = """\
 # Op reference
@@ -73,8 +74,13 @@ FAMILIES = {
     "sequences": "Ranges and windows",
     "random": "Random numbers",
 }
-DTYPES = {ALL: "", NUMBERS: " Not for bool.", FLOATS: " Only for floats."}
-DTYPES[bool_, *INTEGERS] = " Not for floats."
+DTYPES = {
+    ALL: "",
+    NUMBERS: " Not for bool.",
+    FLOATS: " Only for floats.",
+    INTEGERS: " Only for integers.",
+    (bool_, *INTEGERS): " Not for floats.",
+}
 
 NOTICE = "# Generated from the ops' declarations by `make generate`. Do not edit.\n# fmt: off\n"
 METHODS_HEAD = """
@@ -236,7 +242,7 @@ def methods_stub() -> str:
         "    @classmethod\n" + definitions(op, ["cls"], 0, "Self", "    ")
         if op.takes_list
         else definitions(op, ["self"], 1, "Self", "    ")
-        for op in BY_NAME
+        for op in (*INTERNAL, *BY_NAME)
         if not op.is_creation and not hasattr(Value, op.name)
     ]
     of_ops = {alias: name for alias, name in (ALIASES | IN_PLACE_ALIASES).items() if name in OPS}

@@ -15,7 +15,7 @@ import torch
 import teletensor as tt
 from harness import table_head, table_row, verdict
 from server import served
-from teletensor.spec.ops import OPS
+from teletensor.spec.ops import PUBLIC_OPS
 
 from .cases import CASES, WITHOUT_A_PEER, Arguments
 from .operands import Operands
@@ -31,7 +31,6 @@ _TORCH: dict[str, Callable[..., Any]] = {
     "to_dtype": lambda x, dtype: x.to(getattr(torch, dtype)),
     "index": lambda x, indices: x[tuple(indices)],
     "im2col": torch.nn.functional.unfold,
-    "real_fft": lambda x: torch.view_as_real(torch.fft.rfft(x)),
 }
 
 
@@ -103,9 +102,8 @@ def main(names: list[str]) -> None:
     table_head("The worst", "Op", "Operands", "Ratio")
     for case in sorted(ratios, key=ratios.__getitem__)[:5]:
         table_row(*case, ratios[case])
-    print(
-        f"\n{len(ratios)} calls. With no call: {sorted(OPS.keys() - CASES.keys() - WITHOUT_A_PEER)}"
-    )
+    uncalled = sorted(PUBLIC_OPS.keys() - CASES.keys() - WITHOUT_A_PEER)
+    print(f"\n{len(ratios)} calls. With no call: {uncalled}")
     verdict("geometric mean", statistics.geometric_mean(ratios.values()), least=1.5)
     verdict("worst", min(ratios.values()), least=0.7)
 

@@ -10,8 +10,8 @@ from .operands import Operands
 # It gives the positional arguments. A dict at their end holds the keywords.
 Arguments = Callable[[Operands, int], tuple[Any, ...]]
 CASES: dict[str, dict[str, Arguments]] = {}
-# PyTorch has no function like the first four, and its `positive` is a view.
-WITHOUT_A_PEER = {"conv1d_weight", "conv2d_weight", "pool_dim", "resize_dim", "positive"}
+# PyTorch has the first two only in `torch.nn.grad`, and its `positive` is a view.
+WITHOUT_A_PEER = {"conv1d_weight", "conv2d_weight", "positive"}
 
 
 def add(names: str, **calls: Arguments) -> None:
@@ -240,7 +240,6 @@ add(
 )
 add("interpolate", nearest=lambda m, n: (images(m, n // 4), 28))
 add("interpolate", bilinear=lambda m, n: (images(m, n // 4), 28, {"mode": "bilinear"}))
-add("real_fft", rows_of_400=lambda m, n: (short(m.normal, n, 400),))
 add(
     "stft",
     speech=lambda m, n: (

@@ -13,7 +13,7 @@ from ._ops import array_method_for
 from ._tensor.tensor import FUNCTIONS, Tensor
 from .spec.errors import ArgumentError, NotFoundError, shown, unknown
 from .spec.function_forms import FUNCTION_FORMS
-from .spec.ops import OPS
+from .spec.ops import PUBLIC_OPS
 from .spec.python_names import ALIASES
 
 
@@ -41,7 +41,8 @@ def _where(*args: Any, **kwargs: Any) -> Any:
     return FUNCTIONS["where"](*args, **kwargs)
 
 
-_EXPORTED = FUNCTIONS | {name: _as_function(getattr(Tensor, name)) for name in FUNCTION_FORMS}
+_EXPORTED = {name: function for name, function in FUNCTIONS.items() if name in PUBLIC_OPS}
+_EXPORTED |= {name: _as_function(getattr(Tensor, name)) for name in FUNCTION_FORMS}
 _EXPORTED["where"] = _where
 _EXPORTED |= {alias: _EXPORTED[name] for alias, name in ALIASES.items()}
 __all__ = sorted(_EXPORTED)
@@ -56,8 +57,8 @@ class Ops(HasClientState[Driver]):
     """The server's ops, from arrays or Tensors to a NumPy array."""
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise _UnknownOpError(unknown("op", name, OPS), "unknown_op")
+        raise _UnknownOpError(unknown("op", name, PUBLIC_OPS), "unknown_op")
 
 
-for _op in OPS.values():
+for _op in PUBLIC_OPS.values():
     setattr(Ops, _op.name, array_method_for(_op))

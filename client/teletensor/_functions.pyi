@@ -267,7 +267,6 @@ __all__ = [
     "permute",
     "pixel_shuffle",
     "pixel_unshuffle",
-    "pool_dim",
     "positive",
     "pow",
     "prelu",
@@ -279,7 +278,6 @@ __all__ = [
     "randint_like",
     "randn_like",
     "ravel",
-    "real_fft",
     "reciprocal",
     "relu",
     "relu6",
@@ -287,7 +285,6 @@ __all__ = [
     "repeat",
     "repeat_interleave",
     "reshape",
-    "resize_dim",
     "rms_norm",
     "roll",
     "rot90",
@@ -523,7 +520,7 @@ def addcdiv(
     *,
     device: str | None = None,
 ) -> Tensor:
-    """`input + value * tensor1 / tensor2`, for floats."""
+    """`input + value * tensor1 / tensor2`."""
 
 def addcmul(
     input: Operand,
@@ -743,22 +740,22 @@ def bincount(
     """How often each integer from 0 occurs in the vector `input`, or the sum of its `weights`."""
 
 def bitwise_and(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
-    """`input & other`, for integers and bools."""
+    """`input & other`."""
 
 def bitwise_left_shift(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
-    """`input << other`, for integers. A negative `other` shifts all the bits out."""
+    """`input << other`. A negative `other` shifts all the bits out."""
 
 def bitwise_not(input: Operand, *, device: str | None = None) -> Tensor:
     """`~input`: every bit of an integer inverted, or a bool's opposite."""
 
 def bitwise_or(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
-    """`input | other`, for integers and bools."""
+    """`input | other`."""
 
 def bitwise_right_shift(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
-    """`input >> other`, for integers. The sign stays. A negative `other` shifts all bits out."""
+    """`input >> other`. The sign stays. A negative `other` shifts all bits out."""
 
 def bitwise_xor(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
-    """`input ^ other`, for integers and bools."""
+    """`input ^ other`."""
 
 def bmm(input: Operand, mat2: Operand, *, device: str | None = None) -> Tensor:
     """`matmul` of two batches of as many matrices."""
@@ -1180,7 +1177,7 @@ def huber_loss(
     """Half the squared difference up to `delta`, and linear beyond; reduced as in `mse_loss`."""
 
 def hypot(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
-    """`sqrt(input ** 2 + other ** 2)`, for floats, without overflow on the way."""
+    """`sqrt(input ** 2 + other ** 2)`, without overflow on the way."""
 
 def im2col(
     input: Operand,
@@ -1383,7 +1380,7 @@ def leaky_relu(
     """`input` above zero, else `negative_slope * input`."""
 
 def lerp(input: Operand, end: Operand, weight: Operand, *, device: str | None = None) -> Tensor:
-    """`input + weight * (end - input)`, for floats. A weight of 1 gives exactly `end`."""
+    """`input + weight * (end - input)`. A weight of 1 gives exactly `end`."""
 
 def linear(
     input: Operand,
@@ -1416,10 +1413,10 @@ def log_softmax(
     """The logarithm of `softmax`, without its underflow."""
 
 def logaddexp(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
-    """`log(exp(input) + exp(other))`, for floats, without overflow."""
+    """`log(exp(input) + exp(other))`, without overflow."""
 
 def logaddexp2(input: Operand, other: Operand, *, device: str | None = None) -> Tensor:
-    """`log2(exp2(input) + exp2(other))`, for floats, without overflow."""
+    """`log2(exp2(input) + exp2(other))`, without overflow."""
 
 def logcumsumexp(input: Operand, dim: int, *, device: str | None = None) -> Tensor:
     """`log(cumsum(exp(input)))` along `dim`, without its overflow."""
@@ -1783,7 +1780,7 @@ def normal(
 def normalize(
     input: Operand,
     p: float = 2.0,
-    dim: int | Sequence[int] = (1,),
+    dim: int | Sequence[int] = 1,
     eps: float = 1e-12,
     *,
     device: str | None = None,
@@ -1822,22 +1819,6 @@ def pixel_shuffle(input: Operand, upscale_factor: int, *, device: str | None = N
 
 def pixel_unshuffle(input: Operand, downscale_factor: int, *, device: str | None = None) -> Tensor:
     """The inverse of `pixel_shuffle`."""
-
-def pool_dim(
-    input: Operand,
-    dim: int,
-    size: int,
-    kernel_size: int,
-    stride: int = 1,
-    padding: int = 0,
-    count_include_pad: bool = True,
-    divisor: int | None = None,
-    transposed: bool = False,
-    *,
-    device: str | None = None,
-) -> Tensor:
-    """One pass of average pooling: the means of the first `size` windows along any one
-    dimension."""
 
 def positive(input: Operand, *, device: str | None = None) -> Tensor:
     """Each element as it is."""
@@ -1882,9 +1863,6 @@ def quantile(
 def rad2deg(input: Operand, *, device: str | None = None) -> Tensor:
     """Radians as degrees."""
 
-def real_fft(input: Operand, dim: int = -1, *, device: str | None = None) -> Tensor:
-    """The discrete Fourier transform along `dim`, as `view_as_real(torch.fft.rfft(input))`."""
-
 def reciprocal(input: Operand, *, device: str | None = None) -> Tensor:
     """One over each element."""
 
@@ -1909,19 +1887,6 @@ def repeat_interleave(
     device: str | None = None,
 ) -> Tensor:
     """Each slice of `input` along `dim`, `repeats` times in a row. No `dim` flattens it first."""
-
-def resize_dim(
-    input: Operand,
-    dim: int,
-    size: int,
-    mode: str = "linear",
-    step: float | None = None,
-    align_corners: bool = False,
-    transposed: bool = False,
-    *,
-    device: str | None = None,
-) -> Tensor:
-    """One pass of `interpolate`: any one dimension, resampled to `size`."""
 
 def rms_norm(
     input: Operand,
@@ -2422,7 +2387,7 @@ class Ops(HasClientState[Driver]):
         *,
         device: str | None = None,
     ) -> Task[Array]:
-        """`input + value * tensor1 / tensor2`, for floats."""
+        """`input + value * tensor1 / tensor2`."""
 
     @blocking_or_async
     def addcmul(
@@ -2545,7 +2510,7 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def arange(
         self,
-        start: float,
+        start: float = 0,
         end: float | None = None,
         step: float = 1,
         dtype: DTypeLike | None = None,
@@ -2766,7 +2731,7 @@ class Ops(HasClientState[Driver]):
         *,
         device: str | None = None,
     ) -> Task[Array]:
-        """`input & other`, for integers and bools."""
+        """`input & other`."""
 
     @blocking_or_async
     def bitwise_left_shift(
@@ -2776,7 +2741,7 @@ class Ops(HasClientState[Driver]):
         *,
         device: str | None = None,
     ) -> Task[Array]:
-        """`input << other`, for integers. A negative `other` shifts all the bits out."""
+        """`input << other`. A negative `other` shifts all the bits out."""
 
     @blocking_or_async
     def bitwise_not(self, input: Operand, *, device: str | None = None) -> Task[Array]:
@@ -2790,7 +2755,7 @@ class Ops(HasClientState[Driver]):
         *,
         device: str | None = None,
     ) -> Task[Array]:
-        """`input | other`, for integers and bools."""
+        """`input | other`."""
 
     @blocking_or_async
     def bitwise_right_shift(
@@ -2800,8 +2765,7 @@ class Ops(HasClientState[Driver]):
         *,
         device: str | None = None,
     ) -> Task[Array]:
-        """`input >> other`, for integers. The sign stays. A negative `other` shifts all bits
-        out."""
+        """`input >> other`. The sign stays. A negative `other` shifts all bits out."""
 
     @blocking_or_async
     def bitwise_xor(
@@ -2811,7 +2775,7 @@ class Ops(HasClientState[Driver]):
         *,
         device: str | None = None,
     ) -> Task[Array]:
-        """`input ^ other`, for integers and bools."""
+        """`input ^ other`."""
 
     @blocking_or_async
     def blackman_window(
@@ -3243,8 +3207,8 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def einsum(
         self,
-        operands: Sequence[Operand],
         equation: str,
+        operands: Sequence[Operand],
         *,
         device: str | None = None,
     ) -> Task[Array]:
@@ -3534,7 +3498,7 @@ class Ops(HasClientState[Driver]):
 
     @blocking_or_async
     def hypot(self, input: Operand, other: Operand, *, device: str | None = None) -> Task[Array]:
-        """`sqrt(input ** 2 + other ** 2)`, for floats, without overflow on the way."""
+        """`sqrt(input ** 2 + other ** 2)`, without overflow on the way."""
 
     @blocking_or_async
     def im2col(
@@ -3852,7 +3816,7 @@ class Ops(HasClientState[Driver]):
         *,
         device: str | None = None,
     ) -> Task[Array]:
-        """`input + weight * (end - input)`, for floats. A weight of 1 gives exactly `end`."""
+        """`input + weight * (end - input)`. A weight of 1 gives exactly `end`."""
 
     @blocking_or_async
     def linear(
@@ -3912,7 +3876,7 @@ class Ops(HasClientState[Driver]):
         *,
         device: str | None = None,
     ) -> Task[Array]:
-        """`log(exp(input) + exp(other))`, for floats, without overflow."""
+        """`log(exp(input) + exp(other))`, without overflow."""
 
     @blocking_or_async
     def logaddexp2(
@@ -3922,7 +3886,7 @@ class Ops(HasClientState[Driver]):
         *,
         device: str | None = None,
     ) -> Task[Array]:
-        """`log2(exp2(input) + exp2(other))`, for floats, without overflow."""
+        """`log2(exp2(input) + exp2(other))`, without overflow."""
 
     @blocking_or_async
     def logcumsumexp(self, input: Operand, dim: int, *, device: str | None = None) -> Task[Array]:
@@ -4262,7 +4226,7 @@ class Ops(HasClientState[Driver]):
         self,
         input: Operand,
         p: float = 2.0,
-        dim: int | Sequence[int] = (1,),
+        dim: int | Sequence[int] = 1,
         eps: float = 1e-12,
         *,
         device: str | None = None,
@@ -4327,24 +4291,6 @@ class Ops(HasClientState[Driver]):
         device: str | None = None,
     ) -> Task[Array]:
         """The inverse of `pixel_shuffle`."""
-
-    @blocking_or_async
-    def pool_dim(
-        self,
-        input: Operand,
-        dim: int,
-        size: int,
-        kernel_size: int,
-        stride: int = 1,
-        padding: int = 0,
-        count_include_pad: bool = True,
-        divisor: int | None = None,
-        transposed: bool = False,
-        *,
-        device: str | None = None,
-    ) -> Task[Array]:
-        """One pass of average pooling: the means of the first `size` windows along any one
-        dimension."""
 
     @blocking_or_async
     def positive(self, input: Operand, *, device: str | None = None) -> Task[Array]:
@@ -4449,10 +4395,6 @@ class Ops(HasClientState[Driver]):
         default."""
 
     @blocking_or_async
-    def real_fft(self, input: Operand, dim: int = -1, *, device: str | None = None) -> Task[Array]:
-        """The discrete Fourier transform along `dim`, as `view_as_real(torch.fft.rfft(input))`."""
-
-    @blocking_or_async
     def reciprocal(self, input: Operand, *, device: str | None = None) -> Task[Array]:
         """One over each element."""
 
@@ -4496,21 +4438,6 @@ class Ops(HasClientState[Driver]):
     ) -> Task[Array]:
         """Each slice of `input` along `dim`, `repeats` times in a row. No `dim` flattens it
         first."""
-
-    @blocking_or_async
-    def resize_dim(
-        self,
-        input: Operand,
-        dim: int,
-        size: int,
-        mode: str = "linear",
-        step: float | None = None,
-        align_corners: bool = False,
-        transposed: bool = False,
-        *,
-        device: str | None = None,
-    ) -> Task[Array]:
-        """One pass of `interpolate`: any one dimension, resampled to `size`."""
 
     @blocking_or_async
     def rms_norm(

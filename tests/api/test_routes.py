@@ -10,10 +10,12 @@ from support import wire
 from support.relay import Relay
 from teletensor_service.selftest.samples import SAMPLES
 
+LISTED = {name for name in SAMPLES if not name.startswith("_")}
+
 
 def test_ops_are_listed_with_arguments_dtypes_and_devices(http):
     ops = {op["name"]: op for op in http.get("/ops").json()["ops"]}
-    assert ops.keys() == SAMPLES.keys()
+    assert ops.keys() == LISTED
     arguments = {each["name"]: each for each in ops["conv1d"]["arguments"]}
     assert list(arguments) == ["input", "kernel", "bias", "stride", "padding", "dilation", "groups"]
     assert arguments["kernel"] == {
@@ -75,7 +77,7 @@ def test_every_openapi_example_runs_and_fits_its_schemas(http):
         Validator({**schema, "components": document["components"]}).validate(value)
 
     assert {"/ops", "/info", "/health/ready"} < document["paths"].keys()
-    for name in SAMPLES:
+    for name in sorted(LISTED):
         operation = document["paths"][f"/ops/{name}"]["post"]
         content = operation["requestBody"]["content"]
         example = content["application/json"]["example"]

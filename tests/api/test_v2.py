@@ -12,7 +12,7 @@ from tritonclient.utils import InferenceServerException, triton_to_np_dtype
 
 from support.patience import PATIENCE_SECONDS
 from support.wire import assert_error
-from teletensor.spec.ops import OPS
+from teletensor.spec.ops import PUBLIC_OPS
 
 INTEGERS = [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 DATATYPES = ["BOOL", *INTEGERS, "FP16", "BF16", "FP32", "FP64"]
@@ -82,7 +82,7 @@ def test_health_metadata_config_and_index(v2, client):
     assert "binary_tensor_data" in v2.get_server_metadata()["extensions"]
     # Other tests push models to this server.
     names = [each["name"] for each in v2.get_model_repository_index()]
-    assert names == [*dict.fromkeys([*client.models.list(), *OPS])]
+    assert names == [*dict.fromkeys([*client.models.list(), *PUBLIC_OPS])]
     ready = [v2.is_model_ready(*each) for each in (["neg"], ["neg", "1"], ["neg", "2"], ["nag"])]
     assert ready == [True, True, False, False]
     inputs = v2.get_model_metadata("embedding", "1")["inputs"]
@@ -97,7 +97,7 @@ def test_health_metadata_config_and_index(v2, client):
         "kernel": False,
         "bias": True,
     }
-    assert [v2.get_model_config(name)["name"] for name in OPS] == list(OPS)
+    assert [v2.get_model_config(name)["name"] for name in PUBLIC_OPS] == list(PUBLIC_OPS)
 
 
 @pytest.mark.parametrize("compression", [None, "gzip", "deflate"])

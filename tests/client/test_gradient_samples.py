@@ -5,6 +5,7 @@ import pytest
 
 import teletensor as tt
 from support.draws import calls_for_gradients, tensors_in
+from teletensor._tensor.tensor import FUNCTIONS
 from teletensor_service.selftest.samples import SAMPLES
 from teletensor_service.selftest.samples.entry import as_results, described, map_tensors
 
@@ -59,7 +60,8 @@ def backward(op, function, make_tensor, arguments, weights):
 
 
 def our_gradients(client, op, arguments, weights):
-    leaves = backward(op, getattr(tt, op), client.tensor, arguments, weights)
+    function = FUNCTIONS[op] if op.startswith("_") else getattr(tt, op)
+    leaves = backward(op, function, client.tensor, arguments, weights)
     return client.fetch(*(each.grad for each in leaves))
 
 

@@ -10,7 +10,7 @@ import pytest
 import teletensor as tt
 from support.reference import DTYPES
 from teletensor.spec.function_forms import FUNCTION_FORMS
-from teletensor.spec.ops import OPS
+from teletensor.spec.ops import PUBLIC_OPS
 from teletensor.spec.python_names import ALIASES, TAKES_INPLACE
 
 
@@ -22,12 +22,20 @@ def test_the_export_list():
     others |= {"inference_mode", "is_grad_enabled", "set_grad_enabled"}
     others |= {"half", "float", "double", "short", "int", "long", "e", "pi", "inf", "nan"}
     # An op with no tensor operand would not know its client.
-    functions = {name for name, op in OPS.items() if not op.is_creation} | FUNCTION_FORMS
+    functions = {name for name, op in PUBLIC_OPS.items() if not op.is_creation} | FUNCTION_FORMS
     functions |= ALIASES.keys()
     assert set(tt.__all__) == {*errors, *others, *functions, *(dtype.name for dtype in DTYPES)}
 
 
-@pytest.mark.parametrize("op", OPS.values(), ids=OPS)
+def test_a_part_of_composites_is_offered_nowhere(client, http):
+    listed = [op["name"] for op in http.get("/ops").json()["ops"]]
+    routes = http.get("/openapi.json").json()["paths"]
+    for names in (listed, routes, dir(tt), dir(client.ops)):
+        assert any(name.endswith("avg_pool2d") for name in names)
+        assert not any(name.endswith(("pool_dim", "resize_dim", "real_fft")) for name in names)
+
+
+@pytest.mark.parametrize("op", PUBLIC_OPS.values(), ids=PUBLIC_OPS)
 def test_help_shows_each_ops_parameters_and_reference(op):
     functions = [getattr(tt.connect("http://127.0.0.1:1").ops, op.name)]
     functions += [getattr(tt, op.name)] if op.name in set(tt.__all__) - FUNCTION_FORMS else []

@@ -28,7 +28,7 @@ FLOAT32 = np.dtype("float32")
 )
 def test_each_kind_of_length(run, rows, length):
     x = np.random.default_rng(length).standard_normal((rows, length), FLOAT32)
-    got, want = run("real_fft", input=row_major(x)), np.fft.rfft(x.astype(float))
+    got, want = run("_real_fft", input=row_major(x)), np.fft.rfft(x.astype(float))
     assert np.linalg.norm(got.view(np.complex64)[..., 0] - want) < 1e-6 * np.linalg.norm(want)
 
 

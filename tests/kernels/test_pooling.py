@@ -45,8 +45,8 @@ def test_a_pass_over_long_lines(run, mode, transposed):
     for shape, size in ((9, 2100), 1100), ((2, 3), 5000), ((1, 200_000), 3), ((1, 4, 5000), 9):
         x = rng.random(shape, np.float32)
         options = {"dim": 1, "size": size, "mode": mode, "transposed": transposed}
-        exact = reference.call("resize_dim", input=x.astype(float), **options)
-        assert_close(run("resize_dim", input=row_major(x), **options), exact)
+        exact = reference.call("_resize_dim", input=x.astype(float), **options)
+        assert_close(run("_resize_dim", input=row_major(x), **options), exact)
 
 
 def test_a_nan_stays_within_the_windows_that_read_it(run):

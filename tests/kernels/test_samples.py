@@ -36,6 +36,15 @@ def test_every_op_has_an_entry():
     assert SAMPLES.keys() - OPS.keys() == set()
 
 
+@pytest.mark.parametrize("op", SAMPLES)
+def test_each_listed_dtype_is_one_that_the_samples_run(op):
+    with_a_float_dtype_argument = op in ("mean", "softmax", "log_softmax", "softmin")
+    with_bool_beside_a_number = op in ("sub", "remainder", "pow")
+    if not with_a_float_dtype_argument:
+        untried = {*OPS[op].dtypes} - {*SAMPLES[op].dtypes}
+        assert untried == ({tt.bool} if with_bool_beside_a_number else set())
+
+
 # On the emulator, the self-test has every op in every dtype.
 @each_op_and_dtype(lambda samples: samples.dtypes, whole_on=("cpu", "cuda"))
 def test_the_reference_agrees(run, scaled, op, dtype):

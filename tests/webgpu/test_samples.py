@@ -21,13 +21,14 @@ TABLE = TEXT.partition("It lacks these ops:\n\n")[2].partition("\n\n")[0]
 LACKING = set(re.findall(r"`(\w+)`", TABLE))
 # These draw random numbers only in training, as their samples do and their examples do not.
 LACKING_IN_TRAINING = {"alpha_dropout", "feature_alpha_dropout"}
+LACKING_INTERNAL = {"_pool_dim", "_resize_dim"}
 # Each dtype has its own code to load and store elements, which these ops reach.
 IN_EVERY_DTYPE = ("add", "clamp", "copy")
 
 
 def cases():
     """Each shader takes a software driver a while, so a usual run has few dtypes of most ops."""
-    for op in sorted(SAMPLES.keys() - LACKING - LACKING_IN_TRAINING):
+    for op in sorted(SAMPLES.keys() - LACKING - LACKING_IN_TRAINING - LACKING_INTERNAL):
         dtypes = [each for each in SAMPLES[op].tried(SAMPLES[op].dtypes) if each != tt.float64]
         first = tt.float32 if tt.float32 in dtypes else dtypes[-1]
         for dtype in dtypes:

@@ -76,11 +76,9 @@ class PythonForms(Tracked):
     def einsum(cls, equation: Any, *given: Any, operands: Any = None) -> Self:  # type: ignore[override]
         """The op `einsum`, with the operands one by one or in a list."""
         operands = given if operands is None else (operands,)
-        if len(operands) == 1 and isinstance(operands[0], str):
-            equation, operands = operands[0], equation
-        elif len(operands) == 1 and isinstance(operands[0], list | tuple):
+        if len(operands) == 1 and isinstance(operands[0], list | tuple):
             operands = tuple(operands[0])
-        result: Self = cls._function("einsum")(operands, equation)
+        result: Self = cls._function("einsum")(equation, operands)
         return result
 
     @also_function

@@ -93,6 +93,38 @@ class VarMean(NamedTuple, Generic[_Result]):
     mean: _Result
 
 class OpMethods:
+    def _resize_dim(
+        self,
+        dim: int,
+        size: int,
+        mode: str = "linear",
+        step: float | None = None,
+        align_corners: bool = False,
+        transposed: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """One pass of `interpolate`: any one dimension, resampled to `size`."""
+
+    def _pool_dim(
+        self,
+        dim: int,
+        size: int,
+        kernel_size: int,
+        stride: int = 1,
+        padding: int = 0,
+        count_include_pad: bool = True,
+        divisor: int | None = None,
+        transposed: bool = False,
+        *,
+        device: str | None = None,
+    ) -> Self:
+        """One pass of average pooling: the means of the first `size` windows along any one
+        dimension."""
+
+    def _real_fft(self, dim: int = -1, *, device: str | None = None) -> Self:
+        """The discrete Fourier transform along `dim`, as `view_as_real(torch.fft.rfft(input))`."""
+
     def abs(self, *, device: str | None = None) -> Self:
         """The magnitude of each element."""
 
@@ -192,7 +224,7 @@ class OpMethods:
         *,
         device: str | None = None,
     ) -> Self:
-        """`input + value * tensor1 / tensor2`, for floats."""
+        """`input + value * tensor1 / tensor2`."""
 
     def addcmul(
         self,
@@ -450,23 +482,22 @@ class OpMethods:
         `weights`."""
 
     def bitwise_and(self, other: Operand, *, device: str | None = None) -> Self:
-        """`input & other`, for integers and bools."""
+        """`input & other`."""
 
     def bitwise_left_shift(self, other: Operand, *, device: str | None = None) -> Self:
-        """`input << other`, for integers. A negative `other` shifts all the bits out."""
+        """`input << other`. A negative `other` shifts all the bits out."""
 
     def bitwise_not(self, *, device: str | None = None) -> Self:
         """`~input`: every bit of an integer inverted, or a bool's opposite."""
 
     def bitwise_or(self, other: Operand, *, device: str | None = None) -> Self:
-        """`input | other`, for integers and bools."""
+        """`input | other`."""
 
     def bitwise_right_shift(self, other: Operand, *, device: str | None = None) -> Self:
-        """`input >> other`, for integers. The sign stays. A negative `other` shifts all bits
-        out."""
+        """`input >> other`. The sign stays. A negative `other` shifts all bits out."""
 
     def bitwise_xor(self, other: Operand, *, device: str | None = None) -> Self:
-        """`input ^ other`, for integers and bools."""
+        """`input ^ other`."""
 
     def bmm(self, mat2: Operand, *, device: str | None = None) -> Self:
         """`matmul` of two batches of as many matrices."""
@@ -780,8 +811,8 @@ class OpMethods:
     @classmethod
     def einsum(
         cls,
-        operands: Sequence[Operand],
         equation: str,
+        operands: Sequence[Operand],
         *,
         device: str | None = None,
     ) -> Self:
@@ -937,7 +968,7 @@ class OpMethods:
         `mse_loss`."""
 
     def hypot(self, other: Operand, *, device: str | None = None) -> Self:
-        """`sqrt(input ** 2 + other ** 2)`, for floats, without overflow on the way."""
+        """`sqrt(input ** 2 + other ** 2)`, without overflow on the way."""
 
     def im2col(
         self,
@@ -1181,7 +1212,7 @@ class OpMethods:
         """`input` above zero, else `negative_slope * input`."""
 
     def lerp(self, end: Operand, weight: Operand, *, device: str | None = None) -> Self:
-        """`input + weight * (end - input)`, for floats. A weight of 1 gives exactly `end`."""
+        """`input + weight * (end - input)`. A weight of 1 gives exactly `end`."""
 
     def linear(
         self,
@@ -1214,10 +1245,10 @@ class OpMethods:
         """The logarithm of `softmax`, without its underflow."""
 
     def logaddexp(self, other: Operand, *, device: str | None = None) -> Self:
-        """`log(exp(input) + exp(other))`, for floats, without overflow."""
+        """`log(exp(input) + exp(other))`, without overflow."""
 
     def logaddexp2(self, other: Operand, *, device: str | None = None) -> Self:
-        """`log2(exp2(input) + exp2(other))`, for floats, without overflow."""
+        """`log2(exp2(input) + exp2(other))`, without overflow."""
 
     def logcumsumexp(self, dim: int, *, device: str | None = None) -> Self:
         """`log(cumsum(exp(input)))` along `dim`, without its overflow."""
@@ -1563,7 +1594,7 @@ class OpMethods:
     def normalize(
         self,
         p: float = 2.0,
-        dim: int | Sequence[int] = (1,),
+        dim: int | Sequence[int] = 1,
         eps: float = 1e-12,
         *,
         device: str | None = None,
@@ -1602,22 +1633,6 @@ class OpMethods:
 
     def pixel_unshuffle(self, downscale_factor: int, *, device: str | None = None) -> Self:
         """The inverse of `pixel_shuffle`."""
-
-    def pool_dim(
-        self,
-        dim: int,
-        size: int,
-        kernel_size: int,
-        stride: int = 1,
-        padding: int = 0,
-        count_include_pad: bool = True,
-        divisor: int | None = None,
-        transposed: bool = False,
-        *,
-        device: str | None = None,
-    ) -> Self:
-        """One pass of average pooling: the means of the first `size` windows along any one
-        dimension."""
 
     def positive(self, *, device: str | None = None) -> Self:
         """Each element as it is."""
@@ -1664,9 +1679,6 @@ class OpMethods:
     def rad2deg(self, *, device: str | None = None) -> Self:
         """Radians as degrees."""
 
-    def real_fft(self, dim: int = -1, *, device: str | None = None) -> Self:
-        """The discrete Fourier transform along `dim`, as `view_as_real(torch.fft.rfft(input))`."""
-
     def reciprocal(self, *, device: str | None = None) -> Self:
         """One over each element."""
 
@@ -1689,19 +1701,6 @@ class OpMethods:
     ) -> Self:
         """Each slice of `input` along `dim`, `repeats` times in a row. No `dim` flattens it
         first."""
-
-    def resize_dim(
-        self,
-        dim: int,
-        size: int,
-        mode: str = "linear",
-        step: float | None = None,
-        align_corners: bool = False,
-        transposed: bool = False,
-        *,
-        device: str | None = None,
-    ) -> Self:
-        """One pass of `interpolate`: any one dimension, resampled to `size`."""
 
     def rms_norm(
         self,

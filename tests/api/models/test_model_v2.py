@@ -11,7 +11,7 @@ from support.patience import PATIENCE_SECONDS
 from support.stored_models import DOUBLE, ROWS, TRIPLE, call, place, scaled
 from support.weight_sets import ok, sha256
 from support.wire import assert_error
-from teletensor.spec.ops import OPS
+from teletensor.spec.ops import PUBLIC_OPS
 
 
 def key():
@@ -41,7 +41,10 @@ def test_metadata_config_and_index(v2):
     assert config["input"] == [
         {"name": "x", "data_type": "TYPE_FP32", "dims": [-1, 3], "optional": False}
     ]
-    assert [each["name"] for each in v2.get_model_repository_index(headers=key())] == ["net", *OPS]
+    assert [each["name"] for each in v2.get_model_repository_index(headers=key())] == [
+        "net",
+        *PUBLIC_OPS,
+    ]
     versions = "", "1", sha256(DOUBLE), sha256(TRIPLE), "2"
     assert [v2.is_model_ready("net", each, headers=key()) for each in versions] == [True] * 3 + [
         False

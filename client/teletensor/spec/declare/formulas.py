@@ -184,6 +184,8 @@ class Elementwise(Op):
         )
         example = example or dict(zip(self._promoted, _EXAMPLE_OPERANDS, strict=False))
         super().__init__(rule, example, dtypes if is_unary else ALL)
+        computed = {*dtypes, bool_} if for_bools else dtypes
+        self.dtypes = tuple(each for each in ALL if each in computed)
         self._defaults = {name: each.default for name, each in self.parameters.items()}
 
     def use(self, variant: Definition, **when: Callable[[Any], bool]) -> None:

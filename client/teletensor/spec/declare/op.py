@@ -85,7 +85,7 @@ def from_wire(kind: Kind, value: object) -> object:
 
 
 class Op:
-    # Whether the first argument is a list of tensors.
+    # Whether the first tensor argument is a list, so that the op is a class method.
     takes_list = False
     # The parameter that is a list of tensors, if there is one.
     list_name = ""
@@ -98,11 +98,15 @@ class Op:
         aliases: Mapping[str, str] | None = None,
         result_names: tuple[str, ...] = (),
         several_if: tuple[str, ...] = (),
+        is_internal: bool = False,
     ) -> None:
-        self.name = rule.__name__
+        self.name = f"_{rule.__name__}" if is_internal else rule.__name__
+        self.is_internal = is_internal
         self.doc = inspect.getdoc(rule) or ""
         self.family = rule.__module__.rpartition(".")[2]
         self.rule, self.example, self.dtypes = rule, example, dtypes
+        # The first data operand may have these, which exceed `dtypes` if the op promotes it.
+        self._first_dtypes = dtypes
         # All that a call with several results may give. `names_for` has those of one call.
         self.result_names, self.several_if = result_names, several_if
         self.overloads: list[Overload] = []
@@ -263,10 +267,10 @@ class Op:
             if name not in declared:
                 raise ArgumentError(f"the argument {name!r} is missing")
         first: Any = arguments.get(self.data_names[0]) if self.data_names else None
-        if type(first) is View and first.dtype not in self.dtypes:
+        if type(first) is View and first.dtype not in self._first_dtypes:
             raise DTypeError(
                 f"{self.data_names[0]} may not be {NAMES[first.dtype]}; "
-                f"cast it to one of {', '.join(NAMES[dtype] for dtype in self.dtypes)}"
+                f"cast it to one of {', '.join(NAMES[dtype] for dtype in self._first_dtypes)}"
             )
         if "seed" in arguments:
             check_seed(arguments["seed"])
@@ -373,7 +377,7 @@ class _ListOp(Op):
         super().__init__(*declaration)
         self._by_any_name = _WithItemNames(self._by_any_name)
         (self.list_name,) = (name for name, each in self.parameters.items() if each.kind.is_many)
-        self.takes_list = self.list_name == next(iter(self.parameters))
+        self.takes_list = self.list_name == self.tensor_names[0]
 
     def operand_names(self, arguments: Mapping[str, Any]) -> list[str]:
         names, at = self.tensor_names, self.tensor_names.index(self.list_name)
@@ -424,19 +428,26 @@ def op(
     aliases: Mapping[str, str] | None = None,
     results: tuple[str, ...] = (),
     several_if: tuple[str, ...] = (),
+    internal: bool = False,
 ) -> Callable[[Callable[..., Result]], Op]:
     """Declare a primitive op, for which each backend has a kernel.
 
     `example` is a request body that runs as it stands. `dtypes` are those of the first data
-    operand. `aliases` maps further names to those of parameters. `results` names the results, if
-    there are several. If a call has several only with certain arguments, `several_if` names those,
-    for the reference and the type stubs. The rule decides, by the `others` that it gives.
+    operand, or of a creation op's result. `aliases` maps further names to those of parameters.
+    `results` names the results, if there are several. If a call has several only with certain
+    arguments, `several_if` names those, for the reference and the type stubs. The rule decides, by
+    the `others` that it gives.
+
+    An `internal` op is only a part of composites. Its name gets a leading underscore, and it is
+    neither listed nor exported. The server runs it all the same, since a client that needs a
+    composite's gradient sends the parts.
     """
 
     def declare(rule: Callable[..., Result]) -> Op:
         parameters = inspect.signature(rule).parameters.values()
         make = _ListOp if any(kind_of(each.annotation).is_many for each in parameters) else Op
-        OPS[rule.__name__] = declared = make(rule, example, dtypes, aliases, results, several_if)
+        declared = make(rule, example, dtypes, aliases, results, several_if, internal)
+        OPS[declared.name] = declared
         return declared
 
     return declare
@@ -446,4 +457,5 @@ def find_op(name: str) -> Op:
     try:
         return OPS[name]
     except KeyError:
-        raise NotFoundError(unknown("op", name, OPS), "unknown_op") from None
+        public = [each.name for each in OPS.values() if not each.is_internal]
+        raise NotFoundError(unknown("op", name, public), "unknown_op") from None

@@ -3,6 +3,7 @@
 from ..declare.formulas import Elementwise
 from ..declare.meta import CallMeta, Result
 from ..declare.op import OPS, Call, Op, find_op
+from ..dtypes import ALL
 from . import (
     activations,
     advanced_indexing,
@@ -49,11 +50,17 @@ from . import (
     truth,
 )
 
+# Release 0.1.0 listed bool for these, which works only beside an operand that is not bool.
+for _op in elementwise.sub, elementwise.remainder, powers.pow:
+    _op.dtypes = ALL
+
+PUBLIC_OPS = {name: op for name, op in OPS.items() if not op.is_internal}
 ELEMENTWISE = tuple(each for each in OPS.values() if isinstance(each, Elementwise))
 
 __all__ = [
     "ELEMENTWISE",
     "OPS",
+    "PUBLIC_OPS",
     "Call",
     "CallMeta",
     "Elementwise",

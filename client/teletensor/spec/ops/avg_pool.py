@@ -18,7 +18,7 @@ def _passes(x: Value, axes: list[Axis], count_include_pad: bool, divisor: int | 
         window = axis.taps, axis.stride, axis.left
         # The last pass divides by the whole of a given divisor.
         share = divisor if divisor is None or dim == -1 else 1
-        x = x.pool_dim(dim, axis.out_length, *window, count_include_pad, share)
+        x = x._pool_dim(dim, axis.out_length, *window, count_include_pad, share)
     return x
 
 
@@ -91,7 +91,7 @@ def _adaptive(input: Value, rank: int, output_size: OutputSize) -> Value:
     x = widened(input)
     for dim in pass_order(input.shape, sizes):
         if sizes[dim] != x.shape[dim]:
-            x = x.resize_dim(dim, sizes[dim], "area")
+            x = x._resize_dim(dim, sizes[dim], "area")
     return x.to_dtype(input.dtype)
 
 

@@ -11,19 +11,19 @@ _EXAMPLE = _INPUT | {"other": 3}
 
 @elementwise(ARITHMETIC, INTEGERS, example=_EXAMPLE, for_bools=logical_and)
 def bitwise_and(input: Expr, other: Expr) -> Expr:
-    """`input & other`, for integers and bools."""
+    """`input & other`."""
     return input & other
 
 
 @elementwise(ARITHMETIC, INTEGERS, example=_EXAMPLE, for_bools=logical_or)
 def bitwise_or(input: Expr, other: Expr) -> Expr:
-    """`input | other`, for integers and bools."""
+    """`input | other`."""
     return input | other
 
 
 @elementwise(ARITHMETIC, INTEGERS, example=_EXAMPLE, for_bools=logical_xor)
 def bitwise_xor(input: Expr, other: Expr) -> Expr:
-    """`input ^ other`, for integers and bools."""
+    """`input ^ other`."""
     return input ^ other
 
 
@@ -35,11 +35,11 @@ def bitwise_not(input: Expr) -> Expr:
 
 @elementwise(ARITHMETIC, INTEGERS, example=_EXAMPLE)
 def bitwise_left_shift(input: Expr, other: Expr) -> Expr:
-    """`input << other`, for integers. A negative `other` shifts all the bits out."""
+    """`input << other`. A negative `other` shifts all the bits out."""
     return input << other
 
 
 @elementwise(ARITHMETIC, INTEGERS, example=_EXAMPLE)
 def bitwise_right_shift(input: Expr, other: Expr) -> Expr:
-    """`input >> other`, for integers. The sign stays. A negative `other` shifts all bits out."""
+    """`input >> other`. The sign stays. A negative `other` shifts all bits out."""
     return input >> other

@@ -66,7 +66,7 @@ def masked_select(input: Value, mask: Mask, size: Size | None = None) -> Value:
     return input.expand(shape).flatten().index_select(0, places[:, 0])
 
 
-@composite(example={"input": [2, 0], "num_classes": 3})
+@composite(example={"input": [2, 0], "num_classes": 3}, dtypes=INTEGERS)
 def one_hot(input: Integers, num_classes: Dim = -1) -> Value:
     """For each class in `input`, an int64 row of `num_classes` zeros with a 1 at that class.
 

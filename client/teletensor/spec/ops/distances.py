@@ -3,11 +3,12 @@
 from typing import Annotated
 
 from ..composite import composite
-from ..declare.kinds import Dim, Dims, Flag, Scalar, check_same_dtype, choice
+from ..declare.kinds import Dim, Flag, Scalar, check_same_dtype, choice
 from ..dtypes import FLOATS
 from ..errors import ArgumentError, ShapeError
 from ..gradients import widened
 from ..value import Value
+from ..windows import PerDim
 
 _PAIR = {"x1": [[3.0, 4.0]], "x2": [[0.0, 4.0]]}
 _IF_NECESSARY, _ALWAYS = "use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist"
@@ -17,7 +18,7 @@ _MOST_ROWS_BY_DIFFERENCES = 25
 
 
 @composite(example={"input": [[3.0, 4.0]]}, dtypes=FLOATS)
-def normalize(input: Value, p: Scalar = 2.0, dim: Dims = (1,), eps: Scalar = 1e-12) -> Value:
+def normalize(input: Value, p: Scalar = 2.0, dim: PerDim = 1, eps: Scalar = 1e-12) -> Value:
     """`input` over its `p`-norm along `dim`, or over `eps` where that is more."""
     x = widened(input)
     return (x / x.norm(p, dim, True).clamp(min=eps)).to_dtype(input.dtype)

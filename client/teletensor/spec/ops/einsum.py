@@ -47,15 +47,15 @@ class _Factor(NamedTuple):
         return _Factor(value, [label for label in self.labels if label in kept])
 
 
-@composite(example={"operands": [[[1, 2], [3, 4]], [1, 10]], "equation": "ij,j->i"}, dtypes=NUMBERS)
+@composite(example={"equation": "ij,j->i", "operands": [[[1, 2], [3, 4]], [1, 10]]}, dtypes=NUMBERS)
 def einsum(
-    operands: list[Value],
     equation: Annotated[str, Kind("equation", _parse_equation, {"type": "string"})],
+    operands: list[Value],
 ) -> Value:
     """The sum of products that the subscripts describe, as in `"bij,bjk->bik"`.
 
     `...` stands for dimensions that broadcast. Without `->`, the result has those, and then the
-    letters that appear once, in alphabetical order. Python has `tt.einsum(equation, *operands)`.
+    letters that appear once, in alphabetical order. `tt.einsum` also takes the operands one by one.
     """
     terms, arrow, result = equation.partition("->")
     if len(terms.split(",")) != len(operands) or len(operands) > _MOST_OPERANDS:

@@ -211,13 +211,13 @@ def addcmul(input: Expr, tensor1: Expr, tensor2: Expr, value: Coefficient = 1) -
 
 @elementwise(ARITHMETIC, FLOATS)
 def addcdiv(input: Expr, tensor1: Expr, tensor2: Expr, value: Coefficient = 1) -> Expr:
-    """`input + value * tensor1 / tensor2`, for floats."""
+    """`input + value * tensor1 / tensor2`."""
     return input + tensor1 * value / tensor2
 
 
 @elementwise(ARITHMETIC, FLOATS)
 def lerp(input: Expr, end: Expr, weight: Expr) -> Expr:
-    """`input + weight * (end - input)`, for floats. A weight of 1 gives exactly `end`."""
+    """`input + weight * (end - input)`. A weight of 1 gives exactly `end`."""
     span = end - input
     return select(builtins.abs(weight) < 0.5, input + weight * span, end - span * (1 - weight))
 

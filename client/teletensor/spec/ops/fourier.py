@@ -34,7 +34,7 @@ def radices_of(length: int) -> list[int]:
     return radices if radices and length == 1 else [*radices, length]
 
 
-@op(example={"input": [1.0, 2.0, 3.0, 4.0]}, dtypes=FLOATS)
+@op(example={"input": [1.0, 2.0, 3.0, 4.0]}, dtypes=FLOATS, internal=True)
 def real_fft(input: Operand, dim: Dim = -1) -> Result:
     """The discrete Fourier transform along `dim`, as `view_as_real(torch.fft.rfft(input))`.
 
@@ -55,7 +55,7 @@ def _real_fft_gradient(grad: Value, params: Transform) -> Value:
     dim, length = params
     parts = widened(grad).transpose(dim, -2).mT
     bins = parts.shape[-1]
-    spectra = parts.pad((0, length - bins)).real_fft()
+    spectra = parts.pad((0, length - bins))._real_fft()
     even, odd = spectra[..., 0, :, 0], spectra[..., 1, :, 1]
     return grad.cat([even + odd, _mirrored(even - odd, -1, length)], -1).transpose(dim, -1)
 
@@ -117,7 +117,7 @@ def stft(
     if signal.shape[-1] < n_fft:
         raise ShapeError(f"n_fft is {n_fft}, but the input has only {signal.shape[-1]} samples")
     frames = _windowed(signal.unfold(-1, n_fft, hop), window, margin, width)
-    spectra = frames.mT.real_fft(-2)
+    spectra = frames.mT._real_fft(-2)
     if onesided is False:
         past = _mirrored(spectra, -3, n_fft)
         spectra = input.cat([spectra, input.stack([past[..., 0], -past[..., 1]], -1)], -3)

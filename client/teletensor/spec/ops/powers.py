@@ -185,13 +185,13 @@ def _log_of_sum(a: Expr, b: Expr, log_of_base: float) -> Expr:
 
 @elementwise(ARITHMETIC, FLOATS)
 def logaddexp(input: Expr, other: Expr) -> Expr:
-    """`log(exp(input) + exp(other))`, for floats, without overflow."""
+    """`log(exp(input) + exp(other))`, without overflow."""
     return _log_of_sum(input, other, 1)
 
 
 @elementwise(ARITHMETIC, FLOATS)
 def logaddexp2(input: Expr, other: Expr) -> Expr:
-    """`log2(exp2(input) + exp2(other))`, for floats, without overflow."""
+    """`log2(exp2(input) + exp2(other))`, without overflow."""
     return _log_of_sum(input, other, math.log(2))
 
 

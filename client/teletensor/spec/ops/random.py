@@ -27,6 +27,7 @@ from ..declare.seeds import Seed, SeedValue
 from ..dtypes import (
     FLOATS,
     NAMES,
+    NUMBERS,
     RANGES,
     DType,
     bfloat16,
@@ -74,7 +75,7 @@ def _check_holds(dtype: DType, least: int, greatest: int) -> None:
         )
 
 
-@op(example={"size": [2, 3], "seed": 1})
+@op(example={"size": [2, 3], "seed": 1}, dtypes=FLOATS)
 def rand(size: Dims, dtype: DTypeName | None = None, seed: Seed | None = None) -> Result:
     """Uniform numbers from 0 to just below 1. The dtype is float32 by default."""
     return Result(float_dtype(dtype), size, depth=_DRAW_DEPTH)
@@ -98,7 +99,7 @@ def randint(
     return Result(dtype, size, depth=_DRAW_DEPTH, numbers=numbers)
 
 
-@op(example={"n": 5, "seed": 1})
+@op(example={"n": 5, "seed": 1}, dtypes=NUMBERS)
 def randperm(n: Size, dtype: DTypeName | None = None, seed: Seed | None = None) -> Result:
     """The integers from 0 to just before `n`, in a random order. The dtype is int64 by default."""
     dtype = int64 if dtype is None else dtype
@@ -119,7 +120,7 @@ def _standard_normal(shape: Shape, dtype: DType, seed: Value | None) -> Value:
     return points.flatten()[:count].view(shape)
 
 
-@composite(example={"size": [2, 3], "seed": 1})
+@composite(example={"size": [2, 3], "seed": 1}, dtypes=FLOATS)
 def randn(size: Dims, dtype: DTypeName | None = None, seed: SeedValue | None = None) -> Value:
     """Normal numbers with mean 0 and variance 1. The dtype is float32 by default."""
     dtype = float_dtype(dtype)

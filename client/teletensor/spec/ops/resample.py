@@ -96,7 +96,7 @@ def _result(input: Operand, size: int, r: Resampling) -> Result:
     return Result(input.dtype, shape, r, weights // max(size, 1) + 1, least_work=least)
 
 
-@op(example={"input": [0, 4], "dim": 0, "size": 4}, dtypes=FLOATS)
+@op(example={"input": [0, 4], "dim": 0, "size": 4}, dtypes=FLOATS, internal=True)
 def resize_dim(
     input: Operand,
     dim: Dim,
@@ -125,7 +125,11 @@ def resize_dim(
     return _result(input, size, Resampling(dim, transposed, windows, step, centre))
 
 
-@op(example={"input": [1, 3, 5, 7], "dim": 0, "size": 3, "kernel_size": 2}, dtypes=FLOATS)
+@op(
+    example={"input": [1, 3, 5], "dim": 0, "size": 2, "kernel_size": 2},
+    dtypes=FLOATS,
+    internal=True,
+)
 def pool_dim(
     input: Operand,
     dim: Dim,
@@ -162,13 +166,15 @@ def _transposed(r: Resampling) -> dict[str, Any]:
 def _resize_gradient(
     grad: Value, mode: str, step: float | None, align_corners: bool, params: Resampling
 ) -> Value:
-    return grad.resize_dim(mode=mode, step=step, align_corners=align_corners, **_transposed(params))
+    return grad._resize_dim(
+        mode=mode, step=step, align_corners=align_corners, **_transposed(params)
+    )
 
 
 @pool_dim.gradient("input")
 def _pool_gradient(grad: Value, params: Resampling) -> Value:
     w = params.windows
-    return grad.pool_dim(
+    return grad._pool_dim(
         kernel_size=w.taps,
         stride=w.stride,
         padding=w.padding,
@@ -238,7 +244,7 @@ def interpolate(
         step = None if recompute_scale_factor else steps[dim]
         # As in PyTorch, only the cubic mode heeds a scale factor that leaves the size unchanged.
         if sizes[dim] != x.shape[dim] or (method == "cubic" and step not in (None, 1)):
-            x = x.resize_dim(dim, sizes[dim], method, step, bool(align_corners))
+            x = x._resize_dim(dim, sizes[dim], method, step, bool(align_corners))
     return x.to_dtype(input.dtype)
 
 

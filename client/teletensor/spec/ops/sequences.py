@@ -8,7 +8,7 @@ from ..composite import composite, created
 from ..declare.kinds import DTypeName, Flag, Scalar, Size
 from ..declare.meta import Result
 from ..declare.op import op
-from ..dtypes import INTEGERS, DType, bool_, float32, float64, int64, is_float
+from ..dtypes import FLOATS, INTEGERS, NUMBERS, DType, bool_, float32, float64, int64, is_float
 from ..errors import ArgumentError, DTypeError, shown
 from ..layout import MAX_COUNT
 from ..numbers import Number, NumberList
@@ -30,7 +30,7 @@ def _ramp(dtype: DType, count: int, rising: int, *numbers: Number) -> Result:
 
 @op(example={"start": 1, "end": 2.5, "step": 0.5})
 def arange(
-    start: Scalar, end: Scalar | None = None, step: Scalar = 1, dtype: DTypeName | None = None
+    start: Scalar = 0, end: Scalar | None = None, step: Scalar = 1, dtype: DTypeName | None = None
 ) -> Result:
     """`start` to just before `end`, in steps; with one number, 0 to just before that.
 
@@ -65,7 +65,7 @@ def _ends(start: Number, end: Number, dtype: DType) -> list[float]:
     return [*map(float, ends.cast(float64 if is_float(dtype) else dtype))]
 
 
-@op(example={"start": 0, "end": 1, "steps": 5})
+@op(example={"start": 0, "end": 1, "steps": 5}, dtypes=NUMBERS)
 def linspace(start: Scalar, end: Scalar, steps: Size, dtype: DTypeName | None = None) -> Result:
     """`steps` evenly spaced numbers from `start` to `end`. The dtype is float32 by default."""
     dtype = float32 if dtype is None else dtype
@@ -73,7 +73,7 @@ def linspace(start: Scalar, end: Scalar, steps: Size, dtype: DTypeName | None = 
     return _ramp(dtype, steps, max(steps // 2, 1), first, (last - first) / max(steps - 1, 1), last)
 
 
-@composite(example={"start": 0, "end": 2, "steps": 3})
+@composite(example={"start": 0, "end": 2, "steps": 3}, dtypes=NUMBERS)
 def logspace(
     start: Scalar, end: Scalar, steps: Size, base: Scalar = 10.0, dtype: DTypeName | None = None
 ) -> Value:
@@ -101,7 +101,7 @@ def _positions(length: int, periodic: bool, dtype: DType | None) -> Value:
 _WINDOW = {"window_length": 4}
 
 
-@composite(example=_WINDOW)
+@composite(example=_WINDOW, dtypes=FLOATS)
 def hann_window(
     window_length: Size, periodic: Flag = True, dtype: DTypeName | None = None
 ) -> Value:
@@ -114,7 +114,7 @@ def hann_window(
     return (wave * 0.5 + 0.5).to_dtype(float_dtype(dtype))
 
 
-@composite(example=_WINDOW)
+@composite(example=_WINDOW, dtypes=FLOATS)
 def hamming_window(
     window_length: Size,
     periodic: Flag = True,
@@ -129,7 +129,7 @@ def hamming_window(
     return (wave * beta + alpha).to_dtype(float_dtype(dtype))
 
 
-@composite(example=_WINDOW)
+@composite(example=_WINDOW, dtypes=FLOATS)
 def blackman_window(
     window_length: Size, periodic: Flag = True, dtype: DTypeName | None = None
 ) -> Value:
@@ -139,7 +139,7 @@ def blackman_window(
     return ((wave + 1) * (0.5 + 0.16 * (wave - 1))).to_dtype(float_dtype(dtype))
 
 
-@composite(example=_WINDOW)
+@composite(example=_WINDOW, dtypes=FLOATS)
 def bartlett_window(
     window_length: Size, periodic: Flag = True, dtype: DTypeName | None = None
 ) -> Value:
@@ -147,7 +147,7 @@ def bartlett_window(
     return (1 - _positions(window_length, periodic, dtype).abs()).to_dtype(float_dtype(dtype))
 
 
-@composite(example=_WINDOW)
+@composite(example=_WINDOW, dtypes=FLOATS)
 def kaiser_window(
     window_length: Size,
     periodic: Flag = True,

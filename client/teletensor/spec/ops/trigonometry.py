@@ -54,7 +54,7 @@ def atan2(input: Expr, other: Expr) -> Expr:
 
 @elementwise(ARITHMETIC, FLOATS)
 def hypot(input: Expr, other: Expr) -> Expr:
-    """`sqrt(input ** 2 + other ** 2)`, for floats, without overflow on the way."""
+    """`sqrt(input ** 2 + other ** 2)`, without overflow on the way."""
     return expr.hypot(input, other)
 
 

@@ -86,7 +86,7 @@ def _flat_indices(
 
 def _sums(x: Value, dim: int, axis: Axis) -> Value:
     if axis.dilation == 1 and _meets_input(axis):
-        return x.pool_dim(dim, axis.out_length, axis.taps, axis.stride, axis.left, divisor=1)
+        return x._pool_dim(dim, axis.out_length, axis.taps, axis.stride, axis.left, divisor=1)
     return windows(x, dim, axis).sum(-1)
 
 
@@ -94,9 +94,9 @@ def _means(x: Value, dim: int, axis: Axis, right: int, counts_padding: bool) -> 
     if axis.dilation == 1 and _meets_input(axis):
         window = dim, axis.out_length, axis.taps, axis.stride, axis.left
         if not counts_padding or right == axis.left:
-            return x.pool_dim(*window, counts_padding)
+            return x._pool_dim(*window, counts_padding)
         if -axis.unread <= right:
-            return x.pool_dim(*window, divisor=axis.taps)
+            return x._pool_dim(*window, divisor=axis.taps)
     counted = axis._replace(length=axis.left + axis.length + right, left=0)
     counted = counted if counts_padding else axis
     counts = _sums(filled(x, (counted.length, *[1] * (x.ndim - 1 - dim)), 1), 0, counted)
@@ -180,5 +180,5 @@ def local_response_norm(
     x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Value:
     wide = widened(x)
-    means = wide.square().pool_dim(1, x.size(1), size, 1, (size - 1) // 2, divisor=size)
+    means = wide.square()._pool_dim(1, x.size(1), size, 1, (size - 1) // 2, divisor=size)
     return (wide * (means * alpha + bias) ** -beta).to_dtype(x.dtype)

@@ -39,4 +39,4 @@ def gemm(
 
 @operator("Einsum")
 def einsum(*operands: Value, equation: str) -> Value:
-    return operands[0].einsum(list(operands), equation)
+    return operands[0].einsum(equation, list(operands))

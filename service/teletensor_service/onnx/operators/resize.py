@@ -209,9 +209,9 @@ def _interpolated(x: Value, p: _Pass, placing: Transformation, filter: _Filter) 
     if narrowing == 1 and (filter.mode == "linear" or is_usual):
         if _is_centred(p, placing):
             is_ratio = p.scale == _rounded(p.size / p.length)
-            return x.resize_dim(p.dim, p.size, filter.mode, None if is_ratio else 1 / p.scale)
+            return x._resize_dim(p.dim, p.size, filter.mode, None if is_ratio else 1 / p.scale)
         if placing == "align_corners":
-            return x.resize_dim(p.dim, p.size, filter.mode, align_corners=True)
+            return x._resize_dim(p.dim, p.size, filter.mode, align_corners=True)
     reach = math.ceil((1 if filter.mode == "linear" else 2) / narrowing)
     places = _coordinates(p, placing)
     # This and the weights are `[taps, size]`.

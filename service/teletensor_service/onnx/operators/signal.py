@@ -31,8 +31,8 @@ def _two_sided(half: Value, dim: int, length: int) -> Value:
 def _transform(x: Value, dim: int, onesided: int) -> Value:
     """The transform is linear, so the real and the imaginary part each get their own."""
     if onesided:
-        return x[..., 0].real_fft(dim)
-    real, *imaginary = (_two_sided(each.real_fft(dim), dim, x.shape[dim]) for each in x.unbind(-1))
+        return x[..., 0]._real_fft(dim)
+    real, *imaginary = (_two_sided(each._real_fft(dim), dim, x.shape[dim]) for each in x.unbind(-1))
     # Times i, the parts change places, and the new real one changes its sign.
     return real - _conjugate(imaginary[0][..., ::-1]) if imaginary else real
 

@@ -73,7 +73,7 @@ def _stft_in_pytorch(torch: Any, input: Any, win_length: int, **options: Any) ->
 
 
 SAMPLES = {
-    "real_fft": Samples(
+    "_real_fft": Samples(
         lambda input, dim: _in_parts(np.fft.rfft(input, axis=dim)),
         [_draw_real_fft],
         dtypes=FLOATS,

@@ -137,10 +137,10 @@ def _draw_interpolate(draw: Draw) -> Arguments:
 
 
 SAMPLES = {
-    "resize_dim": Samples(
+    "_resize_dim": Samples(
         draws=[_draw_resize_dim], count=3, float32_count=40, **_one_pass(_resizing)
     ),
-    "pool_dim": Samples(
+    "_pool_dim": Samples(
         draws=[_draw_pool_dim], count=3, float32_count=20, **_one_pass(_pool_matrix)
     ),
     "interpolate": Samples(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from teletensor.spec.declare.op import Parameter
 from teletensor.spec.dtypes import NAMES
-from teletensor.spec.ops import OPS, Op
+from teletensor.spec.ops import PUBLIC_OPS, Op
 
 from ....backends.protocol import Backend
 from ....planner.support import has_op
@@ -31,7 +31,7 @@ def describe_ops(backends: Mapping[str, Backend]) -> list[Json]:
             "dtypes": [NAMES[dtype] for dtype in op.dtypes],
             **_describe_support(op, backends),
         }
-        for op in OPS.values()
+        for op in PUBLIC_OPS.values()
     ]
 
 
@@ -58,7 +58,7 @@ def _describe_parameter(op: Op, parameter: Parameter) -> Json:
 
 
 def op_paths() -> Json:
-    return {f"/ops/{op.name}": {"post": _operation(op)} for op in OPS.values()}
+    return {f"/ops/{op.name}": {"post": _operation(op)} for op in PUBLIC_OPS.values()}
 
 
 def _operation(op: Op) -> Json:

@@ -1,6 +1,6 @@
 """The routes of the Open Inference Protocol."""
 
-from teletensor.spec.ops import OPS
+from teletensor.spec.ops import PUBLIC_OPS
 
 from ..v2.datatypes import DATATYPES
 from ..v2.lookup import MODEL_VERSION
@@ -11,7 +11,7 @@ _MODEL = {
     "in": "path",
     "required": True,
     "description": "One of your models, or an op.",
-    "schema": {"anyOf": [{"type": "string", "enum": list(OPS)}, NAME]},
+    "schema": {"anyOf": [{"type": "string", "enum": list(PUBLIC_OPS)}, NAME]},
     "example": "clamp",
 }
 _VERSION = {

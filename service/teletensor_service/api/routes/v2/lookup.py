@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from teletensor.spec.errors import NotFoundError, shown, unknown
-from teletensor.spec.ops import OPS, CallMeta, Op
+from teletensor.spec.ops import PUBLIC_OPS, CallMeta, Op
 
 from ....engine.stores.models import check_version
 from ...http.exchange import Exchange
@@ -28,26 +28,26 @@ async def model_names(exchange: Exchange) -> list[str]:
     """Of the stored models that `find_model` would find."""
     models, owner = exchange.service.stores.models, exchange.owner
     names = await exchange.context.run_blocking(models.usable_names, owner)
-    return [name for name in names if name not in OPS or models.has(owner, name)]
+    return [name for name in names if name not in PUBLIC_OPS or models.has(owner, name)]
 
 
 async def find_model(exchange: Exchange) -> StoredModel | Op:
     name, version = exchange.path["model"], exchange.path.get("version", MODEL_VERSION)
     models = exchange.service.stores.models
     # A shared model hides no op, or an admin's push would change what others' programs compute.
-    if (models.has if name in OPS else models.exists)(exchange.owner, name):
+    if (models.has if name in PUBLIC_OPS else models.exists)(exchange.owner, name):
         if version != MODEL_VERSION and not re.fullmatch("[0-9a-f]{64}", version):
             raise NotFoundError(
                 f"{name} has only version {MODEL_VERSION}, and its SHA-256; got {shown(version)}"
             )
         return StoredModel(name, None if version == MODEL_VERSION else version)
-    if name not in OPS:
-        known = [*await model_names(exchange), *OPS]
+    if name not in PUBLIC_OPS:
+        known = [*await model_names(exchange), *PUBLIC_OPS]
         raise NotFoundError(unknown("model", name, known), "unknown_op")
     if version != MODEL_VERSION:
         raise NotFoundError(f"{name} has only version {MODEL_VERSION}; got {shown(version)}")
     exchange.record.op = name
-    return OPS[name]
+    return PUBLIC_OPS[name]
 
 
 async def find_checked(exchange: Exchange) -> StoredModel | Op:

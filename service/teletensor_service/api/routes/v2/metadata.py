@@ -6,7 +6,7 @@ from teletensor.spec import VERSION
 from teletensor.spec.codec import JSON, Body, Message
 from teletensor.spec.dtypes import float32
 from teletensor.spec.errors import OverloadedError
-from teletensor.spec.ops import OPS, Op
+from teletensor.spec.ops import PUBLIC_OPS, Op
 
 from ....engine.stores.models import check_version
 from ....onnx.model import TensorType
@@ -27,7 +27,7 @@ async def describe_server(exchange: Exchange) -> Body:
 
 
 async def list_models(exchange: Exchange) -> Body:
-    names = dict.fromkeys([*await model_names(exchange), *OPS])
+    names = dict.fromkeys([*await model_names(exchange), *PUBLIC_OPS])
     state = "UNAVAILABLE" if exchange.service.why_not_ready() else "READY"
     return as_json(exchange, [{"name": n, "version": MODEL_VERSION, "state": state} for n in names])
 
