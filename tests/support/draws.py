@@ -105,7 +105,7 @@ def check_call(run, op, arguments, expected):
         return returned[0]
 
     problem = SAMPLES[op].problem(call, expected)
-    assert problem is None, described(logical(arguments))
+    assert problem is None, f"{problem}, for {described(logical(arguments))}"
     for view, buffer in zip(views, buffers, strict=True):
         if returned and op.endswith("_") and view is arguments["input"]:
             buffer[view.indices()] = returned[0]

@@ -1,4 +1,4 @@
-// PackedOperand both operands of a product for tensor cores, in one launch: see mma.cuh.
+// Packs both operands of a product for tensor cores, in one launch: see mma.cuh.
 //
 // A source is seen as [sample, group, channel, y, x], with any strides. Its channels are rounded
 // to Operand and gathered into chunks, and all that lies outside it becomes zeros. So the kernels
