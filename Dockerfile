@@ -20,6 +20,9 @@ RUN pip --python /opt/teletensor/bin/python install \
         --no-cache-dir --only-binary :all: --constraint constraints.txt '.[cuda13]'
 
 FROM base AS runtime
+LABEL org.opencontainers.image.title=teletensor \
+    org.opencontainers.image.version=0.2.0 \
+    org.opencontainers.image.licenses=MIT
 # A new named volume takes its owner from the folder that it covers.
 RUN install -d -o 10001 -g 10001 /data /cache
 COPY deploy/image /opt/image

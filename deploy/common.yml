@@ -11,9 +11,15 @@ services:
     environment:
       TELETENSOR_API_KEY: ${TELETENSOR_API_KEY:?set it to a secret, such as the output of openssl rand -hex 32}
       TELETENSOR_ADMIN: ${TELETENSOR_ADMIN:-}
+      TELETENSOR_SHUTDOWN_SECONDS: ${TELETENSOR_SHUTDOWN_SECONDS:-100}
+      # The copies of stored files that /data cannot hold would fill the memory in /tmp.
+      TMPDIR: /cache
     volumes:
+      # It holds the models too. Under another name, an upgrade would start with an empty volume.
       - weights:/data
       - kernels:/cache
+      # The folder, since a mounted file misses the edits that replace it.
+      - ./keys:/keys:ro
     networks:
       default:
         # HAProxy and Prometheus find every server by this name.
@@ -23,7 +29,7 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     restart: unless-stopped
-    # For the requests in flight.
+    # More than DRAIN_SECONDS and TELETENSOR_SHUTDOWN_SECONDS together.
     stop_grace_period: 2m
     logging:
       driver: local
@@ -31,7 +37,7 @@ services:
   replica:
     extends: server
     build:
-      target: cuda
+      target: ${GPU_TARGET:-cuda}
     environment:
       TELETENSOR_REQUIRE_SESSION: "true"
       DRAIN_SECONDS: ${DRAIN_SECONDS:-15}

@@ -5,9 +5,9 @@ include: [monitoring/compose.yml]
 services:
   teletensor:
     extends: {file: common.yml, service: server}
-    image: teletensor:cuda
+    image: teletensor:0.2.0-${GPU_TARGET:-cuda}
     build:
-      target: cuda
+      target: ${GPU_TARGET:-cuda}
     ports: ["${PUBLISH:-127.0.0.1:8000}:8000"]
     deploy:
       resources:

@@ -117,8 +117,8 @@ def test_source_paths_exist(page):
     named = {
         each for form in (SOURCE_FILE, from_the_root, folders) for each in re.findall(form, text)
     }
-    # The reader creates the first, and CI the second. The third is a Kubernetes resource.
-    named -= {"deploy/.env", ".ci/passed", "service/teletensor"}
+    # The reader creates two of these, and CI the third. The last is a Kubernetes resource.
+    named -= {"deploy/.env", "deploy/keys/keys", ".ci/passed", "service/teletensor"}
     assert [name for name in named if not any(p.match(name) for p in source_paths())] == []
 
 

@@ -5,7 +5,7 @@ but never one that is unhealthy.
 
 With DRAIN_SECONDS, it answers HAProxy's agent check: "ready", and from SIGTERM on "drain", upon
 which HAProxy sends only the sessions that the server already has. The server gets the signal after
-those seconds, or with the next one.
+those seconds, or with the next one. SIGINT and SIGHUP are passed on at once.
 """
 
 import contextlib
@@ -58,6 +58,7 @@ def main() -> int:
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGALRM):
         signal.signal(number, stop)
+    signal.signal(signal.SIGHUP, lambda *_: server.send_signal(signal.SIGHUP))
     threading.Thread(target=kill_when_broken, args=(server,), daemon=True).start()
     status = server.wait()
     # A shell's number for death by a signal.

@@ -7,10 +7,10 @@ resources:
   - haproxy.yaml
   - ../haproxy
 images:
-  # No image is published: build the `cuda` target, and name your copy here.
+  # No image is published: build the target `cuda` or `cuda13`, and name your copy here.
   - name: teletensor
     newName: registry.example.com/teletensor
-    newTag: "1"
+    newTag: 0.2.0
 replicas:
   - name: teletensor
     count: 2

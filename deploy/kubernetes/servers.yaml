@@ -15,7 +15,7 @@ spec:
       # The Service `teletensor` would set TELETENSOR_PORT to tcp://ADDRESS:8000.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      # DRAIN_SECONDS, and then two minutes for the requests in flight.
+      # More than DRAIN_SECONDS and TELETENSOR_SHUTDOWN_SECONDS together.
       terminationGracePeriodSeconds: 180
       securityContext:
         runAsNonRoot: true
@@ -37,17 +37,23 @@ spec:
           env:
             - {name: TELETENSOR_PORT, value: "8000"}
             - {name: TELETENSOR_API_KEY_FILE, value: /keys/keys}
+            - name: TELETENSOR_ADMIN
+              valueFrom:
+                secretKeyRef: {name: teletensor-keys, key: admins, optional: true}
             - {name: TELETENSOR_REQUIRE_SESSION, value: "true"}
             - {name: TELETENSOR_LOG_REQUESTS, value: json}
             # On the shared volume, so that only the first pod compiles.
             - {name: TELETENSOR_CACHE_DIR, value: /data/kernels}
             - {name: DRAIN_SECONDS, value: "60"}
+            - {name: TELETENSOR_SHUTDOWN_SECONDS, value: "110"}
           ports:
             - {name: http, containerPort: 8000}
             - {name: agent, containerPort: 8001}
           resources:
             # The server takes its number of threads and its memory limit from these.
             limits: {nvidia.com/gpu: 1, cpu: 4, memory: 16Gi}
+            # For the volume `tmp`.
+            requests: {ephemeral-storage: 10Gi}
           startupProbe:
             httpGet: {path: /health/live, port: http}
             periodSeconds: 2
@@ -68,6 +74,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: weights, mountPath: /data}
+            # With a subPath, the server would not see the Secret change.
             - {name: keys, mountPath: /keys, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
@@ -75,7 +82,7 @@ spec:
           persistentVolumeClaim: {claimName: teletensor-weights}
         - name: keys
           secret: {secretName: teletensor-keys}
-        # With NFS, the copies of loaded weight sets and models lie here.
+        # With NFS, the copies of loaded weight sets and models lie here. Keep it on a disk.
         - name: tmp
           emptyDir: {}
 ---
@@ -94,6 +101,7 @@ spec:
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
+  # It holds the models too. Under another name, an upgrade would start with an empty volume.
   name: teletensor-weights
 spec:
   # Set storageClassName if the cluster's default class cannot be shared between nodes.

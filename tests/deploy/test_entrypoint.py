@@ -13,7 +13,7 @@ from support.patience import PATIENCE_SECONDS
 
 pytestmark = pytest.mark.deploy
 
-# Answers every request with the status in its argument, and exits with 7 on SIGTERM.
+# Answers every request with the status in its argument, and exits with 7 on SIGTERM, 8 on SIGHUP.
 STAND_IN = """
 import http.server, os, signal, ssl, sys
 
@@ -22,6 +22,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_error(int(sys.argv[1]))
 
 signal.signal(signal.SIGTERM, lambda *_: os._exit(7))
+signal.signal(signal.SIGHUP, lambda *_: os._exit(8))
 signal.alarm(600)
 server = http.server.socketserver.TCPServer((os.environ["TELETENSOR_HOST"], 8000), Handler)
 if certificate := os.environ.get("TELETENSOR_TLS_CERT"):
@@ -64,6 +65,13 @@ def test_sigterm_reaches_the_server_after_the_drain(start, env, seconds):
     process = start(200)
     process.terminate()
     assert process.wait(PATIENCE_SECONDS) == 7
+
+
+def test_sighup_reaches_the_server_with_no_drain(start, env):
+    env["DRAIN_SECONDS"] = "3600"
+    process = start(200)
+    process.send_signal(signal.SIGHUP)
+    assert process.wait(PATIENCE_SECONDS) == 8
 
 
 def test_a_server_that_is_not_live_is_killed(start):

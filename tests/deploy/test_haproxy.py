@@ -1,6 +1,7 @@
 """Debian's HAProxy, with the shipped config, in front of three servers."""
 
 import contextlib
+import json
 import secrets
 import signal
 import socket
@@ -9,9 +10,11 @@ import numpy as np
 import pytest
 
 import teletensor as tt
-from support.deployment import SECRET, Proxy, Replica, request
+from support import stored_models as models
+from support.deployment import AUTHORIZED, SECRET, Proxy, Replica, request
 from support.patience import PATIENCE_SECONDS
 from support.sessions import eventually
+from support.wire import spread
 
 pytestmark = pytest.mark.deploy
 
@@ -72,6 +75,25 @@ def requests_by_replica(proxy, count):
     return {
         name: int(row["stot"]) - int(before[name]["stot"]) for name, row in proxy.slots().items()
     }
+
+
+def begin_post(proxy, route, start, length):
+    """The connection of a request, of whose body only `start` has been sent."""
+    connection = socket.create_connection((proxy.address, 8000))
+    connection.sendall(
+        f"POST {route} HTTP/1.1\r\nhost: {proxy.address}\r\n"
+        f"authorization: Bearer {SECRET}\r\ncontent-length: {length}\r\n\r\n{start}".encode()
+    )
+    return connection
+
+
+def listed_sessions(url):
+    (owner,) = request(url, "GET", "/usage").json()["owners"]
+    return {each["id"]: each for each in owner["sessions"]}
+
+
+def handles(url):
+    return frozenset(listed_sessions(url)) - {"default"}
 
 
 def test_sessions_stay_put_when_a_replica_is_added(proxy, replicas):
@@ -137,11 +159,7 @@ def test_only_an_opened_session_gets_an_entry(proxy):
 def test_stateless_calls_spread_and_avoid_a_busy_replica(proxy):
     assert min(requests_by_replica(proxy, 30).values()) >= 5
     eventually(lambda: all(row["scur"] == "0" for row in proxy.slots().values()))
-    with socket.create_connection((proxy.address, 8000)) as unfinished:
-        unfinished.sendall(
-            f"POST /ops/clamp HTTP/1.1\r\nhost: {proxy.address}\r\n"
-            f"authorization: Bearer {SECRET}\r\ncontent-length: 9999\r\n\r\n{{".encode()
-        )
+    with begin_post(proxy, "/ops/clamp", "{", 9999):
         eventually(lambda: any(row["scur"] == "1" for row in proxy.slots().values()))
         (busy,) = [name for name, row in proxy.slots().items() if row["scur"] == "1"]
         assert requests_by_replica(proxy, 6)[busy] == 0
@@ -161,6 +179,44 @@ def test_weights_pushed_through_one_replica_are_usable_on_all(proxy, replicas):
             with connect(replica.url) as client:
                 table = client.weights.open("shared")["table"]
                 assert client.ops.embedding([1], table).tolist() == [[value]]
+
+
+def test_a_model_pushed_through_one_replica_is_usable_on_all(proxy, replicas):
+    for factor in (2, 3):
+        proxy.request("PUT", "/models/net", content=models.scaling(factor)).raise_for_status()
+        for replica in replicas:
+            with replica.http(headers=AUTHORIZED) as http:
+                assert models.result(http, "net") == models.scaled(factor)
+
+
+def test_usage_and_kill_keep_to_one_replica(proxy, replicas):
+    open_sessions(proxy, 12)
+    (seen,) = {handles(proxy.url) for _ in range(6)}
+    assert seen in {handles(each.url) for each in replicas}
+    for handle in seen:
+        assert proxy.request("DELETE", f"/sessions/team/{handle}").status_code == 200
+    assert not handles(proxy.url)
+
+
+def test_each_replica_is_reached_by_its_number_and_no_other_number_reaches_one(proxy, replicas):
+    open_sessions(proxy, 12)
+    urls = [f"{proxy.url}/replicas/{number}" for number in (1, 2, 3)]
+    eventually(lambda: all(request(url, "GET", "/status").status_code == 200 for url in urls))
+    assert {handles(url) for url in urls} == {handles(each.url) for each in replicas}
+    with connect(urls[0]) as client:
+        assert client.tensor([1, 2]).neg().tolist() == [-1, -2]
+    for number in (0, 4, 65):
+        assert proxy.request("GET", f"/replicas/{number}/usage").status_code == 503
+
+
+def test_an_op_stops_when_its_caller_leaves(proxy, replicas):
+    url = replicas[0].url
+    proxy.use(replicas[:1])
+    body = json.dumps({"input": spread(2**12, 2**15), "other": spread(2**15, 2**12)})
+    with begin_post(proxy, "/ops/matmul", body, len(body)):
+        eventually(lambda: any(each["op"] for each in listed_sessions(url).values()))
+    eventually(lambda: 'op="matmul",route' in request(url, "GET", "/metrics").text)
+    assert 'op="matmul",route="/ops/{op}",status="499"' in request(url, "GET", "/metrics").text
 
 
 def test_with_no_replica_the_error_is_the_apis_own():

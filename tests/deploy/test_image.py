@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 
 import teletensor as tt
+from support import stored_models as models
 from support.caches import copy_kernels
-from support.deployment import KEY, ROOT, SECRET, Container, new_address, run, tool
+from support.deployment import KEY, ROOT, SECRET, Container, new_address, request, run, tool
 from support.dockerfile import Builder
 from support.patience import PATIENCE_SECONDS
+from teletensor.spec import VERSION
 
 pytestmark = pytest.mark.deploy
 
@@ -53,7 +55,7 @@ def test_hadolint_passes():
 
 
 @pytest.mark.usefixtures("keyed_server")
-def test_the_cpu_target_serves_a_conv1d_as_its_user(builder, monkeypatch):
+def test_the_cpu_target_serves_a_conv1d_and_a_model_as_its_user(builder, monkeypatch):
     image = builder.enter("cpu")
     cache = Path(image["ENV"]["TELETENSOR_CACHE_DIR"])
     assert {str(cache), image["ENV"]["TELETENSOR_DATA_DIR"]} == set(image["VOLUME"])
@@ -62,6 +64,7 @@ def test_the_cpu_target_serves_a_conv1d_as_its_user(builder, monkeypatch):
     run("chown", "-R", f"--reference={cache}", cache)
     options = inside(image, TELETENSOR_API_KEY=KEY, TELETENSOR_PORT="8000")
     assert image["CMD"] == ["serve"]
+    assert image["LABEL"]["org.opencontainers.image.version"] == VERSION
     with monkeypatch.context() as patch:
         # Server adds our variables to the image's.
         patch.setattr(os, "environ", {})
@@ -73,7 +76,10 @@ def test_the_cpu_target_serves_a_conv1d_as_its_user(builder, monkeypatch):
             client.weights.push("taps", {"kernel": np.float32([[[1, 10, 100]]])})
             kernel = client.weights.open("taps")["kernel"]
             assert client.ops.conv1d([[1, 2, 3, 4, 5]], kernel).tolist() == [[321, 432, 543]]
+            model = client.models.push("double", models.DOUBLE)
+            assert model(models.ROWS)["y"].tolist() == models.scaled(2)
         assert missing.exists()
+        assert request(server.url, "GET", "/status").status_code == 200
         server.process.terminate()
         assert server.process.wait(PATIENCE_SECONDS) == 0
 

@@ -12,12 +12,13 @@ import yaml
 
 from support.deployment import DEPLOY, KEY, ROOT, run, tool
 from support.dockerfile import stages
+from teletensor.spec import VERSION
 from teletensor_service.commands.serve import serve
 
 pytestmark = pytest.mark.deploy
 
 FILES = sorted(each.name for each in DEPLOY.glob("docker-compose*.yml"))
-SETTINGS = {option.envvar for option in serve.params} | {"DRAIN_SECONDS"}
+SETTINGS = {option.envvar for option in serve.params} | {"DRAIN_SECONDS", "TMPDIR"}
 
 
 @pytest.fixture
@@ -37,6 +38,10 @@ def services(path, *flags, env=None):
 
 def gpus(service):
     return service.get("deploy", {}).get("resources", {}).get("reservations", {}).get("devices", [])
+
+
+def seconds_to_stop(env):
+    return int(env.get("DRAIN_SECONDS", 0)) + int(env["TELETENSOR_SHUTDOWN_SECONDS"])
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -59,6 +64,9 @@ def test_each_compose_file_runs_the_image_and_monitors_it_on_request(folder, nam
         assert server["networks"]["default"]["aliases"] == names
         assert server["environment"]["TELETENSOR_API_KEY"] == KEY
         assert server["environment"].keys() <= SETTINGS
+        assert server.get("image") in (None, f"teletensor:{VERSION}-{target}")
+        minutes, seconds = re.fullmatch(r"(\d+)m(\d+)s", server["stop_grace_period"]).groups()
+        assert seconds_to_stop(server["environment"]) < 60 * int(minutes) + int(seconds)
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -76,6 +84,19 @@ def test_settings_in_the_env_file_reach_the_server(folder):
     assert [(port.get("host_ip"), port["published"]) for port in server["ports"]] == [
         (None, "9000")
     ]
+
+
+@pytest.mark.parametrize("name", ["docker-compose.yml", "docker-compose.gpus.yml"])
+def test_the_env_file_chooses_the_cuda_version_the_admins_and_a_key_file(folder, name):
+    settings = {"TELETENSOR_ADMIN": "team ann", "TELETENSOR_API_KEY_FILE": "/keys/keys"}
+    lines = {"TELETENSOR_API_KEY": KEY, "GPU_TARGET": "cuda13", **settings}
+    (folder / ".env").write_text("".join(f"{name}={value}\n" for name, value in lines.items()))
+    servers = [each for each in services(folder / name, env={}).values() if "build" in each]
+    assert {each["build"]["target"] for each in servers} == {"cuda13"} <= stages().keys()
+    for server in servers:
+        assert settings.items() <= server["environment"].items()
+        mounts = {each["target"]: each["source"] for each in server["volumes"]}
+        assert Path(mounts["/keys"]) == folder / "keys"
 
 
 def test_each_replica_has_its_own_gpu_and_only_haproxy_is_published(folder):
@@ -127,7 +148,8 @@ def test_the_pods_settings_are_the_servers_and_no_service_sets_one(objects):
     assert env.keys() <= SETTINGS
     assert env["TELETENSOR_REQUIRE_SESSION"] == "true"
     assert pod["spec"]["enableServiceLinks"] is False
-    assert int(env["DRAIN_SECONDS"]) < pod["spec"]["terminationGracePeriodSeconds"]
+    assert seconds_to_stop(env) < pod["spec"]["terminationGracePeriodSeconds"]
+    assert pod["spec"]["containers"][0]["image"].endswith(f":{VERSION}")
 
 
 def test_the_manual_names_every_compose_file():

@@ -133,7 +133,7 @@ class Proxy:
 
     def slots(self):
         """HAProxy's statistics, by the replica's address."""
-        rows = csv.DictReader(self.ask("show stat -1 4 -1").splitlines())
+        rows = csv.DictReader(self.ask("show stat replicas 4 -1").splitlines())
         return {row["addr"].partition(":")[0]: row for row in rows if row.get("addr")}
 
     def replicas_that_are(self, status):

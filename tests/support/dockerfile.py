@@ -91,6 +91,8 @@ class Builder:
                 for source in sources:
                     is_into = target.endswith("/")
                     self._copy(self._folder / "context" / source, cwd / target / (source * is_into))
+            case "LABEL":
+                settings[keyword] = dict(pair.split("=", 1) for pair in shlex.split(argument))
             case "ENV":
                 pairs = shlex.split(argument.replace("$PATH", env["PATH"]))
                 settings["ENV"] = env | dict(pair.split("=", 1) for pair in pairs)
