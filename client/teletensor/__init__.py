@@ -1,4 +1,4 @@
-"""The client of teletensor, a tensor service. The names in `__all__` are its whole interface."""
+"""The client of teletensor. Its interface is `__all__` and `_LIKE_BUILTINS`."""
 
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from . import _functions, nn, optim
 from ._autograd.mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from ._client import AsyncClient, Client
-from ._compile.function import compile
+from ._compile.function import compile as compile
 from ._connect import connect, connect_async
 from ._dtype_info import finfo, iinfo
 from ._functions import *  # noqa: F403 - one function for each op
@@ -29,10 +29,8 @@ from .spec.dtypes import (
 )
 from .spec.dtypes import bool_ as bool
 from .spec.dtypes import float16 as half
-from .spec.dtypes import float32 as float
 from .spec.dtypes import float64 as double
 from .spec.dtypes import int16 as short
-from .spec.dtypes import int32 as int
 from .spec.dtypes import int64 as long
 from .spec.errors import (
     ArgumentError,
@@ -54,6 +52,10 @@ from .spec.errors import (
     TransportError,
 )
 
+float, int = float32, int32
+
+# They are public, but `from teletensor import *` must not hide Python's own.
+_LIKE_BUILTINS = {"all", "any", "compile", "float", "int", "max", "min", "round"}
 __all__ = [
     "ArgumentError",
     "AsyncClient",
@@ -78,14 +80,12 @@ __all__ = [
     "__version__",
     "bfloat16",
     "bool",
-    "compile",
     "connect",
     "connect_async",
     "double",
     "e",
     "enable_grad",
     "finfo",
-    "float",
     "float16",
     "float32",
     "float64",
@@ -93,7 +93,6 @@ __all__ = [
     "iinfo",
     "inf",
     "inference_mode",
-    "int",
     "int8",
     "int16",
     "int32",
@@ -113,7 +112,7 @@ __all__ = [
     "uint32",
     "uint64",
 ]
-__all__ += _functions.__all__
+__all__ += [name for name in _functions.__all__ if name not in _LIKE_BUILTINS]
 
 if not TYPE_CHECKING:
 

@@ -1,6 +1,6 @@
 """The limits of a dtype, as Python numbers."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, fields
 
 import ml_dtypes
 import numpy as np
@@ -11,7 +11,8 @@ from .spec.errors import DTypeError
 from .spec.value import DTypeLike
 
 
-class FloatInfo(NamedTuple):
+@dataclass(frozen=True)
+class FloatInfo:
     bits: int
     eps: float
     min: float
@@ -21,7 +22,8 @@ class FloatInfo(NamedTuple):
     smallest_normal: float
 
 
-class IntegerInfo(NamedTuple):
+@dataclass(frozen=True)
+class IntegerInfo:
     bits: int
     min: int
     max: int
@@ -31,7 +33,8 @@ def finfo(dtype: DTypeLike = float32) -> FloatInfo:
     if not is_float(found := to_dtype(dtype)):
         raise DTypeError(f"finfo: takes a float dtype; got {NAMES[found]}. Use iinfo")
     info = ml_dtypes.finfo(found)  # type: ignore[no-untyped-call]
-    return FloatInfo(info.bits, *(float(getattr(info, name)) for name in FloatInfo._fields[1:]))
+    limits = (float(getattr(info, each.name)) for each in fields(FloatInfo)[1:])
+    return FloatInfo(info.bits, *limits)
 
 
 def iinfo(dtype: DTypeLike) -> IntegerInfo:

@@ -24,7 +24,12 @@ def test_the_export_list():
     # An op with no tensor operand would not know its client.
     functions = {name for name, op in PUBLIC_OPS.items() if not op.is_creation} | FUNCTION_FORMS
     functions |= ALIASES.keys()
-    assert set(tt.__all__) == {*errors, *others, *functions, *(dtype.name for dtype in DTYPES)}
+    assert {*tt.__all__, *tt._LIKE_BUILTINS} == {
+        *errors,
+        *others,
+        *functions,
+        *(dtype.name for dtype in DTYPES),
+    }
 
 
 def test_a_part_of_composites_is_offered_nowhere(client, http):
@@ -38,7 +43,7 @@ def test_a_part_of_composites_is_offered_nowhere(client, http):
 @pytest.mark.parametrize("op", PUBLIC_OPS.values(), ids=PUBLIC_OPS)
 def test_help_shows_each_ops_parameters_and_reference(op):
     functions = [getattr(tt.connect("http://127.0.0.1:1").ops, op.name)]
-    functions += [getattr(tt, op.name)] if op.name in set(tt.__all__) - FUNCTION_FORMS else []
+    functions += [getattr(tt, op.name)] if op.name in vars(tt).keys() - FUNCTION_FORMS else []
     for function, more in zip(
         functions, ([], ["inplace"] * (op.name in TAKES_INPLACE)), strict=False
     ):
@@ -66,6 +71,7 @@ def blocking(client: tt.Client) -> None:
     assert_type(tt.relu(x.clip(0).exp_().addcmul_(x, x, value=2).negative_(), True), tt.Tensor)
     assert_type(client.models.open("m")(x, mask=[1]), dict[str, Any])
     assert_type(client.models.push("m", b"").inputs[0].name, str)
+    assert_type(tt.round(x).to(tt.int).to(tt.float), tt.Tensor)
     tt.clmap(x)  # type: ignore[attr-defined]
     x.clamp(mni=0)  # type: ignore[call-arg]
     client.ops.clmap(x)  # type: ignore[attr-defined]

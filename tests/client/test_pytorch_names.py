@@ -76,7 +76,7 @@ def test_casts_and_sizes(client):
     assert x.cpu().to("cpu", non_blocking=True) is x is not x.to(tt.float, copy=True)
     assert x.copy_(x + 1, non_blocking=True).tolist() == [[2.5, 1]]
     assert (tt.finfo(tt.bfloat16).eps, tt.finfo(tt.half).max) == (2**-7, 65504)
-    assert tt.iinfo(tt.long) == (64, -(2**63), 2**63 - 1)
+    assert vars(tt.iinfo(tt.long)) == {"bits": 64, "min": -(2**63), "max": 2**63 - 1}
 
 
 def test_a_tensor_of_one_integer_is_an_index(client):

@@ -40,7 +40,7 @@ def test_the_model_imports_only_the_public_interface():
         # This one only words an error, and a user's own model would need nothing like it.
         source = path.read_text().replace("from ..._push.hub import download_failure\n", "")
         assert not re.search(r"from (\.\.|teletensor)|import teletensor\.", source)
-        assert set(re.findall(r"\btt\.(\w+)", path.read_text())) <= set(tt.__all__)
+        assert set(re.findall(r"\btt\.(\w+)", path.read_text())) <= {*tt.__all__, "compile"}
 
 
 def test_a_sentence_and_its_language_are_recognised(tiny):
