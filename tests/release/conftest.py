@@ -1,15 +1,22 @@
+import contextlib
+import functools
 import shutil
 
 import pytest
 
-from release import FROZEN
+from release import ADMINS, FROZEN, KEYS
 from support.servers import Server
 
 
 @pytest.fixture(scope="session")
-def upgraded(tmp_path_factory):
-    """Today's server on a copy of the data folder that the release wrote, with the same owners."""
-    data = shutil.copytree(FROZEN / "data", tmp_path_factory.mktemp("upgraded") / "data")
-    keys = "--api-key", "secret-of-default", "--api-key", "alice:secret-of-alice"
-    with Server("--data-dir", data, *keys, "--admin=alice") as server:
-        yield server
+def upgraded_from(tmp_path_factory):
+    """Gives today's server on a copy of the data folder that a release wrote."""
+    with contextlib.ExitStack() as servers:
+
+        @functools.cache
+        def serve(release):
+            data = tmp_path_factory.mktemp("upgraded") / "data"
+            shutil.copytree(FROZEN / release / "data", data)
+            return servers.enter_context(Server("--data-dir", data, *KEYS, *ADMINS))
+
+        yield serve

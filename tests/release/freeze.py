@@ -1,23 +1,25 @@
-"""Writes `frozen/` from the release. Run it in a checkout of that commit, after `make test`:
+"""Writes today's version to `frozen/`, as the last step before a release. After `make test`:
 
-PYTHONPATH=/path/to/todays/tests .venv/bin/python -m release.freeze
+PYTHONPATH=tests .venv/bin/python -m release.freeze
 """
 
 import inspect
 import json
-import shutil
-import subprocess
-from pathlib import Path
-
-import numpy as np
 
 import teletensor as tt
 from support.servers import Server
 
-from . import COMMIT, FROZEN, surface
+from . import ADMINS, FROZEN, KEYS, samples, surface
 
+FOLDER = FROZEN / tt.__version__
+DESCRIBED_PATHS = [
+    *("/info", "/ops", "/session", "/usage", "/weights/tiny"),
+    *("/models", "/models/affine", "/models/common"),
+    *("/v2", "/v2/models/clamp", "/v2/models/affine", "/v2/models/affine/config"),
+    "/v2/models/affine/stats",
+]
 # The OpenAPI document leaves these out.
-OTHER_ROUTES = ["GET /", "GET /docs", "GET /openapi.json"] + [
+OTHER_ROUTES = ["GET /", "GET /docs", "GET /openapi.json", "GET /status"] + [
     f"HEAD {prefix}/health/{check}" for prefix in ("", "/v2") for check in ("live", "ready")
 ]
 # Python's own bookkeeping, which no program calls.
@@ -25,6 +27,7 @@ IMPLEMENTATION_HOOKS = {
     "__class_getitem__",
     "__delattr__",
     "__getattr__",
+    "__getnewargs__",
     "__init__",
     "__init_subclass__",
     "__new__",
@@ -35,7 +38,7 @@ IMPLEMENTATION_HOOKS = {
 
 def public_names(owner):
     if inspect.ismodule(owner):
-        return owner.__all__
+        return surface.exported(owner)
     kind = owner if inspect.isclass(owner) else type(owner)
     builtin = next(each for each in kind.__mro__ if each.__module__ == "builtins")
     names = [name for name in dir(owner) if not name.startswith("_") and name not in dir(builtin)]
@@ -58,55 +61,46 @@ def python_names(client, async_client):
     }
 
 
-def ops_with_examples(http, paths):
-    frozen = {}
+def ops_with_examples(http):
+    frozen, paths = {}, http.get("/openapi.json").json()["paths"]
     for name, op in surface.ops(http).items():
         example = paths[f"/ops/{name}"]["post"]["requestBody"]["content"]["application/json"]
         frozen[name] = {field: op[field] for field in ("arguments", "in_place", "dtypes")}
         frozen[name]["example"] = example["example"]
-        frozen[name]["output"] = surface.run_example(http, name, example["example"])
+        frozen[name] |= surface.run_example(http, name, example["example"])
     return frozen
 
 
-def routes(paths):
-    return OTHER_ROUTES + [
-        f"{method.upper()} {path}"
-        for path, methods in paths.items()
-        for method in methods
-        if not path.startswith("/ops/")
-    ]
+def routes(http):
+    """Every route, and for some requests the fields of the reply."""
+    found = {route: [] for route in [*OTHER_ROUTES, *surface.request_fields(http)]}
+    for path in DESCRIBED_PATHS:
+        found[f"GET {path}"] = sorted(surface.field_names(http.get(path).raise_for_status().json()))
+    return found
 
 
 def write(name, entries):
     """One entry on each line, so that a search shows the whole of it."""
     lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items()]
-    (FROZEN / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (FOLDER / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def main():
-    head = ["git", "-C", Path(tt.__file__).parent, "rev-parse", "HEAD"]
-    if not subprocess.check_output(head, text=True).startswith(COMMIT):
-        raise SystemExit(f"{tt.__file__} is not from commit {COMMIT}")
-    shutil.rmtree(FROZEN, ignore_errors=True)
-    keys = "--api-key", "secret-of-default", "--api-key", "alice:secret-of-alice"
+    if (FOLDER / "data").exists():
+        raise SystemExit(f"{tt.__version__} is frozen already; raise the version first")
     with (
-        Server("--device", "cpu", "--data-dir", FROZEN / "data", *keys) as server,
+        Server("--device", "cpu", "--data-dir", FOLDER / "data", *KEYS, *ADMINS) as server,
         server.http(headers={"Authorization": "Bearer secret-of-default"}) as http,
         tt.connect(server.url, api_key="secret-of-default") as client,
         tt.connect(server.url, api_key="secret-of-alice") as alice,
     ):
-        table = np.float32([[1, 2], [3, 4]])
-        client.weights.push("tiny", {"table": table, "layer/ids": np.int64([1, 0])})
-        alice.weights.push("tiny", {"table": -table})
-        paths = http.get("/openapi.json").json()["paths"]
+        samples.store(client, alice)
+        surface.use(client)
         write("python", python_names(client, tt.connect_async(server.url)))
-        write("ops", ops_with_examples(http, paths))
+        write("ops", ops_with_examples(http))
         write("metrics", surface.metrics(http))
-        replies = {
-            f"GET {path}": sorted(surface.field_names(http.get(path).json()))
-            for path in ("/info", "/ops", "/session", "/v2", "/v2/models/clamp", "/weights/tiny")
-        }
-        write("routes", {route: replies.get(route, []) for route in [*routes(paths), *replies]})
+        write("routes", routes(http))
+        write("requests", surface.request_fields(http))
         raised = {code: surface.raised_for(code) for code in surface.error_codes(http)}
         write("errors", {code: [each.status, type(each).__name__] for code, each in raised.items()})
     commands = [[], *([name] for name in surface.commands())]

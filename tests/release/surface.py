@@ -16,24 +16,50 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import teletensor as tt
 
-MODULES = ["teletensor", "teletensor.optim", "teletensor.models.whisper"]
+MODULES = [
+    "teletensor",
+    "teletensor.models.whisper",
+    "teletensor.nn",
+    "teletensor.nn.functional",
+    "teletensor.nn.utils",
+    "teletensor.optim",
+]
+# They are public too, but stay out of `__all__`, so that `import *` leaves Python's own alone.
+LIKE_BUILTINS = ["all", "any", "compile", "float", "int", "max", "min", "round"]
+
+
+def exported(module):
+    return [*module.__all__, *(LIKE_BUILTINS if module is tt else [])]
 
 
 def python_objects(client, async_client):
-    """The modules, and one of each object that they hand out. `client` needs the set `tiny`."""
-    tensor = client.ones((2, 2))
+    """The modules, and one of each object that they hand out. `client` needs the samples."""
+    tensor, model, compiled = client.ones((2, 2)), client.models.open("affine"), tt.compile(tt.neg)
     whisper = importlib.import_module("teletensor.models.whisper")
     return {name: importlib.import_module(name) for name in MODULES} | {
+        "Adam()": tt.optim.Adam([tensor]),
         "AdamW()": tt.optim.AdamW([tensor]),
         "async_client": async_client,
+        "async_client.models": async_client.models,
         "async_client.ops": async_client.ops,
         "async_client.weights": async_client.weights,
         "client": client,
+        "client.models": client.models,
         "client.ops": client.ops,
         "client.stats": client.stats,
         "client.weights": client.weights,
+        "compiled": compiled,
+        "enable_grad()": tt.enable_grad(),
         "Error()": tt.Error("message"),
+        "explanation": compiled.explain(tensor),
+        "finfo()": tt.finfo(),
+        "iinfo()": tt.iinfo(tt.int8),
+        "inference_mode()": tt.inference_mode(),
+        "model": model,
+        "model.inputs[0]": model.inputs[0],
         "no_grad()": tt.no_grad(),
+        "param_group": tt.optim.SGD([tensor]).param_groups[0],
+        "set_grad_enabled()": tt.set_grad_enabled(True),
         "SGD()": tt.optim.SGD([tensor]),
         "tensor": tensor,
         "Transcript()": whisper.Transcript(text="", tokens=(), language="en", start=0, end=0),
@@ -112,7 +138,36 @@ def ops(http):
 def run_example(http, op, example):
     reply = http.post(f"/ops/{op}?format=list", json=example)
     assert reply.status_code == 200, reply.text
-    return reply.json()["output"]
+    return reply.json()
+
+
+def use(client):
+    """Some fields and series appear only once there is a session, and a model has been called."""
+    return client.models.open("affine")(client.ones(1, 2).neg())["y"]
+
+
+def request_fields(http):
+    """By route, its query's parameters and its body's fields. An op's own are in `ops`."""
+    document = http.get("/openapi.json").json()
+
+    def resolved(part):
+        if "$ref" not in part:
+            return part
+        return resolved(functools.reduce(dict.get, part["$ref"].split("/")[1:], document))
+
+    def fields(operation):
+        parameters = map(resolved, operation.get("parameters", []))
+        body = resolved(operation.get("requestBody", {})).get("content", {})
+        schema = resolved(body.get("application/json", {}).get("schema", {}))
+        in_query = [f"?{each['name']}" for each in parameters if each["in"] == "query"]
+        return sorted([*in_query, *schema.get("properties", [])])
+
+    return {
+        f"{method.upper()} {path}": fields(operation)
+        for path, methods in document["paths"].items()
+        for method, operation in methods.items()
+        if not path.startswith("/ops/") or path == "/ops/clamp"
+    }
 
 
 def field_names(value, path=""):

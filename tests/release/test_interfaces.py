@@ -1,22 +1,37 @@
 """Everything in the frozen lists is still there. More may be added; nothing may go or change."""
 
+import collections
 import json
 
 import numpy as np
 import pytest
 
 import teletensor as tt
-from release import FROZEN, surface
+from release import FROZEN, RELEASES, surface
 
 
-def frozen(name):
-    return json.loads((FROZEN / f"{name}.json").read_text())
+@pytest.fixture(params=RELEASES)
+def frozen(request):
+    """Reads a release's list by its name."""
+    return lambda name: json.loads((FROZEN / request.param / f"{name}.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def upgraded(upgraded_from):
+    return upgraded_from(RELEASES[-1])
 
 
 @pytest.fixture
-def http(upgraded):
-    with upgraded.http(headers={"Authorization": "Bearer secret-of-default"}) as client:
+def client(upgraded):
+    with tt.connect(upgraded.url, api_key="secret-of-default") as client:
+        surface.use(client)
         yield client
+
+
+@pytest.fixture
+def http(upgraded, client):
+    with upgraded.http(headers={"Authorization": "Bearer secret-of-default"}) as http:
+        yield http
 
 
 def split_parameters(written):
@@ -80,32 +95,34 @@ def differences(released, today):
     ]
 
 
-def test_python_names_keep_their_parameters_and_defaults(upgraded):
-    faults = []
-    with tt.connect(upgraded.url, api_key="secret-of-default") as client:
-        objects = surface.python_objects(client, tt.connect_async(upgraded.url))
-        for path, released in frozen("python").items():
-            label, _, name = path.rpartition(".")
-            owner = objects[label]
-            if not hasattr(owner, name) or (label in surface.MODULES and name not in owner.__all__):
-                faults.append(f"{path} is gone")
-            else:
-                today = surface.describe_member(owner, name)
-                faults += [f"{path}: {each}" for each in differences(released, today)]
+def test_python_names_keep_their_parameters_and_defaults(frozen, upgraded, client):
+    objects, faults = surface.python_objects(client, tt.connect_async(upgraded.url)), []
+    for path, released in frozen("python").items():
+        label, _, name = path.rpartition(".")
+        owner = objects[label]
+        is_exported = label not in surface.MODULES or name in surface.exported(owner)
+        if not (is_exported and hasattr(owner, name)):
+            faults.append(f"{path} is gone")
+        else:
+            today = surface.describe_member(owner, name)
+            faults += [f"{path}: {each}" for each in differences(released, today)]
     assert not faults, "\n".join(faults)
 
 
-@pytest.mark.parametrize("command", frozen("commands"), ids=lambda name: name or "teletensor")
-def test_flags_keep_their_variables_and_defaults(command):
-    today = surface.flags(*command.split())
-    for flag, released in frozen("commands")[command].items():
-        assert flag in today
-        assert not differences(released, today[flag]), flag
+def test_flags_keep_their_variables_and_defaults(frozen):
+    for command, flags in frozen("commands").items():
+        today = surface.flags(*command.split())
+        for flag, released in flags.items():
+            assert flag in today, command
+            assert not differences(released, today[flag]), (command, flag)
 
 
-def test_routes_answer_with_their_fields(http):
+def test_routes_answer_with_their_fields(frozen, http):
+    http.post("/session", headers={"X-Session-Id": "stopped"}).raise_for_status()
+    known = {"model": "clamp", "version": 1, "owner": "default", "id": "stopped"}
+    names = collections.defaultdict(lambda: "absent", known)
     for route, fields in frozen("routes").items():
-        method, path = route.format(id="absent", set="absent", model="clamp", version=1).split()
+        method, path = route.format_map(names).split()
         reply = http.request(method, path)
         if reply.is_error:
             # Most of these requests lack a body or name something absent, but each has a handler.
@@ -117,7 +134,12 @@ def test_routes_answer_with_their_fields(http):
             assert set(fields) <= surface.field_names(reply.json()), route
 
 
-def test_ops_keep_their_arguments_and_dtypes(http):
+@pytest.mark.parametrize("frozen", RELEASES[1:], indirect=True)
+def test_requests_keep_their_fields(frozen, http):
+    assert not differences(frozen("requests"), surface.request_fields(http))
+
+
+def test_ops_keep_their_arguments_and_dtypes(frozen, http):
     listed = surface.ops(http)
     for name, released in frozen("ops").items():
         today = listed[name]
@@ -133,16 +155,19 @@ def test_ops_keep_their_arguments_and_dtypes(http):
         assert not any(each["required"] for each in unmatched), name
 
 
-def test_ops_give_the_released_results_and_are_models_under_v2(http):
+def test_ops_give_the_released_results_and_are_models_under_v2(frozen, http):
     for name, released in frozen("ops").items():
-        got, expected = surface.run_example(http, name, released["example"]), released["output"]
-        assert (got["dtype"], got["shape"]) == (expected["dtype"], expected["shape"]), name
-        got, expected = np.float64(got["data"]), np.float64(expected["data"])
-        np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-6, err_msg=name)
+        reply = surface.run_example(http, name, released["example"])
+        if "output" in released:
+            reply, released = ({"outputs": [each["output"]]} for each in (reply, released))
+        for got, expected in zip(reply["outputs"], released["outputs"], strict=True):
+            assert (got["dtype"], got["shape"]) == (expected["dtype"], expected["shape"]), name
+            values = np.float64(got["data"]), np.float64(expected["data"])
+            np.testing.assert_allclose(*values, rtol=1e-5, atol=1e-6, err_msg=name)
         assert http.get(f"/v2/models/{name}/ready").status_code == 200, name
 
 
-def test_error_codes_keep_their_statuses_and_classes(http):
+def test_error_codes_keep_their_statuses_and_classes(frozen, http):
     assert set(frozen("errors")) <= set(surface.error_codes(http))
     for code, (status, kind) in frozen("errors").items():
         error = surface.raised_for(code)
@@ -150,6 +175,6 @@ def test_error_codes_keep_their_statuses_and_classes(http):
         assert (error.code, error.status) == (code, status)
 
 
-def test_metrics_keep_their_types_and_exactly_their_labels(http):
+def test_metrics_keep_their_types_and_exactly_their_labels(frozen, http):
     released, today = frozen("metrics"), surface.metrics(http)
     assert {name: today.get(name) for name in released} == released
