@@ -118,8 +118,9 @@ def test_flags_keep_their_variables_and_defaults(frozen):
 
 
 def test_routes_answer_with_their_fields(frozen, http):
-    http.post("/session", headers={"X-Session-Id": "stopped"}).raise_for_status()
-    known = {"model": "clamp", "version": 1, "owner": "default", "id": "stopped"}
+    owner = next(each for each in http.get("/usage").json()["owners"] if each["sessions"])
+    known = {"model": "clamp", "version": 1, "owner": owner["name"]}
+    known["id"] = owner["sessions"][0]["id"]
     names = collections.defaultdict(lambda: "absent", known)
     for route, fields in frozen("routes").items():
         method, path = route.format_map(names).split()

@@ -70,6 +70,14 @@ def a_training_step(client):
     assert np.allclose(weight.tolist(), [1.5, 4.5])
 
 
+def gradients_that_send_unlisted_ops(client):
+    x = client.tensor([[[1.0, 2.0, 3.0, 4.0]]], requires_grad=True)
+    pooled, resized = F.avg_pool1d(x, 2), F.interpolate(x, size=8)
+    spectrum = tt.stft(x[0], 4, center=False, return_complex=False)
+    (pooled.sum() + resized.sum() + spectrum[0, 0].sum()).backward()
+    assert np.allclose(x.grad.numpy(), 0.5 + 2 + 1)
+
+
 def administration(client):
     held = client.tensor([1.0]).neg()
     client.sync()
@@ -91,6 +99,7 @@ if __name__ == "__main__":
         a_compiled_function(connected)
         several_results_masks_and_random_numbers(connected)
         a_training_step(connected)
+        gradients_that_send_unlisted_ops(connected)
         administration(connected)
     asyncio.run(awaited())
     print(tt.__file__)
