@@ -1,31 +1,19 @@
-"""Tensors that stay on the server: a chain of small ops, conv1d, memory, and the import."""
+"""conv1d and its kin on tensors that stay on the server, with the round trip."""
 
-import contextlib
-import itertools
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
-import warnings
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from scipy import signal
-from torch.distributed import rpc
 
 import conv
 import teletensor as tt
-from harness import process_mib, race, table_head, table_row, verdict
+from harness import race, table_head, table_row, verdict
 from server import served
 from teletensor_service.engine import Engine
 from teletensor_service.selftest.workloads import CONVS, DENSE, Conv
 
-CHAIN_OPS = 100
-LOOP_OPS = 100_000
 # Upsampling layers of vocoders and codecs.
 TRANSPOSED = {
     "Piper, first": Conv((1, 256, 268), (256, 128, 16), 8, 4),
@@ -35,70 +23,6 @@ TRANSPOSED = {
     "HiFi-GAN, last": Conv((1, 64, 12000), (64, 32, 4), 2, 1),
     "odd taps": Conv((1, 256, 600), (256, 128, 11), 5, 3),
 }
-_RPC_WORKER = "import sys, resident; resident.join_rpc(1, sys.argv[1]); resident.rpc.shutdown()"
-
-
-def chain(x: Any, shift: float = 0.0) -> Any:
-    for step in range(CHAIN_OPS):
-        x = x.clamp(-9.0 + step / 16 - shift, 9.0 - step / 16)
-    return x
-
-
-def rpc_chain(x: rpc.RRef) -> torch.Tensor:
-    """No call waits for the one before it, and the intermediate results stay on the worker."""
-    for step in range(CHAIN_OPS):
-        x = rpc.remote("1", clamp_remote, (x, -9.0 + step / 16, 9.0 - step / 16))
-    return x.to_here()
-
-
-def clamp_remote(x: rpc.RRef, low: float, high: float) -> torch.Tensor:
-    return x.local_value().clamp(low, high)
-
-
-def join_rpc(rank: int, meeting_file: str) -> None:
-    warnings.filterwarnings("ignore", "You are using a Backend")
-    os.environ.update(TP_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo")
-    options = rpc.TensorPipeRpcBackendOptions(
-        init_method=f"file://{meeting_file}", _transports=["uv"], _channels=["basic"]
-    )
-    rpc.init_rpc(str(rank), rank=rank, world_size=2, rpc_backend_options=options)
-
-
-@contextlib.contextmanager
-def rpc_worker() -> Iterator[None]:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-c", _RPC_WORKER, f"{folder}/meeting"]
-        worker = subprocess.Popen(command, cwd=Path(__file__).parent)
-        try:
-            join_rpc(0, f"{folder}/meeting")
-            yield
-            rpc.shutdown()
-        finally:
-            worker.kill()
-            worker.wait()
-
-
-def small_ops(engine: Engine) -> None:
-    values = np.random.default_rng(0).uniform(-9, 9, 16).astype(np.float32)
-    local, shifts = torch.from_numpy(values), itertools.count(1e-7, 1e-7)
-    with served() as server, tt.connect(server.url) as client, rpc_worker():
-        ours, remote = client.tensor(values), rpc.remote("1", torch.clone, (local,))
-        runners = {
-            "teletensor": lambda: chain(ours).numpy(),
-            "teletensor, with numbers that never repeat": lambda: chain(ours, next(shifts)).numpy(),
-            "PyTorch in process": lambda: chain(local),
-            "torch RPC": lambda: rpc_chain(remote),
-        }
-        for run in runners.values():
-            np.testing.assert_allclose(run(), values.clip(-2.8125, 2.8125), atol=1e-6)
-        assert client.stats.requests == 2
-        micros = {name: seconds / CHAIN_OPS * 1e6 for name, seconds in race(runners).items()}
-    table_head(f"A chain of {CHAIN_OPS} clamps of 16 floats, and a read", "Runner", "µs an op")
-    for row in micros.items():
-        table_row(*row)
-    print()
-    for name in list(micros)[:2]:
-        verdict(f"µs an op, {name}", micros[name], most=40)
 
 
 def _conv_row(engine: Engine, client: tt.Client, name: str, case: Conv) -> tuple[float, float]:
@@ -179,36 +103,3 @@ def upsampling() -> None:
         for name, case in TRANSPOSED.items():
             _transposed_row(client, name, case)
         _resampling_row(client)
-
-
-def level_memory(engine: Engine) -> None:
-    table_head("Memory in a loop with no read", "Ops", "Client MiB", "Server MiB")
-    with served() as server, tt.connect(server.url) as client:
-        x, sizes = client.zeros(1024), []
-        for step in range(1, 3 * LOOP_OPS + 1):
-            x = x.clamp(min=step)
-            if step % LOOP_OPS == 0 or step == LOOP_OPS // 5:
-                sizes.append((process_mib(os.getpid()), process_mib(server.pid)))
-                table_row(step, *sizes[-1])
-        assert x[0].item() == step
-    print()
-    for side, series in zip(("client", "server"), zip(*sizes, strict=True), strict=True):
-        verdict(f"MiB of growth, {side}", series[-1] - series[0], most=5)
-
-
-def _import_seconds(modules: str) -> float:
-    program = (
-        f"import time; t = time.perf_counter(); import {modules}; print(time.perf_counter() - t)"
-    )
-    return float(subprocess.check_output([sys.executable, "-c", program]))
-
-
-def import_time(engine: Engine) -> None:
-    table_head("Importing, in a new process", "Modules", "ms")
-    names = "teletensor", "numpy, httpx"
-    turns = [[_import_seconds(each) for each in names] for _ in range(15)]
-    ours, theirs = np.median(turns, axis=0) * 1e3
-    table_row(names[0], ours)
-    table_row(names[1], theirs)
-    print()
-    verdict("ratio", ours / theirs, most=2)

@@ -17,8 +17,9 @@ import halves
 import load
 import memory
 import resident
-import server
 import sharing
+import small_ops
+import start
 import whisper
 from models import batching, costs, speed
 from models.cases import CASES
@@ -31,20 +32,20 @@ BENCHMARKS = {
     "scaling": conv.scaling,
     "memory": memory.memory_bound,
     "halves": lambda engine: halves.linear(),
-    "server": lambda engine: server.start_times(),
+    "server": lambda engine: start.start_times(),
     "health": lambda engine: load.health(),
     "sharing": lambda engine: sharing.beside_large_ops(),
     "growth": lambda engine: load.ten_times_the_size(),
-    "chain": resident.small_ops,
+    "chain": lambda engine: small_ops.cost_in_a_chain(),
     "resident": resident.conv1d,
-    "loop": resident.level_memory,
+    "loop": lambda engine: small_ops.level_memory(),
     "backward": gradients.conv1d,
     "training": gradients.level_memory,
     "step": compiled.decoder_step,
     "fused": compiled.against_uncompiled,
     "classifier": compiled.classifier,
     "planning": compiled.planning,
-    "import": resident.import_time,
+    "import": lambda engine: start.import_time(),
     "whisper": whisper.against_transformers,
     "ctranslate2": whisper.against_ctranslate2,
     "long": whisper.ten_times_the_audio,

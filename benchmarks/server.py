@@ -1,15 +1,12 @@
-"""A real server process, and how soon it is ready."""
+"""A real server process."""
 
 import contextlib
 import re
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
-
-from harness import verdict
 
 
 class Served(NamedTuple):
@@ -32,12 +29,3 @@ def served(*flags: str) -> Iterator[Served]:
             yield Served(url, process.pid, time.perf_counter() - start)
         finally:
             process.terminate()
-
-
-def start_times() -> None:
-    print("\n## Start\n")
-    with tempfile.TemporaryDirectory() as cache:
-        with served("--cache-dir", cache) as server:
-            verdict("seconds to ready, first start", server.seconds_to_ready, most=40)
-        with served("--cache-dir", cache) as server:
-            verdict("seconds to ready, later start", server.seconds_to_ready, most=3)
