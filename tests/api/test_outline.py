@@ -10,6 +10,7 @@ import pytest
 from support import wire
 from teletensor.spec import base64 as our_base64
 from teletensor.spec.codec import JSON, MSGPACK
+from teletensor.spec.ops import OPS
 
 
 def random_value(rng, depth=0):
@@ -65,6 +66,20 @@ def test_long_base64_in_the_forms_that_libraries_write(spell):
     decoded = JSON.decode(body.encode())
     for found in (decoded["steps"][0]["args"]["tensors"][1], decoded["fetch"][0]):
         assert our_base64.decode(found["data"]).tobytes() == data
+
+
+@pytest.mark.parametrize("op", [name for name, op in OPS.items() if op.list_name])
+def test_long_base64_in_a_list_of_tensors(http, op):
+    example, name = OPS[op].example, OPS[op].list_name
+
+    def in_long_storage(values):
+        array = np.array(values, np.int64 if name == "indices" else np.float32)
+        storage = np.resize(array, 2**16)
+        layout = {"shape": array.shape, "strides": [n // array.itemsize for n in array.strides]}
+        return {"dtype": array.dtype.name, **layout, "data": base64.b64encode(storage).decode()}
+
+    long = example | {name: [*map(in_long_storage, example[name])]}
+    assert wire.output(wire.post(http, op, long)) == wire.output(wire.post(http, op, example))
 
 
 def test_a_forged_stand_in_does_not_multiply_data(http):

@@ -28,8 +28,9 @@ Message = dict[str, Any]
 # Replaces a large array during encoding. It is random and never sent, so no data holds it.
 _PLACEHOLDER = os.urandom(16)
 _MAX_MSGPACK_BYTES = 2**32 - 1
-# The fields that hold lists of tensors, and how many objects deep a tensor lies at most.
-_TENSOR_LISTS = frozenset({"steps", "fetch", "outputs", "tensors", "inputs"})
+# The fields that hold lists of tensors, among which is each op's `list_name`.
+_TENSOR_LISTS = frozenset({"steps", "fetch", "outputs", "inputs", "tensors", "indices", "operands"})
+# How many objects deep a tensor lies at most.
 _DEEPEST_TENSOR = 4
 
 
