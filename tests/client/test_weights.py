@@ -87,6 +87,17 @@ def test_a_replaced_set_is_refused_once_for_the_whole_queue(server, client, save
     client.sync()
 
 
+def test_a_replaced_set_among_indices_spoils_no_step_on_another_set(server, client, saved, name):
+    kept = client.weights.push(f"{name}-kept", saved(a=np.float32([5, 6])))["a"]
+    stale = client.weights.push(name, saved(ids=np.int64([1])))["ids"]
+    with tt.connect(server.url) as other:
+        other.weights.push(name, saved(ids=np.int64([0])))
+    picked, copied = kept[stale], kept.clone()
+    assert copied.tolist() == [5, 6]
+    with pytest.raises(tt.ConflictError):
+        picked.numpy()
+
+
 def test_a_weight_may_be_larger_than_the_limit_on_tensors(saved, tmp_path):
     with (
         Server("--max-tensor-bytes=1kB", "--data-dir", tmp_path) as small,

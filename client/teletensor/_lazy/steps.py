@@ -133,8 +133,9 @@ def _weight_sets(step: Step) -> set[tuple[str, str]]:
     if type(step) in (GraphStep, ModelStep):
         # A graph may use other sets than its arguments name, and a model may itself be replaced.
         return set()
-    args = step.fields["args"]
-    weights = [each for each in (*args.values(), *args.get("tensors", ())) if type(each) is dict]
+    values = step.fields["args"].values()
+    listed = (each for value in values if type(value) is list for each in value)
+    weights = [each for each in (*values, *listed) if type(each) is dict]
     return {(w["weight"].partition("/")[0], w["version"]) for w in weights if "weight" in w}
 
 
