@@ -31,7 +31,7 @@ def server(server_with):
 @pytest.fixture(autouse=True)
 def long_batches(monkeypatch):
     """Else the client would send each endless op at once, in a batch of its own."""
-    monkeypatch.setattr("teletensor._lazy.session._MAX_BATCH_WORK", 1e16)
+    monkeypatch.setattr("teletensor._lazy.server_info._MAX_BATCH_WORK", 1e16)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._lazy.session import ServerInfo
+from .._lazy.server_info import ServerInfo
 from .._lazy.state import ClientState, RemoteStorage, RemoteView, reference_to
 from .._lazy.steps import GraphStep, RemoteGraph, StorageRecord
 from .._tensor.calls import users_line

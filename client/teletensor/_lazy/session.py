@@ -22,10 +22,9 @@ from ..spec.errors import (
     TransportError,
     from_reply,
 )
-from ..spec.graph import ITEMS_PER_OPERAND
 from ..spec.names import AFTER_SEQ_HEADER, SESSION_HEADER
-from ..spec.outline import BYTES_PER_ITEM
 from ..spec.precision import parse_precision
+from .server_info import MAX_BATCH_LOAD, ServerInfo, parse_server_info
 from .step_queue import SentBatch, StepQueue
 from .steps import (
     Caller,
@@ -44,11 +43,6 @@ _RENEWALS_PER_LEASE = 4
 _LONGEST_RENEWAL_SECONDS = 15.0
 # How long `close` waits for the server. After that, the session ends when its lease runs out.
 _CLOSE_SECONDS = 3.0
-# The queue is sent at a load of 1. Threads can overshoot that a little, and still fit one batch.
-_MAX_BATCH_LOAD = 1.25
-# Work is in multiply-adds; this much takes some tens of seconds on a few CPU cores.
-_MAX_BATCH_STEPS, _MAX_BATCH_WORK = 4096, 1e12
-_MAX_BATCH_DATA_BYTES = 8 * 2**20
 # These say nothing against the request itself, so the steps that wait for it stay queued.
 _PASSING_ERRORS = (
     AuthError,
@@ -59,21 +53,6 @@ _PASSING_ERRORS = (
     TransportError,
 )
 _CLOSED = "the client is closed, and its tensors have ended with it"
-
-
-class ServerInfo(NamedTuple):
-    """The parts of `GET /info` that queueing an op needs, fetched once for each session."""
-
-    default_device: str
-    devices: tuple[str, ...]
-    # A batch is full at this many bytes of inline data, steps, multiply-adds, or graphs' operands.
-    batch_bytes: int
-    batch_steps: float
-    batch_work: float
-    batch_operands: float
-    # The server's own limits, which a graph must keep to as a whole.
-    max_steps: int
-    max_batch_work: int
 
 
 class Lease:
@@ -110,7 +89,7 @@ class ClientSession:
         self.is_closed = False
         # The most load in one batch. A refusal as too large halves `_max_load` for the current
         # flush; if a proxy refused, `_default_max_load` keeps the lower limit for later flushes.
-        self._default_max_load = self._max_load = _MAX_BATCH_LOAD
+        self._default_max_load = self._max_load = MAX_BATCH_LOAD
 
     def check_open(self) -> None:
         if self.is_closed:
@@ -124,21 +103,7 @@ class ClientSession:
         info = yield from send_with_retries(
             Request("GET", "/info", headers=headers, is_counted=False)
         )
-        try:
-            limits = info["limits"]
-            inline_bytes = min(limits["max_body_bytes"], limits["max_body_items"] * BYTES_PER_ITEM)
-            self.server_info = ServerInfo(
-                info["default_device"],
-                tuple(each["device"] for each in info["devices"]),
-                min(_MAX_BATCH_DATA_BYTES, inline_bytes // 2 + 1),
-                min(_MAX_BATCH_STEPS, limits["max_steps"] / _MAX_BATCH_LOAD),
-                min(_MAX_BATCH_WORK, limits["max_batch_work"] / 2),
-                limits["max_body_items"] / ITEMS_PER_OPERAND / 2,
-                limits["max_steps"],
-                limits["max_batch_work"],
-            )
-        except (KeyError, TypeError):
-            raise TransportError("/info lists no devices; is that a teletensor server?") from None
+        self.server_info = parse_server_info(info)
         return self.server_info
 
     def flush(self) -> Task[None]:

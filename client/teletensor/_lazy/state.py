@@ -15,7 +15,8 @@ from ..spec.layout import Layout, View
 from ..spec.placement import parse_device
 from .drivers import AsyncDriver, BlockingDriver
 from .generator import Generator
-from .session import ClientSession, ServerInfo
+from .server_info import ServerInfo
+from .session import ClientSession
 from .steps import StorageRecord, current_task, current_thread
 from .tasks import Task, Value
 from .workers import call_at_worker_exit

@@ -9,7 +9,7 @@ from ..spec.dtypes import float32, float64
 from ..spec.errors import ArgumentError
 from ..spec.function_forms import also_function
 from ..spec.ops import dropout as dropouts
-from ..spec.ops.random import PRECISION, check_probability, float_dtype
+from ..spec.ops.random import SIGNIFICANT_BITS, check_probability, float_dtype
 from ..spec.value import Operand, Value
 from .creating import Creating
 
@@ -69,7 +69,7 @@ class Random(Creating):
         if not lambd > 0:
             raise ArgumentError(f"exponential_: lambd must be above 0; got {lambd}")
         uniform = self._wide_uniform()
-        complement = 1 - uniform.clamp(2.0 ** -PRECISION[uniform.dtype])
+        complement = 1 - uniform.clamp(2.0 ** -SIGNIFICANT_BITS[uniform.dtype])
         return self.copy_(complement.log() / -lambd)
 
     def bernoulli_(self, p: Operand = 0.5) -> Self:

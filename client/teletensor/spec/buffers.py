@@ -24,7 +24,7 @@ class BufferPool:
 
     def __init__(self, max_idle_bytes: int) -> None:
         self.max_idle_bytes = max_idle_bytes
-        # How much larger than it needs a brief use's block may be.
+        # A block that is lent briefly may exceed the size asked for by this many bytes.
         self.max_surplus_bytes = sys.maxsize
         # It is told the size of each allocation beforehand, and may drop idle blocks to make room.
         self.before_allocating: Callable[[int], None] = lambda size: None

@@ -9,14 +9,11 @@ run the parts up to the count as a job of their own, and call again.
 import contextlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Annotated, Any
+from typing import Any
 
-from .declare.kinds import Kind, count_schema, parse_count
 from .declare.op import Op
 from .errors import ArgumentError
 from .value import Value
-
-Size = Annotated[int, Kind("integer", lambda value: parse_count(value, 0), count_schema(0))]
 
 _can_read = ContextVar("can_read", default=False)
 

@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple
 
 from .declare.kinds import Dims, Kind, count_schema, list_schema, parse_count
 from .declare.op import kind_of
-from .errors import ArgumentError, ShapeError
+from .errors import ArgumentError, ShapeError, shown, unknown
 from .layout import MAX_COUNT, Shape
 
 # One number for all the dimensions that a window slides along, or one for each.
@@ -20,6 +20,26 @@ _SIZE_SCHEMA = {
     "anyOf": [count_schema(0), list_schema({"anyOf": [count_schema(0), {"type": "null"}]}, 3)]
 }
 OutputSize = Annotated[tuple[int | None, ...], Kind("sizes", _parse_output_size, _SIZE_SCHEMA)]
+
+
+def padding_kind(modes: tuple[str, ...], lengths: tuple[int, ...], forms: str) -> Kind:
+    """A convolution's padding: one of the modes, or amounts in a list of one of these lengths.
+
+    `forms` describes those lists for the error message.
+    """
+
+    def parse(value: object) -> str | Shape:
+        if isinstance(value, str) and value.isalpha():
+            if value not in modes:
+                raise ArgumentError(unknown("mode", value, modes))
+            return value
+        sides = value if isinstance(value, list) else [value]
+        if len(sides) not in lengths:
+            raise ArgumentError(f"expected a number, {forms}; got {shown(value)}")
+        return tuple([parse_count(each, 0) for each in sides])
+
+    amounts = count_schema(0), list_schema(count_schema(0), max(lengths))
+    return Kind("padding", parse, {"anyOf": [*amounts, {"enum": list(modes)}]})
 
 
 class Axis(NamedTuple):

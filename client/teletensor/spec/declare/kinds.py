@@ -40,10 +40,6 @@ def parse_count(value: object, least: int) -> int:
     return count
 
 
-def _parse_step(value: object) -> int:
-    return parse_count(value[0] if isinstance(value, list) and len(value) == 1 else value, 1)
-
-
 def _parse_dims(value: object) -> Shape:
     values = value if isinstance(value, list) else [value]
     if len(values) > 2 * MAX_RANK:
@@ -88,10 +84,20 @@ def list_schema(items: dict[str, Any], most: int) -> dict[str, Any]:
     return {"type": "array", "items": items, "minItems": 1, "maxItems": most}
 
 
+def count_or_list_of_one(least: int) -> Kind:
+    """PyTorch's 1-D modules store their counts in lists of one."""
+
+    def parse(value: object) -> int:
+        count = value[0] if isinstance(value, list) and len(value) == 1 else value
+        return parse_count(count, least)
+
+    schema = count_schema(least)
+    return Kind("integer", parse, {"anyOf": [schema, list_schema(schema, 1)]})
+
+
 _NUMBER = {"type": ["number", "string"]}
 _INTEGER = {"type": ["integer", "string"]}
 _ELEMENT = {"type": ["number", "boolean", "string"]}
-_STEP = {"anyOf": [count_schema(1), list_schema(count_schema(1), 1)]}
 
 TENSOR = Kind("tensor", takes_tensor=True)
 TENSORS = Kind("tensors", takes_tensor=True, is_many=True)
@@ -114,8 +120,7 @@ Count = Annotated[int, Kind("integer", lambda value: parse_count(value, 1), coun
 Size = Annotated[int, Kind("integer", lambda value: parse_count(value, 0), count_schema(0))]
 # An integer that is no size or position, so that the rule checks its range.
 Integer = Annotated[int, Kind("integer", parse_integer, _INTEGER)]
-# A count that may also come as a one-element list, as PyTorch's 1-D modules store it.
-Step = Annotated[int, Kind("integer", _parse_step, _STEP)]
+Step = Annotated[int, count_or_list_of_one(1)]
 DTypeName = Annotated[DType, DTYPE]
 Condition = Annotated[View[Any], CONDITION]
 Operands = Annotated[list[View[Any]], TENSORS]

@@ -50,7 +50,7 @@ from . import (
     truth,
 )
 
-# Release 0.1.0 listed bool for these, which works only beside an operand that is not bool.
+# `GET /ops` may never drop a dtype, and lists bool for these, which take it beside another dtype.
 for _op in elementwise.sub, elementwise.remainder, powers.pow:
     _op.dtypes = ALL
 

@@ -33,7 +33,7 @@ class Indexed(NamedTuple):
     points: Shape
     # How many of the input's other dimensions come before those in `shape`.
     before: int
-    # That of the elements which are read or written.
+    # The shape of the elements which are read or written.
     shape: Shape
     accumulate: bool = False
 

@@ -1,4 +1,4 @@
-"""Average pooling, as a pass of `pool_dim` or `resize_dim` for each dimension."""
+"""Average pooling, as a pass of `_pool_dim` or `_resize_dim` for each dimension."""
 
 from ..composite import composite
 from ..declare.kinds import Dim, Dims, Flag

@@ -10,22 +10,20 @@ from typing import Annotated, Any, NamedTuple
 from ..declare.kinds import (
     Count,
     Dims,
-    Kind,
     Operand,
     Step,
     check_same_dtype,
-    count_schema,
-    list_schema,
-    parse_count,
+    count_or_list_of_one,
 )
 from ..declare.meta import Result
 from ..declare.op import op
 from ..dtypes import FLOATS, NUMBERS
-from ..errors import ArgumentError, ShapeError, shown, unknown
-from ..layout import Layout, View, check_shape
+from ..errors import ArgumentError, ShapeError
+from ..layout import Layout, Shape, View, check_shape
 from ..value import Value
+from ..windows import padding_kind
 
-_PADDING_MODES = ("valid", "same", "causal")
+_PADDING = padding_kind(("valid", "same", "causal"), (1, 2), "[n] or [left, right]")
 # The work of starting one (channel, tap) on one sample, however short the sample is.
 _START_WORK = 16
 # Each (channel, tap) past this count is charged one register block, even for a short input.
@@ -48,21 +46,7 @@ class ConvGeometry(NamedTuple):
     left: int
 
 
-def _parse_padding(value: object) -> str | tuple[int, int]:
-    if isinstance(value, str) and value.isalpha():
-        if value not in _PADDING_MODES:
-            raise ArgumentError(unknown("mode", value, _PADDING_MODES))
-        return value
-    sides = value if isinstance(value, list) else [value]
-    if len(sides) not in (1, 2):
-        raise ArgumentError(f"expected a number, [n] or [left, right]; got {shown(value)}")
-    return parse_count(sides[0], 0), parse_count(sides[-1], 0)
-
-
-_PADDING_SCHEMA = {
-    "anyOf": [count_schema(0), list_schema(count_schema(0), 2), {"enum": list(_PADDING_MODES)}]
-}
-Padding = Annotated[int | str | tuple[int, int], Kind("padding", _parse_padding, _PADDING_SCHEMA)]
+Padding = Annotated[int | str | Shape, _PADDING]
 
 
 @op(
@@ -113,15 +97,6 @@ def conv1d(
     return Result(input.dtype, shape, geometry, group_in * taps, least_work=least)
 
 
-_AMOUNT = Kind(
-    "integer",
-    lambda value: parse_count(
-        value[0] if isinstance(value, list) and len(value) == 1 else value, 0
-    ),
-    {"anyOf": [count_schema(0), list_schema(count_schema(0), 1)]},
-)
-
-
 @op(
     example={"input": [[1, 2, 3]], "kernel": [[[1, 10]]], "stride": 2},
     dtypes=NUMBERS,
@@ -133,7 +108,7 @@ def conv_transpose1d(
     bias: Operand | None = None,
     stride: Step = 1,
     padding: Padding = 0,
-    output_padding: Annotated[int, _AMOUNT] = 0,
+    output_padding: Annotated[int, count_or_list_of_one(0)] = 0,
     groups: Count = 1,
     dilation: Step = 1,
 ) -> Result:
@@ -196,8 +171,7 @@ def conv1d_weight(
     _, shape, geometry, *_ = conv1d.rule(input, kernel, None, stride, padding, dilation, groups)
     if grad_output.shape != shape:
         raise ShapeError(f"grad_output must be {list(shape)}; got {list(grad_output.shape)}")
-    read = (geometry.out_length - 1) * geometry.stride + (geometry.taps - 1) * geometry.dilation + 1
-    padded = math.prod(input.shape[:-1]) * max(read, geometry.left + geometry.length)
+    padded = math.prod(input.shape[:-1]) * max(_reach(geometry), geometry.left + geometry.length)
     depth = geometry.batch * geometry.out_length + 1
     return Result(input.dtype, weight_size, geometry, depth, interim=padded)
 
@@ -229,7 +203,7 @@ def _shape_problem(
 
 def _sides(padding: Padding, window: int, stride: int) -> tuple[int, int]:
     if isinstance(padding, tuple):
-        return padding
+        return padding[0], padding[-1]
     if isinstance(padding, int):
         return padding, padding
     if padding == "same":
@@ -239,12 +213,14 @@ def _sides(padding: Padding, window: int, stride: int) -> tuple[int, int]:
     return (window - 1 if padding == "causal" else 0), 0
 
 
+def _reach(geometry: ConvGeometry) -> int:
+    """From the first window's start to the last one's end."""
+    return (geometry.out_length - 1) * geometry.stride + (geometry.taps - 1) * geometry.dilation + 1
+
+
 def _unread_tail(geometry: ConvGeometry) -> int:
     """How far the input goes on past the last window. Below zero, that is padding."""
-    last_read = (geometry.out_length - 1) * geometry.stride + (
-        geometry.taps - 1
-    ) * geometry.dilation
-    return geometry.left + geometry.length - last_read - 1
+    return geometry.left + geometry.length - _reach(geometry)
 
 
 def _options(geometry: ConvGeometry) -> dict[str, Any]:

@@ -10,22 +10,20 @@ from typing import Annotated, Any, NamedTuple
 from ..declare.kinds import (
     Count,
     Dims,
-    Kind,
     Operand,
     check_same_dtype,
-    count_schema,
-    list_schema,
-    parse_count,
 )
 from ..declare.meta import Result
 from ..declare.op import op
 from ..dtypes import FLOATS, NUMBERS
-from ..errors import ArgumentError, ShapeError, shown, unknown
+from ..errors import ArgumentError, ShapeError
 from ..layout import Shape, check_shape
 from ..value import Value
-from ..windows import Axis, PerDim, check_padded_length, per_dim
+from ..windows import Axis, PerDim, check_padded_length, padding_kind, per_dim
 
-_PADDING_MODES = ("valid", "same")
+_PADDING = padding_kind(
+    ("valid", "same"), (1, 2, 4), "[height, width] or [top, bottom, left, right]"
+)
 # However few channels and positions a group has, each of its weights may fill a register block.
 _BLOCK_CHANNELS, _BLOCK_POSITIONS = 16, 8
 _IMAGE = [[[1, 2, 3], [4, 5, 6]]]
@@ -60,23 +58,7 @@ class Conv2dGeometry(NamedTuple):
         return self._replace(height=height, width=width)
 
 
-def _parse_padding(value: object) -> str | Shape:
-    if isinstance(value, str) and value.isalpha():
-        if value not in _PADDING_MODES:
-            raise ArgumentError(unknown("mode", value, _PADDING_MODES))
-        return value
-    sides = value if isinstance(value, list) else [value]
-    if len(sides) not in (1, 2, 4):
-        raise ArgumentError(
-            f"expected a number, [height, width] or [top, bottom, left, right]; got {shown(value)}"
-        )
-    return tuple(parse_count(each, 0) for each in sides)
-
-
-_PADDING_SCHEMA = {
-    "anyOf": [count_schema(0), list_schema(count_schema(0), 4), {"enum": list(_PADDING_MODES)}]
-}
-Padding = Annotated[int | str | Shape, Kind("padding", _parse_padding, _PADDING_SCHEMA)]
+Padding = Annotated[int | str | Shape, _PADDING]
 
 
 @op(example={"input": _IMAGE, "weight": [[[[1, 10], [100, 1000]]]]}, dtypes=NUMBERS)

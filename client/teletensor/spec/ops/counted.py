@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from ..composite import composite
-from ..counting import Size, size_or_count
-from ..declare.kinds import INDICES, Dim, Kind, Operand, count_schema, parse_count
+from ..counting import size_or_count
+from ..declare.kinds import INDICES, Dim, Kind, Operand, Size, count_schema, parse_count
 from ..declare.meta import Result
 from ..declare.op import op
 from ..dtypes import INTEGERS, NAMES, bool_, float32, float64, int64

@@ -45,7 +45,7 @@ def _is_above(input: Value, diagonal: int) -> Value:
     counts = {False: below, True: rows + columns - 1 - below}
     flags = input.cat([repeated(input, flag, bool_, (count,)) for flag, count in counts.items()])
     mask = flags.as_strided((rows, columns), (-1, 1), rows - 1)
-    # Laid out, it lets one loop run over each whole matrix of a batch.
+    # A contiguous mask lets one loop run over each whole matrix of a batch.
     return mask.contiguous() if input.numel() > rows * columns else mask
 
 

@@ -77,7 +77,7 @@ def _scaled_sum(input: Value, product: Value, beta: float, alpha: float) -> Valu
             raise ArgumentError(
                 f"beta and alpha must fit {NAMES[input.dtype]}; got {beta}, {alpha}"
             )
-        # PyTorch truncates them too.
+        # For integer operands, PyTorch truncates the two factors too.
         beta, alpha = int(beta), int(alpha)
     added = widened(input) if beta else (zeros_like(input) != 0).where_cond(widened(input), 0)
     total = (added if beta == 1 else added * beta) + (product if alpha == 1 else product * alpha)

@@ -43,8 +43,7 @@ from ..gradients import widened, zeros_like
 from ..layout import Layout, Shape, View, broadcast_shapes, check_shape
 from ..value import Value
 
-# The significant bits of each float dtype.
-PRECISION = {float16: 11, bfloat16: 8, float32: 24, float64: 53}
+SIGNIFICANT_BITS = {float16: 11, bfloat16: 8, float32: 24, float64: 53}
 # The inner-loop steps of drawing one number, and of finding one element of a permutation.
 _DRAW_DEPTH, _PERMUTATION_DEPTH = 8, 16
 # Each of the steps of sorting compares and moves an element.
@@ -66,7 +65,7 @@ def check_probability(name: str, p: float) -> None:
 
 
 def _check_holds(dtype: DType, least: int, greatest: int) -> None:
-    exact = 2 ** PRECISION.get(dtype, 0)
+    exact = 2 ** SIGNIFICANT_BITS.get(dtype, 0)
     low, high = (-exact, exact) if is_float(dtype) else RANGES[dtype]
     low, high = max(low, -(2**63)), min(high, 2**63 - 1)
     if least < low or greatest > high:

@@ -16,9 +16,8 @@ from ..declare.kinds import (
     Kind,
     Operand,
     Scalar,
+    Size,
     choice,
-    count_schema,
-    parse_count,
 )
 from ..declare.meta import Result
 from ..declare.op import kind_of, op
@@ -48,8 +47,6 @@ _FIXED_RANKS = {
 }
 # The work of finding one weight, which a pass over few lines does for almost every product.
 _WEIGHT_WORK = 32
-
-Amount = Annotated[int, Kind("integer", lambda value: parse_count(value, 0), count_schema(0))]
 
 
 class Windows(NamedTuple):
@@ -100,7 +97,7 @@ def _result(input: Operand, size: int, r: Resampling) -> Result:
 def resize_dim(
     input: Operand,
     dim: Dim,
-    size: Amount,
+    size: Size,
     mode: Annotated[str, choice(*_METHODS)] = "linear",
     step: Scalar | None = None,
     align_corners: Flag = False,
@@ -133,10 +130,10 @@ def resize_dim(
 def pool_dim(
     input: Operand,
     dim: Dim,
-    size: Amount,
+    size: Size,
     kernel_size: Count,
     stride: Count = 1,
-    padding: Amount = 0,
+    padding: Size = 0,
     count_include_pad: Flag = True,
     divisor: Dim | None = None,
     transposed: Flag = False,

@@ -6,8 +6,8 @@ import operator
 from typing import Annotated, NamedTuple
 
 from ..composite import composite
-from ..counting import Size, size_or_count
-from ..declare.kinds import ELEMENT_OR_TENSOR, Dim, Flag
+from ..counting import size_or_count
+from ..declare.kinds import ELEMENT_OR_TENSOR, Dim, Flag, Size
 from ..dtypes import bool_, int64, result_type
 from ..errors import ArgumentError, ShapeError
 from ..gradients import repeated

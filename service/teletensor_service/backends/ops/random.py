@@ -51,7 +51,7 @@ def register_random(kernels: Kernels, draws: RandomFunctions) -> None:
     @kernels.register(ops.rand)
     def rand(b: Builder, out: Tensor, seed: Tensor, params: None) -> None:
         # A 16-bit float gets only the bits that it holds, since rounding might give 1.
-        bits, dtype = ops.PRECISION[out.dtype], float32 if out.dtype in HALVES else out.dtype
+        bits, dtype = ops.SIGNIFICANT_BITS[out.dtype], float32 if out.dtype in HALVES else out.dtype
         _through(b, out, dtype, lambda wide: draws.uniform(b, wide, seed, bits))
 
     @kernels.register(ops.randint)
