@@ -17,7 +17,9 @@ from .http.exchange import Exchange, route
 from .observe.metrics import MEDIA_TYPE, Metrics
 from .routes import (
     compute,
+    docs,
     graphs,
+    health,
     info,
     model_calls,
     models,
@@ -25,6 +27,7 @@ from .routes import (
     sessions,
     sharing,
     status,
+    tensors,
     usage,
     v2,
     weights,
@@ -71,14 +74,14 @@ def _routes(service: Service, metrics: Metrics) -> list[Route]:
         route(
             service,
             "/tensors/{id:path}",
-            PUT=sessions.put_tensor,
-            GET=sessions.get_tensor,
-            DELETE=sessions.delete_tensor,
+            PUT=tensors.put_tensor,
+            GET=tensors.get_tensor,
+            DELETE=tensors.delete_tensor,
         ),
         route(service, "/graphs/{id}/explain", POST=graphs.explain_graph),
         route(service, "/graphs/{id:path}", PUT=graphs.put_graph, DELETE=graphs.delete_graph),
         route(service, "/session/cancel", POST=sessions.cancel_session),
-        route(service, "/tensors", GET=sessions.list_tensors),
+        route(service, "/tensors", GET=tensors.list_tensors),
         route(
             service,
             "/session",
@@ -134,7 +137,7 @@ def create_app(service: Service, metrics: Metrics) -> FastAPI:
         for name in OPS
     }
     app.model_routes = [by_path["/models/{name:path}"], by_path["/v2/models/{model}/infer"]]
-    info.add_health(app, service)
-    info.add_docs(app)
+    health.add_health(app, service)
+    docs.add_docs(app)
     status.add_status_page(app, needs_key=service.has_keys)
     return app

@@ -30,7 +30,7 @@ from ..engine.devices import Devices
 from ..engine.limits import flag_of
 from ..engine.memory.quotas import Quotas
 from ..engine.references import Stores
-from ..engine.stores.files import DataFolder, default_data_dir
+from ..engine.stores.data_folder import DataFolder, default_data_dir
 from ..engine.stores.models import ModelStore
 from ..engine.stores.session_registry import Sessions
 from ..engine.stores.weights import WeightStore

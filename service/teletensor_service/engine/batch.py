@@ -41,7 +41,7 @@ class Batch(Job):
     ) -> None:
         references.stored, references.planned, references.captured = session.tensors, {}, {}
         check_fields("field", request, _FIELDS)
-        self.seq = _parse_seq(session, request.get("seq"))
+        self.seq = _seq_in_turn(session, request.get("seq"))
         self._repeats = self.seq == session.seq
         precision = engine.precision(request.get("precision"))
         unplanned: dict[Specialization, int] = {}
@@ -221,17 +221,21 @@ def _check_model(engine: Engine, references: References, step: Any, number: int)
         raise
 
 
-def _parse_seq(session: Session, value: object) -> int | None:
+def parse_seq(session: Session, value: object) -> int | None:
     if value is None:
         return None
     if session.id is None:
         raise ArgumentError("seq needs a session; send X-Session-Id")
     try:
-        seq = parse_integer(value)
+        return parse_integer(value)
     except Error as error:
         error.prefix("seq")
         raise
-    if seq < 1 or seq not in (session.seq, session.seq + 1):
+
+
+def _seq_in_turn(session: Session, value: object) -> int | None:
+    seq = parse_seq(session, value)
+    if seq is not None and (seq < 1 or seq not in (session.seq, session.seq + 1)):
         raise ConflictError(
             f"seq is {shown(seq)}, but the session's next batch is number {session.seq + 1}"
         )

@@ -3,7 +3,7 @@
 from teletensor.spec.codec import Message
 from teletensor.spec.errors import ArgumentError, shown
 
-from ...engine.stores.files import SHARED
+from ...engine.stores.data_folder import SHARED
 from ..access.refusals import not_an_admin
 from ..http.exchange import Exchange
 from ..observe.record import Role

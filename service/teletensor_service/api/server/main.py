@@ -1,13 +1,11 @@
 """Running the application under uvicorn."""
 
 import asyncio
-import contextlib
 import functools
 import gc
 import signal
 import socket
 import sys
-import time
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -15,10 +13,8 @@ from typing import Any
 import uvicorn
 import uvloop
 
-from teletensor.spec.errors import Error
 from teletensor.spec.numbers import MAX_DIGITS
 
-from ...engine.stores.session_registry import Sessions
 from ..access.gate import Gate, Observer
 from ..access.policy import Access
 from ..access.reloading import watch_keys
@@ -26,13 +22,11 @@ from ..app import create_app
 from ..observe.metrics import Metrics
 from ..observe.request_log import RequestLog
 from ..service import Service
+from . import chores
 from .protocol import KEEP_ALIVE_SECONDS, Protocol
 from .stopping import Shutdown
 from .tls import Tls
 
-_SHORTEST_SWEEP_SECONDS, _LONGEST_SWEEP_SECONDS = 0.02, 5
-_LONGEST_IDLE_SECONDS = 15
-_STALL_CHECK_SECONDS = 0.25
 # A batch makes about ten objects a step, and none of them is in a cycle.
 _OBJECTS_PER_COLLECTION = 20_000
 # A request takes the GIL from a busy worker several times over, and waits this long each time.
@@ -91,16 +85,16 @@ def run(
         hangup = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hangup.set)
         async with asyncio.TaskGroup() as tasks:
-            chores = [
+            started = [
                 tasks.create_task(watch_keys(access, service, hangup, reload_tls)),
                 tasks.create_task(_warm_up(service, on_ready)),
-                tasks.create_task(_end_leases(service.sessions)),
-                tasks.create_task(_tidy_up(service)),
-                tasks.create_task(_give_memory_back(service)),
-                tasks.create_task(_end_stalled(server.server_state.connections)),
+                tasks.create_task(chores.end_leases(service.sessions)),
+                tasks.create_task(chores.tidy_up(service)),
+                tasks.create_task(chores.give_memory_back(service)),
+                tasks.create_task(chores.end_stalled(server.server_state.connections)),
             ]
             await server.serve([listener])
-            for task in chores:
+            for task in started:
                 task.cancel()
 
     uvloop.run(serve())
@@ -119,41 +113,3 @@ async def _warm_up(service: Service, on_ready: Callable[[], None]) -> None:
     gc.freeze()
     service.is_warm = True
     on_ready()
-
-
-async def _end_leases(sessions: Sessions) -> None:
-    while True:
-        sessions.close_expired()
-        usual = min(sessions.lease_seconds / 4, _LONGEST_SWEEP_SECONDS)
-        await asyncio.sleep(min(usual, max(sessions.seconds_to_stop(), _SHORTEST_SWEEP_SECONDS)))
-
-
-async def _tidy_up(service: Service) -> None:
-    while True:
-        await asyncio.sleep(min(service.sessions.lease_seconds / 4, _LONGEST_SWEEP_SECONDS))
-        for store in service.stores:
-            with contextlib.suppress(OSError):
-                await service.executor.run_blocking(store.tidy_up)
-
-
-async def _give_memory_back(service: Service) -> None:
-    """After a session has ended, or the worker has fallen idle."""
-    sessions, executor = service.sessions, service.executor
-    closed = jobs = jobs_when_given = 0
-    while True:
-        await asyncio.sleep(min(sessions.lease_seconds / 4, _LONGEST_IDLE_SECONDS))
-        has_fallen_idle = jobs_when_given != jobs == executor.job_count
-        if has_fallen_idle or closed != sessions.closed_count:
-            closed = sessions.closed_count
-            with contextlib.suppress(Error):
-                await executor.run_blocking(service.engine.devices.give_memory_back)
-            jobs_when_given = executor.job_count
-        jobs = executor.job_count
-
-
-async def _end_stalled(connections: set[Any]) -> None:
-    while True:
-        await asyncio.sleep(_STALL_CHECK_SECONDS)
-        now = time.monotonic()
-        for connection in list(connections):
-            connection.end_if_stalled(now)

@@ -1,1 +1,1 @@
-"""What outlives a request: sessions' tensors in memory, and weight sets on disk."""
+"""What outlives a request: sessions in memory, and weight sets and models on disk."""

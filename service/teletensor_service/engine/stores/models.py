@@ -16,7 +16,7 @@ from ..memory.cache import Entry
 from ..memory.quotas import HOST, Account, Quotas
 from ..memory.reservation import Reservation
 from .conversions import Conversions
-from .files import MODELS, SHARED, DataFolder, Identity, identity_of
+from .data_folder import MODELS, SHARED, DataFolder, Identity, identity_of
 from .loaded_model import LoadedModel
 from .sharing import SharingFileStore
 from .snapshots import snapshot

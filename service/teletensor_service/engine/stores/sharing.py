@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from teletensor.spec.errors import ArgumentError, NotFoundError, unknown
 
-from .files import SHARED, FileStore, Loaded
+from .data_folder import SHARED
+from .files import FileStore, Loaded
 
 
 class SharingFileStore(FileStore[Loaded]):

@@ -14,7 +14,7 @@ from teletensor.spec.layout import Layout, View
 from teletensor.spec.safetensors import parse_header
 
 from ..memory.storage import Weight
-from .files import WEIGHT_SETS, DataFolder, Identity
+from .data_folder import WEIGHT_SETS, DataFolder, Identity
 from .sharing import SharingFileStore
 from .snapshots import snapshot
 from .uploads import Upload, disk_errors
