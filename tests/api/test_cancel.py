@@ -85,6 +85,8 @@ def test_a_cancelled_batch_spoils_what_is_left_and_uses_up_its_seq(session, http
     running = pool.submit(session.post, "/run?format=list", json=batch)
     eventually(lambda: is_multiplying(http) or running.done())
     assert not running.done(), running.result().text
+    # The product, and four tensors of one element.
+    assert http.get("/usage").json()["owners"][0]["bytes"] == 4 * (SIDE**2 + 4)
     waiting = pool.submit(session.post, "/run", json={"seq": 2, "steps": steps[:1]})
     eventually(lambda: any(each["queued"] == 2 for each in sessions(http)))
     assert session.post("/session/cancel").json() == {}

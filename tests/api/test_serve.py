@@ -12,6 +12,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import click
 import numpy as np
 import pytest
 
@@ -23,6 +24,7 @@ from support.patience import PATIENCE_SECONDS
 from support.servers import Server
 from support.sessions import eventually
 from teletensor_service.backends.cache import load_or_compile, turn_to_compile
+from teletensor_service.commands.serve import serve
 
 
 def refusal(*flags, env=None):
@@ -64,6 +66,35 @@ def test_flags_beat_variables_and_limits_hold():
         chunked = http.post("/ops/copy", content=iter([b" " * 50_000] * 5))
         wire.assert_error(chunked, 413, "too_large", "--max-body-bytes")
         assert client.ops.copy([1.0]) == 1
+
+
+@pytest.mark.parametrize(
+    ("flag", "text", "value"),
+    [
+        ("max_work", "1e14", 10**14),
+        ("max_work", "2.5E+3", 2500),
+        ("max_body_bytes", "1.5 KiB", 1536),
+        ("max_convert_seconds", "0.5", 0.5),
+        ("max_send_seconds", "90", 90),
+    ],
+)
+def test_numbers_are_read_as_people_write_them(flag, text, value):
+    context = serve.make_context("serve", [f"--{flag.replace('_', '-')}", text])
+    assert context.params[flag] == value
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("--max-convert-seconds=5m", "number of seconds"),
+        ("--max-send-seconds=1m", "number of seconds"),
+        ("--shutdown-seconds=30s", "number of seconds"),
+        ("--max-work=1e999", "such as"),
+    ],
+)
+def test_minutes_are_not_taken_for_millions_nor_infinity_for_a_size(setting, cause):
+    with pytest.raises(click.BadParameter, match=cause):
+        serve.make_context("serve", [setting])
 
 
 def test_bad_settings_end_with_the_cause(server):

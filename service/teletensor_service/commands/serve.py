@@ -41,11 +41,12 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 def _limit_settings(command: Callable[..., None]) -> Callable[..., None]:
     for limit in reversed(dataclasses.fields(Limits)):
-        most = limit.metadata.get("most")
+        most, unit = limit.metadata.get("most"), limit.name.rpartition("_")[2]
+        parse = parse_seconds if unit == "seconds" else parse_size
         command = setting(
             flag_of(limit.name),
-            type=click.IntRange(1, most) if most else parse_size,
-            metavar="SIZE" if limit.name.endswith("bytes") else "N",
+            type=click.IntRange(1, most) if most else parse,
+            metavar={"bytes": "SIZE", "seconds": "SECONDS"}.get(unit, "N"),
             default=limit.default,
             show_default=limit.metadata.get("usual", True),
             help=limit.metadata["meaning"],

@@ -20,14 +20,18 @@ _UNITS = {"": 1, "b": 1} | {
 
 
 def parse_size(text: object) -> int:
-    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *([a-z]*)", str(text).strip().lower())
-    if match is None or match[2] not in _UNITS or float(match[1]) * _UNITS[match[2]] < 1:
-        raise ValueError(f"{text!r} is not a size such as 1048576, 500MB or 2GiB")
-    return int(float(match[1]) * _UNITS[match[2]])
+    match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\+?\d+)?) *([a-z]*)", str(text).strip().lower())
+    size = float(match[1]) * _UNITS.get(match[2], 0) if match else 0
+    if not 1 <= size < math.inf:
+        raise ValueError(f"{text!r} is not a size such as 1048576, 1e12, 500MB or 2GiB")
+    return int(size)
 
 
 def parse_seconds(text: str | float) -> float:
-    seconds = float(text)
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
     if not 0 < seconds < math.inf:
         raise ValueError(f"{text!r} is not a positive number of seconds")
     return int(seconds) if seconds.is_integer() else seconds

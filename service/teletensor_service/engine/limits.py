@@ -20,8 +20,8 @@ class Limits:
     max_rank: int = _limit(MAX_RANK, "The most dimensions of a tensor.", most=MAX_RANK)
     max_tensor_bytes: int = _limit(2 * 2**30, "The largest operand or result, by its logical size.")
     max_work: int = _limit(10**12, "The most work in one op, in about multiply-adds.")
-    max_batch_work: int = _limit(10**13, "The most work in one batch.")
-    max_steps: int = _limit(2**14, "The most steps in one batch, and the most fetches.")
+    max_batch_work: int = _limit(10**13, "The most work in one batch, or in one call of a model.")
+    max_steps: int = _limit(2**14, "The most steps in one batch or graph, and the most fetches.")
     # `Quotas` works out those that are None.
     max_memory_bytes: int | None = _limit(
         None,
@@ -34,7 +34,7 @@ class Limits:
         usual="half of the device's with several owners, else all",
     )
     max_sessions: int = _limit(4096, "The most open sessions of one owner.")
-    max_tensors: int = _limit(2**18, "The most tensors that one owner keeps.")
+    max_tensors: int = _limit(2**18, "The most tensors and graphs that one owner keeps.")
     max_weights_bytes: int = _limit(
         64 * 2**30, "The most that one owner's weight sets and models may take on disk."
     )
@@ -43,10 +43,10 @@ class Limits:
     )
     max_weight_sets: int = _limit(1024, "The most weight sets of one owner, and the most models.")
     max_model_nodes: int = _limit(2**16, "The most nodes in a model, and ops in one call of it.")
-    max_convert_seconds: int = _limit(300, "The time to check and convert a pushed model.")
+    max_convert_seconds: float = _limit(300, "The time to check and convert a pushed model.")
     max_queue: int = _limit(256, "The most requests of one owner that wait or run.")
     max_connections: int = _limit(8192, "The most open connections.")
-    max_send_seconds: int = _limit(60, "The time to send a request, or each further MiB of it.")
+    max_send_seconds: float = _limit(60, "The time to send a request, or each further MiB of it.")
 
     def check(self, limit: str, amount: int, what: str, unit: str = "") -> None:
         """Raise if `amount` is past the named limit."""

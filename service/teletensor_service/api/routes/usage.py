@@ -66,12 +66,14 @@ def _devices(service: Service) -> list[Message]:
 
 def _owner(service: Service, name: str) -> Message:
     account, now = service.quotas.accounts[name], time.monotonic()
+    sessions = [_session(each, now) for each in service.sessions.of(name)]
     return {
         "name": name,
-        "bytes": sum(each.stored for each in account.budgets.values()),
+        # The account learns of a running batch's results only when that ends.
+        "bytes": sum(each["bytes"] for each in sessions),
         "device_seconds": service.executor.usage.owners.get(name, 0.0),
         "queued": account.queued,
-        "sessions": [_session(each, now) for each in service.sessions.of(name)],
+        "sessions": sessions,
     }
 
 

@@ -212,7 +212,7 @@ PATHS = {
                 default_device=TEXT,
                 default_precision=PRECISION,
                 devices=list_of(_EMPTY),
-                limits=by_name(COUNT),
+                limits=by_name({"type": "number"}),
                 admin={"type": "boolean"},
                 use=object_of(owner=TEXT, sessions=COUNT, tensors=COUNT, queued=COUNT),
             ),
