@@ -5,8 +5,9 @@ from importlib.metadata import entry_points
 import click
 
 from ._commands.info import info
+from ._commands.push import push
 from ._commands.run import run
-from ._commands.stored import ls, push, rm
+from ._commands.stored import ls, rm
 from ._commands.transcribe import transcribe
 from ._commands.usage import kill, top
 from ._local import NEEDS_SERVER

@@ -82,6 +82,21 @@ def test_push_refuses_what_is_unclear(teletensor, folder, tmp_path):
     assert teletensor("push", "x", tmp_path / "absent").exit_code == 2
 
 
+@pytest.mark.parametrize(
+    ("source", "ending"),
+    [
+        ("me/net-v1.5", "write hf://me/net-v1.5"),
+        ("https://huggingface.co/me/net", "write hf://me/net"),
+        ("https://huggingface.co/me/net/blob/main/onnx/a.onnx", "write hf://me/net/onnx/a.onnx"),
+        ("https://hf.co/me/net/resolve/v2/a.onnx?download=true", "write hf://me/net@v2/a.onnx"),
+        ("exports/a.onnx", "does not exist."),
+    ],
+)
+def test_push_gives_the_address_for_a_link_or_a_bare_name(teletensor, source, ending):
+    result = teletensor("push", "x", source)
+    assert (result.exit_code, result.stderr.rstrip().endswith(ending)) == (2, True), result.stderr
+
+
 def test_run_shows_and_saves_the_outputs(teletensor, folder, tmp_path):
     result = teletensor("run", "product", f"a=b={folder}/x=.npy", "-o", tmp_path / "out.npz")
     assert [" ".join(line.split()) for line in result.stdout.splitlines()] == [

@@ -74,6 +74,14 @@ def test_external_data_goes_along_and_the_same_files_are_one_version(client, hub
     assert client.models.push("affine", cached).version == model.version
 
 
+def test_a_folder_on_the_hub_is_found_also_when_the_cache_has_it(client, hub):
+    files = AFFINE | {"model.onnx": AFFINE["affine.onnx"]}
+    hub["mirrored/affine", "main"] = {f"onnx/{name}": content for name, content in files.items()}
+    for _ in range(2):
+        model = client.models.push("affine", "hf://mirrored/affine/onnx")
+        assert model([1, 1])["y"].tolist() == [12, 23]
+
+
 def test_external_data_is_found_wherever_a_tensor_can_be():
     def graph(*nodes, **tensors):
         return helper.make_graph(nodes, "graph", [], [], **tensors)
@@ -155,6 +163,7 @@ def test_shards_become_one_set_however_they_are_split(client, hub, tmp_path):
         ({"a": "../0.safetensors"}, "shard .* points outside"),
         ({"a": "9.safetensors"}, "shard '9.safetensors' is missing"),
         ({"a": "0.safetensors", "z": "0.safetensors"}, "has no tensor 'z'"),
+        (["0.safetensors"], "not a valid index of shards: .*weight_map"),
         ({"a": "model.safetensors.index.json"}, "not a valid safetensors file"),
     ],
 )

@@ -8,11 +8,17 @@ from pathlib import Path
 from ..spec.errors import ArgumentError, NotFoundError
 
 SCHEME = "hf://"
+# A name with one of these endings is taken for a file, and not for a folder or a repository.
+FILE_ENDINGS = (".json", ".onnx", ".safetensors", ".zip")
 
 # A slash ends the revision, except in the hub's own refs. Any other is written as %2F.
 _match_address = re.compile(
     r"hf://(?:models/)?(?P<repository>[^/@]+/[^/@]+)"
     r"(?:@(?P<revision>refs/(?:pr/\d+|convert/[\w.-]+)|[^/]+))?(?:/(?P<path>.*?))?/*"
+).fullmatch
+_match_link = re.compile(
+    r"(?:https?://)?(?:huggingface|hf)\.co/(?P<repository>[^/]+/[^/]+)"
+    r"(?:/(?:blob|resolve|tree)/(?P<revision>[^/]+))?(?P<path>/.+)?/?"
 ).fullmatch
 _HUB_VARIABLES = re.compile("HF_(ENDPOINT|HUB_OFFLINE)|SSL_CERT_(FILE|DIR)|(HTTPS?|ALL|NO)_PROXY")
 
@@ -40,7 +46,8 @@ class Repository:
         # The snapshot's folder is named after its commit. Asking for that from now on keeps a
         # branch that moves from giving files of two revisions.
         self._revision = path.parents[file.count("/")].name
-        return path
+        # For a folder that it has in its cache, the hub's client may give that folder.
+        return path if path.is_file() else None
 
     def _lacks(self, file: str, error: BaseException) -> bool:
         from huggingface_hub import errors, try_to_load_from_cache
@@ -64,6 +71,15 @@ def parse_address(address: str) -> tuple[Repository, str]:
         raise _bad_address(address)
     revision = found["revision"] and urllib.parse.unquote(found["revision"])
     return Repository(found["repository"], revision), found["path"] or ""
+
+
+def suggested_address(text: str) -> str | None:
+    """The address that a link to Hugging Face's site, or a bare OWNER/REPO, may stand for."""
+    if link := _match_link(text.partition("?")[0]):
+        revision = "" if link["revision"] in (None, "main") else f"@{link['revision']}"
+        return f"{SCHEME}{link['repository']}{revision}{link['path'] or ''}"
+    is_name = re.fullmatch(r"\w[\w-]*/[\w.-]+", text) and not text.endswith(FILE_ENDINGS)
+    return SCHEME + text if is_name else None
 
 
 def download_failure(error: BaseException) -> str:

@@ -8,9 +8,6 @@ from typing import NamedTuple
 from ..spec.errors import ArgumentError, NotFoundError, shown
 from . import hub
 
-# A path on the hub with one of these endings is not tried as a folder.
-_FILE_ENDINGS = (".json", ".onnx", ".safetensors", ".zip")
-
 
 class LocalFolder(NamedTuple):
     path: Path
@@ -95,6 +92,6 @@ def locate(source: str | os.PathLike[str]) -> Source:
     repository, name = hub.parse_address(label)
     if name and (file := repository.download(name)):
         return Source(label, file, HubFolder(repository, posixpath.dirname(name)))
-    if name.endswith(_FILE_ENDINGS):
+    if name.endswith(hub.FILE_ENDINGS):
         raise NotFoundError(f"{repository.name} on Hugging Face has no file {name}")
     return Source(label, None, HubFolder(repository, name))

@@ -1,6 +1,5 @@
 """The body of a weight set's push: a safetensors file as it is, or shards merged into one."""
 
-import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -50,11 +49,15 @@ def aligned_order(dtypes: Mapping[str, DType]) -> list[str]:
 
 
 def _read_index(path: Path) -> dict[str, str]:
-    """Empty if the file is not an index."""
-    if os.path.getsize(path) <= _MAX_INDEX_BYTES and not is_safetensors(path):
-        with contextlib.suppress(ValueError, RecursionError):
-            return msgspec.json.decode(path.read_bytes(), type=_Index).weight_map
-    return {}
+    """Empty if the file is not an index, and its name does not say that it is JSON."""
+    if os.path.getsize(path) > _MAX_INDEX_BYTES or is_safetensors(path):
+        return {}
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=_Index).weight_map
+    except (ValueError, RecursionError) as error:
+        if path.suffix == ".json":
+            raise ArgumentError(f"{path}: not a valid index of shards: {error}") from None
+        return {}
 
 
 def _read_entries(path: Path) -> dict[str, Entry]:
