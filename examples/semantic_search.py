@@ -35,12 +35,15 @@ class Embedder:
 
 
 @click.command(help=__doc__)
-@click.argument("file", type=click.File(encoding="utf-8", errors="replace"))
+@click.argument("file", type=click.File(encoding="utf-8-sig"))
 @click.argument("query")
 @click.option("--top-k", type=click.IntRange(1), default=5, show_default=True)
 @click.option("--url", envvar="TELETENSOR_URL", show_default="http://127.0.0.1:8000")
 def main(file: TextIO, query: str, top_k: int, url: str | None) -> None:
-    lines = [line.strip() for line in file if line.strip()]
+    try:
+        lines = [line.strip() for line in file if line.strip()]
+    except UnicodeDecodeError:
+        raise click.ClickException(f"{file.name} is not UTF-8; save it as that") from None
     if not lines:
         raise click.ClickException(f"{file.name} holds no text")
     try:

@@ -107,10 +107,17 @@ def test_the_search_finds_lines_by_meaning_and_in_any_batch(server, tmp_path):
     downloaded(MINILM, "onnx/model.onnx")
     query, near = "How do I get to the airport?", "Take bus 12 for your flight."
     others = [f"Bake the bread for {minutes} minutes, then let it cool." for minutes in range(40)]
-    (notes := tmp_path / "notes.txt").write_text("\n".join([near, "", *others, query]))
+    (notes := tmp_path / "notes.txt").write_text("\n".join([near, "", *others, query]), "utf-8-sig")
     printed = run_example("semantic_search.py", server, notes, query, "--top-k", 3).splitlines()
     # In the file the query is padded, so its score of 1 shows that padding is left out.
     assert (len(printed), printed[0], printed[1][7:]) == (3, f"1.000  {query}", near)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_the_search_refuses_a_file_that_it_would_misread(tmp_path, encoding):
+    (notes := tmp_path / "notes.txt").write_text("Café au lait", encoding)
+    result = CliRunner().invoke(example("semantic_search.py")["main"], [str(notes), "coffee"])
+    assert (result.exit_code, "notes.txt is not UTF-8" in result.stderr) == (1, True)
 
 
 def test_whisper_hears_the_words_that_piper_was_given(server, client, tmp_path):
