@@ -236,6 +236,11 @@ def test_all_that_is_missing_is_listed_at_once():
     )
 
 
+def test_the_operators_of_onnx_runtime_are_refused_with_their_origin():
+    proto = unary("y = com.microsoft.FastGelu(x)")
+    assert "FastGelu; ONNX Runtime's optimizer" in refusal(proto, "unsupported_model")
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [

@@ -55,28 +55,31 @@ def test_inputs_and_outputs_get_the_names_that_forward_gives_them(client):
     assert outputs == {"total": [-9, -21], "x_output": [3, 5], "extra_max": 21}
 
 
-def test_a_transformers_model_takes_a_dict_and_names_its_outputs(client):
+def test_a_transformers_model_takes_its_tokenizers_output(client, tmp_path):
     import torch
-    from transformers import BertConfig, BertModel
+    from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, BertTokenizer
 
+    name = tmp_path
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "short", "text", "and", "another"]
     sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
-    bert = BertModel(BertConfig(vocab_size=50, num_hidden_layers=1, **sizes)).eval()
+    config = BertConfig(vocab_size=len(words), num_hidden_layers=1, **sizes)
+    BertModel(config).bfloat16().save_pretrained(name)
+    BertTokenizer({word: at for at, word in enumerate(words)}).save_pretrained(name)
 
-    def batch(rows, length):
-        mask = torch.ones(rows, length, dtype=torch.int64)
-        mask[0, -1] = 0
-        return {"attention_mask": mask, "input_ids": torch.randint(50, (rows, length))}
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    net = AutoModel.from_pretrained(name, dtype=torch.float32)
+    example = tokenizer(["a short text", "another"], padding=True, return_tensors="pt")
+    free = {key: {0: "batch", 1: "length"} for key in example}
+    model = client.models.push("encoder", net, example=example, dynamic=free)
 
-    dynamic = {name: {0: "batch", 1: "length"} for name in batch(2, 4)}
-    model = client.models.push("bert", bert, example=batch(2, 4), dynamic=dynamic)
-    inputs = batch(3, 7)
-    got, expected = model(**inputs), bert(**inputs)
+    inputs = tokenizer(["text", "a text and a short text", "a"], padding=True, return_tensors="pt")
+    got, expected = model(**inputs), net(**inputs)
     assert list(got) == ["last_hidden_state", "pooler_output"]
-    for name, each in got.items():
-        np.testing.assert_allclose(each, expected[name].detach(), atol=1e-4)
+    for key, each in got.items():
+        np.testing.assert_allclose(each, expected[key].detach(), atol=1e-4)
 
 
-def test_a_module_that_cannot_be_exported_names_the_cause(client):
+def test_a_module_that_cannot_be_exported_names_the_cause(client, capfd):
     import torch
 
     class Eigenvalues(torch.nn.Module):
@@ -93,7 +96,11 @@ def test_a_module_that_cannot_be_exported_names_the_cause(client):
     ]:
         with pytest.raises(tt.ArgumentError, match=words):
             client.models.push("refused", Eigenvalues(), **options)
-    assert client.stats.requests == 0
+    half = torch.nn.Sequential(Eigenvalues())
+    half.unused = torch.nn.Parameter(torch.ones(1, dtype=torch.bfloat16))
+    with pytest.raises(tt.ArgumentError, match=r"try module\.float\(\)"):
+        client.models.push("refused", half, example=x)
+    assert (client.stats.requests, capfd.readouterr().out) == (0, "")
 
 
 def test_pytorchs_own_transformer_layer_is_exported(client):

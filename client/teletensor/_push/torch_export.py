@@ -30,6 +30,9 @@ def export(module: Any, example: object, dynamic: Mapping[str, Any] | None, path
             self.module = module
 
         def forward(self, *tensors: Any) -> tuple[Any, ...]:
+            # The exporter has just turned its log on, whatever `verbose` says, and would print
+            # the whole graph when it fails.
+            torch._C._jit_set_onnx_log_enabled(False)
             return tuple(call(*tensors).values())
 
     def copied_inputs() -> tuple[Any, ...]:
@@ -59,6 +62,8 @@ def export(module: Any, example: object, dynamic: Mapping[str, Any] | None, path
         except Exception as error:
             cause = str(error).strip().partition("\n")[0]
             message = f"PyTorch cannot export this {type(module).__name__}: {cause}"
+            if any(each.dtype == torch.bfloat16 for each in module.parameters()):
+                message += "; its exporter often fails on bfloat16, so try module.float()"
             raise ArgumentError(message, "unsupported_model") from error
 
 

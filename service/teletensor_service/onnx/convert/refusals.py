@@ -51,6 +51,11 @@ class Missing:
     def error(self) -> ArgumentError:
         kinds = {"operators": self.operators, "attributes": self.attributes, "dtypes": self.dtypes}
         lists = [f"{kind}: {_listed(sorted(names))}" for kind, names in kinds.items() if names]
+        if any(each.startswith("com.microsoft.") for each in self.operators):
+            lists.append(
+                "ONNX Runtime's optimizer and quantizer write com.microsoft operators, "
+                "so push the model that they started from"
+            )
         return unsupported("; ".join(lists))
 
 
