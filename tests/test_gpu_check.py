@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -63,6 +64,15 @@ def test_what_a_part_started_ends_with_it(check, tmp_path):
 def test_every_part_gets_its_time_within_ten_minutes(gpu_check):
     limits = [part.seconds or 0 for part in gpu_check.parts(is_emulated=False)]
     assert sum(limits) < gpu_check.TOTAL_SECONDS < 10 * 60
+
+
+def test_the_tests_that_it_runs_can_be_imported_without_numba(gpu_check):
+    needs_numba = r"^(import|from) (numba|llvmlite|teletensor_service\.backends\.cpu)\b"
+    left_out = tuple(f"{name}.py" for name in gpu_check.TESTS_WITHOUT_A_GPU)
+    folders = (TOOLS.parent / "tests" / name for name in ("kernels", "cuda"))
+    used = [e for folder in folders for e in folder.glob("*.py") if not str(e).endswith(left_out)]
+    assert used
+    assert [each.name for each in used if re.search(needs_numba, each.read_text(), re.M)] == []
 
 
 def test_the_kit_refuses_a_file_that_is_no_recording():

@@ -6,6 +6,7 @@ import pytest
 
 from emulator.cuda import EmulatedCuda
 from support.batches import outcome, planned_batch, step
+from support.cpu_device import needs_cpu_device
 from support.engines import make_engine
 from support.wire import spread
 from teletensor_service.backends.protocol import Deadline
@@ -21,6 +22,7 @@ from teletensor_service.engine.stores.sessions import Session
 
 
 @pytest.mark.only_on("emulated")
+@needs_cpu_device
 def test_a_batch_moves_from_worker_to_worker_but_not_for_a_small_op_on_the_cpu():
     engine = make_engine("cuda", EmulatedCuda(gpus=2))
     quotas = Quotas(engine.devices, engine.limits, ["default"])

@@ -9,7 +9,6 @@ import teletensor as tt
 from support import reference
 from support.generate import logical, row_major, view
 from support.reference import assert_close
-from teletensor_service.backends.cpu.ops.conv2d import winograd
 
 # The input, the weight and the stride, with a padding of half the weight.
 LAYERS = {
@@ -78,7 +77,8 @@ def test_a_nan_or_an_infinity_reaches_only_the_outputs_that_read_it(run, name):
 @pytest.mark.parametrize("op", ["conv2d", "conv_transpose2d"])
 def test_winograd_agrees_on_any_view_and_padding(run, monkeypatch, replan, op):
     replan()
-    monkeypatch.setattr(winograd, "_START_COST", -math.inf)
+    winograd = "teletensor_service.backends.cpu.ops.conv2d.winograd"
+    monkeypatch.setattr(f"{winograd}._START_COST", -math.inf)
     rng = np.random.default_rng(0)
     for _ in range(30):
         batch, c_in, c_out, height, width = rng.integers([1, 1, 16, 5, 5], [4, 40, 80, 20, 50])

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from support.cpu_device import needs_cpu_device
 from support.programs import factors, random_view
 from teletensor.spec.dtypes import float32
 from teletensor.spec.graph import Graph, Node, Placeholder
@@ -65,6 +66,7 @@ def kernels(engine):
     return engine.devices.cpu.target.kernels
 
 
+@needs_cpu_device
 def test_a_composite_becomes_its_parts(kernels):
     expanded = ops(expand_composites(graph_of(lambda x: x.rms_norm(8).neg()), kernels).nodes)
     assert "rsqrt" in expanded
@@ -145,6 +147,7 @@ def test_a_composed_layout_shows_the_same_elements():
     assert found > 150
 
 
+@needs_cpu_device
 def test_what_follows_from_constants_alone_is_folded(kernels):
     graph = fold_constants(graph_of(lambda x, w: x @ (w * 2).exp(), constant={1}), kernels)
     folded = graph.nodes[0].operands[1].storage
@@ -186,12 +189,14 @@ def test_products_of_one_input_with_captured_weights_are_joined():
         (lambda x: x.exp() + x.clamp_(0), "exp clamp_ add"),
     ],
 )
+@needs_cpu_device
 def test_elementwise_nodes_fuse_unless_work_would_repeat_or_values_change(
     kernels, function, expected
 ):
     assert ops(fuse(graph_of(function), kernels)) == expected
 
 
+@needs_cpu_device
 def test_a_long_chain_needs_an_arena_of_two_tensors(engine):
     def chain(x):
         for _ in range(50):
