@@ -212,3 +212,16 @@ def test_a_second_sigterm_or_the_limit_cancels_what_the_first_waits_for(pool, fl
             server.process.terminate()
         assert_error(call.result(), 409, "cancelled", "stopping")
         assert server.process.wait() == 0
+
+
+def test_a_client_that_closes_its_session_no_longer_holds_up_a_shutdown(pool):
+    with Server(*FLAGS) as server, server.http(headers={"x-session-id": "leaving"}) as http:
+        http.post("/session").raise_for_status()
+        call = pool.submit(http.post, "/ops/matmul", json=ENDLESS)
+        eventually(lambda: is_multiplying(http))
+        server.process.terminate()
+        server.wait_for("waiting for 1 request")
+        assert_error(http.post("/session"), 503, "not_ready")
+        assert http.delete("/session").status_code == 200
+        assert_error(call.result(), 410, "session_gone")
+        assert server.process.wait() == 0

@@ -55,7 +55,7 @@ class Gate:
         try:
             record.owner = self._access.owner_of(record.headers)
             record.role = self._access.role_of(record.owner)
-            if service.is_stopping and not _is_served_while_stopping(path):
+            if service.is_stopping and not _is_served_while_stopping(scope["method"], path):
                 raise OverloadedError("the server is stopping", "not_ready")
         except Error as error:
             await error_response(error, scope)(scope, receive, send)
@@ -67,9 +67,11 @@ class Gate:
             service.in_flight -= 1
 
 
-def _is_served_while_stopping(path: str) -> bool:
+def _is_served_while_stopping(method: str, path: str) -> bool:
     """These show the work that holds up a shutdown, or end it."""
-    return path in ("/metrics", "/usage", "/session/cancel") or path.startswith("/sessions/")
+    if method == "DELETE":
+        return path == "/session" or path.startswith("/sessions/")
+    return path in ("/metrics", "/usage", "/session/cancel")
 
 
 def _is_open(path: str) -> bool:
