@@ -157,3 +157,9 @@ def test_the_documented_steps_give_an_owner_what_was_stored_before_keys(team, an
     assert read(ann, "table/w") == TABLE.tolist()
     assert read(ann, "taken/w") == (TABLE + 100).tolist()
     assert models.result(ann, "net") == scaled(2)
+
+
+@pytest.mark.parametrize("shared", ["true", "false"])
+def test_calling_a_weight_set_says_that_it_is_no_model(root, shared):
+    ok(root.put("/weights/net", params={"shared": shared}, content=GOOD))
+    assert_error(root.post("/models/net", json={}), 404, "unknown_model", "only a weight set")

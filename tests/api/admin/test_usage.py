@@ -18,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import teletensor as tt
 from support import stored_models as models
+from support.models import parse_model
 from support.patience import PATIENCE_SECONDS
 from support.servers import Server
 from support.sessions import eventually
@@ -209,3 +210,15 @@ def test_an_unknown_admin_stops_the_start(monkeypatch, flags, cause):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     result = CliRunner().invoke(serve, ["--port=0", *flags.split()])
     assert (result.exit_code, cause in result.output) == (1, True), result.output
+
+
+def test_a_loaded_model_shows_as_cached_memory_until_it_is_deleted(root, ann):
+    def cached_bytes():
+        return ok(ann.get("/usage"))["devices"][0]["cached_bytes"]
+
+    text = "lookup (int64[n] ids) => (float[n] found) { found = Gather(table, ids) }"
+    model = parse_model(text, table=np.ones(2**13, np.float32)).SerializeToString()
+    ok(root.put("/models/table?shared=true", content=model))
+    loaded = cached_bytes()
+    ok(root.delete("/models/table?shared=true"))
+    assert loaded - cached_bytes() >= 2**15

@@ -56,6 +56,7 @@ def _devices(service: Service) -> list[Message]:
             "device": name,
             "name": backend.describe()["name"],
             "used_bytes": quotas.used_bytes(name),
+            "cached_bytes": quotas.all_cached_bytes(name),
             "max_bytes": quotas.capacities[name],
             "running": name in queues and queues[name].running is not None,
             "waiting": sum(queues[name].waiting.values()) if name in queues else 0,

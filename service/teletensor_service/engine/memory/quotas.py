@@ -95,6 +95,14 @@ class Quotas:
             self.cache.settle()
             return {device: budget.cached for device, budget in account.budgets.items()}
 
+    def all_cached_bytes(self, device: str) -> int:
+        """Of every owner, and of the shared models."""
+        with self.lock:
+            self.cache.settle()
+            if device == HOST:
+                return self.host.cached
+            return sum(each.budgets[device].cached for each in self.accounts.values())
+
     def used_bytes(self, device: str) -> int:
         if device == HOST:
             return self.host.stored + self.host.held

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from teletensor.spec.errors import ArgumentError, NotFoundError, unknown
 
-from .data_folder import SHARED
+from .data_folder import MODELS, SHARED, WEIGHT_SETS
 from .files import FileStore, Loaded
 
 
@@ -37,6 +37,9 @@ class SharingFileStore(FileStore[Loaded]):
             return self._if_current(self._path(SHARED, name))
         return loaded
 
+    def _is_weight_set(self, owner: str, name: str) -> bool:
+        return any(name in self._folder.sizes(WEIGHT_SETS, each) for each in (owner, SHARED))
+
     @contextlib.contextmanager
     def _existing(self, owner: str, name: str) -> Iterator[None]:
         noun = self._kind.noun
@@ -50,6 +53,11 @@ class SharingFileStore(FileStore[Loaded]):
                 message = (
                     f"you have no {noun} {name!r} of your own; "
                     "an admin removes the shared one with shared=true"
+                )
+            elif self._kind is MODELS and self._is_weight_set(owner, name):
+                message = (
+                    f"there is no model {name!r}, only a weight set, which has no graph to call; "
+                    "push an ONNX file"
                 )
             else:
                 message = unknown(noun, name, self.usable_names(owner))

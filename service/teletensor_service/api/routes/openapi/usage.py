@@ -31,7 +31,13 @@ _OWNER = object_of(
     name=TEXT, bytes=COUNT, device_seconds=_NUMBER, queued=COUNT, sessions=list_of(_SESSION)
 )
 _DEVICE = object_of(
-    device=TEXT, name=TEXT, used_bytes=COUNT, max_bytes=COUNT, running=_FLAG, waiting=COUNT
+    device=TEXT,
+    name=TEXT,
+    used_bytes=COUNT,
+    cached_bytes={**COUNT, "description": "Loaded models and plans, which make way for tensors."},
+    max_bytes=COUNT,
+    running=_FLAG,
+    waiting=COUNT,
 )
 _MODEL = object_of(
     owner={**TEXT, "description": "Who called it."},

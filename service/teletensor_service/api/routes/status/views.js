@@ -89,6 +89,7 @@ function showDevices(devices) {
       line(element("span", {}, element("b", {}, each.device), " ", name), state),
       line("Memory", `${sizeText(each.used_bytes)} of ${sizeText(each.max_bytes)}`),
       element("div", {className: share > 0.9 ? "meter full" : "meter"}, bar),
+      line("Cached models and plans", sizeText(each.cached_bytes)),
       line("Queue", `${numberText(each.waiting)} waiting`),
     );
   }));
