@@ -1,5 +1,7 @@
 """Continue a text with a GPT-2 model. Each token is sampled on the server, in one round trip.
 
+It needs tokenizers, which the extra `whisper` installs.
+
 python examples/sample_gpt2.py "The capital of France is" --tokens 20
 """
 
@@ -75,16 +77,16 @@ def generate(client: tt.Client, model: GPT2, prompt: list[int], top_k: int) -> I
 def main(
     prompt: str, tokens: int, top_k: int, seed: int | None, model: str, url: str | None
 ) -> None:
-    tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
-    end = tokenizer.token_to_id("<|endoftext|>")
-    given = tokenizer.encode(prompt).ids or [end]
     try:
+        tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
+        end = tokenizer.token_to_id("<|endoftext|>")
+        given = tokenizer.encode(prompt).ids or [end]
         with tt.connect(url) as client:
             if seed is not None:
                 client.manual_seed(seed)
             sampled = generate(client, GPT2(client, model, len(given) + tokens), given, top_k)
             text = tokenizer.decode([*given, *itertools.takewhile(end.__ne__, sampled)])
-    except tt.Error as error:
+    except (tt.Error, OSError) as error:
         raise click.ClickException(str(error)) from None
     click.echo(text)
 

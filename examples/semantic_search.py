@@ -1,5 +1,7 @@
 """Find the lines of a text file that are nearest in meaning to a query, with MiniLM.
 
+It needs tokenizers, which the extra `whisper` installs.
+
 python examples/semantic_search.py notes.txt "What do I need for the trip?" --top-k 3
 """
 
@@ -52,7 +54,7 @@ def main(file: TextIO, query: str, top_k: int, url: str | None) -> None:
             index = tt.cat([embed(lines[at : at + BATCH]) for at in range(0, len(lines), BATCH)])
             similarities = index @ embed([query])[0]
             scores, rows = client.fetch(*similarities.topk(min(top_k, len(lines))))
-    except tt.Error as error:
+    except (tt.Error, OSError) as error:
         raise click.ClickException(str(error)) from None
     for score, row in zip(scores, rows, strict=True):
         click.echo(f"{score:.3f}  {lines[row]}")

@@ -48,13 +48,13 @@ def main(text: str, target: str, url: str | None) -> None:
         raise click.ClickException("install espeak-ng, which turns text into phonemes")
     if not text.strip():
         raise click.ClickException("the text is empty")
-    config = json.loads(Path(hf_hub_download(VOICES, f"{VOICE}.json")).read_bytes())
-    rate, sentences = config["audio"]["sample_rate"], re.split(r"(?<=[.?!])\s+", text.strip())
+    sentences = re.split(r"(?<=[.?!])\s+", text.strip())
     try:
+        config = json.loads(Path(hf_hub_download(VOICES, f"{VOICE}.json")).read_bytes())
         with tt.connect(url) as client:
             model = client.models.push("piper", f"hf://{VOICES}/{VOICE}")
             spoken = [model(**model_inputs(each, config))["output"].ravel() for each in sentences]
-        samples = np.concatenate(spoken)
+        samples, rate = np.concatenate(spoken), config["audio"]["sample_rate"]
         with open(target, "wb") as file:
             soundfile.write(file, samples, rate, format="WAV")
     except (tt.Error, OSError) as error:

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 import teletensor as tt
 from support import speech
 from support.downloads import MINILM, downloaded
+from support.hub import serving_hub
 from support.relay import Relay
 from teletensor.models.whisper import Whisper
 
@@ -118,6 +119,12 @@ def test_the_search_refuses_a_file_that_it_would_misread(tmp_path, encoding):
     (notes := tmp_path / "notes.txt").write_text("Café au lait", encoding)
     result = CliRunner().invoke(example("semantic_search.py")["main"], [str(notes), "coffee"])
     assert (result.exit_code, "notes.txt is not UTF-8" in result.stderr) == (1, True)
+
+
+def test_a_failed_download_is_an_error_without_a_traceback(monkeypatch, tmp_path):
+    with serving_hub(monkeypatch, tmp_path):
+        result = CliRunner().invoke(example("sample_gpt2.py")["main"], ["A", "--model", "me/no"])
+    assert (result.exit_code, result.stderr[:10]) == (1, "Error: 404")
 
 
 def test_whisper_hears_the_words_that_piper_was_given(server, client, tmp_path):
