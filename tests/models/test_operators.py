@@ -185,7 +185,7 @@ def draw(random, dtype, shape):
 
 
 def shape_arithmetic(random):
-    """Nodes for every operator that has a twin, with operands of rank 0 among them."""
+    """Nodes for every operator that has an `on_host`, with operands of rank 0 among them."""
     shape = [(), (5,), (2, 3)][random.integers(3)]
 
     def some(dtype, count=1):
@@ -233,8 +233,8 @@ def shape_arithmetic(random):
 @pytest.mark.parametrize("seed", range(6))
 def test_shape_arithmetic_on_the_host_gives_the_same_bits_as_the_device(engine, seed, monkeypatch):
     nodes = list(shape_arithmetic(np.random.default_rng(seed)))
-    twinned = {name for name, forms in OPERATORS.items() if any(each.on_host for each in forms)}
-    assert twinned <= {node.op_type for node in nodes}
+    on_host = {name for name, forms in OPERATORS.items() if any(each.on_host for each in forms)}
+    assert on_host <= {node.op_type for node in nodes}
     on_host = [node.run(engine, is_constant=True) for node in nodes]
     for node, results in zip(nodes, on_host, strict=True):
         monkeypatch.setattr(find_operator(node.op_type, node.opset), "on_host", None)

@@ -23,6 +23,7 @@ _DTYPE_ATTRIBUTES = frozenset(
         "stash_type",
     )
 )
+_SUPPORTED = {0, *DTYPES}
 # The forms of a `Constant` that hold plain values: the attribute's type, and the tensor's.
 _PLAIN_CONSTANTS = {
     "value_int": (AttributeProto.INT, TensorProto.INT64),
@@ -84,10 +85,7 @@ def plain_attributes(
     for attribute in node.attribute:
         name = attribute.name
         match attribute.type:
-            case AttributeProto.INT if name in _DTYPE_ATTRIBUTES and attribute.i not in (
-                0,
-                *DTYPES,
-            ):
+            case AttributeProto.INT if name in _DTYPE_ATTRIBUTES and attribute.i not in _SUPPORTED:
                 # The dtype is listed as missing already, so its operator need not object as well.
                 plain[name] = TensorProto.FLOAT
             case AttributeProto.INT:

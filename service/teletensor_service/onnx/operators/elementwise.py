@@ -23,8 +23,8 @@ from teletensor.spec.dtypes import (
 from teletensor.spec.errors import DTypeError
 from teletensor.spec.value import Value
 
+from .on_host import HostFunction, if_small, via_numpy
 from .registry import operator
-from .twins import Twin, if_small, twin
 from .values import DTYPES, known
 
 
@@ -72,39 +72,39 @@ _SAME_NAME = (
     *("Exp", "Expm1", "Log", "Log1p", "IsNaN", "Sign"),
     *("Mish", "Relu", "Sigmoid", "Softsign", "Tanh", "HardSwish"),
 )
-_UNARY: dict[str, tuple[str, Twin | None]] = {
+_UNARY: dict[str, tuple[str, HostFunction | None]] = {
     **{name: (name.lower(), None) for name in _SAME_NAME},
-    "Abs": ("abs", twin(np.abs)),
-    "Neg": ("neg", twin(np.negative)),
-    "Sqrt": ("sqrt", twin(np.sqrt, "f")),
-    "Reciprocal": ("reciprocal", twin(np.reciprocal, "f")),
-    "Floor": ("floor", twin(np.floor, "f")),
-    "Ceil": ("ceil", twin(np.ceil, "f")),
-    "Round": ("round", twin(np.rint, "f")),
-    "Not": ("logical_not", twin(np.logical_not, "b")),
+    "Abs": ("abs", via_numpy(np.abs)),
+    "Neg": ("neg", via_numpy(np.negative)),
+    "Sqrt": ("sqrt", via_numpy(np.sqrt, "f")),
+    "Reciprocal": ("reciprocal", via_numpy(np.reciprocal, "f")),
+    "Floor": ("floor", via_numpy(np.floor, "f")),
+    "Ceil": ("ceil", via_numpy(np.ceil, "f")),
+    "Round": ("round", via_numpy(np.rint, "f")),
+    "Not": ("logical_not", via_numpy(np.logical_not, "b")),
     "BitwiseNot": ("bitwise_not", None),
 }
-for _name, (_op, _twin) in _UNARY.items():
-    operator(_name, on_host=_twin)(_unary(_op))
+for _name, (_op, _on_host) in _UNARY.items():
+    operator(_name, on_host=_on_host)(_unary(_op))
 
-_BINARY: dict[str, tuple[str, Twin | None]] = {
-    "Add": ("add", twin(np.add)),
-    "Sub": ("sub", twin(np.subtract)),
-    "Mul": ("mul", twin(np.multiply)),
-    "Equal": ("eq", twin(np.equal, "biuf")),
-    "Less": ("lt", twin(np.less)),
-    "LessOrEqual": ("le", twin(np.less_equal)),
-    "Greater": ("gt", twin(np.greater)),
-    "GreaterOrEqual": ("ge", twin(np.greater_equal)),
-    "And": ("logical_and", twin(np.logical_and, "b")),
-    "Or": ("logical_or", twin(np.logical_or, "b")),
-    "Xor": ("logical_xor", twin(np.logical_xor, "b")),
+_BINARY: dict[str, tuple[str, HostFunction | None]] = {
+    "Add": ("add", via_numpy(np.add)),
+    "Sub": ("sub", via_numpy(np.subtract)),
+    "Mul": ("mul", via_numpy(np.multiply)),
+    "Equal": ("eq", via_numpy(np.equal, "biuf")),
+    "Less": ("lt", via_numpy(np.less)),
+    "LessOrEqual": ("le", via_numpy(np.less_equal)),
+    "Greater": ("gt", via_numpy(np.greater)),
+    "GreaterOrEqual": ("ge", via_numpy(np.greater_equal)),
+    "And": ("logical_and", via_numpy(np.logical_and, "b")),
+    "Or": ("logical_or", via_numpy(np.logical_or, "b")),
+    "Xor": ("logical_xor", via_numpy(np.logical_xor, "b")),
     "BitwiseAnd": ("bitwise_and", None),
     "BitwiseOr": ("bitwise_or", None),
     "BitwiseXor": ("bitwise_xor", None),
 }
-for _name, (_op, _twin) in _BINARY.items():
-    operator(_name, on_host=_twin)(_binary(_op))
+for _name, (_op, _on_host) in _BINARY.items():
+    operator(_name, on_host=_on_host)(_binary(_op))
 
 _add, _maximum, _minimum = _binary("add"), _binary("maximum"), _binary("minimum")
 _divide, _divide_toward_zero = _binary("div"), _binary("div", rounding_mode="trunc")
@@ -125,15 +125,15 @@ def _div_on_host(a: Array, b: Array) -> Any:
     return np.divide(a, b) if a.dtype.kind == "f" else np.subtract(a, np.fmod(a, b)) // b
 
 
-@operator("Div", on_host=twin(_div_on_host))
+@operator("Div", on_host=via_numpy(_div_on_host))
 def div(a: Value, b: Value) -> Value:
     return _divide(a, b) if is_float(a.dtype) else _divide_toward_zero(a, b)
 
 
-_MOD_TWINS = twin(np.remainder, "iu"), twin(np.fmod, "iu")
+_MOD_ON_HOST = via_numpy(np.remainder, "iu"), via_numpy(np.fmod, "iu")
 
 
-@operator("Mod", on_host=lambda a, b, fmod=0: _MOD_TWINS[fmod](a, b))
+@operator("Mod", on_host=lambda a, b, fmod=0: _MOD_ON_HOST[fmod](a, b))
 def mod(a: Value, b: Value, *, fmod: Literal[0, 1] = 0) -> Value:
     if fmod:
         return _fmod(a, b)
@@ -142,11 +142,11 @@ def mod(a: Value, b: Value, *, fmod: Literal[0, 1] = 0) -> Value:
 
 
 # These powers need only multiplications or a square root, which round alike everywhere.
-_EXACT_POWERS: dict[float, Twin] = {
-    1: twin(np.positive),
-    2: twin(np.square),
-    3: twin(lambda x: np.multiply(np.square(x), x)),
-    0.5: twin(np.sqrt, "f"),
+_EXACT_POWERS: dict[float, HostFunction] = {
+    1: via_numpy(np.positive),
+    2: via_numpy(np.square),
+    3: via_numpy(lambda x: np.multiply(np.square(x), x)),
+    0.5: via_numpy(np.sqrt, "f"),
 }
 
 
@@ -183,12 +183,12 @@ def bit_shift(x: Value, y: Value, *, direction: Literal["LEFT", "RIGHT"]) -> Val
     return x << y if direction == "LEFT" else x >> y
 
 
-@operator("Max", on_host=twin(lambda a, b=None: a if b is None else np.maximum(a, b), "iu"))
+@operator("Max", on_host=via_numpy(lambda a, b=None: a if b is None else np.maximum(a, b), "iu"))
 def maximum(*inputs: Value) -> Value:
     return functools.reduce(_maximum, inputs)
 
 
-@operator("Min", on_host=twin(lambda a, b=None: a if b is None else np.minimum(a, b), "iu"))
+@operator("Min", on_host=via_numpy(lambda a, b=None: a if b is None else np.minimum(a, b), "iu"))
 def minimum(*inputs: Value) -> Value:
     return functools.reduce(_minimum, inputs)
 

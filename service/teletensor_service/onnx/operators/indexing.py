@@ -9,9 +9,9 @@ from teletensor.spec.errors import ArgumentError, ShapeError
 from teletensor.spec.value import Value
 
 from .axes import along, axis_in
+from .on_host import if_small
 from .registry import Int, operator
 from .shapes import check_rank
-from .twins import if_small
 from .values import constant, known
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]

@@ -12,8 +12,8 @@ from teletensor.spec.value import Value
 
 from .axes import along, axis_in
 from .elementwise import cast_like
+from .on_host import HostFunction
 from .registry import Int, Ints, operator
-from .twins import Twin
 from .values import constant
 
 # It takes the data, the axes to reduce and whether to keep them, and may give another dtype.
@@ -26,7 +26,7 @@ def _reduced_axes(rank: int, axes: Ints | None, noop_with_empty_axes: int) -> li
     return sorted({axis_in(each, rank) for each in set(axes)})
 
 
-def _integer_twin(ufunc: np.ufunc) -> Twin:
+def _integers_on_host(ufunc: np.ufunc) -> HostFunction:
     """Floats are left to the device, whose order of adding decides their last bits."""
 
     def on_host(
@@ -40,7 +40,7 @@ def _integer_twin(ufunc: np.ufunc) -> Twin:
     return on_host
 
 
-def _declare(name: str, reduce: Reduce, on_host: Twin | None = None) -> None:
+def _declare(name: str, reduce: Reduce, on_host: HostFunction | None = None) -> None:
     @operator(name, on_host=on_host)
     def reduction(
         data: Value, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
@@ -84,10 +84,10 @@ def _extreme(is_greatest: bool) -> Reduce:
     return extreme
 
 
-_declare("ReduceSum", _sum, _integer_twin(np.add))
-_declare("ReduceProd", _product, _integer_twin(np.multiply))
-_declare("ReduceMax", _extreme(True), _integer_twin(np.maximum))
-_declare("ReduceMin", _extreme(False), _integer_twin(np.minimum))
+_declare("ReduceSum", _sum, _integers_on_host(np.add))
+_declare("ReduceProd", _product, _integers_on_host(np.multiply))
+_declare("ReduceMax", _extreme(True), _integers_on_host(np.maximum))
+_declare("ReduceMin", _extreme(False), _integers_on_host(np.minimum))
 _declare("ReduceMean", _mean)
 _declare("ReduceL1", lambda data, axes, keep: data.abs().sum(axes, keep))
 _declare("ReduceL2", lambda data, axes, keep: _real(data).square().sum(axes, keep).sqrt())

@@ -1,6 +1,6 @@
 """Reading a shape, and the operators that are views.
 
-Values and arrays have the same methods for most of them, so one function serves as its own twin.
+Values and arrays have the same methods for most of them, so one function is also its `on_host`.
 """
 
 import itertools

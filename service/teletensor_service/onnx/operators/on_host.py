@@ -1,6 +1,6 @@
-"""What the NumPy twins share. A twin is an operator's `on_host`, for shape arithmetic.
+"""Helpers for an operator's `on_host` function, which does shape arithmetic in NumPy.
 
-A twin gives exactly what the device would. Where it cannot be sure to, it gives None.
+Such a function gives exactly what the device would. Where it cannot be sure to, it gives None.
 The tracer turns off NumPy's warnings about overflow and division.
 """
 
@@ -13,7 +13,7 @@ from teletensor.spec.dtypes import Array
 
 from .values import MOST_HOST_ELEMENTS
 
-Twin = Callable[..., Array | None]
+HostFunction = Callable[..., Array | None]
 
 
 def if_small(result: Any) -> Array | None:
@@ -22,7 +22,7 @@ def if_small(result: Any) -> Array | None:
     return array if array.size <= MOST_HOST_ELEMENTS else None
 
 
-def twin(function: Callable[..., Any], kinds: str = "iuf") -> Twin:
+def via_numpy(function: Callable[..., Any], kinds: str = "iuf") -> HostFunction:
     """For a function of one or two operands of one dtype, whose `kind` is among these."""
 
     def on_host(first: Array, *others: Array) -> Array | None:
