@@ -97,12 +97,13 @@ def _report(usage: Message, shares: Mapping[str, float] | None) -> str:
 
 
 def _device_rows(usage: Message) -> list[list[str]]:
-    return [["Device", "State", "Waiting", "Memory", "Limit"]] + [
+    return [["Device", "State", "Waiting", "Memory", "Cached", "Limit"]] + [
         [
             each["device"],
             "running" if each["running"] else "idle",
             f"{each['waiting']:,}",
             size_text(each["used_bytes"]),
+            size_text(each["cached_bytes"]),
             size_text(each["max_bytes"]),
         ]
         for each in usage["devices"]

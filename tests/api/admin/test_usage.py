@@ -171,6 +171,7 @@ def test_on_a_terminal_top_runs_until_it_is_interrupted(team, working):
             top.send_signal(signal.SIGINT)
             assert top.wait(PATIENCE_SECONDS) == 0
     assert b"Share" in shown
+    assert re.search(rb"Memory +Cached +Limit", shown)
 
 
 def test_with_no_keys_everyone_is_an_admin(http):
