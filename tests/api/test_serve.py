@@ -76,6 +76,7 @@ def test_flags_beat_variables_and_limits_hold():
         ("max_body_bytes", "1.5 KiB", 1536),
         ("max_convert_seconds", "0.5", 0.5),
         ("max_send_seconds", "90", 90),
+        ("max_send_seconds", "2k", 2000),
     ],
 )
 def test_numbers_are_read_as_people_write_them(flag, text, value):
@@ -87,7 +88,6 @@ def test_numbers_are_read_as_people_write_them(flag, text, value):
     ("setting", "cause"),
     [
         ("--max-convert-seconds=5m", "number of seconds"),
-        ("--max-send-seconds=1m", "number of seconds"),
         ("--shutdown-seconds=30s", "number of seconds"),
         ("--max-work=1e999", "such as"),
     ],

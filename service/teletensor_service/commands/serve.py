@@ -42,7 +42,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 def _limit_settings(command: Callable[..., None]) -> Callable[..., None]:
     for limit in reversed(dataclasses.fields(Limits)):
         most, unit = limit.metadata.get("most"), limit.name.rpartition("_")[2]
-        parse = parse_seconds if unit == "seconds" else parse_size
+        # A release accepted a size's suffixes for --max-send-seconds, so that flag keeps them.
+        is_time = unit == "seconds" and limit.name != "max_send_seconds"
+        parse = parse_seconds if is_time else parse_size
         command = setting(
             flag_of(limit.name),
             type=click.IntRange(1, most) if most else parse,
