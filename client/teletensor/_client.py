@@ -48,7 +48,8 @@ class _Client(Creation[Driver]):
         """Stop the ops that have been sent, and have not ended. It waits for no other call.
 
         Reading what they would have made or written raises `ConflictError`, with the code
-        `cancelled`. All other tensors stay.
+        `cancelled`. All other tensors stay. A call with only arrays belongs to no session, and is
+        not stopped.
         """
         return self._state.session.cancel()
 

@@ -17,6 +17,7 @@ X = np.float32([[0.25, -0.5, 0.75], [1.5, 2.5, -3.5]])
     [
         lambda torch, x: (x.ndimension(), x.nelement(), x.element_size(), x[1].storage_offset()),
         lambda torch, x: (x.is_cuda, x.is_floating_point(), x.char().is_floating_point()),
+        lambda torch, x: ((x / 3).bfloat16().tolist(), x.bfloat16().dtype == torch.bfloat16),
         lambda torch, x: (torch.is_tensor(x), torch.is_tensor(X)),
         lambda torch, x: torch.finfo(torch.bfloat16).smallest_normal,
         lambda torch, x: set(torch.concat([x] * 200).random_(3, 6).flatten().tolist()),

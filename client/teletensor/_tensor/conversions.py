@@ -37,6 +37,9 @@ class Conversions(Tracked):
         """With the other's dtype, and on its device."""
         return self.to_dtype(other.dtype).to_device(other.device)
 
+    def bfloat16(self) -> Self:
+        return self.to_dtype(dtypes.bfloat16)
+
     def double(self) -> Self:
         return self.to_dtype(dtypes.float64)
 
