@@ -124,7 +124,8 @@ bench-wire: .venv-peers/wire-installed .venv-triton/installed ## Time round trip
 
 # The environments. Each target below is a file that records a finished step.
 
-PINS = pyproject.toml constraints.txt
+# The last file holds the version, which an editable install records.
+PINS = pyproject.toml constraints.txt client/teletensor/spec/__init__.py
 PIP_INSTALL = -m pip install --quiet --no-compile
 INSTALL = $(PIP_INSTALL) --constraint constraints.txt
 # The peers have an environment of their own, so that `make test` proves that we need none of them.
