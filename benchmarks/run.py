@@ -60,7 +60,8 @@ def main(names: list[str]) -> None:
     if not set(names) <= BENCHMARKS.keys() | CASES.keys():
         sys.exit(f"choose from: {' '.join([*BENCHMARKS, *CASES])}")
     engine = Engine(Devices("cpu", default_cache_dir()), Limits())
-    engine.warm_up()
+    for compilation in engine.float32_compilations():
+        compilation.run()
     cpu = engine.devices.default.describe()
     torch.set_num_threads(cpu["threads"])
     threadpoolctl.threadpool_limits(cpu["threads"], user_api="blas")

@@ -103,7 +103,8 @@ def test_a_gpu_is_left_alone_until_it_is_wanted():
     make_engine("cpu", cuda)
     assert not cuda.gpus[0].is_started
     engine = make_engine("auto", cuda)
-    engine.warm_up()
+    for compilation in engine.float32_compilations():
+        compilation.run()
     engine.devices.give_memory_back()
     assert [each.describe()["device"] for each in engine.devices.backends.values()] == [
         "cuda:0",

@@ -138,10 +138,6 @@ class Engine:
         backends = (each for each in self.devices.backends.values() if each.device in warm)
         return [each for backend in backends for each in backend.float32_compilations()]
 
-    def warm_up(self) -> None:
-        for compilation in self.float32_compilations():
-            compilation.run()
-
     def _plan(self, node: Node, precision: str) -> CachedPlan:
         assert node.device is not None
         return self._plans.plan(node, self.devices.backends[node.device], precision)
