@@ -75,7 +75,7 @@ def test_flags_beat_variables_and_limits_hold():
         ("max_work", "2.5E+3", 2500),
         ("max_body_bytes", "1.5 KiB", 1536),
         ("max_convert_seconds", "0.5", 0.5),
-        ("max_send_seconds", "90", 90),
+        ("max_send_seconds", "0.5", 0.5),
         ("max_send_seconds", "2k", 2000),
     ],
 )
@@ -88,6 +88,7 @@ def test_numbers_are_read_as_people_write_them(flag, text, value):
     ("setting", "cause"),
     [
         ("--max-convert-seconds=5m", "number of seconds"),
+        ("--max-send-seconds=5s", "number of seconds"),
         ("--shutdown-seconds=30s", "number of seconds"),
         ("--max-work=1e999", "such as"),
     ],

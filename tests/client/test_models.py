@@ -275,3 +275,9 @@ def test_a_wrong_push_sends_nothing(client, name, source, options, words):
     with pytest.raises(tt.ArgumentError, match=words):
         client.models.push(name, source, **options)
     assert client.stats.requests == 0
+
+
+def test_a_route_that_the_server_lacks_suggests_that_it_is_too_old(server):
+    with tt.connect(f"{server.url}/other") as client, pytest.raises(tt.NotFoundError) as raised:
+        client.models.list()
+    assert "older than this client" in str(raised.value)

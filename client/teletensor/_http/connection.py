@@ -180,7 +180,10 @@ class Connection:
         if status == 200 and message is not None:
             return message
         if message is not None and isinstance(message.get("code"), str):
-            raise from_reply(status, message["code"], str(message.get("error")), message)
+            text = str(message.get("error"))
+            if text.startswith("there is no route"):
+                text += f". Is the URL wrong, or the server older than this client, {VERSION}?"
+            raise from_reply(status, message["code"], text, message)
         answer = f"{self.url} answered {status}"
         if 300 <= status < 400 and b"location" in headers:
             target = _redirect_target(self._url_of(request.path), headers[b"location"])

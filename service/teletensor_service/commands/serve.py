@@ -39,15 +39,24 @@ from .settings import cache_dir_setting, parse_origin, parse_seconds, parse_size
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
+def _parse_send_seconds(text: str | float) -> float:
+    """Release 0.1.0 accepted a size's suffixes for this time, so they must keep working."""
+    with contextlib.suppress(ValueError):
+        if str(text)[-1:].isalpha():
+            return parse_size(text)
+    return parse_seconds(text)
+
+
+_OWN_PARSERS = {"max_send_seconds": _parse_send_seconds}
+
+
 def _limit_settings(command: Callable[..., None]) -> Callable[..., None]:
     for limit in reversed(dataclasses.fields(Limits)):
         most, unit = limit.metadata.get("most"), limit.name.rpartition("_")[2]
-        # A release accepted a size's suffixes for --max-send-seconds, so that flag keeps them.
-        is_time = unit == "seconds" and limit.name != "max_send_seconds"
-        parse = parse_seconds if is_time else parse_size
+        parse = parse_seconds if unit == "seconds" else parse_size
         command = setting(
             flag_of(limit.name),
-            type=click.IntRange(1, most) if most else parse,
+            type=click.IntRange(1, most) if most else _OWN_PARSERS.get(limit.name, parse),
             metavar={"bytes": "SIZE", "seconds": "SECONDS"}.get(unit, "N"),
             default=limit.default,
             show_default=limit.metadata.get("usual", True),

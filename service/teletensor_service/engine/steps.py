@@ -1,7 +1,7 @@
 """Checking the steps of a batch or of a graph. Each becomes a node."""
 
 from collections.abc import Callable, Mapping, Set
-from typing import Any
+from typing import Any, TypeVar
 
 from teletensor.spec.errors import ArgumentError, Error, shown, unknown
 from teletensor.spec.graph import ITEMS_PER_OPERAND, Node
@@ -9,6 +9,8 @@ from teletensor.spec.names import parse_name
 from teletensor.spec.ops import Op, find_op
 
 from .limits import Limits
+
+Parsed = TypeVar("Parsed")
 
 # `max_steps` bounds the memory of the usual steps. A list's tensors may be as short as `[]`.
 _USUAL_OPERANDS = 4
@@ -74,6 +76,15 @@ def listed(request: Mapping[str, Any], name: str) -> list[Any]:
     if not isinstance(items, list | None):
         raise ArgumentError(f"{name} must be a list; got {shown(items)}")
     return items or []
+
+
+def parsed(request: Mapping[str, Any], name: str, parse: Callable[[Any], Parsed]) -> Parsed | None:
+    """An optional field. An error names it."""
+    try:
+        return None if request.get(name) is None else parse(request[name])
+    except ArgumentError as error:
+        error.prefix(name)
+        raise
 
 
 def named(request: Mapping[str, Any], name: str) -> dict[str, Any]:

@@ -47,6 +47,13 @@ def test_a_wrong_input_is_named_with_what_was_expected_and_what_came(ann, inputs
     assert words in refusal["error"]
 
 
+@pytest.mark.parametrize("field", ["seed", "profile", "precision", "device", "outputs", "store"])
+def test_a_wrong_option_is_named(ann, field):
+    refusal = call(ann, "net", inputs={"x": ROWS}, **{field: 1.5})
+    assert refusal.status_code == 422
+    assert field in refusal.json()["error"]
+
+
 @pytest.mark.parametrize(
     ("dtype", "data", "outcome"),
     [

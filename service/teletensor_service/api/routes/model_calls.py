@@ -11,7 +11,7 @@ from ...engine.models.call import FIELDS, ModelCall
 from ...engine.models.profile import profile
 from ...engine.references import names_an_id, reference_to
 from ...engine.scheduling.flow import Flow, drive
-from ...engine.steps import check_fields, named
+from ...engine.steps import check_fields, named, parsed
 from ..http.decoding import decode, decoding_work
 from ..http.exchange import Exchange
 from ..http.listing import replied_fields, reserve_lists
@@ -29,7 +29,7 @@ def _call(exchange: Exchange, codec: Codec, body: Buffer) -> Flow[Body]:
     request = yield from decode(exchange, codec, body)
     references, session = exchange.references(), None
     check_fields("field", request, _FIELDS)
-    is_profiled = request.get("profile") is not None and FLAG.parse_plain(request["profile"])
+    is_profiled = parsed(request, "profile", FLAG.parse_plain)
     if request.get("store") or any(map(names_an_id, named(request, "inputs").values())):
         session = yield context.lock_session
         references.stored = session.tensors

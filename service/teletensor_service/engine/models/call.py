@@ -25,7 +25,7 @@ from ..job import Job
 from ..memory.storage import Operand, Resident, Storage
 from ..scheduling.context import RequestContext
 from ..scheduling.flow import Flow
-from ..steps import listed, named
+from ..steps import listed, named, parsed
 from ..stores.loaded_model import LoadedModel
 from ..stores.sessions import Session
 from .batching import Place, count_rows
@@ -60,10 +60,10 @@ class ModelCall:
         self.ids = _parse_ids(named(request, "store"))
         self._outputs = _parse_outputs(loaded.program.outputs, request, self.ids)
         self._precision = engine.precision(request.get("precision"), loaded.model.options.precision)
-        seed = request.get("seed")
+        seed = parsed(request, "seed", seed_bits)
         if seed is None:
-            seed = fresh_seed() if loaded.program.seeds else 0
-        self._seed = seed_bits(seed)
+            seed = seed_bits(fresh_seed()) if loaded.program.seeds else 0
+        self._seed = seed
         homes = {
             name: each.storage.backend.device
             for name, each in zip(loaded.inputs, self._inputs, strict=True)
