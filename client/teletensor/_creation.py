@@ -154,7 +154,7 @@ class Creation(HasClientState[Driver]):
 
     def arange(
         self,
-        start: float | Tensor = 0,
+        start: float | Tensor | None = None,
         end: float | Tensor | None = None,
         step: float = 1,
         dtype: DTypeLike | None = None,

@@ -2510,7 +2510,7 @@ class Ops(HasClientState[Driver]):
     @blocking_or_async
     def arange(
         self,
-        start: float = 0,
+        start: float | None = None,
         end: float | None = None,
         step: float = 1,
         dtype: DTypeLike | None = None,

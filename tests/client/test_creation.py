@@ -92,3 +92,10 @@ def test_windows(client, name):
     np.testing.assert_allclose(window(8).numpy(), symmetric[:8], atol=2e-7)
     np.testing.assert_allclose(window(9, False).numpy(), symmetric, atol=2e-7)
     assert (window(0).tolist(), window(1).tolist()) == ([], [1])
+
+
+def test_arange_needs_an_end(client):
+    assert client.arange(end=2).tolist() == client.ops.arange(end=2).tolist() == [0, 1]
+    for arange in (client.arange, client.ops.arange):
+        with pytest.raises(tt.ArgumentError, match="'end' is missing"):
+            arange()

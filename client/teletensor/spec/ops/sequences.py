@@ -30,14 +30,20 @@ def _ramp(dtype: DType, count: int, rising: int, *numbers: Number) -> Result:
 
 @op(example={"start": 1, "end": 2.5, "step": 0.5})
 def arange(
-    start: Scalar = 0, end: Scalar | None = None, step: Scalar = 1, dtype: DTypeName | None = None
+    start: Scalar | None = None,
+    end: Scalar | None = None,
+    step: Scalar = 1,
+    dtype: DTypeName | None = None,
 ) -> Result:
     """`start` to just before `end`, in steps; with one number, 0 to just before that.
 
     The dtype is int64 for three integers, and otherwise float32.
     """
     if end is None:
-        start, end = 0, start
+        start, end = None, start
+    if end is None:
+        raise ArgumentError("the argument 'end' is missing")
+    start = 0 if start is None else start
     given = start, end, step
     is_finite = all(abs(each) < 2**63 for each in given)
     if not is_finite or step == 0 or (end < start if step > 0 else end > start):
