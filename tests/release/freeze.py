@@ -101,8 +101,10 @@ def main():
         write("metrics", surface.metrics(http))
         write("routes", routes(http))
         write("requests", surface.request_fields(http))
+        write("replies", surface.replies(http))
         raised = {code: surface.raised_for(code) for code in surface.error_codes(http)}
         write("errors", {code: [each.status, type(each).__name__] for code, each in raised.items()})
+    write("onnx", surface.onnx_operators())
     commands = [[], *([name] for name in surface.commands())]
     write("commands", {" ".join(each): surface.flags(*each) for each in commands})
 

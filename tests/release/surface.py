@@ -15,6 +15,7 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 import teletensor as tt
+from teletensor_service.onnx.operators import OPERATORS, find_operator
 
 MODULES = [
     "teletensor",
@@ -26,6 +27,25 @@ MODULES = [
 ]
 # They are public too, but stay out of `__all__`, so that `import *` leaves Python's own alone.
 LIKE_BUILTINS = ["all", "any", "compile", "float", "int", "max", "min", "round"]
+OPSETS = range(11, 26)
+_ROWS = {"dtype": "float32", "shape": [1, 2], "data": [[1, 1]]}
+_NEGATE = {"op": "neg", "args": {"input": {"id": "x"}}, "store": "y"}
+_INFERENCE = {
+    "inputs": [{"name": "x", "datatype": "FP32", "shape": [1, 2], "data": [1, 1]}],
+    "parameters": {"device": "cpu", "precision": "high", "seed": 1},
+}
+# They run in this order, in one session.
+REQUESTS = [
+    ("POST", "/session", None),
+    ("PUT", "/tensors/x", _ROWS),
+    ("GET", "/tensors/x", None),
+    ("GET", "/tensors", None),
+    ("POST", "/run", {"steps": [_NEGATE], "fetch": [{"id": "y"}]}),
+    ("POST", "/models/affine", {"inputs": {"x": _ROWS}, "profile": True}),
+    ("POST", "/v2/models/affine/infer", _INFERENCE),
+    ("GET", "/weights", None),
+    ("DELETE", "/session", None),
+]
 
 
 def exported(module):
@@ -127,7 +147,8 @@ def flags(*command):
         shown = {field: match[1] for field, match in matches.items() if match}
         if "choices" in shown:
             shown["choices"] = shown["choices"].split("|")
-        found[re.search(r"--[\w-]+", text)[0]] = shown
+        spellings = re.match(r"(?:-[\w-]+(?:, | / )?)+", text)[0]
+        found |= dict.fromkeys(re.findall(r"-[\w-]+", spellings), shown)
     return found
 
 
@@ -167,6 +188,38 @@ def request_fields(http):
         for path, methods in document["paths"].items()
         for method, operation in methods.items()
         if not path.startswith("/ops/") or path == "/ops/clamp"
+    }
+
+
+def onnx_attributes(name, opset):
+    """None if the operator is not supported."""
+    if operator := find_operator(name, opset):
+        parameters = inspect.signature(operator.function).parameters.values()
+        keywords = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
+        return [name for name in keywords if name not in ("output_count", "random_seed")]
+
+
+def onnx_operators():
+    """A stored model holds ONNX's nodes, so it needs each operator in the opsets that it had."""
+    return {
+        f"{name} {opset}": onnx_attributes(name, opset)
+        for name in sorted(OPERATORS)
+        for each in OPERATORS[name]
+        if (opsets := [opset for opset in OPSETS if opset in each.opsets])
+        for opset in (opsets[0], opsets[-1])
+    }
+
+
+def replies(http):
+    """The fields of the replies to `REQUESTS`."""
+    session = {"X-Session-Id": "replies"}
+    return {
+        f"{method} {path}": sorted(
+            field_names(
+                http.request(method, path, json=body, headers=session).raise_for_status().json()
+            )
+        )
+        for method, path, body in REQUESTS
     }
 
 

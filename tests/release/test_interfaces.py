@@ -136,8 +136,18 @@ def test_routes_answer_with_their_fields(frozen, http):
 
 
 @pytest.mark.parametrize("frozen", RELEASES[1:], indirect=True)
-def test_requests_keep_their_fields(frozen, http):
+def test_requests_and_replies_keep_their_fields(frozen, http):
     assert not differences(frozen("requests"), surface.request_fields(http))
+    assert not differences(frozen("replies"), surface.replies(http))
+
+
+@pytest.mark.parametrize("frozen", RELEASES[1:], indirect=True)
+def test_onnx_operators_keep_their_opsets_and_attributes(frozen):
+    for key, attributes in frozen("onnx").items():
+        name, opset = key.split()
+        today = surface.onnx_attributes(name, int(opset))
+        assert today is not None, key
+        assert set(attributes) <= set(today), key
 
 
 def test_ops_keep_their_arguments_and_dtypes(frozen, http):
