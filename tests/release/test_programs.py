@@ -13,8 +13,8 @@ from release import FROZEN, RELEASES
 
 ROOT = Path(__file__).parents[2]
 TINY = FROZEN / "0.1.0/data/weights/default/tiny.safetensors"
-# A release's commit is added here by the first change after it.
-COMMITS = {"0.1.0": "9f4c628"}
+# Each release's client, in git's history.
+COMMITS = {"0.1.0": "9f4c628", "0.2.0": "9380a83"}
 
 
 def released_client(release, folder):
@@ -50,7 +50,7 @@ def test_a_program_written_for_a_release_runs_on_todays_client(release, upgraded
     run_program(release, ROOT / "client", upgraded_from(release))
 
 
-@pytest.mark.parametrize("release", COMMITS)
+@pytest.mark.parametrize("release", RELEASES)
 def test_a_released_client_and_its_commands_work(release, upgraded_from, tmp_path):
     folder, server = released_client(release, tmp_path), upgraded_from(release)
     run_program(release, folder, server)
