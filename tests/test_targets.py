@@ -14,7 +14,7 @@ AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi
 # Each further dtype costs seconds to compile, and differs only in its number of lanes.
 _LEFT_OUT = "int8 int16 int32 int64 float16 float64 bool pytorch to_dtype million"
 # Their tiles follow the vector unit, and their tasks the threads.
-_KERNELS = "conv", "conv_cpu", "conv_transpose_cpu", "matmul", "matmul_bfloat16", "copy"
+_KERNELS = "conv", "conv_cpu", "conv_transpose_cpu", "matmul", "matmul_bfloat16_cpu", "copy"
 FILES = [*(f"tests/kernels/test_{name}.py" for name in _KERNELS), "tests/models/test_quantized.py"]
 _FLOAT32_ONLY = f"not ({' or '.join(_LEFT_OUT.split())}) or matmul_bfloat16"
 SELECTED = ["-m", "", "-k", _FLOAT32_ONLY]
