@@ -148,6 +148,10 @@ def test_a_damaged_file_asks_for_another_push(ann, data_dir, stored):
     place(data_dir, "ann", "net", stored[DOUBLE][:-1])
     for reply in (ann.get("/models/net"), call(ann, "net")):
         assert_error(reply, 500, "internal", "push it again")
+    for route in ("", "/config", "/ready"):
+        reply = ann.get(f"/v2/models/net{route}")
+        assert reply.status_code == 500
+        assert "push it again" in reply.json()["error"]
 
 
 def test_names_in_a_model_stay_text_and_reach_neither_the_log_nor_the_metrics(ann, keeper):

@@ -13,7 +13,7 @@ from ....onnx.model import TensorType
 from ...http.exchange import Exchange
 from ..models import stored_model
 from .datatypes import DATATYPES
-from .lookup import MODEL_VERSION, StoredModel, find_checked, find_model, model_names, output_names
+from .lookup import MODEL_VERSION, StoredModel, find_model, model_names, output_names
 
 _PLATFORM = "teletensor"
 _EXTENSIONS = ("binary_tensor_data", "model_configuration", "parameters", "statistics")
@@ -33,8 +33,9 @@ async def list_models(exchange: Exchange) -> Body:
 
 
 async def model_ready(exchange: Exchange) -> Body:
-    """A model that is not loaded is ready too, since a call loads it."""
-    found = await find_checked(exchange)
+    """A model that is not loaded is ready too, since a call loads it, if it can be described."""
+    found = await find_model(exchange)
+    await _signature(exchange, found)
     if why_not := exchange.service.why_not_ready():
         raise OverloadedError(why_not, "not_ready")
     return as_json(exchange, {"name": found.name, "ready": True})
