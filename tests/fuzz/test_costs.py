@@ -10,6 +10,7 @@ import pytest
 import teletensor as tt
 from support.wire import assert_error, spread
 from teletensor.spec.declare import op as declare
+from teletensor.spec.declare.list_op import MOST_LISTED_TENSORS
 from teletensor.spec.errors import unknown
 from teletensor.spec.numbers import NumberList
 from teletensor.spec.ops import OPS
@@ -28,7 +29,7 @@ def test_a_list_of_tensors_is_bounded_and_its_plan_is_not_kept():
     assert OPS["cat"].bind({"tensors": [[1]] * 33}).meta.result.shape == (33,)
     assert not declare._metas
     with pytest.raises(tt.ArgumentError, match="may hold 16384 tensors; got 16385"):
-        OPS["stack"].bind({"tensors": [[]] * (declare.MOST_LISTED_TENSORS + 1)})
+        OPS["stack"].bind({"tensors": [[]] * (MOST_LISTED_TENSORS + 1)})
 
 
 def test_a_batch_counts_the_tensors_of_its_lists(http):

@@ -15,7 +15,8 @@ import numpy as np
 
 from .declare.kinds import Kind
 from .declare.meta import Result
-from .declare.op import OPS, Op, from_wire, op
+from .declare.op import Op, from_wire
+from .declare.registry import OPS, op
 from .dtypes import ALL, NAMES, DType
 from .errors import ArgumentError
 from .graph import Graph, Node, Placeholder

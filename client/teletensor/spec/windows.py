@@ -2,8 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
-from .declare.kinds import Dims, Kind, count_schema, list_schema, parse_count
-from .declare.op import kind_of
+from .declare.kinds import Dims, Kind, count_schema, kind_of, list_schema, parse_count
 from .errors import ArgumentError, ShapeError, shown, unknown
 from .layout import MAX_COUNT, Shape
 

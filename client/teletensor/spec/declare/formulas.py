@@ -36,7 +36,8 @@ from ..numbers import Number
 from .derived import derived_rule
 from .kinds import CONDITION, ELEMENT_OR_TENSOR, NUMBER, TENSOR
 from .meta import Result
-from .op import ALL_OPERANDS, OPS, GradientRule, Op
+from .op import ALL_OPERANDS, GradientRule, Op
+from .registry import OPS
 
 # A formula's operands are its tensors and its coefficients.
 MOST_OPERANDS, MOST_TENSORS = 4, 3

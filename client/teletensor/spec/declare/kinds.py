@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 from ..dtypes import NAMES, DType, bool_, int64, is_float, parse_dtype
 from ..errors import ArgumentError, DTypeError, shown, unknown
 from ..layout import MAX_COUNT, MAX_RANK, Shape, View
 from ..numbers import Number, parse_integer, parse_number
+from ..value import Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,3 +131,13 @@ Dims = Annotated[
     Kind("integers", _parse_dims, {"anyOf": [_INTEGER, {"type": "array", "items": _INTEGER}]}),
 ]
 Flag = Annotated[bool, FLAG]
+
+
+def kind_of(annotation: Any) -> Kind:
+    """The kind that an annotation names, which may also allow None."""
+    if type(None) in get_args(annotation):
+        annotation, _none = get_args(annotation)
+    if get_origin(annotation) is not Annotated:
+        return {Value: TENSOR, list[Value]: TENSORS}[annotation]
+    kind: Kind = annotation.__metadata__[0]
+    return kind

@@ -1,4 +1,4 @@
-"""Declaring an op: its signature is the schema, its docstring the reference, its body the rule.
+"""A declared op: its signature is the schema, its docstring the reference, its body the rule.
 
 The rule sees dtypes and layouts but no data, and runs on both the client and the server.
 """
@@ -7,17 +7,15 @@ import collections
 import functools
 import inspect
 import struct
-import typing
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..dtypes import ALL, NAMES, DType, bool_, float32, is_float
-from ..errors import ArgumentError, DTypeError, Error, NotFoundError, shown, unknown
+from ..errors import ArgumentError, DTypeError, Error, unknown
 from ..layout import HostView, Layout, View
 from ..numbers import NumberList, parse_number
 from ..tensors import parse_tensor
-from ..value import Value
-from .kinds import TENSOR, TENSORS, Kind, parse_element
+from .kinds import Kind, kind_of, parse_element
 from .meta import CallMeta, Result, measured
 from .seeds import check_seed, fresh_seed, seed_tensor
 
@@ -30,7 +28,6 @@ NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 _MOST_CACHED = 1024
 # A call with more is not cached, since each tensor of a list takes about a kilobyte.
 _MOST_CACHED_ARGUMENTS = 32
-MOST_LISTED_TENSORS = 2**14
 _pack_float = struct.Struct("d").pack
 # A named tuple's own constructor is a Python function, and takes twice as long.
 _new_tuple = tuple.__new__
@@ -355,107 +352,3 @@ class Op:
 @functools.cache
 def _result_tuple(op: str, names: tuple[str, ...]) -> Any:
     return collections.namedtuple(op, names)
-
-
-class _WithItemNames(dict[str, tuple[str, Kind, bool]]):
-    """The parameters by name, which also include `tensors[0]` and so on."""
-
-    def __missing__(self, spelled: str) -> tuple[str, Kind, bool]:
-        if type(spelled) is not _ItemName:
-            raise KeyError(spelled)
-        return spelled, self[spelled.partition("[")[0]][1], False
-
-
-class _ItemName(str):
-    """A name such as `tensors[0]`. It has its own type, so that no caller can pass one."""
-
-
-class _ListOp(Op):
-    """An op with a list of tensors among its arguments."""
-
-    def __init__(self, *declaration: Any) -> None:
-        super().__init__(*declaration)
-        self._by_any_name = _WithItemNames(self._by_any_name)
-        (self.list_name,) = (name for name, each in self.parameters.items() if each.kind.is_many)
-        self.takes_list = self.list_name == self.tensor_names[0]
-
-    def operand_names(self, arguments: Mapping[str, Any]) -> list[str]:
-        names, at = self.tensor_names, self.tensor_names.index(self.list_name)
-        items = [name for name in arguments if type(name) is _ItemName]
-        return [*names[:at], *items, *names[at + 1 :]]
-
-    def regrouped(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        others = {name: each for name, each in arguments.items() if type(name) is not _ItemName}
-        items = [each for name, each in arguments.items() if type(name) is _ItemName]
-        return {self.list_name: items, **others}
-
-    def _parse(self, given: Mapping[str, Any], *how: Any) -> tuple[dict[str, Any], tuple[Any, ...]]:
-        others, name = dict(given), self.list_name
-        items = others.pop(name, None)
-        if not isinstance(items, list | tuple) or not items or any(each is None for each in items):
-            raise ArgumentError(
-                f"{name!r} must be a list of one tensor or more; got {shown(items)}"
-            )
-        if len(items) > MOST_LISTED_TENSORS:
-            raise ArgumentError(
-                f"{name!r} may hold {MOST_LISTED_TENSORS} tensors; got {len(items)}. "
-                "Join them in parts"
-            )
-        for number, each in enumerate(items):
-            if others.pop(item_name := _ItemName(f"{name}[{number}]"), None) is not None:
-                raise ArgumentError(unknown("argument", item_name, self.parameters))
-            others[item_name] = each
-        return super()._parse(others, *how)
-
-
-def kind_of(annotation: Any) -> Kind:
-    """The kind that an annotation names, which may also allow None."""
-    if type(None) in typing.get_args(annotation):
-        annotation, _none = typing.get_args(annotation)
-    if typing.get_origin(annotation) is not Annotated:
-        return {Value: TENSOR, list[Value]: TENSORS}[annotation]
-    kind: Kind = annotation.__metadata__[0]
-    return kind
-
-
-OPS: dict[str, Op] = {}
-
-
-def op(
-    *,
-    example: dict[str, Any],
-    dtypes: tuple[DType, ...] = ALL,
-    aliases: Mapping[str, str] | None = None,
-    results: tuple[str, ...] = (),
-    several_if: tuple[str, ...] = (),
-    internal: bool = False,
-) -> Callable[[Callable[..., Result]], Op]:
-    """Declare a primitive op, for which each backend has a kernel.
-
-    `example` is a request body that runs as it stands. `dtypes` are those of the first data
-    operand, or of a creation op's result. `aliases` maps further names to those of parameters.
-    `results` names the results, if there are several. If a call has several only with certain
-    arguments, `several_if` names those, for the reference and the type stubs. The rule decides, by
-    the `others` that it gives.
-
-    An `internal` op is only a part of composites. Its name gets a leading underscore, and it is
-    neither listed nor exported. The server runs it all the same, since a client that needs a
-    composite's gradient sends the parts.
-    """
-
-    def declare(rule: Callable[..., Result]) -> Op:
-        parameters = inspect.signature(rule).parameters.values()
-        make = _ListOp if any(kind_of(each.annotation).is_many for each in parameters) else Op
-        declared = make(rule, example, dtypes, aliases, results, several_if, internal)
-        OPS[declared.name] = declared
-        return declared
-
-    return declare
-
-
-def find_op(name: str) -> Op:
-    try:
-        return OPS[name]
-    except KeyError:
-        public = [each.name for each in OPS.values() if not each.is_internal]
-        raise NotFoundError(unknown("op", name, public), "unknown_op") from None

@@ -2,7 +2,8 @@
 
 from ..declare.formulas import Elementwise
 from ..declare.meta import CallMeta, Result
-from ..declare.op import OPS, Call, Op, find_op
+from ..declare.op import Call, Op
+from ..declare.registry import OPS, find_op
 from ..dtypes import ALL
 from . import (
     activations,

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 from ..composite import composite
 from ..declare.kinds import INDICES, Dim, Dims, Flag, Kind, Operand, check_same_dtype
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import INTEGERS, NAMES, bool_, int64
 from ..errors import ArgumentError, DTypeError, IndexOutOfRangeError, ShapeError
 from ..gradients import repeated

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 from ..declare.kinds import Dim, Dims, DTypeName, Element, Operand, Operands, Scalar, choice
 from ..declare.meta import Result
-from ..declare.op import OPS, op
+from ..declare.registry import OPS, op
 from ..dtypes import Array, promote
 from ..errors import ArgumentError, ShapeError
 from ..gradients import filled, through_view

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..composite import decomposed_call
 from ..declare.kinds import Condition, Flag, Operand, Scalar, check_same_dtype
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..declare.seeds import Seed
 from ..dtypes import FLOATS, NAMES, bool_, float32
 from ..errors import ArgumentError, DTypeError, ShapeError

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..declare.kinds import Operand, Scalar, ScalarOrOperand
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import NAMES, NUMBERS, RANGES, Array, DType, is_float, result_type
 from ..errors import ArgumentError, DTypeError, ShapeError, shown
 from ..gradients import widened

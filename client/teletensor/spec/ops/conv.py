@@ -16,7 +16,7 @@ from ..declare.kinds import (
     count_or_list_of_one,
 )
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import FLOATS, NUMBERS
 from ..errors import ArgumentError, ShapeError
 from ..layout import Layout, Shape, View, check_shape

@@ -14,7 +14,7 @@ from ..declare.kinds import (
     check_same_dtype,
 )
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import FLOATS, NUMBERS
 from ..errors import ArgumentError, ShapeError
 from ..layout import Shape, check_shape

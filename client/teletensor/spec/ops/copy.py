@@ -2,7 +2,7 @@
 
 from ..declare.kinds import DTypeName, Operand
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import NAMES
 from ..errors import DTypeError, ShapeError
 from ..gradients import unchanged

@@ -6,7 +6,7 @@ from ..composite import composite
 from ..counting import size_or_count
 from ..declare.kinds import INDICES, Dim, Kind, Operand, Size, count_schema, parse_count
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import INTEGERS, NAMES, bool_, float32, float64, int64
 from ..errors import ArgumentError, DTypeError, ShapeError
 from ..gradients import repeated

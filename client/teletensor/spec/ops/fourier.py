@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 from ..composite import composite
 from ..declare.kinds import Count, Dim, Flag, Operand, choice
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import FLOATS, NAMES, is_float, promote
 from ..errors import ArgumentError, DTypeError, ShapeError
 from ..gradients import widened

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..declare.kinds import Dim, Element, Flag, Indices, Operand, Scalar, check_same_dtype
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import INTEGERS, NAMES, accumulated_dtype, is_float
 from ..errors import ArgumentError, DTypeError, IndexOutOfRangeError, ShapeError
 from ..gradients import repeated, unchanged

@@ -5,7 +5,7 @@ import math
 
 from ..declare.kinds import Operand, check_same_dtype
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import NUMBERS
 from ..errors import ShapeError
 from ..gradients import unchanged

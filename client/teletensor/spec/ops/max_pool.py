@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ..composite import composite
 from ..declare.kinds import Dims, Flag, Operand
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import FLOATS, NUMBERS, int64
 from ..errors import ShapeError
 from ..gradients import filled

@@ -9,7 +9,7 @@ import numpy as np
 from ..composite import composite
 from ..declare.kinds import Dim, Dims, DTypeName, Operand, Scalar
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import FLOATS, HALVES, NAMES, float32, is_float
 from ..errors import ArgumentError, DTypeError, ShapeError
 from ..gradients import widened

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..composite import composite
 from ..declare.kinds import Dim, Flag, Operand
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import NUMBERS, int64
 from ..errors import ArgumentError
 from ..gradients import filled

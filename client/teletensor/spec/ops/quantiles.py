@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import Annotated
 
 from ..composite import composite
-from ..declare.kinds import Dim, Flag, ScalarOrOperand, choice
-from ..declare.op import kind_of
+from ..declare.kinds import Dim, Flag, ScalarOrOperand, choice, kind_of
 from ..dtypes import NAMES, NUMBERS, float32, float64, int64, is_float
 from ..errors import ArgumentError, DTypeError, ShapeError
 from ..gradients import filled

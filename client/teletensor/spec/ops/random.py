@@ -22,7 +22,7 @@ from ..declare.kinds import (
     Size,
 )
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..declare.seeds import Seed, SeedValue
 from ..dtypes import (
     FLOATS,

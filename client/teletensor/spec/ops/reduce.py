@@ -8,7 +8,7 @@ import math
 from ..composite import composite
 from ..declare.kinds import Dim, Dims, DTypeName, Flag, Operand
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import NAMES, NUMBERS, DType, int64, is_float
 from ..errors import ArgumentError, DTypeError, ShapeError
 from ..gradients import widened

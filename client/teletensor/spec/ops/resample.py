@@ -18,9 +18,10 @@ from ..declare.kinds import (
     Scalar,
     Size,
     choice,
+    kind_of,
 )
 from ..declare.meta import Result
-from ..declare.op import kind_of, op
+from ..declare.registry import op
 from ..dtypes import FLOATS
 from ..errors import ArgumentError, ShapeError, shown
 from ..gradients import widened

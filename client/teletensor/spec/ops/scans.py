@@ -8,7 +8,7 @@ import math
 from ..composite import composite
 from ..declare.kinds import Dim, DTypeName, Operand
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import FLOATS, bool_, int64
 from ..errors import ArgumentError, DTypeError, ShapeError
 from ..gradients import widened

@@ -15,7 +15,7 @@ from ..declare.kinds import (
     choice,
 )
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import bool_, float32
 from ..errors import ArgumentError, DTypeError, ShapeError
 from ..gradients import filled, repeated, unchanged

@@ -3,9 +3,9 @@
 from typing import Annotated, NamedTuple
 
 from ..composite import composite
-from ..declare.kinds import Flag, Indices, Operand, ScalarOrOperand, choice
+from ..declare.kinds import Flag, Indices, Operand, ScalarOrOperand, choice, kind_of
 from ..declare.meta import Result
-from ..declare.op import kind_of, op
+from ..declare.registry import op
 from ..dtypes import Array, DType, int32, int64, result_type
 from ..errors import ArgumentError, ShapeError
 from ..layout import View

@@ -7,7 +7,7 @@ import numpy as np
 from ..composite import composite, created
 from ..declare.kinds import DTypeName, Flag, Scalar, Size
 from ..declare.meta import Result
-from ..declare.op import op
+from ..declare.registry import op
 from ..dtypes import FLOATS, INTEGERS, NUMBERS, DType, bool_, float32, float64, int64, is_float
 from ..errors import ArgumentError, DTypeError, shown
 from ..layout import MAX_COUNT

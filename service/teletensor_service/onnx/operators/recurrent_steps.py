@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from teletensor.spec.composite import created
-from teletensor.spec.declare.op import MOST_LISTED_TENSORS
+from teletensor.spec.declare.list_op import MOST_LISTED_TENSORS
 from teletensor.spec.errors import ShapeError
 from teletensor.spec.gradients import filled, widened
 from teletensor.spec.layout import Shape
