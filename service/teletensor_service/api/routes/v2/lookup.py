@@ -7,6 +7,7 @@ from teletensor.spec.errors import NotFoundError, shown, unknown
 from teletensor.spec.ops import PUBLIC_OPS, CallMeta, Op
 
 from ....engine.stores.models import check_version
+from ....onnx.model import Model
 from ...http.exchange import Exchange
 from ..models import stored_model
 
@@ -50,9 +51,8 @@ async def find_model(exchange: Exchange) -> StoredModel | Op:
     return PUBLIC_OPS[name]
 
 
-async def find_checked(exchange: Exchange) -> StoredModel | Op:
-    """As `find_model`, and a SHA-256 in the path must be the stored model's."""
-    found = await find_model(exchange)
-    if isinstance(found, StoredModel) and found.version is not None:
-        check_version(found.name, await stored_model(exchange, found.name), found.version)
-    return found
+async def read_checked(exchange: Exchange, found: StoredModel) -> Model:
+    """It raises if the file is damaged, or if the path gives a SHA-256 that is not the model's."""
+    model = await stored_model(exchange, found.name)
+    check_version(found.name, model, found.version)
+    return model

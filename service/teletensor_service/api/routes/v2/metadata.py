@@ -8,12 +8,10 @@ from teletensor.spec.dtypes import float32
 from teletensor.spec.errors import OverloadedError
 from teletensor.spec.ops import PUBLIC_OPS, Op
 
-from ....engine.stores.models import check_version
 from ....onnx.model import TensorType
 from ...http.exchange import Exchange
-from ..models import stored_model
 from .datatypes import DATATYPES
-from .lookup import MODEL_VERSION, StoredModel, find_model, model_names, output_names
+from .lookup import MODEL_VERSION, StoredModel, find_model, model_names, output_names, read_checked
 
 _PLATFORM = "teletensor"
 _EXTENSIONS = ("binary_tensor_data", "model_configuration", "parameters", "statistics")
@@ -33,11 +31,12 @@ async def list_models(exchange: Exchange) -> Body:
 
 
 async def model_ready(exchange: Exchange) -> Body:
-    """A model that is not loaded is ready too, since a call loads it, if it can be described."""
+    """A model that is not loaded is ready too, since a call loads it. A damaged one is not."""
     found = await find_model(exchange)
-    await _signature(exchange, found)
     if why_not := exchange.service.why_not_ready():
         raise OverloadedError(why_not, "not_ready")
+    if isinstance(found, StoredModel):
+        await read_checked(exchange, found)
     return as_json(exchange, {"name": found.name, "ready": True})
 
 
@@ -71,8 +70,7 @@ def as_json(exchange: Exchange, message: object) -> Body:
 async def _signature(exchange: Exchange, found: StoredModel | Op) -> Signature:
     if not isinstance(found, StoredModel):
         return _usual_signature(found)
-    model = await stored_model(exchange, found.name)
-    check_version(found.name, model, found.version)
+    model = await read_checked(exchange, found)
     return model.inputs, model.outputs
 
 

@@ -3,7 +3,7 @@
 from teletensor.spec.codec import Body, Message
 
 from ...http.exchange import Exchange
-from .lookup import MODEL_VERSION, StoredModel, find_checked, model_names
+from .lookup import MODEL_VERSION, StoredModel, find_model, model_names, read_checked
 from .metadata import as_json
 
 
@@ -12,8 +12,12 @@ async def all_statistics(exchange: Exchange) -> Body:
 
 
 async def model_statistics(exchange: Exchange) -> Body:
-    found = await find_checked(exchange)
-    return _reply(exchange, [found.name] if isinstance(found, StoredModel) else [])
+    found = await find_model(exchange)
+    if not isinstance(found, StoredModel):
+        return _reply(exchange, [])
+    if found.version is not None:
+        await read_checked(exchange, found)
+    return _reply(exchange, [found.name])
 
 
 def _reply(exchange: Exchange, names: list[str]) -> Body:
